@@ -1,0 +1,59 @@
+//! What the benchmarks share: their data, their statistics, and functions of any size.
+
+mod shapes;
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+pub use shapes::Shape;
+
+/// The target whose code is compared with LLVM's.
+pub const NATIVE: &str = "x86_64 x86-64-v3";
+
+/// A row of a table, by the names of its columns.
+pub type Row = HashMap<String, String>;
+
+pub fn data(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("data").join(name)
+}
+
+/// The rows of a tab-separated file under `data`.
+pub fn table(name: &str) -> Result<Vec<Row>> {
+    let text = std::fs::read_to_string(data(name)).with_context(|| format!("cannot read {name}"))?;
+    let mut lines = text.lines().map(|line| line.split('\t').map(str::to_owned));
+    let columns: Vec<String> = lines.next().with_context(|| format!("{name} is empty"))?.collect();
+    Ok(lines.map(|cells| columns.iter().cloned().zip(cells).collect()).collect())
+}
+
+pub fn geometric_mean(ratios: impl IntoIterator<Item = f64>) -> f64 {
+    let logarithms: Vec<f64> = ratios.into_iter().map(f64::ln).collect();
+    (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
+}
+
+/// What `work` returns, and the seconds that it takes.
+pub fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
+    let start = Instant::now();
+    (work(), start.elapsed().as_secs_f64())
+}
+
+/// Whether the command line names no part of a benchmark, or has a word that `name` contains.
+pub fn is_chosen(name: &str) -> bool {
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    words.is_empty() || words.iter().any(|word| name.contains(word))
+}
+
+/// Runs a compiler or a linker, given with its options.
+pub fn build(command: &str, inputs: &[impl AsRef<OsStr>], output: &Path) -> Result<()> {
+    let (program, options) = command.split_once(' ').context("a command has options")?;
+    let status =
+        Command::new(program).args(inputs).args(options.split_whitespace()).arg("-o").arg(output).status();
+    ensure!(
+        status.with_context(|| format!("the benchmark needs `{program}`"))?.success(),
+        "`{program}` failed"
+    );
+    Ok(())
+}

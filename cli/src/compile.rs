@@ -1,0 +1,63 @@
+//! `eyot compile`.
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use eyot::target_lexicon::BinaryFormat;
+use eyot_harness::clif::{Choice, ClifFile};
+use eyot_harness::output::{check_is_not_input, replace_file};
+use eyot_harness::unit::Unit;
+use eyot_harness::{object, text};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Emit {
+    /// An object file
+    Obj,
+    /// An assembly listing
+    Asm,
+    /// Legalized CLIF
+    Clif,
+}
+
+pub fn compile(path: &Path, mut choice: Choice, emit: Option<Emit>, output: Option<&Path>) -> Result<()> {
+    let emit = emit.unwrap_or(if output.is_some() { Emit::Obj } else { Emit::Asm });
+    let is_for_terminal = output.is_none() && std::io::stdout().is_terminal();
+    ensure!(emit != Emit::Obj || !is_for_terminal, "an object is not text: name a file for it with -o");
+
+    let file = ClifFile::read(path)?;
+    output.into_iter().try_for_each(|output| check_is_not_input(output, path))?;
+    let mut targets = file.targets(&choice);
+    let count = targets.len();
+    let mut target = targets.swap_remove(0)?;
+    if count > 1 {
+        let (path, name) = (path.display(), &target.name);
+        crate::complain(&format!(
+            "{path}: compiling for `{name}`, the first of {count} targets; --target chooses another"
+        ));
+    }
+    // Windows relocates code as it loads it, and Wasm is seldom linked dynamically.
+    if emit != Emit::Clif
+        && !matches!(target.target.triple().binary_format, BinaryFormat::Coff | BinaryFormat::Wasm)
+    {
+        choice.defaults.push("is_pic".to_owned());
+        target = file.targets(&choice).swap_remove(0)?;
+    }
+
+    let file = file.for_target(&target.target)?;
+    let units =
+        |listing| text::all_or_errors(&file, Unit::compile_all(&target.target, &file.functions, listing));
+    let contents = match emit {
+        Emit::Obj => {
+            object::write(&target.target, &units(false)?).with_context(|| path.display().to_string())?
+        }
+        Emit::Asm => text::assembly(&target.target, &units(true)?)
+            .with_context(|| path.display().to_string())?
+            .into_bytes(),
+        Emit::Clif => text::legalized_clif(&file, &target.target)?.into_bytes(),
+    };
+    match output {
+        Some(output) => replace_file(output, &contents),
+        None => crate::print(contents),
+    }
+}

@@ -1,0 +1,98 @@
+//! `eyot wasm`.
+
+mod run;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use eyot::target_lexicon::{Environment, OperatingSystem, Triple};
+use eyot::{Target, WasmtimeEngine};
+use eyot_harness::output::{check_is_not_input, replace_file};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use wasmtime::{Config, Engine};
+
+/// A shorter compile shows no progress.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Compile a .wasm or .wat module to a .cwasm file, which Wasmtime 48 loads
+    Compile {
+        module: PathBuf,
+        /// The machine, as in 'x86_64 x86-64-v3' or aarch64 [default: the host]
+        #[arg(long, value_name = "T")]
+        target: Option<String>,
+        #[arg(short, long = "output", value_name = "OUT")]
+        output: PathBuf,
+    },
+    /// Run a .wasm or .wat module, with WASI preview 1
+    Run(run::Options),
+}
+
+pub fn execute(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Run(options) => run::run(&options),
+        Command::Compile { module, target, output } => {
+            check_is_not_input(&output, &module)?;
+            let engine =
+                WasmtimeEngine::new(&target.as_deref().map_or_else(|| Ok(Config::new()), config_for)?)?;
+            replace_file(&output, &compile(&engine, &module, Engine::precompile_module)?)?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// Wasmtime's settings for what follows `--target`.
+#[expect(
+    unsafe_code,
+    reason = "Wasmtime takes a target's flags only on trust, since code that it calls depends on them"
+)]
+fn config_for(words: &str) -> Result<Config> {
+    let (target, mut config) = (words.parse::<Target>()?, Config::new());
+    let mut triple = target.triple().clone();
+    // Wasmtime loads only what was compiled for its own operating system.
+    if triple.operating_system == OperatingSystem::Unknown {
+        triple = Triple { operating_system: OperatingSystem::Linux, environment: Environment::Gnu, ..triple };
+    }
+    config.target(&triple.to_string())?;
+    let is_named = |name: &str| words.split_whitespace().any(|word| word.split('=').next() == Some(name));
+    let shared =
+        target.flags().iter().filter(|flag| is_named(flag.name)).map(|flag| (flag.name, flag.value_string()));
+    for (name, value) in shared.chain(target.features().map(|name| (name, "true".to_owned()))) {
+        // SAFETY: nothing is run here, and a Wasmtime that loads the file first checks its flags against the host.
+        unsafe { config.cranelift_flag_set(name, &value) };
+    }
+    Ok(config)
+}
+
+/// Reads a module and has `build` compile it, with a progress bar if that takes long.
+fn compile<T: Send>(
+    engine: &WasmtimeEngine,
+    path: &Path,
+    build: fn(&Engine, &[u8]) -> wasmtime::Result<T>,
+) -> Result<T> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        Engine::detect_precompiled(&bytes).is_none(),
+        "{} is compiled already: name its .wasm file",
+        path.display()
+    );
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let binary = wat::Parser::new().parse_bytes(Some(path), text)?;
+
+    let bar = ProgressBar::hidden()
+        .with_style(ProgressStyle::with_template("Compiling {wide_bar} {pos}/{len} functions")?);
+    let shown = bar.clone();
+    let progress = move |_, total: usize| {
+        if shown.is_hidden() && shown.elapsed() > PATIENCE {
+            shown.set_length(total as u64);
+            shown.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        shown.inc(1);
+    };
+    let built = engine.compile_with(binary, progress, build);
+    bar.finish_and_clear();
+    built.with_context(|| path.display().to_string())
+}

@@ -1,0 +1,95 @@
+//! The machines that have a native backend, and how to link and run a C program for each.
+
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+use eyot_harness::execute::Runner;
+use eyot_harness::testing::{has_program, skip};
+
+use crate::{Folder, NATIVE};
+
+#[derive(Clone, Copy)]
+pub struct Machine {
+    pub target: &'static str,
+    pub triple: &'static str,
+    pub pointer: &'static str,
+    pub cc: &'static str,
+    pub cpu_flag: &'static str,
+    /// QEMU and its CPU, unless this is the host.
+    emulator: Option<(&'static str, &'static str)>,
+}
+
+pub const X86_64: Machine = Machine {
+    target: NATIVE,
+    triple: "x86_64-linux-gnu",
+    pointer: "i64",
+    cc: "cc",
+    cpu_flag: "-march=x86-64-v3",
+    emulator: None,
+};
+
+pub const AARCH64: Machine = Machine {
+    target: "aarch64",
+    triple: "aarch64-linux-gnu",
+    pointer: "i64",
+    cc: "aarch64-linux-gnu-gcc",
+    cpu_flag: "-mcpu=cortex-a72",
+    emulator: Some(("qemu-aarch64", "cortex-a72")),
+};
+
+pub const AARCH64_FP16: Machine = Machine {
+    target: "aarch64 has_fp16 has_lse",
+    cpu_flag: "-mcpu=neoverse-n1",
+    emulator: Some(("qemu-aarch64", "neoverse-n1")),
+    ..AARCH64
+};
+
+pub const ARMV7: Machine = Machine {
+    target: "armv7",
+    triple: "arm-linux-gnueabihf",
+    pointer: "i32",
+    cc: "arm-linux-gnueabihf-gcc",
+    cpu_flag: "-mcpu=cortex-a15",
+    emulator: Some(("qemu-arm", "cortex-a15")),
+};
+
+pub const ARMV7_FP16: Machine = Machine {
+    target: "armv7 has_fp16",
+    cpu_flag: "-march=armv8.2-a+fp16",
+    emulator: Some(("qemu-arm", "max")),
+    ..ARMV7
+};
+
+/// One machine of each architecture, of those that can be used here.
+pub fn available() -> impl Iterator<Item = Machine> {
+    [X86_64, AARCH64, ARMV7].into_iter().filter(|machine| machine.is_available())
+}
+
+impl Machine {
+    pub fn is_available(self) -> bool {
+        let runs = self.emulator.map_or_else(host_has_level_3, |(qemu, _)| has_program(qemu));
+        runs && has_program(self.cc)
+    }
+
+    /// CLIF in which `iptr` has become the type of a pointer.
+    pub fn clif(self, text: &str) -> String {
+        text.replace("iptr", self.pointer)
+    }
+
+    /// Runs the folder's `main`, and returns what it prints.
+    pub fn run(self, folder: &Folder) -> String {
+        match self.emulator {
+            Some((qemu, cpu)) => {
+                folder.quietly(qemu, &["-cpu", cpu, "-L", &format!("/usr/{}", self.triple), "./main"])
+            }
+            None => folder.quietly("./main", &[]),
+        }
+    }
+}
+
+fn host_has_level_3() -> bool {
+    let has_cpu = Runner::find(&NATIVE.parse().unwrap()) == Ok(Runner::Host);
+    if !has_cpu {
+        skip("this CPU is below x86-64-v3");
+    }
+    has_cpu
+}

@@ -1,0 +1,148 @@
+//! Runs many cases on many subjects, and reports what differs.
+
+use std::cell::OnceCell;
+use std::io::Write;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{env, fmt, fs, io};
+
+use anyhow::{Result, ensure};
+use cranelift_codegen::ir::Type;
+use eyot_generator::{Case, Dice};
+use eyot_harness::clif::function_text;
+use rayon::prelude::*;
+
+use crate::{Finding, Model, Subject, Trial, filetest, reduce, targets};
+
+/// Findings beyond this many in one run are listed, but neither reduced nor written out.
+const MOST_SAVED: usize = 8;
+/// The cases of a batch are loaded together, which matters under an emulator.
+const MOST_IN_A_BATCH: usize = 64;
+
+/// Prints a line even from a test that passes, whose `eprintln!` would be captured.
+pub fn say(line: fmt::Arguments) {
+    _ = writeln!(io::stderr().lock(), "{line}");
+}
+
+/// The number in an environment variable, or `default` where it is not set.
+pub fn setting(name: &str, default: usize) -> usize {
+    env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+/// Writes a finding out as a filetest, and returns where.
+pub(crate) fn save(subject: &Subject, trial: &Trial, finding: &Finding) -> String {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the workspace");
+    let folder = root.join("target/findings");
+    let path = folder.join(format!("{}-{}.clif", trial.case.name(), subject.name().replace([' ', '='], "-")));
+    let text = filetest::text(subject.header(), trial, finding);
+    match fs::create_dir_all(&folder).and_then(|()| fs::write(&path, text)) {
+        Ok(()) => path.display().to_string(),
+        Err(error) => format!("cannot write {}: {error}", path.display()),
+    }
+}
+
+/// Reduces a finding, writes it out, and returns a description of it.
+pub fn reduce_and_save(subject: &Subject, trial: &Trial, finding: &Finding) -> String {
+    let (reduced, finding) = reduce::reduce(trial, finding, |candidate| subject.check(candidate));
+    format!("{}: {}", save(subject, &reduced, &finding), reduced.describe(&finding))
+}
+
+/// One run. `EYOT_TARGET` and `EYOT_CASE` filter it, and `EYOT_INPUTS` and `EYOT_SHARE` override its sizes.
+pub struct Differential {
+    /// How many random inputs each case gets.
+    pub random_inputs: usize,
+    /// Whether each case also gets every pairing of extreme values.
+    pub extremes: bool,
+    /// Each subject takes one case in this many. Neighbouring subjects take different ones.
+    pub share: usize,
+}
+
+impl Differential {
+    /// Checks the cases that `list` gives for a pointer type on each subject that can run here.
+    pub fn run(&self, subjects: Vec<Subject>, list: impl Fn(Type) -> Vec<Case>) -> Result<()> {
+        let subjects = targets::runnable(subjects, env::var("EYOT_TARGET").ok().as_deref())?;
+        let filter = env::var("EYOT_CASE").ok();
+        let share = setting("EYOT_SHARE", if filter.is_some() { 1 } else { self.share });
+        let mut models: Vec<Model> = Vec::new();
+        for subject in &subjects {
+            models.extend(Some(subject.model()).filter(|model| !models.contains(model)));
+        }
+        let tally = Tally::default();
+        for model in models {
+            let mut cases = list(model.pointer);
+            cases.retain(|case| targets::passes(filter.as_deref(), &case.name()));
+            // Each batch is a job of its own, so that one which panics does not keep the rest from running.
+            let batch_len = (cases.len() / 16).clamp(1, MOST_IN_A_BATCH);
+            cases.par_chunks(batch_len).with_max_len(1).for_each(|batch| {
+                let trials: Vec<OnceCell<Trial>> = vec![OnceCell::new(); batch.len()];
+                for (index, subject) in
+                    subjects.iter().enumerate().filter(|(_, subject)| subject.model() == model)
+                {
+                    let is_taken =
+                        |case: &Case| Dice::named(&case.name()).below(share as u32) as usize == index % share;
+                    let taken =
+                        batch.iter().zip(&trials).filter(|(case, _)| is_taken(case) && subject.accepts(case));
+                    let trials = taken.map(|(case, trial)| trial.get_or_init(|| self.trial(case, model)));
+                    tally.check(subject, &trials.collect::<Vec<_>>());
+                }
+            });
+        }
+        let [passed, failed, calls] = [tally.passed, tally.failed, tally.calls].map(AtomicUsize::into_inner);
+        say(format_args!(
+            "{passed} passed, {failed} failed, in {calls} calls on {} subjects",
+            subjects.len()
+        ));
+        ensure!(failed == 0, "{failed} cases differ from the reference evaluator");
+        ensure!(passed > 0 || subjects.is_empty() || filter.is_some(), "no case was checked");
+        Ok(())
+    }
+
+    fn trial(&self, case: &Case, model: Model) -> Trial {
+        let (count, name) = (setting("EYOT_INPUTS", self.random_inputs), case.name());
+        let dice = &mut Dice::named(&name);
+        let inputs = match self.extremes {
+            true => case.inputs(count, model.byte_order, dice),
+            false => (0..count).map(|_| case.random_input(model.byte_order, dice)).collect(),
+        };
+        Trial::new(case.clone(), model, inputs).unwrap_or_else(|stop| panic!("{name} has no meaning: {stop}"))
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    passed: AtomicUsize,
+    failed: AtomicUsize,
+    calls: AtomicUsize,
+}
+
+impl Tally {
+    fn check(&self, subject: &Subject, trials: &[&Trial]) {
+        if trials.is_empty() {
+            return;
+        }
+        for trial in trials.iter().filter(|_| env::var_os("EYOT_SHOW").is_some()) {
+            let functions = subject.prepare(&trial.case.functions).unwrap_or(trial.case.functions.clone());
+            say(format_args!(
+                "; {}\n{}",
+                subject.name(),
+                functions.iter().map(function_text).collect::<String>()
+            ));
+        }
+        for (trial, finding) in trials.iter().zip(subject.check_all(trials)) {
+            self.calls.fetch_add(trial.calls.len(), Relaxed);
+            let Some(finding) = finding else {
+                self.passed.fetch_add(1, Relaxed);
+                continue;
+            };
+            say(format_args!(
+                "FAIL [{}] {}: {}",
+                subject.name(),
+                trial.case.name(),
+                trial.describe(&finding)
+            ));
+            if self.failed.fetch_add(1, Relaxed) < MOST_SAVED {
+                say(format_args!("  saved {}", reduce_and_save(subject, trial, &finding)));
+            }
+        }
+    }
+}

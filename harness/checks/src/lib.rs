@@ -1,0 +1,19 @@
+//! Internal to Eyot: differential tests and exhaustive sweeps against the reference evaluator.
+//!
+//! A [`Trial`] is a generated case with the results that the evaluator expects of it. A [`Subject`] is something
+//! that claims to give the same: compiled code on one of the [`targets`], or legalized CLIF.
+
+pub mod differential;
+mod filetest;
+pub mod fuzz;
+mod interpreter;
+mod machine;
+mod reduce;
+pub mod smith;
+mod subject;
+pub mod sweep;
+pub mod targets;
+mod trial;
+
+pub use subject::Subject;
+pub use trial::{Finding, Model, Outcome, Trial};

@@ -1,0 +1,71 @@
+//! Runs trials as compiled code.
+
+use std::cell::RefCell;
+
+use anyhow::Result;
+use eyot::Target;
+use eyot_harness::execute::{self, Argument, Executor, Loaded, Program, Runner};
+use eyot_harness::unit::Unit;
+use eyot_reference::Bytes;
+
+use crate::{Finding, Outcome, Trial};
+
+thread_local! {
+    /// Each thread keeps its emulators running from one batch to the next.
+    static EXECUTOR: RefCell<Executor> = RefCell::default();
+}
+
+/// Calls function `index` on `buffer`. The error is how the call ended, if it did not return.
+pub fn call(loaded: &mut Loaded, index: usize, buffer: &mut [u8]) -> Result<(), Outcome> {
+    match loaded.call(index, &[Argument::Pointer(0)], buffer) {
+        Ok(execute::Outcome::Returned(_)) => Ok(()),
+        Ok(execute::Outcome::Trapped(code)) => Err(Outcome::Trapped(code)),
+        Ok(fault) => Err(Outcome::Broke(fault.to_string())),
+        Err(error) => Err(Outcome::Broke(format!("{error:#}"))),
+    }
+}
+
+/// Loads the code of all the trials as one program, and makes their calls.
+pub fn run(
+    target: &Target,
+    trials: &[&Trial],
+    compiled: Vec<Result<Vec<Unit>, String>>,
+) -> Vec<Option<Finding>> {
+    let mut all = Vec::new();
+    let mut add = |units: Vec<Unit>| {
+        let first = all.len();
+        all.extend(units);
+        first
+    };
+    let entries: Vec<Result<usize, String>> = compiled.into_iter().map(|units| units.map(&mut add)).collect();
+    let program = Program::from_units(target, all);
+    let runner = match Runner::find(target) {
+        Ok(runner) => runner,
+        Err(why) => return vec![Some(Finding::Refused(why.to_string())); trials.len()],
+    };
+    let findings = judge(runner.clone(), &program, trials, &entries);
+    let differs = findings.iter().any(|finding| matches!(finding, Some(Finding::Differs { .. })));
+    let careful = runner.clone().careful();
+    if differs && careful != runner { judge(careful, &program, trials, &entries) } else { findings }
+}
+
+/// `entries` has each trial's function, or why it has none.
+fn judge(
+    runner: Runner,
+    program: &Program,
+    trials: &[&Trial],
+    entries: &[Result<usize, String>],
+) -> Vec<Option<Finding>> {
+    EXECUTOR.with_borrow_mut(|executor| {
+        let mut loaded = executor.load_on(runner, program).map_err(|error| format!("{error:#}"));
+        let mut judge = |trial: &Trial, entry: Result<usize, String>| {
+            let (index, loaded) = (entry?, loaded.as_mut().map_err(|error| error.clone())?);
+            Ok(trial.judge(trial.calls.iter().map(|planned| {
+                let mut buffer = Bytes::exact(&planned.input);
+                call(loaded, index, &mut buffer.bits).err().unwrap_or(Outcome::Returned(buffer))
+            })))
+        };
+        let verdicts = trials.iter().zip(entries).map(|(trial, entry)| judge(trial, entry.clone()));
+        verdicts.map(|verdict| verdict.unwrap_or_else(|reason| Some(Finding::Refused(reason)))).collect()
+    })
+}

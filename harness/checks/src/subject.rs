@@ -1,0 +1,266 @@
+//! The things that are compared with the reference evaluator.
+
+use anyhow::{Result, anyhow};
+use cranelift_codegen::ir::{Endianness, Function, types};
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable, Flags};
+use cranelift_codegen::verify_function;
+use eyot::target_lexicon;
+use eyot::{Compiler, Target};
+use eyot_generator::Case;
+use eyot_harness::clif::Choice;
+use eyot_harness::execute::{Program, Runner};
+use eyot_harness::unit::Unit;
+use eyot_legalize::{Extras, Legalizer, Minimal};
+use eyot_reference::{Bytes, Config, Nans, Stop};
+
+use crate::machine;
+use crate::trial::{Finding, Model, Outcome, Trial, evaluate};
+
+/// A way from CLIF to results: perhaps a legalizing step, then something that executes.
+pub struct Subject {
+    name: String,
+    /// What makes a filetest take the same way, or the nearest to it.
+    header: String,
+    model: Model,
+    legalizing: Option<Legalizing>,
+    engine: Engine,
+}
+
+enum Legalizing {
+    For(Target),
+    Minimal { table: Minimal, stand_in: OwnedTargetIsa },
+}
+
+enum Engine {
+    Machine(Target),
+    Evaluator,
+    /// The evaluator, once the functions have compiled for this target.
+    EvaluatorFor(Target),
+    Interpreter,
+}
+
+impl Subject {
+    /// The code that Eyot compiles for a target, given as in a `.clif` file.
+    pub fn compiled(line: &str) -> Result<Self> {
+        let named = Choice::of(line).resolve()?;
+        let is_big = named.target.triple().endianness() == Ok(target_lexicon::Endianness::Big);
+        let model = Model {
+            pointer: named.target.pointer_type(),
+            byte_order: if is_big { Endianness::Big } else { Endianness::Little },
+            canonical_nans: named.target.flags().enable_nan_canonicalization(),
+        };
+        let (header, engine) = (
+            format!("test run\n{}", eyot_harness::text::header(&named.target)?),
+            Engine::Machine(named.target),
+        );
+        Ok(Self { name: line.to_owned(), header, model, legalizing: None, engine })
+    }
+
+    /// The CLIF that Eyot legalizes for a target, evaluated.
+    pub fn legalized(line: &str) -> Result<Self> {
+        let compiled = Self::compiled(line)?;
+        let legalizing = compiled.target().cloned().map(Legalizing::For);
+        let header = format!("; The CLIF that `--emit clif` prints is what fails.\n{}", compiled.header);
+        Ok(Self {
+            name: format!("legalized {line}"),
+            header,
+            legalizing,
+            engine: Engine::Evaluator,
+            ..compiled
+        })
+    }
+
+    /// As [`Self::legalized`], but the functions must compile as well.
+    pub fn compile_only(line: &str) -> Result<Self> {
+        let engine = Engine::EvaluatorFor(Self::compiled(line)?.target().expect("it is compiled").clone());
+        Ok(Self { name: format!("compile-only {line}"), engine, ..Self::legalized(line)? })
+    }
+
+    /// The CLIF that a minimal table gives under `setting`, evaluated.
+    pub fn minimal(table: Minimal, setting: &str) -> Result<Self> {
+        let Minimal { pointer, byte_order, extras } = table;
+        let machine = format!("{}{}", pointer.bits(), if byte_order == Endianness::Big { "be" } else { "" });
+        let mut flags = settings::builder();
+        let (flag, value) = setting.split_once('=').ok_or_else(|| anyhow!("`{setting}` has no value"))?;
+        flags.set(flag, value)?;
+        flags.set("enable_verifier", "off")?;
+        let stand_in = isa::lookup_by_name(&format!("pulley{machine}"))?.finish(Flags::new(flags))?;
+        let name = match extras {
+            Extras::None => format!("minimal{machine} {setting}"),
+            Extras::Divider => format!("minimal{machine} divides {setting}"),
+            Extras::SparseUnits => format!("sparse{machine} {setting}"),
+        };
+        Ok(Self {
+            header: format!(
+                "; This fails once legalized for {name}.\ntest run\ntarget pulley{machine} {setting}\n"
+            ),
+            name,
+            model: Model { pointer, byte_order, canonical_nans: false },
+            legalizing: Some(Legalizing::Minimal { table, stand_in }),
+            engine: Engine::Evaluator,
+        })
+    }
+
+    fn minimal64(setting: &str) -> Result<Self> {
+        Self::minimal(
+            Minimal { pointer: types::I64, byte_order: Endianness::Little, extras: Extras::None },
+            setting,
+        )
+    }
+
+    /// A minimal table's integer-only CLIF, compiled for a 64-bit little-endian target.
+    pub fn minimal_on(line: &str) -> Result<Self> {
+        let engine = Self::compiled(line)?.engine;
+        Ok(Self { name: format!("minimal64 on {line}"), engine, ..Self::minimal64("opt_level=speed")? })
+    }
+
+    /// A minimal table's CLIF on `cranelift-interpreter`, which is sound for that little. Neither shares anything
+    /// with the reference evaluator, so this checks the evaluator as much as them.
+    pub fn interpreted() -> Result<Self> {
+        let name = "minimal64 on cranelift-interpreter".to_owned();
+        Ok(Self { name, engine: Engine::Interpreter, ..Self::minimal64("opt_level=none")? })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn model(&self) -> Model {
+        self.model
+    }
+
+    pub(crate) fn header(&self) -> &str {
+        &self.header
+    }
+
+    /// The target whose code it runs, if it runs code.
+    pub fn target(&self) -> Option<&Target> {
+        match &self.engine {
+            Engine::Machine(target) => Some(target),
+            _ => None,
+        }
+    }
+
+    /// Says why this machine cannot run it, if it cannot.
+    pub fn check_available(&self) -> Result<()> {
+        self.target().map(Runner::find).transpose()?;
+        Ok(())
+    }
+
+    /// Whether its results for `case` can be trusted. Only the interpreter's cannot always be.
+    pub fn accepts(&self, case: &Case) -> bool {
+        !matches!(self.engine, Engine::Interpreter)
+            || self
+                .prepare(&case.functions)
+                .is_ok_and(|functions| crate::interpreter::is_sound_for(&functions))
+    }
+
+    /// The functions as the engine gets them.
+    pub(crate) fn prepare(&self, functions: &[Function]) -> Result<Vec<Function>, String> {
+        let mut functions = functions.to_vec();
+        for function in &mut functions {
+            let flags = match &self.legalizing {
+                None => continue,
+                Some(Legalizing::For(target)) => {
+                    Compiler::new(target).legalize(function).map_err(|error| error.to_string())?;
+                    target.flags()
+                }
+                Some(Legalizing::Minimal { table, stand_in }) => {
+                    let flags = stand_in.flags();
+                    let legalized =
+                        Legalizer::default().to_portable_clif(function, table, flags, &**stand_in);
+                    legalized.map_err(|error| error.to_string())?;
+                    flags
+                }
+            };
+            verify_function(function, flags)
+                .map_err(|errors| format!("legalized to invalid CLIF: {}", errors.0[0]))?;
+        }
+        Ok(functions)
+    }
+
+    /// The code of a case, for a subject that runs code.
+    pub(crate) fn program(&self, functions: &[Function]) -> Result<Program> {
+        let target = self.target().ok_or_else(|| anyhow!("{} runs no code", self.name))?;
+        Ok(Program::compile(target, &self.prepare(functions).map_err(anyhow::Error::msg)?))
+    }
+
+    /// Makes the calls of a trial.
+    pub fn check(&self, trial: &Trial) -> Option<Finding> {
+        self.check_all(&[trial]).remove(0)
+    }
+
+    /// Makes the calls of several trials, whose functions have distinct names.
+    pub fn check_all(&self, trials: &[&Trial]) -> Vec<Option<Finding>> {
+        let Engine::Machine(target) = &self.engine else {
+            return trials.iter().map(|trial| self.check_as_clif(trial)).collect();
+        };
+        let mut compiler = Compiler::new(target);
+        let compiled = trials.iter().map(|trial| {
+            let _notice = PanicNotice { subject: self, trial };
+            let compile =
+                |function| Unit::compile(&mut compiler, function).map_err(|failure| failure.message);
+            self.prepare(&trial.case.functions)?.iter().map(compile).collect()
+        });
+        machine::run(target, trials, compiled.collect())
+    }
+
+    fn check_as_clif(&self, trial: &Trial) -> Option<Finding> {
+        let _notice = PanicNotice { subject: self, trial };
+        let functions = match self.prepare(&trial.case.functions) {
+            Ok(functions) => functions,
+            Err(reason) => return Some(Finding::Refused(reason)),
+        };
+        if let Engine::EvaluatorFor(target) = &self.engine {
+            let mut compiler = Compiler::new(target);
+            if let Some(error) =
+                trial.case.functions.iter().find_map(|function| compiler.compile(function).err())
+            {
+                return Some(Finding::Refused(error.to_string()));
+            }
+        }
+        let inputs = trial.calls.iter().map(|call| &call.input[..]);
+        match self.engine {
+            Engine::Interpreter => {
+                trial.judge(inputs.map(|input| crate::interpreter::run(&functions, input)))
+            }
+            _ => trial.judge(inputs.map(|input| self.evaluate(&functions, input))),
+        }
+    }
+
+    /// Legalized code takes NaNs apart in ways that free bits cannot follow, so it gets definite ones.
+    fn evaluate(&self, functions: &[Function], input: &[u8]) -> Outcome {
+        let is_left_to_cranelift = matches!(&self.legalizing, Some(Legalizing::For(target)) if target.engine() == eyot::Engine::Stock);
+        let nans = if self.model.canonical_nans && is_left_to_cranelift {
+            Nans::Canonical
+        } else {
+            Nans::Propagated
+        };
+        match evaluate(functions, Config { nans, ..self.model.config() }, Bytes::exact(input)) {
+            Ok(bytes) => Outcome::Returned(bytes),
+            Err(Stop::Trap(code)) => Outcome::Trapped(code),
+            Err(stop) => Outcome::Broke(stop.to_string()),
+        }
+    }
+}
+
+/// Names the subject and the case under a panic's message, which knows neither.
+struct PanicNotice<'a> {
+    subject: &'a Subject,
+    trial: &'a Trial,
+}
+
+impl Drop for PanicNotice<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let path =
+                crate::differential::save(self.subject, self.trial, &Finding::Refused("a panic".into()));
+            crate::differential::say(format_args!(
+                "PANIC [{}] {}: {path}",
+                self.subject.name,
+                self.trial.case.name()
+            ));
+        }
+    }
+}

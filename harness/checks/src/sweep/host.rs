@@ -1,0 +1,129 @@
+//! Operations with 2^32 inputs, on the host.
+
+use anyhow::{Result, anyhow, bail};
+use cranelift_codegen::ir::types::*;
+use cranelift_codegen::ir::{Endianness, Opcode};
+use eyot_harness::execute::{Executor, Loaded};
+use eyot_reference::{Bytes, Datum};
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+
+use super::{Operation, Selection, Summary, oracle, progress_bar};
+use crate::differential::say;
+use crate::{Subject, machine, targets};
+
+/// How many blocks a job takes, so that compiling its kernels is little beside running them.
+const BLOCKS_PER_JOB: usize = 1024;
+
+pub(super) fn operations() -> Vec<Operation> {
+    use Opcode::*;
+    let mut operations = vec![Operation { opcode: Fdemote, from: F32, to: F16 }];
+    for opcode in [FcvtToSintSat, FcvtToUintSat] {
+        operations.extend([I8, I16, I32, I64, I128].map(|to| Operation { opcode, from: F32, to }));
+    }
+    operations.extend([Fadd, Fsub, Fmul, Fdiv, Fmin, Fmax].map(|opcode| Operation {
+        opcode,
+        from: F16,
+        to: F16,
+    }));
+    operations
+}
+
+/// The ways to each result, and how many lanes each takes at a time: the hardware's instructions for scalars and for
+/// vectors, sequences for a processor without F16C or AVX, and integer arithmetic alone.
+fn paths() -> Result<Vec<(Subject, &'static [u32])>> {
+    let native = "x86_64 x86-64-v3 opt_level=speed";
+    Ok(vec![
+        (Subject::compiled(native)?, &[1, 8]),
+        (Subject::compiled("x86_64 opt_level=speed")?, &[4]),
+        (Subject::minimal_on(native)?, &[1]),
+    ])
+}
+
+/// Runs the sweep on one block of 65,536 inputs in every `stride`, and prints each kernel's first failure.
+pub fn sweep_host(selection: &Selection, stride: usize) -> Result<Summary> {
+    let mut kernels = Vec::new();
+    for (subject, shapes) in paths()? {
+        kernels.extend(
+            targets::runnable(vec![subject], selection.target.as_deref())?.pop().map(|x| (x, shapes)),
+        );
+    }
+    let plan = operations().into_iter().map(|operation| {
+        let all =
+            kernels.iter().flat_map(|(subject, shapes)| shapes.iter().map(move |&lanes| (subject, lanes)));
+        let wanted =
+            all.filter(|&(_, lanes)| targets::passes(selection.case.as_deref(), &operation.name(lanes)));
+        (operation, wanted.collect::<Vec<_>>())
+    });
+    let plan: Vec<_> = plan.filter(|(_, kernels)| !kernels.is_empty()).collect();
+    let blocks: Vec<u16> = (0..=u16::MAX).step_by(stride).collect();
+    let (bar, mut summary) = (progress_bar(plan.len() * blocks.len()), Summary::default());
+    for (operation, kernels) in plan {
+        bar.set_message(operation.name(1));
+        let jobs = blocks.par_chunks(BLOCKS_PER_JOB).with_max_len(1);
+        let verdicts: Vec<Vec<Result<()>>> =
+            jobs.map(|blocks| job(operation, &kernels, blocks, &bar)).collect();
+        for (index, &(subject, lanes)) in kernels.iter().enumerate() {
+            if let Some(error) = verdicts.iter().find_map(|verdicts| verdicts[index].as_ref().err()) {
+                bar.suspend(|| {
+                    say(format_args!("FAIL [{}] {}: {error:#}", subject.name(), operation.name(lanes)))
+                });
+                summary.failed += 1;
+            } else {
+                summary.passed += 1;
+                summary.results += (blocks.len() * super::BLOCK) as u64;
+            }
+        }
+    }
+    bar.finish_and_clear();
+    Ok(summary)
+}
+
+/// Gives a verdict for each kernel. They share each block's expected results, which cost more than most kernels do.
+fn job(
+    operation: Operation,
+    kernels: &[(&Subject, u32)],
+    blocks: &[u16],
+    bar: &ProgressBar,
+) -> Vec<Result<()>> {
+    let compile =
+        |&(subject, lanes): &(&Subject, u32)| subject.program(&operation.kernel(lanes, I64).functions);
+    let mut machines: Vec<_> = kernels.iter().map(|kernel| (Executor::default(), compile(kernel))).collect();
+    let loaded = machines.iter_mut().map(|(executor, program)| match program {
+        Ok(program) => executor.load(program),
+        Err(error) => Err(anyhow!("{error:#}")),
+    });
+    let mut loaded: Vec<Result<Loaded>> = loaded.collect();
+    let mut buffer = vec![0; operation.results_offset() + operation.results_len()];
+    let mut expected = Bytes::exact(&buffer[operation.results_offset()..]);
+    for &block in blocks {
+        oracle::write_operands(operation, block, &mut buffer);
+        oracle::write_results(operation, block, &mut expected);
+        for slot in &mut loaded {
+            if let Ok(code) = slot
+                && let Err(error) = check_block(operation, code, &mut buffer, &expected)
+            {
+                *slot = Err(error);
+            }
+        }
+        bar.inc(1);
+    }
+    loaded.into_iter().map(|code| code.map(drop)).collect()
+}
+
+fn check_block(operation: Operation, code: &mut Loaded, buffer: &mut [u8], expected: &Bytes) -> Result<()> {
+    // Otherwise a kernel that stored nothing would pass on the results of the one before it.
+    buffer[operation.results_offset()..].fill(0xa5);
+    machine::call(code, 0, buffer).map_err(|outcome| anyhow!("{outcome}"))?;
+    let (operands, results) = buffer.split_at(operation.results_offset());
+    let Some(offset) = expected.first_difference(results) else { return Ok(()) };
+    let (from, to) = (operation.from, operation.to);
+    let index = offset / to.bytes() as usize;
+    let arrays = operands.chunks(operands.len() / operation.arity());
+    let operands =
+        arrays.map(|array| Datum::from_le_bytes(from, &array[index * from.bytes() as usize..]).to_string());
+    let at = index * to.bytes() as usize;
+    let (expected, actual) =
+        (expected.read(at, to, Endianness::Little), Datum::from_le_bytes(to, &results[at..]));
+    bail!("expected {expected}, got {actual}, from {}", operands.collect::<Vec<_>>().join(", "))
+}

@@ -1,0 +1,173 @@
+//! A case with its inputs, and what the reference evaluator makes of them.
+
+use std::fmt;
+
+use cranelift_codegen::ir::{Endianness, Function, InstructionData, Opcode, TrapCode, Type};
+use eyot_generator::{Case, Operand};
+use eyot_reference::{Bytes, Config, Datum, Evaluator, Nans, Stop};
+
+/// What the meaning of a case depends on. Subjects of one model share their expected results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Model {
+    pub pointer: Type,
+    pub byte_order: Endianness,
+    pub canonical_nans: bool,
+}
+
+impl Model {
+    /// The configuration that admits every result CLIF allows.
+    pub fn config(self) -> Config {
+        let nans = if self.canonical_nans { Nans::Canonical } else { Nans::Any };
+        Config { pointer: self.pointer, byte_order: self.byte_order, nans, ..Config::default() }
+    }
+}
+
+/// How one call ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It returned, and left this in its buffer.
+    Returned(Bytes),
+    Trapped(TrapCode),
+    /// It did something that no valid case does.
+    Broke(String),
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Returned(_) => f.write_str("a return"),
+            Self::Trapped(code) => write!(f, "trap {code}"),
+            Self::Broke(how) => f.write_str(how),
+        }
+    }
+}
+
+/// Evaluates the first of `functions` on a buffer with these contents, and returns what it leaves there.
+pub fn evaluate(functions: &[Function], config: Config, input: Bytes) -> Result<Bytes, Stop> {
+    evaluate_after(&[], functions, config, input)
+}
+
+/// As [`evaluate`], with `padding` in front of the functions and unmapped pages in front of the data, which moves
+/// every address.
+pub(crate) fn evaluate_after(
+    padding: &[Function],
+    functions: &[Function],
+    config: Config,
+    input: Bytes,
+) -> Result<Bytes, Stop> {
+    let mut evaluator = Evaluator::new(padding.iter().chain(functions), config);
+    (0..64 * padding.len()).for_each(|_| _ = evaluator.allocate(&[]));
+    let lock = evaluator.allocate(&[0; 4]);
+    evaluator.define_symbol(&format!("%{}", eyot_legalize::ATOMIC_LOCK), lock);
+    let buffer = evaluator.allocate(&[]);
+    *evaluator.buffer(buffer) = input;
+    evaluator.call(padding.len(), &[Datum::from_bits(config.pointer, buffer.into())])?;
+    Ok(std::mem::take(evaluator.buffer(buffer)))
+}
+
+/// A case and the calls to make to it.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub case: Case,
+    pub model: Model,
+    pub calls: Vec<Call>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub input: Vec<u8>,
+    pub expected: Outcome,
+}
+
+/// The first way in which a subject failed a trial.
+#[derive(Clone, Debug)]
+pub enum Finding {
+    /// It gave no code, for this reason.
+    Refused(String),
+    /// The call at this index did not end as expected.
+    Differs { call: usize, actual: Outcome },
+}
+
+impl Trial {
+    /// Evaluates `case` on `inputs`, and drops those for which CLIF allows several courses of events.
+    /// It is an error if the case has no meaning.
+    pub fn new(case: Case, model: Model, inputs: Vec<Vec<u8>>) -> Result<Self, Stop> {
+        let mut calls = Vec::new();
+        for input in inputs {
+            let expected = match evaluate(&case.functions, model.config(), Bytes::exact(&input)) {
+                Ok(bytes) => Outcome::Returned(bytes),
+                Err(Stop::Trap(code)) => Outcome::Trapped(code),
+                Err(Stop::Unspecified) => continue,
+                Err(stop) => return Err(stop),
+            };
+            calls.push(Call { input, expected });
+        }
+        Ok(Self { case, model, calls })
+    }
+
+    /// Compares the outcomes of the calls, in order, with those expected.
+    pub fn judge(&self, outcomes: impl IntoIterator<Item = Outcome>) -> Option<Finding> {
+        let mut outcomes = outcomes.into_iter();
+        self.calls.iter().enumerate().find_map(|(index, call)| {
+            let actual = outcomes.next().expect("every call has an outcome");
+            let agrees = match (&call.expected, &actual) {
+                (Outcome::Returned(expected), Outcome::Returned(actual)) => {
+                    expected.first_excess(actual).is_none()
+                }
+                (expected, actual) => expected == actual,
+            };
+            (!agrees).then_some(Finding::Differs { call: index, actual })
+        })
+    }
+
+    /// One line about a finding, with the operands if they are few.
+    pub fn describe(&self, finding: &Finding) -> String {
+        let (call, actual) = match finding {
+            Finding::Refused(reason) => return reason.lines().collect::<Vec<_>>().join(" | "),
+            Finding::Differs { call, actual } => (&self.calls[*call], actual),
+        };
+        let show =
+            |bytes: &Bytes, at: &Operand| bytes.read(at.offset, at.ty, self.model.byte_order).to_string();
+        let difference = match (&call.expected, actual) {
+            (Outcome::Returned(expected), Outcome::Returned(actual)) => {
+                let offset = expected.first_excess(actual).expect("they differ");
+                let at = self.stored_at(offset);
+                format!(
+                    "{} at +{}: expected {}, got {}",
+                    at.ty,
+                    at.offset,
+                    show(expected, &at),
+                    show(actual, &at)
+                )
+            }
+            (expected, actual) => format!("expected {expected}, got {actual}"),
+        };
+        if !(1..=3).contains(&self.case.operands.len()) {
+            return difference;
+        }
+        let input = Bytes::exact(&call.input);
+        let operands: Vec<String> = self.case.operands.iter().map(|operand| show(&input, operand)).collect();
+        format!("{difference}, from {}", operands.join(", "))
+    }
+
+    /// The result that covers `offset`, or failing that the byte there.
+    fn stored_at(&self, offset: usize) -> Operand {
+        let stores = self.case.functions.iter().flat_map(|function| {
+            crate::reduce::instructions(function).into_iter().filter_map(|inst| {
+                match function.dfg.insts[inst] {
+                    InstructionData::Store { opcode: Opcode::Store, args: [value, _], offset, .. } => {
+                        Some(Operand {
+                            offset: i32::from(offset).try_into().ok()?,
+                            ty: function.dfg.value_type(value),
+                        })
+                    }
+                    _ => None,
+                }
+            })
+        });
+        let end = |store: &Operand| store.offset + store.ty.bytes() as usize;
+        let mut covering = stores
+            .filter(|store| (store.offset..end(store)).contains(&offset) && end(store) <= self.case.len);
+        covering.next().unwrap_or(Operand { offset, ty: cranelift_codegen::ir::types::I8 })
+    }
+}

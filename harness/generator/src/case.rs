@@ -1,0 +1,106 @@
+//! A function to test, and the buffers to call it with.
+
+use cranelift_codegen::ir::{Endianness, Function, InstructionData, Opcode, Type};
+
+use crate::{Dice, values};
+
+/// A value that a case reads from its buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Operand {
+    /// Where it starts.
+    pub offset: usize,
+    /// Its type.
+    pub ty: Type,
+}
+
+/// A function that takes the address of a buffer, aligned to 16 bytes, and returns nothing.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// The function, then those that it calls. Their names start with the first one's.
+    pub functions: Vec<Function>,
+    /// The size of the buffer.
+    pub len: usize,
+    /// The parts of the buffer that are worth filling with care.
+    pub operands: Vec<Operand>,
+}
+
+impl Case {
+    /// A case for a function written elsewhere, whose operands are those that it loads straight from its parameter.
+    pub fn adopt(function: Function, len: usize) -> Self {
+        let (dfg, layout) = (&function.dfg, &function.layout);
+        let entry = layout.entry_block().expect("a function has a block");
+        let operands = layout.block_insts(entry).filter_map(|inst| match dfg.insts[inst] {
+            InstructionData::Load { opcode: Opcode::Load, arg, offset, .. }
+                if arg == dfg.block_params(entry)[0] =>
+            {
+                let offset = usize::try_from(i32::from(offset)).ok()?;
+                Some(Operand { offset, ty: dfg.value_type(dfg.first_result(inst)) })
+            }
+            _ => None,
+        });
+        Self { operands: operands.collect(), functions: vec![function], len }
+    }
+
+    /// The first function's name, without the `%`.
+    pub fn name(&self) -> String {
+        self.functions[0].name.to_string().trim_start_matches('%').to_owned()
+    }
+
+    /// Buffers that pair every extreme value of the first two operands, followed by `random` others.
+    pub fn inputs(&self, random: usize, order: Endianness, dice: &mut Dice) -> Vec<Vec<u8>> {
+        let lanes = self.operands.iter().take(2).map(|operand| operand.ty.lane_count() as usize).min();
+        let pairings = 6_usize.pow(self.operands.len().min(2) as u32);
+        let mut inputs = Vec::new();
+        for round in 0..pairings.div_ceil(lanes.unwrap_or(1)) {
+            inputs.push(self.fill(order, dice, |dice, index, lane, ty, _| {
+                let pairing = round * lanes.unwrap_or(1) + lane;
+                match index {
+                    0 => values::extremes(ty)[pairing % 6],
+                    1 => values::extremes(ty)[pairing / 6 % 6],
+                    _ => values::lane(ty, dice),
+                }
+            }));
+        }
+        inputs.extend((0..random).map(|_| self.random_input(order, dice)));
+        inputs
+    }
+
+    /// A buffer whose operands are biased towards edge cases.
+    pub fn random_input(&self, order: Endianness, dice: &mut Dice) -> Vec<u8> {
+        // Reductions and vector conditions need whole vectors that are zero, or nearly so.
+        let is_sparse = dice.one_in(12);
+        self.fill(order, dice, |dice, _, _, ty, earlier| match earlier {
+            _ if is_sparse && !dice.one_in(8) => 0,
+            Some(earlier) if dice.one_in(4) => values::relative(ty, earlier, dice),
+            _ => values::lane(ty, dice),
+        })
+    }
+
+    /// `choose` gets an operand's index, a lane's index and type, and that lane of the last operand of this type.
+    fn fill(
+        &self,
+        order: Endianness,
+        dice: &mut Dice,
+        mut choose: impl FnMut(&mut Dice, usize, usize, Type, Option<u128>) -> u128,
+    ) -> Vec<u8> {
+        // The rest is noise, so that a stray store shows.
+        let mut buffer = vec![0; self.len];
+        fastrand::Rng::with_seed(dice.bits() as u64).fill(&mut buffer);
+        let mut chosen: Vec<(Type, Vec<u128>)> = Vec::new();
+        for (index, &Operand { offset, ty }) in self.operands.iter().enumerate() {
+            let earlier = chosen.iter().rfind(|(other, _)| *other == ty).map(|(_, lanes)| lanes);
+            let size = ty.lane_type().bytes() as usize;
+            let lanes =
+                buffer[offset..][..ty.bytes() as usize].chunks_mut(size).enumerate().map(|(lane, bytes)| {
+                    let bits = choose(dice, index, lane, ty.lane_type(), earlier.map(|lanes| lanes[lane]));
+                    bytes.copy_from_slice(&bits.to_le_bytes()[..size]);
+                    if order == Endianness::Big {
+                        bytes.reverse();
+                    }
+                    bits
+                });
+            chosen.push((ty, lanes.collect()));
+        }
+        buffer
+    }
+}

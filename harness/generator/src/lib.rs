@@ -1,0 +1,17 @@
+//! Internal to Eyot: generates valid CLIF functions and their inputs.
+//!
+//! Everything here is a [`Case`]: a function of one pointer that loads its operands from a buffer and stores its
+//! results there. [`cases`] lists small ones systematically, and [`random`] makes large ones from [`Dice`].
+
+mod case;
+pub mod cases;
+mod dice;
+pub mod forms;
+pub mod random;
+mod values;
+mod writer;
+
+pub use case::{Case, Operand};
+pub use dice::Dice;
+pub use forms::all_types;
+pub use writer::Writer;

@@ -1,0 +1,104 @@
+//! Accesses that overlap each other, in the buffer and on the stack, through every shape of address.
+
+use std::sync::LazyLock;
+
+use cranelift_codegen::ir::types::*;
+use cranelift_codegen::ir::{
+    InstBuilder, MemFlagsData, Opcode, StackSlot, StackSlotData, StackSlotKind, Value,
+};
+
+use super::Body;
+use crate::forms::{FORMS, Form};
+use crate::writer::Place;
+
+/// The size of an area. An access of up to 64 bytes starts in its first half.
+const AREA: u32 = 128;
+
+static ACCESSES: LazyLock<Vec<&Form>> =
+    LazyLock::new(|| FORMS.iter().filter(|form| form.accesses_memory() && form.widest() <= 512).collect());
+
+/// Initialized bytes that any access may use.
+#[derive(Clone, Copy)]
+pub enum Area {
+    Buffer { offset: i32 },
+    Stack { slot: StackSlot, offset: i32 },
+}
+
+impl Body<'_, '_> {
+    pub(super) fn prepare_memory(&mut self) {
+        self.areas.push(Area::Buffer { offset: self.writer.reserve(AREA) });
+        if !self.dice.one_in(4) {
+            return;
+        }
+        // An area at the far end of a large slot is out of a short offset's reach.
+        let offset = self.dice.pick(&[0, 0, 0, 16, 4096, 40_000]);
+        let data = StackSlotData::new(StackSlotKind::ExplicitSlot, offset as u32 + AREA, 4);
+        let slot = self.writer.function.create_sized_stack_slot(data);
+        let (pointer, contents) = (self.writer.pointer, [I64X2; 2].map(|ty| self.writer.input(ty)));
+        for index in 0..AREA as usize / 16 {
+            self.writer.at().ins().stack_store(
+                pointer,
+                contents[index % 2],
+                slot,
+                offset + 16 * index as i32,
+            );
+        }
+        self.areas.push(Area::Stack { slot, offset });
+    }
+
+    /// An index that varies with the input: a multiple of `alignment` below 32.
+    fn index(&mut self, alignment: u32) -> Value {
+        let pointer = self.writer.pointer;
+        let ty = self.dice.pick(&[pointer, pointer, I32, I8]);
+        let scale = self.dice.below(4).max(alignment.ilog2());
+        let index = self.value(ty);
+        let mut index = self.writer.at().ins().band_imm_u(index, 31 >> scale);
+        if ty != pointer {
+            index = self.writer.unary(self.dice.pick(&[Opcode::Uextend, Opcode::Sextend]), pointer, index);
+        }
+        if scale == 0 { index } else { self.writer.at().ins().ishl_imm_u(index, i64::from(scale)) }
+    }
+
+    fn place(&mut self, alignment: u32) -> Place {
+        let pointer = self.writer.pointer;
+        let (mut base, mut offset) = match self.dice.pick(&self.areas) {
+            Area::Buffer { offset } => (self.writer.base, offset),
+            Area::Stack { slot, offset } => (self.writer.at().ins().stack_addr(pointer, slot, offset), 0),
+        };
+        offset += (self.dice.below(32) & !(alignment - 1)) as i32;
+        if self.dice.one_in(3) {
+            let index = self.index(alignment);
+            let [x, y] = if self.dice.one_in(2) { [base, index] } else { [index, base] };
+            base = self.writer.at().ins().iadd(x, y);
+        }
+        if self.dice.one_in(4) {
+            // Only the sum of the base and the offset need be in bounds.
+            let detour = self.dice.pick(&[1, -1, 127, -129, 4096, -32769, 0x7000_0000, -0x7000_0000]);
+            base = self.writer.at().ins().iadd_imm_s(base, i64::from(detour));
+            offset -= detour;
+        }
+        Place { base, offset, flags: MemFlagsData::new() }
+    }
+
+    pub(super) fn access(&mut self) {
+        let ty = self.any_type();
+        let fitting: Vec<&Form> =
+            ACCESSES.iter().copied().filter(|form| form.types().any(|other| other == ty)).collect();
+        let form = self.dice.pick(if fitting.is_empty() { &ACCESSES } else { &fitting });
+        let is_aligned = form.is_atomic() || self.dice.one_in(3);
+        let mut place = self.place(if is_aligned { form.stored_type().bytes().min(16) } else { 1 });
+        if is_aligned && form.stored_type().bytes() <= 16 && self.dice.one_in(2) {
+            place.flags.set_aligned();
+        }
+        if self.dice.one_in(2) {
+            place.flags.set_notrap();
+        }
+        let immediates = form.immediates(self.dice);
+        let operands = self.values(&form.operands);
+        let results = self.writer.access(form, self.dice.pick(&immediates), &operands, place);
+        self.visible.extend(results);
+        if self.dice.one_in(32) {
+            self.writer.at().ins().fence();
+        }
+    }
+}

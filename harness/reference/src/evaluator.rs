@@ -1,0 +1,377 @@
+//! Control flow, calls and the state that outlives an instruction.
+
+mod access;
+
+use std::collections::HashMap;
+
+use cranelift_codegen::ir::{
+    ArgumentPurpose, Block, BlockArg, BlockCall, ExternalName, Function, GlobalValue, GlobalValueData, Inst,
+    InstructionData, Opcode, Signature, TrapCode, Value,
+};
+use smallvec::SmallVec;
+
+use crate::memory::Memory;
+use crate::{Bytes, Config, Datum, Lane, Stop, libcall, operation};
+
+/// Functions have addresses from here on, far from any data.
+const CODE_START: u64 = 0x10_0000;
+const CODE_STRIDE: u64 = 16;
+/// A call beyond either of these traps with a stack overflow.
+const MAX_DEPTH: usize = 1 << 16;
+const MAX_EXTENT: u64 = 1 << 30;
+
+/// Runs verified functions, which may call each other by name.
+pub struct Evaluator<'a> {
+    config: Config,
+    /// What each code address stands for.
+    code: Vec<Code<'a>>,
+    symbols: HashMap<String, u64>,
+    memory: Memory,
+    pinned: Lane,
+}
+
+#[derive(Clone, Copy)]
+enum Code<'a> {
+    Function(&'a Function),
+    Library(cranelift_codegen::ir::LibCall),
+}
+
+/// One activation of a function.
+struct Frame<'a> {
+    function: &'a Function,
+    /// The instruction being executed: in a caller's frame, the call.
+    inst: Inst,
+    values: Vec<Datum>,
+    slots: Vec<u64>,
+    memory_mark: usize,
+}
+
+/// What follows an instruction.
+enum Next<'a> {
+    Following,
+    Branch(BlockCall),
+    Call { address: u64, signature: &'a Signature, arguments: Vec<Datum> },
+    Return(Vec<Datum>),
+}
+
+impl Frame<'_> {
+    fn get(&self, value: Value) -> &Datum {
+        &self.values[self.function.dfg.resolve_aliases(value).as_u32() as usize]
+    }
+
+    fn get_all(&self, values: &[Value]) -> Vec<Datum> {
+        values.iter().map(|&value| self.get(value).clone()).collect()
+    }
+
+    fn set_all(&mut self, values: &[Value], data: impl IntoIterator<Item = Datum>) {
+        for (value, datum) in values.iter().zip(data) {
+            self.values[value.as_u32() as usize] = datum;
+        }
+    }
+
+    fn set_result(&mut self, datum: Datum) {
+        self.values[self.function.dfg.first_result(self.inst).as_u32() as usize] = datum;
+    }
+
+    /// Gives each of the current instruction's results one lane, repeated.
+    fn fill_results(&mut self, lanes: &[Lane]) {
+        let dfg = &self.function.dfg;
+        for (&value, &lane) in dfg.inst_results(self.inst).iter().zip(lanes) {
+            self.values[value.as_u32() as usize] = Datum::filled(dfg.value_type(value), lane);
+        }
+    }
+
+    fn is_true(&self, value: Value) -> Result<bool, Stop> {
+        self.get(value).scalar().truth().ok_or(Stop::Unspecified)
+    }
+
+    fn advance(&mut self) {
+        self.inst = self.function.layout.next_inst(self.inst).expect("a block ends with a terminator");
+    }
+
+    fn enter(&mut self, block: Block, arguments: Vec<Datum>) {
+        self.set_all(self.function.dfg.block_params(block), arguments);
+        self.inst = self.function.layout.first_inst(block).expect("a block is not empty");
+    }
+
+    /// Takes an edge. `returned` holds the results of the `try_call` that it leaves, if it leaves one.
+    fn branch(&mut self, edge: BlockCall, returned: &[Datum]) {
+        let pool = &self.function.dfg.value_lists;
+        let arguments = edge.args(pool).map(|argument| match argument {
+            BlockArg::Value(value) => self.get(value).clone(),
+            BlockArg::TryCallRet(index) => returned[index as usize].clone(),
+            BlockArg::TryCallExn(_) => unreachable!("nothing in CLIF throws"),
+        });
+        self.enter(edge.block(pool), arguments.collect());
+    }
+
+    /// Continues after the current instruction, a call.
+    fn resume(&mut self, returned: Vec<Datum>) {
+        let dfg = &self.function.dfg;
+        if let Some(table) = dfg.insts[self.inst].exception_table() {
+            self.branch(*dfg.exception_tables[table].normal_return(), &returned);
+        } else {
+            self.set_all(dfg.inst_results(self.inst), returned);
+            self.advance();
+        }
+    }
+}
+
+impl<'a> Evaluator<'a> {
+    /// An evaluator with no buffers. Every function must have passed the verifier.
+    pub fn new(functions: impl IntoIterator<Item = &'a Function>, config: Config) -> Self {
+        let memory = Memory::new(config.pointer);
+        let mut evaluator =
+            Self { config, code: Vec::new(), symbols: HashMap::new(), memory, pinned: Lane::ANY };
+        for function in functions {
+            evaluator.define_code(function.name.to_string(), Code::Function(function));
+        }
+        evaluator
+    }
+
+    fn define_code(&mut self, name: String, code: Code<'a>) -> u64 {
+        let address = CODE_START + CODE_STRIDE * self.code.len() as u64;
+        self.code.push(code);
+        self.symbols.insert(name, address);
+        address
+    }
+
+    /// Gives an address to a data or thread-local symbol, named as CLIF prints it: `%name` or `u1:2`.
+    pub fn define_symbol(&mut self, name: &str, address: u64) {
+        self.symbols.insert(name.to_owned(), address);
+    }
+
+    /// Makes a buffer with these contents, aligned to a page, and returns its address.
+    pub fn allocate(&mut self, contents: &[u8]) -> u64 {
+        self.memory.allocate(Bytes::exact(contents), 4096)
+    }
+
+    /// The buffer at an address that [`Self::allocate`] returned.
+    pub fn buffer(&mut self, address: u64) -> &mut Bytes {
+        self.memory.locate(address, 0).expect("the address of a buffer").0
+    }
+
+    /// Calls the function at `index` among those given to [`Self::new`]. Buffers keep what it wrote, even if it stops.
+    pub fn call(&mut self, index: usize, arguments: &[Datum]) -> Result<Vec<Datum>, Stop> {
+        let Some(&Code::Function(function)) = self.code.get(index) else {
+            return Err(Stop::Undefined(format!("there is no function {index}")));
+        };
+        let mark = self.memory.mark();
+        let outcome = self.activate(function, arguments.to_vec()).and_then(|frame| self.run(frame));
+        self.memory.release(mark);
+        outcome
+    }
+
+    fn activate(&mut self, function: &'a Function, mut arguments: Vec<Datum>) -> Result<Frame<'a>, Stop> {
+        let Function { name, stencil, .. } = function;
+        let parameters = &stencil.signature.params;
+        if !arguments.iter().map(Datum::ty).eq(parameters.iter().map(|parameter| parameter.value_type)) {
+            return Err(Stop::Undefined(format!("wrong arguments for {name}{}", stencil.signature)));
+        }
+        if !function.dfg.dynamic_types.is_empty() {
+            return Err(Stop::Unsupported(format!("the dynamic vectors of {name}")));
+        }
+        let entry =
+            function.layout.entry_block().ok_or_else(|| Stop::Undefined(format!("{name} is empty")))?;
+        let memory_mark = self.memory.mark();
+        for (parameter, argument) in parameters.iter().zip(&mut arguments) {
+            if let ArgumentPurpose::StructArgument(size) = parameter.purpose {
+                let source = self.memory.locate(argument.scalar().require()? as u64, size.into());
+                let (bytes, at) = source.ok_or(Stop::Undefined("a struct argument out of bounds".into()))?;
+                let copy = bytes.slice(at..at + size as usize);
+                *argument = Datum::from_bits(argument.ty(), self.memory.allocate(copy, 16).into());
+            }
+        }
+        let mut slots = Vec::new();
+        for slot in function.sized_stack_slots.values() {
+            let alignment = 1 << slot.align_shift.clamp(4, 31);
+            if self.memory.extent() + alignment + u64::from(slot.size) > MAX_EXTENT {
+                return Err(Stop::Trap(TrapCode::STACK_OVERFLOW));
+            }
+            slots.push(self.memory.allocate(Bytes::unspecified(slot.size as usize), alignment));
+        }
+        let values = vec![Datum::default(); function.dfg.num_values()];
+        let mut frame = Frame { function, inst: Inst::from_u32(0), values, slots, memory_mark };
+        frame.enter(entry, arguments);
+        Ok(frame)
+    }
+
+    fn run(&mut self, mut frame: Frame<'a>) -> Result<Vec<Datum>, Stop> {
+        let mut callers: Vec<Frame> = Vec::new();
+        for _ in 0..self.config.fuel {
+            let returned = match self.execute(&mut frame).map_err(|stop| locate(stop, &frame))? {
+                Next::Following => {
+                    frame.advance();
+                    continue;
+                }
+                Next::Branch(edge) => {
+                    frame.branch(edge, &[]);
+                    continue;
+                }
+                Next::Return(returned) => returned,
+                Next::Call { address, signature, arguments } => {
+                    let is_tail_call = frame.function.dfg.insts[frame.inst].opcode().is_return();
+                    match self.callee(address, signature).map_err(|stop| locate(stop, &frame))? {
+                        Code::Function(callee) if is_tail_call => {
+                            self.memory.release(frame.memory_mark);
+                            frame = self.activate(callee, arguments)?;
+                            continue;
+                        }
+                        Code::Function(_) if callers.len() == MAX_DEPTH => {
+                            return Err(Stop::Trap(TrapCode::STACK_OVERFLOW));
+                        }
+                        Code::Function(callee) => {
+                            let callee = self.activate(callee, arguments)?;
+                            callers.push(std::mem::replace(&mut frame, callee));
+                            continue;
+                        }
+                        Code::Library(name) => {
+                            let returned =
+                                libcall::call(name, signature, &arguments, &mut self.memory, &self.config)?;
+                            if !is_tail_call {
+                                frame.resume(returned);
+                                continue;
+                            }
+                            returned
+                        }
+                    }
+                }
+            };
+            self.memory.release(frame.memory_mark);
+            let Some(caller) = callers.pop() else { return Ok(returned) };
+            frame = caller;
+            frame.resume(returned);
+        }
+        Err(Stop::OutOfFuel)
+    }
+
+    fn callee(&self, address: u64, signature: &Signature) -> Result<Code<'a>, Stop> {
+        let offset = address.checked_sub(CODE_START).filter(|offset| offset % CODE_STRIDE == 0);
+        match offset.and_then(|offset| self.code.get((offset / CODE_STRIDE) as usize)) {
+            None => Err(Stop::Undefined(format!("no function is at {address:#x}"))),
+            Some(Code::Function(callee)) if !same_types(&callee.signature, signature) => {
+                Err(Stop::Undefined(format!("{}{} is called as {signature}", callee.name, callee.signature)))
+            }
+            Some(&code) => Ok(code),
+        }
+    }
+
+    fn address_of(&mut self, function: &Function, name: &ExternalName) -> Result<u64, Stop> {
+        let text = name.display(Some(&function.params)).to_string();
+        match (self.symbols.get(&text), name) {
+            (Some(&address), _) => Ok(address),
+            (None, &ExternalName::LibCall(libcall)) => Ok(self.define_code(text, Code::Library(libcall))),
+            (None, _) => Err(Stop::Undefined(format!("{text} is not defined"))),
+        }
+    }
+
+    fn symbol(&mut self, function: &Function, global: GlobalValue) -> Result<u64, Stop> {
+        let GlobalValueData::Symbol { name, offset, .. } = &function.global_values[global] else {
+            return Err(Stop::Undefined(format!("{global} is not a symbol")));
+        };
+        Ok(self.address_of(function, name)?.wrapping_add_signed(offset.bits()))
+    }
+
+    fn execute(&mut self, frame: &mut Frame<'a>) -> Result<Next<'a>, Stop> {
+        use InstructionData as Data;
+        let function = frame.function;
+        let dfg = &function.dfg;
+        let data = &dfg.insts[frame.inst];
+        let (opcode, operands) = (data.opcode(), dfg.inst_args(frame.inst));
+        let address = |address: u64| [Lane::exact(address.into())];
+        match *data {
+            Data::Jump { destination, .. } => return Ok(Next::Branch(destination)),
+            Data::Brif { arg, blocks, .. } => {
+                return Ok(Next::Branch(blocks[usize::from(!frame.is_true(arg)?)]));
+            }
+            Data::BranchTable { arg, table, .. } => {
+                let table = &dfg.jump_tables[table];
+                let entry = table.as_slice().get(frame.get(arg).scalar().require()? as usize);
+                return Ok(Next::Branch(entry.copied().unwrap_or(table.default_block())));
+            }
+            Data::MultiAry { .. } => return Ok(Next::Return(frame.get_all(operands))),
+            Data::Call { func_ref, .. } | Data::TryCall { func_ref, .. } => {
+                let callee = &dfg.ext_funcs[func_ref];
+                let address = self.address_of(function, &callee.name)?;
+                let signature = &dfg.signatures[callee.signature];
+                return Ok(Next::Call { address, signature, arguments: frame.get_all(operands) });
+            }
+            Data::CallIndirect { .. } | Data::TryCallIndirect { .. } => {
+                let address = frame.get(operands[0]).scalar().require()? as u64;
+                let signature = &dfg.signatures[dfg.call_signature(frame.inst).expect("a call")];
+                return Ok(Next::Call { address, signature, arguments: frame.get_all(&operands[1..]) });
+            }
+            Data::Trap { code, .. } => return Err(Stop::Trap(code)),
+            Data::CondTrap { arg, code, .. } => {
+                if frame.is_true(arg)? == (opcode == Opcode::Trapnz) {
+                    return Err(Stop::Trap(code));
+                }
+            }
+            Data::FuncAddr { func_ref, .. } => {
+                frame.fill_results(&address(self.address_of(function, &dfg.ext_funcs[func_ref].name)?));
+            }
+            Data::UnaryGlobalValue { global_value, .. } => {
+                frame.fill_results(&address(self.symbol(function, global_value)?));
+            }
+            Data::StackAddr { stack_slot, offset, .. } => {
+                let base = frame.slots[stack_slot.as_u32() as usize];
+                frame.fill_results(&address(base.wrapping_add_signed(offset.into())));
+            }
+            _ => match opcode {
+                Opcode::Nop | Opcode::Fence | Opcode::SequencePoint => {}
+                Opcode::Debugtrap => return Err(Stop::Breakpoint),
+                Opcode::GetPinnedReg => frame.fill_results(&[self.pinned]),
+                Opcode::SetPinnedReg => self.pinned = frame.get(operands[0]).scalar(),
+                Opcode::GetFramePointer
+                | Opcode::GetStackPointer
+                | Opcode::GetReturnAddress
+                | Opcode::GetExceptionHandlerAddress => frame.fill_results(&[Lane::ANY]),
+                Opcode::StackSwitch | Opcode::DynamicStackAddr | Opcode::ExtractVector => {
+                    return Err(Stop::Unsupported(opcode.to_string()));
+                }
+                _ if opcode.can_load() || opcode.can_store() => self.access(frame)?,
+                _ => self.compute(frame)?,
+            },
+        }
+        Ok(Next::Following)
+    }
+
+    fn compute(&self, frame: &mut Frame) -> Result<(), Stop> {
+        let dfg = &frame.function.dfg;
+        let data = &dfg.insts[frame.inst];
+        let operands: SmallVec<[&Datum; 3]> =
+            dfg.inst_args(frame.inst).iter().map(|&x| frame.get(x)).collect();
+        let &[result] = dfg.inst_results(frame.inst) else {
+            let lanes = operation::pair(data.opcode(), &operands);
+            drop(operands);
+            frame.fill_results(&lanes);
+            return Ok(());
+        };
+        let ty = dfg.value_type(result);
+        let datum = match operation::constant(dfg, data, ty) {
+            Some(constant) => constant,
+            None => operation::single(dfg, data, &operands, ty, self.config.nans)?,
+        };
+        drop(operands);
+        frame.set_result(datum);
+        Ok(())
+    }
+}
+
+fn same_types(x: &Signature, y: &Signature) -> bool {
+    [(&x.params, &y.params), (&x.returns, &y.returns)]
+        .iter()
+        .all(|(x, y)| x.iter().map(|x| x.value_type).eq(y.iter().map(|y| y.value_type)))
+}
+
+/// Adds the current instruction to the message of a stop that has one.
+fn locate(stop: Stop, frame: &Frame) -> Stop {
+    let place = |what| {
+        format!("{what}, in {} at `{}`", frame.function.name, frame.function.dfg.display_inst(frame.inst))
+    };
+    match stop {
+        Stop::Undefined(what) => Stop::Undefined(place(what)),
+        Stop::Unsupported(what) => Stop::Unsupported(place(what)),
+        other => other,
+    }
+}

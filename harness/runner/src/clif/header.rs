@@ -1,0 +1,147 @@
+//! The lines before a file's first function, and the targets that they and the command line choose.
+//!
+//! Cranelift's reader knows only its own targets, so it never sees these lines.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use eyot::{Engine, Target, TargetBuilder};
+
+use super::Fault;
+
+/// Part of a line of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
+    /// Counted from 1.
+    pub number: usize,
+    pub text: String,
+}
+
+/// What a command line or a test puts over a file's own header.
+#[derive(Clone, Debug, Default)]
+pub struct Choice {
+    /// Replaces the file's `target` lines.
+    pub target: Option<String>,
+    /// Settings that the file's own override.
+    pub defaults: Vec<String>,
+    /// Settings that override the file's own.
+    pub settings: Vec<String>,
+    pub engine: Option<Engine>,
+    /// Whether the code is to run here, so that a Wasm target starts with the features that Wasmtime has.
+    pub is_for_running: bool,
+}
+
+/// A target, and the words that chose it.
+#[derive(Clone, Debug)]
+pub struct NamedTarget {
+    pub name: String,
+    pub target: Target,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Header {
+    pub(super) tests: Vec<Line>,
+    pub(super) comments: Vec<Line>,
+    sets: Vec<Line>,
+    targets: Vec<Line>,
+}
+
+impl Header {
+    /// Takes the header out of `text`. What is left keeps its line numbers.
+    pub(super) fn split(text: &str) -> Result<(Self, String), Fault> {
+        let (mut header, mut body) = (Self::default(), String::with_capacity(text.len()));
+        let mut rest = text;
+        for (line, number) in text.split_inclusive('\n').zip(1..) {
+            let mut words = line.split(';').next().unwrap_or_default().split_whitespace();
+            let keyword = words.next();
+            let entry = Line { number, text: words.collect::<Vec<_>>().join(" ") };
+            match keyword {
+                None => body.push_str(line.trim_end_matches('\n')),
+                Some(word @ ("test" | "set" | "target")) if entry.text.is_empty() => {
+                    return Err((number, format!("`{word}` needs something after it")));
+                }
+                Some("test") => header.tests.push(entry),
+                Some("set") => header.sets.push(entry),
+                Some("target") => header.targets.push(entry),
+                // Cranelift's `feature` lines are about how Cranelift itself was built.
+                Some("feature") => {}
+                Some(_) => break,
+            }
+            body.push('\n');
+            rest = &rest[line.len()..];
+        }
+        if let (Some(set), Some(target)) = (header.sets.last(), header.targets.last())
+            && set.number > target.number
+        {
+            return Err((set.number, "`set` applies only to the `target` lines below it".to_owned()));
+        }
+        body.push_str(rest);
+        Ok((header, body))
+    }
+
+    pub(super) fn targets(&self, choice: &Choice, path: &Path) -> Vec<Result<NamedTarget>> {
+        if choice.target.is_some() || self.targets.is_empty() {
+            return vec![build(choice, None, &self.sets, path)];
+        }
+        let sets_above =
+            |line: &Line| &self.sets[..self.sets.partition_point(|set| set.number < line.number)];
+        self.targets.iter().map(|line| build(choice, Some(line), sets_above(line), path)).collect()
+    }
+}
+
+impl Choice {
+    /// The choice of `target`, which is what follows `target` in a file.
+    pub fn of(target: &str) -> Self {
+        Self { target: Some(target.to_owned()), ..Self::default() }
+    }
+
+    /// The same choice with one more setting that overrides the file's.
+    pub fn with(mut self, setting: &str) -> Self {
+        self.settings.push(setting.to_owned());
+        self
+    }
+
+    /// The target that this chooses when there is no file.
+    pub fn resolve(&self) -> Result<NamedTarget> {
+        build(self, None, &[], Path::new(""))
+    }
+}
+
+fn build(choice: &Choice, line: Option<&Line>, sets: &[Line], path: &Path) -> Result<NamedTarget> {
+    let located = |line: Option<&Line>, error: eyot::Error| match line {
+        Some(line) => anyhow!("{}:{}: {error}", path.display(), line.number),
+        None => error.into(),
+    };
+    let text = line.map(|line| line.text.as_str()).or(choice.target.as_deref());
+    let mut words = text.unwrap_or_default().split_whitespace();
+    let triple = text.map(|_| words.next().unwrap_or_default());
+    let mut builder =
+        triple.map_or_else(Target::host, Target::lookup_by_name).map_err(|e| located(line, e))?;
+
+    if choice.is_for_running && triple.is_some_and(|triple| triple.starts_with("wasm32")) {
+        builder.enable("has_tail_call")?.enable("has_exceptions")?;
+    }
+    let from_sets = sets.iter().flat_map(|set| set.text.split(' ').map(move |word| (Some(set), word)));
+    let settings = (choice.defaults.iter().map(|word| (None, word.as_str())))
+        .chain(from_sets)
+        .chain(words.map(|word| (line, word)))
+        .chain(choice.settings.iter().map(|word| (None, word.as_str())));
+    for (line, setting) in settings {
+        apply(&mut builder, setting).map_err(|error| located(line, error))?;
+    }
+    if let Some(engine) = choice.engine {
+        builder.engine(engine);
+    }
+    let target = builder.finish().map_err(|error| located(line, error))?;
+
+    Ok(NamedTarget { name: text.unwrap_or("the host").to_owned(), target })
+}
+
+/// A file can choose its engine as if that were a flag.
+fn apply(builder: &mut TargetBuilder, setting: &str) -> eyot::Result<()> {
+    match setting.strip_prefix("engine=") {
+        Some(engine) => builder.engine(engine.parse()?),
+        None => builder.apply(setting)?,
+    };
+    Ok(())
+}

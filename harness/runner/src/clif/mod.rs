@@ -1,0 +1,187 @@
+//! `.clif` files: Cranelift's text format, with its `test`, `set` and `target` lines and its run lines.
+
+mod header;
+mod print;
+mod run_line;
+mod screen;
+mod tokens;
+pub mod value;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use cranelift_codegen::entity::packed_option::ReservedValue;
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{Function, Signature};
+use cranelift_codegen::isa::CallConv;
+use cranelift_reader::{ParseOptions, SourceMap};
+use eyot::Target;
+pub use header::{Choice, Line, NamedTarget};
+pub use print::function_text;
+pub use run_line::{Expectation, RunLine};
+
+use crate::unit::symbol_of;
+
+/// A fault at a line of the text, before the file's name is put to it.
+type Fault = (usize, String);
+
+/// A parsed file.
+#[derive(Clone)]
+pub struct ClifFile {
+    path: PathBuf,
+    text: String,
+    call_conv: CallConv,
+    header: header::Header,
+    /// The functions, in the file's order.
+    pub functions: Vec<Function>,
+    /// Where each function is in the text.
+    pub sources: Vec<Source>,
+}
+
+/// What the text says about a function, apart from the function itself.
+#[derive(Clone)]
+pub struct Source {
+    /// The line of `function`.
+    pub first_line: usize,
+    /// The line of the closing brace.
+    pub last_line: usize,
+    /// The comments from `first_line` up to the next function, each from its `;`.
+    pub comments: Vec<Line>,
+    map: std::sync::Arc<SourceMap>,
+}
+
+impl ClifFile {
+    /// Reads and parses a file.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text =
+            std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Self::parse(path, &if text.contains('\n') { text } else { text.replace('\r', "\n") })
+    }
+
+    /// Parses `text`, which messages will call `path`. A function that names no calling convention has `system_v`.
+    pub fn parse(path: impl AsRef<Path>, text: &str) -> Result<Self> {
+        Self::parse_with(path.as_ref(), text, CallConv::SystemV)
+    }
+
+    /// The file with the C convention of `target` wherever it names none.
+    pub fn for_target(&self, target: &Target) -> Result<Cow<'_, Self>> {
+        match target.default_call_conv() {
+            same if same == self.call_conv => Ok(Cow::Borrowed(self)),
+            other => Self::parse_with(&self.path, &self.text, other).map(Cow::Owned),
+        }
+    }
+
+    fn parse_with(path: &Path, text: &str, call_conv: CallConv) -> Result<Self> {
+        let (header, functions, sources) = parse_parts(text.trim_start_matches('\u{feff}'), call_conv)
+            .map_err(|(line, message)| anyhow!("{}:{line}: {message}", path.display()))?;
+        if functions.is_empty() {
+            bail!("{}: the file has no function", path.display());
+        }
+        Ok(Self { path: path.to_owned(), text: text.to_owned(), call_conv, header, functions, sources })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The text, exactly as it was read.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// What follows each `test`.
+    pub fn tests(&self) -> &[Line] {
+        &self.header.tests
+    }
+
+    /// The comments above the first function.
+    pub fn preamble(&self) -> &[Line] {
+        &self.header.comments
+    }
+
+    /// The targets to use: those that the file names, unless `choice` replaces them, or else the host.
+    pub fn targets(&self, choice: &Choice) -> Vec<Result<NamedTarget>> {
+        self.header.targets(choice, &self.path)
+    }
+
+    /// The run lines under function `index`, each with its line.
+    pub fn run_lines(&self, index: usize) -> impl Iterator<Item = (&Line, Result<RunLine, String>)> {
+        let signature = &self.functions[index].signature;
+        let comments = self.sources[index].comments.iter();
+        comments.filter_map(|comment| Some((comment, RunLine::parse(&comment.text, signature)?)))
+    }
+
+    /// `message`, after the file's name and `line`.
+    pub fn at_line(&self, line: usize, message: impl Display) -> String {
+        format!("{}:{line}: {message}", self.path.display())
+    }
+
+    /// `message`, after the place of `entity` in function `index`. An instruction is quoted too.
+    pub fn at_entity(&self, index: usize, entity: Option<AnyEntity>, message: impl Display) -> String {
+        let (name, source) = (&self.functions[index].name, &self.sources[index]);
+        let Some(location) = entity.and_then(|entity| source.map.location(entity)) else {
+            return self.at_line(source.first_line, format_args!("in {name}: {message}"));
+        };
+        let line = location.line_number;
+        let place = match entity {
+            Some(AnyEntity::Inst(_)) => {
+                let text = self.text.lines().nth(line - 1).and_then(|text| text.split(';').next());
+                let words: Vec<_> = text.unwrap_or_default().split_whitespace().take(24).collect();
+                format!("`{}`", words.join(" "))
+            }
+            _ => entity.map(|entity| entity.to_string()).unwrap_or_default(),
+        };
+        self.at_line(line, format_args!("in {name}, at {place}: {message}"))
+    }
+}
+
+fn parse_parts(
+    text: &str,
+    call_conv: CallConv,
+) -> Result<(header::Header, Vec<Function>, Vec<Source>), Fault> {
+    let (mut header, body) = header::Header::split(text)?;
+    let screened = screen::screen(&body)?;
+    let options = ParseOptions { default_calling_convention: call_conv, ..ParseOptions::default() };
+    let parsed = cranelift_reader::parse_test(&screened.text, options)
+        .map_err(|error| (error.location.line_number, error.message))?;
+
+    let (mut functions, mut sources) = (Vec::new(), Vec::<Source>::new());
+    let mut first_lines = HashMap::new();
+    for ((mut function, details), last_line) in parsed.functions.into_iter().zip(screened.closing_lines) {
+        let first_line = details.location.line_number;
+        let symbol = symbol_of(&function.name);
+        if symbol.is_empty() {
+            return Err((first_line, "the function has no name".to_owned()));
+        }
+        if let Some(earlier) = first_lines.insert(symbol, first_line) {
+            return Err((first_line, format!("{} is defined twice, first on line {earlier}", function.name)));
+        }
+        fill_callee_gaps(&mut function);
+        functions.push(function);
+        sources.push(Source { first_line, last_line, comments: Vec::new(), map: details.map.into() });
+    }
+    for comment in screened.comments {
+        match sources.partition_point(|source| source.first_line <= comment.number).checked_sub(1) {
+            Some(index) => sources[index].comments.push(comment),
+            None if RunLine::is_one(&comment.text) => {
+                return Err((comment.number, "a run line must follow the function that it calls".to_owned()));
+            }
+            None => header.comments.push(comment),
+        }
+    }
+    Ok((header, functions, sources))
+}
+
+/// Where the text skips a `fn` number, the reader leaves a callee whose signature does not exist.
+fn fill_callee_gaps(function: &mut Function) {
+    let dfg = &mut function.dfg;
+    let mut filler = None;
+    for callee in dfg.ext_funcs.values_mut().filter(|callee| callee.signature.is_reserved_value()) {
+        callee.signature =
+            *filler.get_or_insert_with(|| dfg.signatures.push(Signature::new(CallConv::SystemV)));
+    }
+}

@@ -1,0 +1,88 @@
+//! Links compiled functions into one block of memory: the code, and then a page boundary and the data.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use eyot::Trap;
+use eyot_link::Part;
+use eyot_machine::definition::{Definition, Referent, Visibility};
+
+use super::memory::PAGE;
+
+/// The zeros behind each data symbol, since CLIF has no way to define one.
+const DATA_SYMBOL_BYTES: u64 = 4096;
+
+/// `functions`, and then a definition of all the data that they use.
+pub(super) fn with_data(mut functions: Vec<Definition>) -> Vec<Definition> {
+    let mut defined: HashSet<&str> = functions.iter().map(|function| function.name.as_str()).collect();
+    let used = functions.iter().flat_map(|function| &function.references).filter_map(|reference| {
+        match &reference.referent {
+            Referent::Data(name) | Referent::ThreadLocal(name) if !eyot_wasm::is_supplied(reference) => {
+                Some(name.as_str())
+            }
+            _ => None,
+        }
+    });
+    let missing = used.filter(|name| defined.insert(name));
+    let data: Vec<_> =
+        missing.map(|name| Definition::zeros(name, Visibility::Local, DATA_SYMBOL_BYTES, 64)).collect();
+    functions.extend(data);
+    functions
+}
+
+/// Where everything goes, as offsets from a page-aligned base.
+pub(super) struct Layout {
+    parts: eyot_link::Layout,
+    starts: [u64; 4],
+    /// The traps of each function.
+    traps: Vec<Vec<Trap>>,
+    pub code_bytes: usize,
+    pub total_bytes: usize,
+}
+
+/// A layout at an address.
+pub(super) struct Image {
+    pub base: u64,
+    pub starts: Vec<u64>,
+}
+
+impl Image {
+    pub fn address_of(&self, function: usize) -> u64 {
+        self.base + self.starts[function]
+    }
+}
+
+impl Layout {
+    /// Of two functions with one name, references find the first.
+    pub fn new(functions: impl IntoIterator<Item = (Definition, Vec<Trap>)>, is_big_endian: bool) -> Self {
+        let (functions, traps) = functions.into_iter().unzip();
+        let parts = eyot_link::Layout::new(with_data(functions), is_big_endian);
+        let code_bytes = parts.extents()[Part::Code as usize].bytes.next_multiple_of(PAGE as u64);
+        let (mut starts, mut end) = ([0; 4], code_bytes);
+        for (start, extent) in starts.iter_mut().zip(parts.extents()).skip(1) {
+            *start = end.next_multiple_of(extent.alignment);
+            end = *start + extent.bytes;
+        }
+        Self { parts, starts, traps, code_bytes: code_bytes as usize, total_bytes: end as usize }
+    }
+
+    /// The name and traps of the function that holds the byte at `offset`, and the byte's offset in it.
+    pub fn function_at(&self, offset: u64) -> Option<(&str, &[Trap], u32)> {
+        self.parts.placed().zip(&self.traps).find_map(|((function, _, start), traps)| {
+            let within = offset.checked_sub(start).filter(|&within| within < function.size)?;
+            Some((function.name.as_str(), traps.as_slice(), within as u32))
+        })
+    }
+
+    /// Writes everything into `memory`, which is zero and will be at address `base`.
+    pub fn link(&self, memory: &mut [u8], base: u64) -> Result<Image> {
+        let parts = self.parts.link(self.starts.map(|start| base + start), &|_| None)?;
+        for (bytes, start) in parts.iter().zip(self.starts) {
+            memory[start as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
+        Ok(Image {
+            base,
+            starts: self.parts.placed().take(self.traps.len()).map(|(.., start)| start).collect(),
+        })
+    }
+}

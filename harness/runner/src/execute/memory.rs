@@ -1,0 +1,65 @@
+//! The memory that a call shares with its caller.
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use memmap2::MmapMut;
+
+/// A multiple of every machine's page size.
+pub(super) const PAGE: usize = 1 << 16;
+/// The size of the largest buffer that a call can be given.
+pub const MAX_BUFFER_BYTES: usize = 32 << 20;
+/// The room for a call's arguments and results.
+pub(super) const FRAME_BYTES: usize = 1 << 20;
+/// A page for the machine's own use, then the frame, then the buffer at the very end.
+pub(super) const WINDOW_BYTES: usize = PAGE + FRAME_BYTES + MAX_BUFFER_BYTES;
+
+pub(super) const STACK_BYTES: usize = 64 << 20;
+/// The unmapped space below the stack.
+pub(super) const STACK_GUARD_BYTES: usize = 32 << 20;
+/// The largest total of stack slots with which a frame, spills included, cannot step over that space.
+pub(super) const MAX_SLOT_BYTES: u64 = 24 << 20;
+
+/// Memory that both this process and the code can reach. The code can reach nothing after it.
+pub(super) struct Window<'a> {
+    pub bytes: &'a mut [u8],
+    /// Where the code sees it.
+    pub address: u64,
+}
+
+impl Window<'_> {
+    pub fn frame_address(&self) -> u64 {
+        self.address + PAGE as u64
+    }
+
+    pub fn frame(&mut self) -> &mut [u8] {
+        &mut self.bytes[PAGE..][..FRAME_BYTES]
+    }
+
+    /// Returns the address at which the code sees the copy.
+    pub fn put_buffer(&mut self, buffer: &[u8]) -> Result<u64> {
+        ensure!(buffer.len() <= MAX_BUFFER_BYTES, "a buffer is limited to {MAX_BUFFER_BYTES} bytes");
+        let start = WINDOW_BYTES - buffer.len();
+        self.bytes[start..WINDOW_BYTES].copy_from_slice(buffer);
+        Ok(self.address + start as u64)
+    }
+
+    pub fn get_buffer(&self, buffer: &mut [u8]) {
+        buffer.copy_from_slice(&self.bytes[WINDOW_BYTES - buffer.len()..WINDOW_BYTES]);
+    }
+}
+
+/// Changes the access to whole pages of `mapping`, which the caller then uses only in that way.
+#[expect(unsafe_code, reason = "maps code and guard pages")]
+pub(super) fn protect(
+    mapping: &mut MmapMut,
+    pages: Range<usize>,
+    access: libc::c_int,
+) -> std::io::Result<()> {
+    let pages = &mut mapping[pages];
+    // SAFETY: the pages lie in a mapping that the caller owns, and that nothing else refers to.
+    match unsafe { libc::mprotect(pages.as_mut_ptr().cast(), pages.len(), access) } {
+        0 => Ok(()),
+        _ => Err(std::io::Error::last_os_error()),
+    }
+}

@@ -1,0 +1,209 @@
+//! Loads compiled functions and calls them.
+//!
+//! Compile a [`Program`], [`load`](Executor::load) it, and [`call`](Loaded::call) its functions as often as you like:
+//!
+//! ```
+//! use eyot_harness::clif::ClifFile;
+//! use eyot_harness::execute::{Argument, Executor, Outcome, Program};
+//!
+//! let text = "function %bump(i64, i8) -> i8 {
+//!     block0(v0: i64, v1: i8):
+//!         v2 = load.i8 v0
+//!         store v1, v0
+//!         return v2
+//!     }";
+//! let program = Program::compile(&"pulley64".parse()?, &ClifFile::parse("bump.clif", text)?.functions);
+//! let mut executor = Executor::default();
+//! let mut loaded = executor.load(&program)?;
+//!
+//! let mut buffer = [1, 2];
+//! let outcome = loaded.call(0, &[Argument::Pointer(1), Argument::Bytes(&[7])], &mut buffer)?;
+//! assert_eq!((outcome, buffer), (Outcome::Returned(vec![vec![2]]), [1, 7]));
+//! # anyhow::Ok(())
+//! ```
+
+mod driver;
+mod guard;
+mod host;
+mod image;
+mod memory;
+mod program;
+mod qemu;
+mod runner;
+mod support;
+mod wasm;
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::fmt;
+
+use anyhow::{Result, bail, ensure};
+use cranelift_codegen::ir::TrapCode;
+use image::Image;
+pub use memory::MAX_BUFFER_BYTES;
+use memory::Window;
+pub use program::Program;
+pub use runner::{Runner, Unavailable};
+use support::Frame;
+
+/// An argument of a call.
+#[derive(Clone, Copy, Debug)]
+pub enum Argument<'a> {
+    /// A value of the parameter's type: little-endian on every target, lane 0 first.
+    Bytes(&'a [u8]),
+    /// The address of the call's buffer, plus this offset.
+    Pointer(usize),
+}
+
+/// How a call ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// With these results, each as in [`Argument::Bytes`].
+    Returned(Vec<Vec<u8>>),
+    /// At an instruction that has this trap code.
+    Trapped(TrapCode),
+    /// With a signal that no trap explains, as described.
+    Faulted(String),
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Returned(results) => write!(f, "returned {results:02x?}"),
+            Self::Trapped(code) => write!(f, "trapped with `{code}`"),
+            Self::Faulted(description) => write!(f, "faulted: {description}"),
+        }
+    }
+}
+
+/// How a machine stopped.
+enum Exit {
+    Returned,
+    Signal {
+        number: i32,
+        pc: u64,
+    },
+    Trapped(TrapCode),
+    Faulted(String),
+    /// The machine is gone, and another with no code loaded has taken its place.
+    Lost(String),
+}
+
+/// Something that executes code.
+trait Machine: Send {
+    /// Links `program` at an address of the machine's choosing, and replaces the loaded code with it.
+    fn load(&mut self, program: &Program) -> Result<Image>;
+    fn window(&mut self) -> Window<'_>;
+    /// Calls the function at `entry`, with the address of the window's frame as its one argument.
+    fn call(&mut self, entry: u64) -> Result<Exit>;
+}
+
+/// Runs programs for any target. It starts one machine for each [`Runner`], and keeps it until it is dropped.
+#[derive(Default)]
+pub struct Executor {
+    machines: HashMap<Runner, Box<dyn Machine>>,
+}
+
+impl Executor {
+    /// Readies `program` to be called. If nothing here runs its target, the error is an [`Unavailable`].
+    pub fn load<'a>(&'a mut self, program: &'a Program) -> Result<Loaded<'a>> {
+        self.load_on(Runner::find(program.target())?, program)
+    }
+
+    /// As [`load`](Self::load), on a runner that was found for a target of the program's architecture.
+    pub fn load_on<'a>(&'a mut self, runner: Runner, program: &'a Program) -> Result<Loaded<'a>> {
+        let machine = match self.machines.entry(runner) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let machine: Box<dyn Machine> = match entry.key() {
+                    Runner::Host => Box::new(host::InProcess::new(false)?),
+                    Runner::Pulley => Box::new(host::InProcess::new(true)?),
+                    Runner::Wasmtime => Box::new(wasm::Wasmtime::new()?),
+                    Runner::Qemu(emulator) => Box::new(qemu::Qemu::start(emulator)?),
+                };
+                entry.insert(machine)
+            }
+        };
+        let image = machine.load(program)?;
+        Ok(Loaded { machine: &mut **machine, program, image })
+    }
+}
+
+/// A program in a machine's memory.
+pub struct Loaded<'a> {
+    machine: &'a mut dyn Machine,
+    program: &'a Program,
+    image: Image,
+}
+
+impl Loaded<'_> {
+    /// Calls the program's function number `index`.
+    ///
+    /// The code sees a copy of `buffer` whose last byte is the last one before an unmapped page, so its address is
+    /// as aligned as its length. However the call ends, `buffer` gets what the code left in that copy.
+    ///
+    /// An error means that there was no call: the function has a [`failure`](Program::failure), the arguments do
+    /// not fit it, or the emulator is broken.
+    pub fn call(&mut self, index: usize, arguments: &[Argument], buffer: &mut [u8]) -> Result<Outcome> {
+        let entry = self.program.entry(index).map_err(Clone::clone)?;
+        let Frame { params, results, .. } = &entry.frame;
+        ensure!(
+            arguments.len() == params.len(),
+            "{} arguments for {} parameters",
+            arguments.len(),
+            params.len()
+        );
+
+        let mut window = self.machine.window();
+        let buffer_address = window.put_buffer(buffer)?;
+        let frame = window.frame();
+        frame[..8].copy_from_slice(&self.image.address_of(entry.function).to_le_bytes());
+        for (argument, place) in arguments.iter().zip(params) {
+            let place = &mut frame[place.clone()];
+            match *argument {
+                Argument::Bytes(bytes) if bytes.len() == place.len() => place.copy_from_slice(bytes),
+                Argument::Pointer(offset)
+                    if place.len() == self.program.target().pointer_type().bytes() as usize =>
+                {
+                    place.copy_from_slice(&(buffer_address + offset as u64).to_le_bytes()[..place.len()]);
+                }
+                _ => bail!("{argument:?} does not fit a parameter of {} bytes", place.len()),
+            }
+        }
+
+        let exit = self.machine.call(self.image.address_of(entry.trampoline))?;
+        let mut window = self.machine.window();
+        window.get_buffer(buffer);
+        Ok(match exit {
+            Exit::Returned => Outcome::Returned(
+                results.iter().map(|place| window.frame()[place.clone()].to_vec()).collect(),
+            ),
+            Exit::Trapped(code) => Outcome::Trapped(code),
+            Exit::Faulted(reason) => Outcome::Faulted(reason),
+            Exit::Signal { number, pc } => self.explain_signal(number, pc),
+            Exit::Lost(reason) => {
+                self.image = self.machine.load(self.program)?;
+                Outcome::Faulted(reason)
+            }
+        })
+    }
+
+    fn explain_signal(&self, number: i32, pc: u64) -> Outcome {
+        let signal = match number {
+            libc::SIGSEGV => "an access to unmapped memory, or a stack overflow",
+            libc::SIGBUS => "a misaligned access",
+            libc::SIGILL => "an illegal instruction",
+            libc::SIGFPE => "an arithmetic exception",
+            _ => "a breakpoint",
+        };
+        let layout = self.program.layout().ok();
+        let Some((name, traps, offset)) =
+            layout.and_then(|layout| layout.function_at(pc.wrapping_sub(self.image.base)))
+        else {
+            return Outcome::Faulted(signal.to_owned());
+        };
+        match traps.iter().find(|trap| trap.offset == offset) {
+            Some(trap) => Outcome::Trapped(trap.code),
+            None => Outcome::Faulted(format!("{signal}, at %{name}+{offset:#x}")),
+        }
+    }
+}

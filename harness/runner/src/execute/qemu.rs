@@ -1,0 +1,185 @@
+//! Runs foreign code in one long-lived QEMU process, which shares the window with this one.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command};
+
+use anyhow::{Context, Result, bail, ensure};
+use memmap2::{MmapMut, MmapOptions};
+use tempfile::TempDir;
+
+use super::Program;
+use super::driver::{self, Driver, Mailbox};
+use super::image::Image;
+use super::memory::{WINDOW_BYTES, Window};
+use super::runner::Emulator;
+use super::{Exit, Machine};
+
+/// Linux's numbers for `SIGILL`, `SIGTRAP`, `SIGBUS`, `SIGFPE` and `SIGSEGV`.
+const SIGNALS: [u64; 5] = [4, 5, 7, 8, 11];
+/// `SA_SIGINFO`, `SA_RESTORER` and `SA_ONSTACK`; and `SA_NODEFER`, since the handler never returns.
+const HANDLER_FLAGS: u64 = 0x4 | 0x0400_0000 | 0x0800_0000 | 0x4000_0000;
+
+pub(super) struct Qemu {
+    emulator: Emulator,
+    driver: Driver,
+    /// The window, and after it the code to load.
+    file: File,
+    window: MmapMut,
+    process: Process,
+    /// Holds the driver, QEMU's messages and any core file.
+    folder: TempDir,
+}
+
+struct Process {
+    child: Child,
+    socket: UnixStream,
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Either fails only if the process has already ended.
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+impl Process {
+    fn spawn(emulator: &Emulator, folder: &TempDir, file: &File) -> Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let child = Command::new(emulator.program())
+            .args(emulator.is_stepping.then_some("-one-insn-per-tb"))
+            .args(["-cpu", &emulator.cpu, "./driver"])
+            .current_dir(folder)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(file.try_clone()?)
+            .stderr(File::create(folder.path().join("messages"))?)
+            .spawn()
+            .with_context(|| format!("cannot start {}", emulator.program()))?;
+        Ok(Self { child, socket })
+    }
+}
+
+impl Qemu {
+    #[expect(unsafe_code, reason = "maps the memory that the code works on")]
+    pub fn start(emulator: &Emulator) -> Result<Self> {
+        let driver = Driver::new(emulator.architecture)?;
+        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let path = folder.path().join("driver");
+        File::options().write(true).create_new(true).mode(0o700).open(path)?.write_all(&driver.executable)?;
+        let file = tempfile::tempfile_in(&folder)?;
+        file.set_len(WINDOW_BYTES as u64)?;
+        // SAFETY: the file has no name, and the one other process that has it touches it only while this one waits.
+        let window = unsafe { MmapOptions::new().len(WINDOW_BYTES).map_mut(&file)? };
+        let process = Process::spawn(emulator, &folder, &file)?;
+        let mut qemu = Self { emulator: emulator.clone(), driver, file, window, process, folder };
+        qemu.install_handlers()?;
+        Ok(qemu)
+    }
+
+    fn install_handlers(&mut self) -> Result<()> {
+        if self.process.socket.read_exact(&mut [0]).is_err() {
+            bail!(self.last_words());
+        }
+        let (linux, structure) = (self.driver.linux, Self::address(Mailbox::Structure));
+        self.put_structure(&[driver::SIGNAL_STACK, 0, driver::SIGNAL_STACK_BYTES]);
+        self.syscall(&[linux.sigaltstack, structure, 0], 0)?;
+        self.put_structure(&[self.driver.on_signal, HANDLER_FLAGS, 0, 0, 0]);
+        SIGNALS
+            .into_iter()
+            .try_for_each(|signal| self.syscall(&[linux.sigaction, signal, structure, 0, 8], 0))
+    }
+
+    fn address(place: Mailbox) -> u64 {
+        driver::WINDOW + 8 * place as u64
+    }
+
+    fn put(&mut self, place: Mailbox, words: &[u64]) {
+        let (slots, _) = self.window[8 * place as usize..].as_chunks_mut();
+        slots.iter_mut().zip(words).for_each(|(slot, &word)| *slot = self.driver.linux.word(word));
+    }
+
+    /// Its fields are as wide as pointers. The one machine with narrow ones is little-endian.
+    fn put_structure(&mut self, fields: &[u64]) {
+        let linux = self.driver.linux;
+        let slots = self.window[8 * Mailbox::Structure as usize..].chunks_mut(linux.pointer_bytes);
+        slots.zip(fields).for_each(|(slot, &field)| slot.copy_from_slice(&linux.word(field)[..slot.len()]));
+    }
+
+    fn get(&self, place: Mailbox) -> u64 {
+        let word = self.window.as_chunks().0[place as usize];
+        if self.driver.linux.is_big_endian { u64::from_be_bytes(word) } else { u64::from_le_bytes(word) }
+    }
+
+    /// Has the driver call `function(argument)`, and waits. This fails if QEMU ends.
+    fn exchange(&mut self, function: u64, argument: u64) -> std::io::Result<()> {
+        self.put(Mailbox::Function, &[function]);
+        self.put(Mailbox::Argument, &[argument]);
+        self.put(Mailbox::Signal, &[0]);
+        self.process.socket.write_all(&[0])?;
+        self.process.socket.read_exact(&mut [0])
+    }
+
+    fn syscall(&mut self, request: &[u64], expected: u64) -> Result<()> {
+        self.put(Mailbox::Request, request);
+        if self.exchange(self.driver.syscall, Self::address(Mailbox::Request)).is_err() {
+            bail!(self.last_words());
+        }
+        let result = self.get(Mailbox::Result);
+        ensure!(result == expected, "under QEMU, system call {} gave {}", request[0], result.cast_signed());
+        Ok(())
+    }
+
+    fn last_words(&mut self) -> String {
+        let status =
+            self.process.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        let messages = fs::read_to_string(self.folder.path().join("messages")).unwrap_or_default();
+        let first = messages.lines().next().unwrap_or("no message");
+        format!("{} ended ({status}): {first}", self.emulator.program())
+    }
+}
+
+impl Machine for Qemu {
+    fn load(&mut self, program: &Program) -> Result<Image> {
+        let layout = program.layout()?;
+        let size = layout.total_bytes as u64;
+        ensure!(
+            size <= driver::CODE_BYTES,
+            "the code is past the limit of {} bytes under QEMU",
+            driver::CODE_BYTES
+        );
+        let mut bytes = vec![0; layout.total_bytes];
+        let image = layout.link(&mut bytes, driver::CODE)?;
+        self.file.write_all_at(&bytes, WINDOW_BYTES as u64)?;
+        // The driver reads the code itself, so QEMU sees the change and drops its translations of the old code.
+        // With 32-bit words, the offset takes an aligned pair.
+        let (linux, offset) = (self.driver.linux, WINDOW_BYTES as u64);
+        let offset = if linux.pointer_bytes == 4 { &[0, offset, 0][..] } else { &[offset] };
+        self.syscall(&[&[linux.pread, 1, driver::CODE, size], offset].concat(), size)?;
+        Ok(image)
+    }
+
+    fn window(&mut self) -> Window<'_> {
+        Window { bytes: &mut self.window, address: driver::WINDOW }
+    }
+
+    fn call(&mut self, entry: u64) -> Result<Exit> {
+        let frame = self.window().frame_address();
+        if self.exchange(entry, frame).is_err() {
+            let reason = self.last_words();
+            self.process = Process::spawn(&self.emulator, &self.folder, &self.file)?;
+            self.install_handlers()?;
+            return Ok(Exit::Lost(reason));
+        }
+        Ok(match self.get(Mailbox::Signal) as i32 {
+            0 => Exit::Returned,
+            number => {
+                let is_past = self.driver.linux.traps_after && matches!(number, libc::SIGILL | libc::SIGFPE);
+                Exit::Signal { number, pc: self.get(Mailbox::Pc).wrapping_sub(is_past.into()) }
+            }
+        })
+    }
+}

@@ -1,0 +1,111 @@
+//! Runs Wasm in an embedded Wasmtime.
+
+use std::num::NonZeroU8;
+
+use anyhow::{Context, Result};
+use cranelift_codegen::ir::TrapCode;
+use eyot_wasm::{STACK_POINTER, TABLE, TRAP_CODE, link};
+use wasmtime::{Config, Engine, Global, Instance, Memory, Module, OptLevel, Store, Table, Trap, Val};
+
+use super::image::Image;
+use super::memory::{PAGE, STACK_BYTES, WINDOW_BYTES, Window};
+use super::{Exit, Machine, Program};
+
+/// What Wasmtime's own frames may take of the thread's stack, which is grown where it has less to spare.
+const CALL_STACK_BYTES: usize = 8 << 20;
+const HOST_STACK_BYTES: usize = 1 << 20;
+/// Room for the data too. Wasmtime writes to every page of a memory that outgrows this.
+const MEMORY_BYTES: u64 = 2 * (STACK_BYTES + WINDOW_BYTES) as u64;
+
+pub(super) struct Wasmtime {
+    engine: Engine,
+    loaded: Option<Loaded>,
+}
+
+struct Loaded {
+    store: Store<()>,
+    memory: Memory,
+    table: Option<Table>,
+    /// The globals that a trap leaves changed, with their first values. A module has only those that it uses.
+    stack_pointer: Option<(Global, Val)>,
+    trap_code: Option<Global>,
+}
+
+impl Wasmtime {
+    pub fn new() -> Result<Self> {
+        let mut config = Config::new();
+        // While a parallel compile waits, its thread may take up a task that needs this same machine.
+        config.parallel_compilation(false).wasm_exceptions(true).cranelift_opt_level(OptLevel::None);
+        config.max_wasm_stack(CALL_STACK_BYTES).async_stack_size(CALL_STACK_BYTES + HOST_STACK_BYTES);
+        // With explicit checks it needs neither gigabytes of address space, nor the signals that native code is using.
+        config.signals_based_traps(false).memory_guard_size(0).memory_reservation(MEMORY_BYTES);
+        config.memory_reservation_for_growth(WINDOW_BYTES as u64).memory_init_cow(false);
+        Ok(Self { engine: Engine::new(&config)?, loaded: None })
+    }
+
+    fn loaded(&mut self) -> &mut Loaded {
+        self.loaded.as_mut().expect("a program has been loaded")
+    }
+}
+
+impl Machine for Wasmtime {
+    fn load(&mut self, program: &Program) -> Result<Image> {
+        self.loaded = None;
+        let definitions = program.wasm_definitions()?;
+        let bytes =
+            link::module(definitions, &link::Memory { stack_bytes: STACK_BYTES as u32, is_shared: false })?;
+        let mut store = Store::new(&self.engine, ());
+        let instance = Instance::new(&mut store, &Module::from_binary(&self.engine, &bytes)?, &[])?;
+        let memory = instance.get_memory(&mut store, "memory").context("the module has no memory")?;
+        memory.grow(&mut store, (WINDOW_BYTES / PAGE) as u64)?;
+        let stack_pointer = instance.get_global(&mut store, STACK_POINTER);
+        self.loaded = Some(Loaded {
+            memory,
+            table: instance.get_table(&mut store, TABLE),
+            stack_pointer: stack_pointer.map(|global| (global, global.get(&mut store))),
+            trap_code: instance.get_global(&mut store, TRAP_CODE),
+            store,
+        });
+        Ok(Image { base: 0, starts: (1..=definitions.len() as u64).collect() })
+    }
+
+    fn window(&mut self) -> Window<'_> {
+        let Loaded { store, memory, .. } = self.loaded();
+        let start = memory.data_size(&*store) - WINDOW_BYTES;
+        Window { bytes: &mut memory.data_mut(store)[start..], address: start as u64 }
+    }
+
+    fn call(&mut self, entry: u64) -> Result<Exit> {
+        let frame = self.window().frame_address() as u32;
+        let Loaded { store, table, stack_pointer, trap_code, .. } = self.loaded();
+        let element = table.and_then(|table| table.get(&mut *store, entry));
+        let function =
+            element.and_then(|element| element.unwrap_func().copied()).context("no such function")?;
+        let function = function.typed::<u32, ()>(&*store)?;
+        let room = CALL_STACK_BYTES + HOST_STACK_BYTES;
+        let Err(error) = stacker::maybe_grow(room, room, || function.call(&mut *store, frame)) else {
+            return Ok(Exit::Returned);
+        };
+
+        if let Some((global, first)) = *stack_pointer {
+            global.set(&mut *store, first)?;
+        }
+        if let Some(global) = trap_code
+            && let Some(code) = NonZeroU8::new(global.get(&mut *store).unwrap_i32() as u8)
+        {
+            global.set(&mut *store, Val::I32(0))?;
+            return Ok(Exit::Trapped(TrapCode::from_raw(code)));
+        }
+        Ok(match error.downcast_ref::<Trap>() {
+            Some(Trap::MemoryOutOfBounds) => Exit::Trapped(TrapCode::HEAP_OUT_OF_BOUNDS),
+            Some(Trap::IntegerDivisionByZero) => Exit::Trapped(TrapCode::INTEGER_DIVISION_BY_ZERO),
+            Some(Trap::IntegerOverflow) => Exit::Trapped(TrapCode::INTEGER_OVERFLOW),
+            Some(Trap::StackOverflow) => Exit::Trapped(TrapCode::STACK_OVERFLOW),
+            Some(trap) => Exit::Faulted(trap.to_string()),
+            None if store.take_pending_exception().is_some() => {
+                Exit::Faulted("an exception that nothing caught".to_owned())
+            }
+            None => Exit::Faulted(format!("{error:#}")),
+        })
+    }
+}

@@ -1,0 +1,16 @@
+//! Compiled functions as a file: a relocatable object, or a Wasm module.
+
+use anyhow::Result;
+use eyot::{ObjectModule, Target};
+use target_lexicon::Architecture;
+
+use crate::unit::Unit;
+
+/// An object that exports each of `units` under its symbol, and imports whatever else they refer to.
+pub fn write(target: &Target, units: &[Unit]) -> Result<Vec<u8>> {
+    Ok(ObjectModule::write(target, units.iter().map(|unit| unit.definition.clone()).collect(), &[])?)
+}
+
+pub fn is_wasm(target: &Target) -> bool {
+    target.triple().architecture == Architecture::Wasm32
+}

@@ -1,0 +1,39 @@
+//! Writing files.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+pub fn check_is_not_input(output: &Path, input: &Path) -> Result<()> {
+    let is_input = output.canonicalize().ok() == input.canonicalize().ok() && output.is_file();
+    ensure!(!is_input, "{} is the input: name another file with -o", input.display());
+    Ok(())
+}
+
+/// Gives the file at `path` these contents, or leaves it as it was.
+pub fn replace_file(path: &Path, contents: &[u8]) -> Result<()> {
+    replace(path, contents).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
+    let old = fs::metadata(path).ok();
+    // A device or a pipe is written to, since a rename would put a file in its place.
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return fs::write(path, contents);
+    }
+    // A link is followed for the same reason.
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(&path);
+    fs::metadata(folder)?;
+    let mut new =
+        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    new.write_all(contents)?;
+    if let Some(old) = old {
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    new.persist(&path)?;
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! What cargo tests need to find their inputs and tools, and to skip what is not there.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use eyot::{Engine, Target};
+
+use crate::execute::{Runner, Unavailable};
+
+/// `path` under the root of the repository.
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .expect("the crate is two folders down")
+        .join(path)
+}
+
+/// `path` under the `shared` folder beside the repository, if it is there. Nothing requires that folder.
+pub fn in_shared(path: &str) -> Option<PathBuf> {
+    let found = Some(in_repository("../shared").join(path)).filter(|path| path.exists());
+    if found.is_none() {
+        note(format_args!("skipped: ../shared/{path} is not there"));
+    }
+    found
+}
+
+/// Reports that a check is skipped for want of a program. If `CI` is set, that fails the test.
+pub fn skip(reason: impl Display) {
+    assert!(std::env::var_os("CI").is_none(), "nothing may be skipped when CI is set: {reason}");
+    note(format_args!("skipped: {reason}"));
+}
+
+/// Whether `program` is installed. If it is not, this counts as a [`skip`].
+pub fn has_program(program: &str) -> bool {
+    let found = Command::new(program).arg("--version").stdin(Stdio::null()).output().is_ok();
+    if !found {
+        skip(format_args!("`{program}` is not installed"));
+    }
+    found
+}
+
+/// Whether code for `target` runs here. A missing emulator counts as a [`skip`].
+pub fn can_run(target: &Target) -> bool {
+    Runner::find(target)
+        .inspect_err(|why| match why {
+            Unavailable::NotInstalled(reason) => skip(reason),
+            Unavailable::OtherMachine(reason) => note(format_args!("skipped: {reason}")),
+        })
+        .is_ok()
+}
+
+/// Whether Eyot has a backend of its own for this machine, as Wasmtime needs.
+pub fn host_is_native() -> bool {
+    let is_native =
+        Target::host().and_then(|host| host.finish()).is_ok_and(|host| host.engine() == Engine::Native);
+    if !is_native {
+        note("skipped: this machine has no native backend");
+    }
+    is_native
+}
+
+/// Prints a line that the test runner does not capture.
+pub fn note(message: impl Display) {
+    _ = writeln!(std::io::stderr(), "{message}");
+}

@@ -1,0 +1,118 @@
+//! Compiled functions whose relocations name symbols, ready for an object file or for loading.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{Function, Signature, UserFuncName};
+use cranelift_codegen::settings::FlagsOrIsa;
+use cranelift_codegen::{isa, verify_function};
+use eyot::{CompiledFunction, Compiler, Target};
+use eyot_machine::definition::Definition;
+use eyot_machine::listing::symbol_of_external;
+use rayon::prelude::*;
+use target_lexicon::Architecture;
+
+/// A compiled function.
+#[derive(Clone, Debug)]
+pub struct Unit {
+    pub symbol: String,
+    /// The signature that the function declared.
+    pub signature: Signature,
+    pub code: CompiledFunction,
+    pub definition: Definition,
+}
+
+/// Why a function has no code.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// The entity at fault, if it is known.
+    pub entity: Option<AnyEntity>,
+    pub message: String,
+}
+
+impl Failure {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { entity: None, message: message.into() }
+    }
+}
+
+impl From<eyot::Error> for Failure {
+    fn from(error: eyot::Error) -> Self {
+        Self { entity: error.entity(), message: error.to_string() }
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl Unit {
+    /// Compiles one function as it is.
+    pub fn compile(compiler: &mut Compiler, function: &Function) -> Result<Self, Failure> {
+        verify_anyway(compiler.target(), function)?;
+        let code = compiler.compile(function)?;
+        let symbol = symbol_of(&function.name);
+        let definition = code.definition(symbol.clone(), function, &|_| None);
+        Ok(Self { symbol, signature: function.signature.clone(), code, definition })
+    }
+
+    /// Compiles, in parallel, functions that will be linked together. The results are in the same order.
+    pub fn compile_all(target: &Target, functions: &[Function], listing: bool) -> Vec<Result<Self, Failure>> {
+        let defined: HashSet<String> = functions.iter().map(|function| symbol_of(&function.name)).collect();
+        // Cranelift's s390x code holds a far function's address in the text, which a shared library cannot have.
+        let all_are_near = target.triple().architecture == Architecture::S390x && target.flags().is_pic();
+        Self::compile_near(target, functions, listing, &|symbol| all_are_near || defined.contains(symbol))
+    }
+
+    /// Compiles `functions` with `colocated` on each callee for which `is_near` holds. That makes its calls
+    /// direct, and on Pulley it is what tells bytecode from a host function.
+    pub(crate) fn compile_near(
+        target: &Target,
+        functions: &[Function],
+        listing: bool,
+        is_near: &(dyn Fn(&str) -> bool + Sync),
+    ) -> Vec<Result<Self, Failure>> {
+        let new_compiler = || {
+            let mut compiler = Compiler::new(target);
+            compiler.set_listing(listing);
+            compiler
+        };
+        let compile = |compiler: &mut Compiler, original: &Function| {
+            let mut function = Cow::Borrowed(original);
+            for (name, callee) in &original.dfg.ext_funcs {
+                if !callee.colocated && is_near(&symbol_of_external(&callee.name, original)) {
+                    function.to_mut().dfg.ext_funcs[name].colocated = true;
+                }
+            }
+            Self::compile(compiler, &function)
+        };
+        functions.par_iter().map_init(new_compiler, compile).collect()
+    }
+}
+
+/// With `enable_verifier` off the library trusts its caller, but a file is never trusted.
+pub(crate) fn verify_anyway(target: &Target, function: &Function) -> Result<(), Failure> {
+    if target.flags().enable_verifier() { Ok(()) } else { verify(target, function) }
+}
+
+/// Runs Cranelift's verifier. It checks the width of addresses only if it is given an ISA.
+pub(crate) fn verify(target: &Target, function: &Function) -> Result<(), Failure> {
+    let stand_in = |_| isa::lookup_by_name(&format!("pulley{}", target.pointer_type().bits()));
+    let isa = isa::lookup(target.triple().clone()).or_else(stand_in).ok();
+    let isa = isa.and_then(|isa| isa.finish(target.flags().clone()).ok());
+    let verified = verify_function(function, FlagsOrIsa { flags: target.flags(), isa: isa.as_deref() });
+    verified.map_err(|errors| Failure {
+        entity: Some(errors.0[0].location),
+        message: errors.0[0].message.clone(),
+    })
+}
+
+/// The symbol of a function: its name without the `%`.
+pub fn symbol_of(name: &UserFuncName) -> String {
+    name.to_string().trim_start_matches('%').to_owned()
+}

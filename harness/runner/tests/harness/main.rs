@@ -1,0 +1,5 @@
+//! Tests of the harness itself.
+
+mod execute;
+mod objects;
+mod reader;

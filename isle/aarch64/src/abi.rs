@@ -1,0 +1,182 @@
+//! The calling conventions: where values go, and which registers survive a call.
+
+use cranelift_codegen::ir::types::{I64, I128};
+use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ArgumentPurpose, Signature, Type};
+use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::settings::Flags;
+use eyot_ir::Result;
+use eyot_ir::policy::pieces;
+use eyot_machine::Usage;
+use eyot_machine::abi::{Assignment, Conventions, Passing, Place, StackArea, no_convention};
+use eyot_machine::backend::Settings;
+use eyot_neon::allocatable::Allocatable;
+use eyot_neon::operands::{v, x};
+use regalloc2::{MachineEnv, PReg, PRegSet};
+
+use crate::legality::Legality;
+use crate::registers::PINNED;
+
+/// Holds the address of results that go in memory.
+const RESULT_ADDRESS: Place = Place::Register(x(8));
+
+pub struct Target {
+    pub flags: Flags,
+    pub legality: Legality,
+    pub uses_csdb: bool,
+    pub registers: Allocatable,
+}
+
+impl Target {
+    pub fn new(settings: &Settings) -> Self {
+        let flags = settings.flags.clone();
+        let is_free = |&register: &PReg| register != PINNED || !flags.enable_pinned_reg();
+        let volatile = (0..16).map(x).chain((0..8).chain(16..32).map(v)).collect();
+        let kept = (19..29).map(x).filter(is_free).chain((8..16).map(v)).collect();
+        Self {
+            flags,
+            legality: Legality { has_fp16: settings.has("has_fp16"), has_lse: settings.has("has_lse") },
+            uses_csdb: settings.has("use_csdb"),
+            registers: Allocatable::new(volatile, kept),
+        }
+    }
+}
+
+impl Conventions for Target {
+    const POINTER: Type = I64;
+    const EXCEPTION_PAYLOADS: &'static [PReg] = &[x(0), x(1)];
+    const TAIL_CALL_TARGET: Option<PReg> = None;
+
+    fn environment(&self, usage: &Usage) -> &MachineEnv {
+        self.registers.environment(usage)
+    }
+
+    fn assign(&self, signature: &Signature) -> Result<Assignment> {
+        let convention = signature.call_conv;
+        if matches!(convention, CallConv::Winch | CallConv::Probestack) {
+            return Err(no_convention("AArch64", convention));
+        }
+        let mut assignment =
+            Assignment { callee_pops: convention == CallConv::Tail, alignment: 16, ..Assignment::default() };
+        let mut results = Places::new(self.legality, convention);
+        for result in &signature.returns {
+            results.assign(result, &mut assignment.results)?;
+        }
+        assignment.result_bytes = results.stack.bytes().next_multiple_of(16);
+        assignment.return_area = (assignment.result_bytes > 0).then_some(RESULT_ADDRESS);
+
+        let mut places = Places::new(self.legality, convention);
+        for parameter in &signature.params {
+            places.assign_parameter(parameter, &mut assignment.parameters)?;
+        }
+        // A copy follows all the arguments, and its pieces follow each other.
+        let mut start = 0;
+        for passing in &mut assignment.parameters {
+            if let Passing::Indirect { ty, copy, offset, .. } = passing {
+                let own = places.stack.take(ty.bytes().into(), if *offset == 0 { 16 } else { 1 })?;
+                start = if *offset == 0 { own } else { start };
+                *copy = start;
+            }
+        }
+        assignment.argument_bytes = places.stack.bytes().next_multiple_of(16);
+        Ok(assignment)
+    }
+
+    fn clobbers(&self, callee: Option<CallConv>, catches: bool, vector_bytes: u32) -> PRegSet {
+        let callee = callee.unwrap_or(CallConv::SystemV);
+        let clobbers = self.registers.clobbers(callee, catches);
+        if vector_bytes > Self::preserved_bytes(callee) {
+            clobbers | (0..32).map(v).collect()
+        } else {
+            clobbers
+        }
+    }
+
+    fn preserved_bytes(convention: CallConv) -> u32 {
+        if convention == CallConv::PreserveAll { 16 } else { 8 }
+    }
+}
+
+/// Hands out registers, and then the stack.
+struct Places {
+    legality: Legality,
+    convention: CallConv,
+    next_integer: usize,
+    next_vector: usize,
+    stack: StackArea,
+}
+
+impl Places {
+    fn new(legality: Legality, convention: CallConv) -> Self {
+        // Cranelift's `tail` leaves the first two registers alone.
+        let next_integer = if convention == CallConv::Tail { 2 } else { 0 };
+        Self { legality, convention, next_integer, next_vector: 0, stack: StackArea::default() }
+    }
+
+    /// Whether C passes a value of this type by address, and returns it in memory.
+    fn is_large(&self, ty: Type) -> bool {
+        self.convention == CallConv::SystemV && ty.bits() > 128
+    }
+
+    fn next(&mut self, ty: Type) -> Result<Place> {
+        let (next, register): (_, fn(usize) -> PReg) =
+            if ty.is_int() { (&mut self.next_integer, x) } else { (&mut self.next_vector, v) };
+        if *next < 8 {
+            *next += 1;
+            return Ok(Place::Register(register(*next - 1)));
+        }
+        let bytes = ty.bytes().max(if self.convention == CallConv::AppleAarch64 { 1 } else { 8 }).into();
+        self.stack.take(bytes, bytes).map(Place::Stack)
+    }
+
+    fn assign(&mut self, value: &AbiParam, passed: &mut Vec<Passing>) -> Result<()> {
+        let AbiParam { value_type: whole, extension, .. } = *value;
+        let mut in_memory = self.is_large(whole);
+        if whole == I128 {
+            in_memory = self.next_integer > 6;
+            // Once a pair has gone to the stack, C uses no more registers, and Cranelift uses the last.
+            let rounds_up = if in_memory {
+                self.convention == CallConv::SystemV
+            } else {
+                self.convention != CallConv::AppleAarch64
+            };
+            self.next_integer += self.next_integer & usize::from(rounds_up);
+        }
+        let start = in_memory.then(|| self.stack.take(whole.bytes().into(), 16)).transpose()?;
+        for (index, ty) in (0..).zip(pieces(&self.legality, whole)) {
+            let place = match start {
+                Some(start) => Place::Stack(start + index * ty.bytes()),
+                // An extension makes a whole register of it.
+                None => {
+                    self.next(if ty.is_int() && extension != ArgumentExtension::None { I64 } else { ty })?
+                }
+            };
+            passed.push(Passing::Direct { ty, place, extension });
+        }
+        Ok(())
+    }
+
+    fn assign_parameter(&mut self, parameter: &AbiParam, passed: &mut Vec<Passing>) -> Result<()> {
+        let AbiParam { value_type: ty, extension, purpose } = *parameter;
+        match purpose {
+            ArgumentPurpose::StructArgument(bytes) => {
+                let offset = self.stack.take(u64::from(bytes).next_multiple_of(8), 8)?;
+                passed.push(Passing::Struct { offset, bytes });
+            }
+            ArgumentPurpose::StructReturn => {
+                passed.push(Passing::Direct { ty, place: RESULT_ADDRESS, extension })
+            }
+            _ if self.is_large(ty) => {
+                let pointer = self.next(I64)?;
+                let piece = |(index, ty): (u32, Type)| Passing::Indirect {
+                    ty,
+                    pointer,
+                    copy: 0,
+                    offset: index * ty.bytes(),
+                };
+                passed.extend((0..).zip(pieces(&self.legality, ty)).map(piece));
+            }
+            _ => self.assign(parameter, passed)?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! The registers with a role, and how they are saved.
+
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::types::{F64, F128, I64};
+use eyot_machine::assembler::Assembler;
+use eyot_machine::operand::Operand;
+use eyot_neon::frame::Group;
+use eyot_neon::operands::{v, x};
+use eyot_neon::{Arm, Common};
+use regalloc2::{PReg, PRegSet, RegClass};
+
+use crate::encoding::Encoding;
+use crate::table::*;
+
+pub const PINNED: PReg = x(21);
+/// It shares the number 31 with SP.
+pub const ZR: PReg = x(63);
+
+impl Arm for Encoding {
+    const WORD: Type = I64;
+    const STACK_ALIGNMENT: u32 = 16;
+    const LOOP_ALIGNMENT: u32 = 16;
+    const SP: PReg = x(31);
+    const FP: PReg = x(29);
+    const LR: PReg = x(30);
+    const SCRATCH: PReg = x(16);
+    const SPARE: PReg = x(17);
+    const COMMON: Common<Self> = eyot_neon::common!();
+
+    /// SP stays aligned, so an odd register goes with one that it does no harm to save.
+    fn groups(saved: PRegSet, vector_bytes: u32) -> Vec<Group> {
+        let spare_vector = (8..32).chain(0..8).map(v).find(|&register| !saved.contains(register));
+        let vector = if vector_bytes > 8 { F128 } else { F64 };
+        let mut groups = Vec::new();
+        for (class, ty, filler) in [(RegClass::Int, I64, Some(ZR)), (RegClass::Float, vector, spare_vector)] {
+            let registers: Vec<_> =
+                saved.into_iter().filter(|saved| saved.class() == class).chain(filler).collect();
+            groups.extend(registers.chunks_exact(2).map(|pair| Group { registers: pair.to_vec(), ty }));
+        }
+        groups
+    }
+
+    fn push(assembler: &mut Assembler<Self>, group: &Group) {
+        assembler.emit(&PUSH, group.ty, &pair_moving_by(group, -2));
+    }
+
+    fn pop(assembler: &mut Assembler<Self>, group: &Group) {
+        assembler.emit(&POP, group.ty, &pair_moving_by(group, 2));
+    }
+
+    fn dwarf_numbers(register: PReg) -> std::ops::Range<u16> {
+        let number = register.hw_enc() as u16 + if register.class() == RegClass::Int { 0 } else { 64 };
+        number..number + u16::from(register != ZR)
+    }
+}
+
+fn pair_moving_by(group: &Group, registers: i32) -> [Operand; 3] {
+    [group.registers[0].into(), group.registers[1].into(), (registers * group.ty.bytes() as i32).into()]
+}

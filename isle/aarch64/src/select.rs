@@ -1,0 +1,70 @@
+//! The primitives of the selection rules.
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::ArgumentExtension;
+use cranelift_codegen::settings;
+use eyot_ir::terms::*;
+use eyot_machine::code::RelocationKind;
+use eyot_machine::select::terms::*;
+use eyot_machine::select::{Select, Selector};
+use eyot_neon::operands::{UXTB, physical};
+use eyot_neon::terms::*;
+
+use crate::abi::Target;
+use crate::encoding::Encoding;
+use crate::registers::{PINNED, ZR};
+use crate::table;
+
+eyot_ir::include_rules!(mod rules = "select.rs");
+
+const PINNED_REGISTER: Gpr = physical(PINNED);
+const ZERO: Gpr = physical(ZR);
+
+impl Select for Target {
+    type Encoding = Encoding;
+
+    eyot_machine::select_with_rules!(rules);
+
+    fn flags(&self) -> &settings::Flags {
+        &self.flags
+    }
+
+    fn relocation(reach: Reach, _: bool) -> RelocationKind {
+        RelocationKind::Cranelift(match reach {
+            Reach::Got => Reloc::Aarch64AdrGotPage21,
+            Reach::Near => Reloc::Aarch64AdrPrelPgHi21,
+            Reach::Far => Reloc::Abs8,
+            Reach::Tls => Reloc::Aarch64TlsDescAdrPage21,
+            Reach::Call | Reach::TailCall => Reloc::Arm64Call,
+        })
+    }
+}
+
+impl rules::Context for Selector<'_, Target> {
+    eyot_ir::type_terms!();
+    eyot_ir::value_terms!();
+    eyot_ir::select_terms!();
+    eyot_machine::machine_terms!();
+    eyot_neon::neon_terms!();
+    table::instruction_terms!();
+
+    fn has_lse(&mut self) -> bool {
+        self.target.legality.has_lse
+    }
+
+    fn uses_csdb(&mut self) -> bool {
+        self.target.uses_csdb
+    }
+
+    fn extension_code(&mut self, signed: bool, ty: Type) -> u8 {
+        UXTB + 4 * u8::from(signed) + ty.bytes().ilog2() as u8
+    }
+
+    fn on_nonzero(&mut self, is_nonzero: bool) -> Condition {
+        self.flags().with_code(if is_nonzero { NOT_EQUAL } else { EQUAL })
+    }
+
+    fn with_word_index(&mut self, address: Address, index: Reg, shift: u8) -> Address {
+        Address { index: Some(self.register(index)), extension: ArgumentExtension::Uext, shift, ..address }
+    }
+}

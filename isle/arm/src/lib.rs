@@ -1,0 +1,73 @@
+//! The ARMv7 backend: A32 with VFPv4, NEON and hardware division. `docs/arm.md` describes its conventions and flags,
+//! and `eyot-neon` has most of its rules.
+//!
+//! How values are held:
+//!
+//! - `i8` to `i32` are in general registers, with junk above their width.
+//! - Each float, and each vector of up to 128 bits, has a Q register to itself. It is in the low bytes, with junk above.
+//! - IP is never allocated, and may change in any instruction.
+//!
+//! This crate is internal to `eyot`: its interface changes without notice.
+
+mod abi;
+mod encode;
+mod encoding;
+mod legality;
+mod print;
+mod registers;
+mod select;
+mod sequences;
+mod table;
+#[cfg(test)]
+mod table_test;
+
+use std::sync::Arc;
+
+use eyot_ir::{Policy, Result};
+use eyot_machine::Scratch;
+use eyot_machine::backend::{Backend, Emitter, Settings, refusal};
+use eyot_neon::frame::LinkFrame;
+use target_lexicon::Environment::{Eabihf, Gnueabihf, Musleabihf, Uclibceabihf, Unknown};
+
+use crate::abi::Target;
+
+/// The architecture's own flags, and their defaults.
+pub const FLAGS: &[(&str, bool)] = &[("has_fp16", false), ("flush_subnormals", false)];
+
+/// Says why the backend is not for this machine, if it is not.
+pub fn serves(settings: &Settings) -> Result<()> {
+    if ![Unknown, Eabihf, Gnueabihf, Musleabihf, Uclibceabihf].contains(&settings.triple.environment) {
+        return Err(refusal(format!(
+            "the ARMv7 backend needs the hard-float ABI, which {} lacks",
+            settings.triple
+        )));
+    }
+    settings.require_elf()
+}
+
+/// The backend, unless it cannot honour a flag.
+pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
+    settings.check_flags()?;
+    Ok(Arc::new(Target::new(settings)))
+}
+
+impl Backend for Target {
+    fn policy(&self) -> &dyn Policy {
+        &self.legality
+    }
+
+    fn emitter(self: Arc<Self>) -> Emitter {
+        let mut scratch = Scratch::default();
+        Box::new(move |func, listing| {
+            eyot_machine::compile(&*self, func, &mut scratch, listing, |needs| {
+                LinkFrame::new(
+                    &needs,
+                    &self.flags,
+                    &self.legality,
+                    self.registers.preserved(func.signature.call_conv),
+                    16,
+                )
+            })
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! The registers with a role, and how they are saved. A vector register's number is that of a Q register.
+
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::types::{F128, I32, INVALID};
+use eyot_machine::assembler::Assembler;
+use eyot_machine::table::Instruction;
+use eyot_neon::frame::Group;
+use eyot_neon::operands::x;
+use eyot_neon::{Arm, Common};
+use regalloc2::{PReg, PRegSet, RegClass};
+
+use crate::encoding::Encoding;
+use crate::table::*;
+
+pub const PINNED: PReg = x(9);
+pub const PC: PReg = x(15);
+
+impl Arm for Encoding {
+    const WORD: Type = I32;
+    const STACK_ALIGNMENT: u32 = 8;
+    const LOOP_ALIGNMENT: u32 = 4;
+    const SP: PReg = x(13);
+    const FP: PReg = x(11);
+    const LR: PReg = x(14);
+    const SCRATCH: PReg = x(12);
+    const SPARE: PReg = x(12);
+    const COMMON: Common<Self> = eyot_neon::common!();
+
+    fn groups(saved: PRegSet, _: u32) -> Vec<Group> {
+        let (general, vectors): (Vec<_>, Vec<_>) =
+            saved.into_iter().partition(|saved| saved.class() == RegClass::Int);
+        let general = (!general.is_empty()).then_some(Group { registers: general, ty: I32 });
+        general
+            .into_iter()
+            .chain(vectors.into_iter().map(|saved| Group { registers: vec![saved], ty: F128 }))
+            .collect()
+    }
+
+    fn push(assembler: &mut Assembler<Self>, group: &Group) {
+        transfer(assembler, group, &PUSH, &VPUSH);
+    }
+
+    fn pop(assembler: &mut Assembler<Self>, group: &Group) {
+        transfer(assembler, group, &POP, &VPOP);
+    }
+
+    fn dwarf_numbers(register: PReg) -> std::ops::Range<u16> {
+        match (register.class(), register.hw_enc() as u16) {
+            (RegClass::Int, number) => number..number + 1,
+            (_, number) => 256 + 2 * number..258 + 2 * number,
+        }
+    }
+}
+
+fn transfer(
+    assembler: &mut Assembler<Encoding>,
+    group: &Group,
+    general: &Instruction<Encoding>,
+    vector: &Instruction<Encoding>,
+) {
+    let list: u32 = group.registers.iter().map(|register| 1 << register.hw_enc()).sum();
+    match group.ty {
+        I32 => assembler.emit(general, INVALID, &[list.into()]),
+        _ => assembler.emit(vector, INVALID, &[group.registers[0].into()]),
+    }
+}

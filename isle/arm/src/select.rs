@@ -1,0 +1,85 @@
+//! The primitives of the selection rules.
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::settings;
+use eyot_ir::terms::*;
+use eyot_machine::code::RelocationKind::{self, Cranelift, Elf};
+use eyot_machine::select::terms::*;
+use eyot_machine::select::{Select, Selector};
+use eyot_neon::operands::physical;
+use eyot_neon::terms::*;
+
+use crate::abi::Target;
+use crate::encoding::Encoding;
+use crate::registers::PINNED;
+use crate::table;
+
+eyot_ir::include_rules!(mod rules = "select.rs");
+
+const PINNED_REGISTER: Gpr = physical(PINNED);
+
+pub const R_ARM_REL32: u32 = 3;
+const R_ARM_JUMP24: u32 = 29;
+pub const R_ARM_GOT_PREL: u32 = 96;
+const R_ARM_TLS_GD32: u32 = 104;
+
+impl Select for Target {
+    type Encoding = Encoding;
+
+    eyot_machine::select_with_rules!(rules);
+    eyot_machine::select_with_rules! {
+        rules:
+        read_part = constructor_read_part(ty: Type, part: Reg) -> Reg;
+        write_part = constructor_write_part(ty: Type, part: Reg, value: Reg) -> Reg;
+    }
+
+    fn flags(&self) -> &settings::Flags {
+        &self.flags
+    }
+
+    fn relocation(reach: Reach, _: bool) -> RelocationKind {
+        match reach {
+            Reach::Got => Elf(R_ARM_GOT_PREL),
+            Reach::Near => Elf(R_ARM_REL32),
+            Reach::Far => Cranelift(Reloc::Abs4),
+            Reach::Tls => Elf(R_ARM_TLS_GD32),
+            Reach::Call => Cranelift(Reloc::Arm32Call),
+            Reach::TailCall => Elf(R_ARM_JUMP24),
+        }
+    }
+}
+
+impl rules::Context for Selector<'_, Target> {
+    eyot_ir::type_terms!();
+    eyot_ir::value_terms!();
+    eyot_ir::select_terms!();
+    eyot_machine::machine_terms!();
+    eyot_neon::neon_terms!();
+    table::instruction_terms!();
+
+    fn flushes(&mut self) -> bool {
+        self.target.flushes
+    }
+
+    fn is_aligned(&mut self, flags: MemFlags) -> bool {
+        self.dfg().mem_flags[flags].aligned()
+    }
+
+    fn interleaving(&mut self, shuffle: &Shuffle) -> u8 {
+        match shuffle {
+            Shuffle::Transpose => 0,
+            Shuffle::Zip => 1,
+            _ => 2,
+        }
+    }
+
+    /// The place of an f32's lowest set bit.
+    fn constant_grain(&mut self, bits: u128) -> u32 {
+        let (exponent, fraction) = (bits as u32 >> 23 & 0xff, bits as u32 | 1 << 23);
+        if bits as u32 & 0x7fff_ffff == 0 {
+            0
+        } else {
+            150_u32.saturating_sub(exponent + fraction.trailing_zeros())
+        }
+    }
+}

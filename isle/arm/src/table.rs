@@ -1,0 +1,14 @@
+//! The instructions that `instructions/*.table` declare.
+
+use cranelift_codegen::ir::types::*;
+use eyot_machine::kinds::*;
+use eyot_machine::table::{Accepts, Instruction, Kind, Role, Row, Slot};
+use eyot_neon::immediates::{byte_mask, float_byte, shifted_byte, show_float};
+use eyot_neon::operands::{SIGNEDNESS, full, number, value, x};
+
+use crate::encode::rotated;
+use crate::encoding::Sequence::*;
+use crate::encoding::{Encoding, op, sequence};
+use crate::print;
+
+include!(concat!(env!("OUT_DIR"), "/table.rs"));

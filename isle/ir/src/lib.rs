@@ -1,0 +1,16 @@
+//! What Eyot's legalizer and backends share: the working IR, the questions that a target answers about it, and the
+//! Rust side of the ISLE preludes.
+//!
+//! This crate is internal to `eyot`: its interface changes without notice.
+
+pub mod coverage;
+mod error;
+pub mod policy;
+pub mod stock;
+pub mod terms;
+pub mod working;
+
+pub use error::{Error, ErrorKind, Result};
+pub use policy::{Action, Holding, Policy};
+
+include!(concat!(env!("OUT_DIR"), "/isle_numerics.rs"));

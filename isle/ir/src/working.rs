@@ -1,0 +1,120 @@
+//! The working IR: CLIF, and the few operations that it lacks.
+//!
+//! A Cranelift `Function` holds them under borrowed opcodes. Only Cranelift's verifier and optimizer object, so
+//! the legalizer keeps them from those two.
+//!
+//! | Operation | Held as | Meaning |
+//! | --- | --- | --- |
+//! | `sextend`, `uextend`, `ireduce`, `fpromote`, `fdemote` | themselves | lane by lane, on vectors too |
+//! | any lane-wise operation | itself | at any lane count, one included |
+//! | `vconcat low, high` | `iconcat` with a vector result | the lanes of two vectors of one type |
+//! | `subvector x, first` | `extract_vector` | `x` from lane `first`, a multiple of the result's lane count. A result wider than `x` has junk in its extra lanes |
+//! | `shuffle x, y, mask` | itself, at any type | one mask byte for each lane, an index into the lanes of `x` and then `y` |
+//! | `wide_udiv high, low, divisor` | `udiv` with three operands | the quotient of a two-word number; `high < divisor`, so it never traps |
+//!
+//! A legalized function on its way to a native backend also keeps to these rules:
+//!
+//! - Every value has a type that the target holds in a register, and none is an alias.
+//! - Signatures are as the user declared them, since an ABI goes by the declared type. In the entry block, calls
+//!   and returns, each declared parameter appears as its [`pieces`](crate::policy::pieces).
+//! - The one exception is an atomic access that the target calls legal at a type that it splits. Its operands
+//!   are then `iconcat`s, and its result is used only by an `isplit` right after it.
+//! - A `bitcast` has little-endian lane order, and an access the machine's byte order, unless the target asked for
+//!   the other.
+
+use std::fmt;
+
+use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Opcode, Type, Value};
+
+/// A vector with half the lanes, or an integer of half the width.
+pub fn half(ty: Type) -> Type {
+    if ty.is_vector() { resized(ty, ty.bits() / 2) } else { int_type(ty.bits() / 2) }
+}
+
+/// As many of the lanes of `ty` as fill `bits`.
+pub fn resized(ty: Type, bits: u32) -> Type {
+    with_lanes(ty, bits / ty.lane_bits())
+}
+
+/// The lane of `ty`, `count` times. One lane makes a scalar.
+pub fn with_lanes(ty: Type, count: u32) -> Type {
+    ty.lane_type().by(count).unwrap_or_else(|| panic!("no type has {count} lanes of {}", ty.lane_type()))
+}
+
+/// The integer type of this width.
+pub fn int_type(bits: u32) -> Type {
+    Type::int(bits as u16).unwrap_or_else(|| panic!("no integer has {bits} bits"))
+}
+
+/// The number whose lowest `count` bits are set.
+pub fn low_bits(count: u32) -> u128 {
+    u128::MAX.checked_shr(128 - count).unwrap_or(0)
+}
+
+/// Reads the low `width` bits of `bits` as a signed number.
+pub fn sign_extend(bits: u128, width: u32) -> i128 {
+    (bits << (128 - width)).cast_signed() >> (128 - width)
+}
+
+/// The number whose little-endian bytes these are.
+pub fn from_bytes(bytes: &[u8]) -> u128 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte))
+}
+
+/// The bits of a scalar constant, or of each lane of a vector constant whose lanes are equal.
+pub fn uniform_bits(dfg: &DataFlowGraph, value: Value) -> Option<u128> {
+    let ty = dfg.value_type(value);
+    match dfg.insts[dfg.value_def(value).inst()?] {
+        InstructionData::UnaryImm { imm, .. } => Some(imm.bits() as u128 & low_bits(ty.bits())),
+        InstructionData::UnaryIeee16 { imm, .. } => Some(imm.bits().into()),
+        InstructionData::UnaryIeee32 { imm, .. } => Some(imm.bits().into()),
+        InstructionData::UnaryIeee64 { imm, .. } => Some(imm.bits().into()),
+        InstructionData::UnaryConst { constant_handle, .. } => {
+            let mut lanes =
+                dfg.constants.get(constant_handle).as_slice().chunks(ty.lane_type().bytes() as usize);
+            let first = lanes.next()?;
+            lanes.all(|lane| lane == first).then(|| from_bytes(first))
+        }
+        // CLIF has no `iconst.i128`, so this is how such a constant is held.
+        InstructionData::Binary { opcode: Opcode::Iconcat, args: [low, high] } if ty.is_int() => {
+            Some(uniform_bits(dfg, low)? | uniform_bits(dfg, high)? << (ty.bits() / 2))
+        }
+        _ => None,
+    }
+}
+
+/// Creates an instruction with one result of type `ty`, whether or not CLIF allows that type there.
+pub fn make_value(dfg: &mut DataFlowGraph, data: InstructionData, ty: Type) -> Value {
+    // Cranelift derives a result's type from the opcode, and this opcode takes the type that it is given.
+    let inst = dfg.make_inst(InstructionData::NullAry { opcode: Opcode::GetPinnedReg });
+    dfg.make_inst_results(inst, ty);
+    dfg.insts[inst] = data;
+    dfg.first_result(inst)
+}
+
+/// Whether an instruction can be dropped, repeated or moved as its results are needed.
+pub fn is_pure(data: &InstructionData) -> bool {
+    let opcode = data.opcode();
+    let has_effect = opcode.can_load()
+        || opcode.can_store()
+        || opcode.can_trap()
+        || opcode.is_call()
+        || opcode.is_terminator()
+        || opcode.other_side_effects();
+    !has_effect || is_wide_udiv(data)
+}
+
+/// Whether this is the working IR's `wide_udiv`. It is pure, but faults if moved above the test that guards it.
+pub fn is_wide_udiv(data: &InstructionData) -> bool {
+    matches!(data, InstructionData::Ternary { opcode: Opcode::Udiv, .. })
+}
+
+/// The name of an instruction's operation, which for a borrowed opcode is not that opcode's.
+pub fn operation_name(dfg: &DataFlowGraph, inst: Inst) -> impl fmt::Display + use<> {
+    match dfg.insts[inst].opcode() {
+        Opcode::ExtractVector => "subvector".to_owned(),
+        Opcode::Iconcat if dfg.value_type(dfg.first_result(inst)).is_vector() => "vconcat".to_owned(),
+        _ if is_wide_udiv(&dfg.insts[inst]) => "wide_udiv".to_owned(),
+        opcode => opcode.to_string(),
+    }
+}

@@ -1,0 +1,135 @@
+//! What Cranelift's verifier lets through and Eyot refuses.
+
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{
+    ArgumentPurpose, ExceptionTableItem, Function, GlobalValueData, Inst, InstructionData, Opcode, Signature,
+    Type, types,
+};
+use eyot_ir::{Error, ErrorKind, Result};
+
+use crate::tidy::instructions;
+
+/// The most instructions that a function may have, before legalizing and after.
+pub const MAX_INSTRUCTIONS: usize = 2_000_000;
+
+/// Refuses a function that is ill-typed in a way that the verifier misses, unsupported, or too large.
+pub fn check(func: &Function) -> Result<()> {
+    if func.layout.entry_block().is_none() {
+        return Err(Error::new(ErrorKind::Invalid, "the function has no blocks"));
+    }
+    let mut count = 0;
+    for inst in instructions(func) {
+        count += 1;
+        if let Some((kind, problem)) = problem(func, inst) {
+            return Err(Error::new(kind, problem).at(inst));
+        }
+    }
+    if !func.dfg.dynamic_types.is_empty() || declared_types(func).any(Type::is_dynamic_vector) {
+        return Err(Error::new(ErrorKind::Unsupported, NO_DYNAMIC_VECTORS));
+    }
+    for (entity, signature) in signatures(func) {
+        if let Some(problem) = signature_problem(signature) {
+            return Err(Error::new(ErrorKind::Invalid, problem).at(entity));
+        }
+    }
+    if count > MAX_INSTRUCTIONS {
+        let message = format!("the function has {count} instructions, and the limit is {MAX_INSTRUCTIONS}");
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    Ok(())
+}
+
+const NO_DYNAMIC_VECTORS: &str = "dynamic vectors are not supported";
+
+fn problem(func: &Function, inst: Inst) -> Option<(ErrorKind, String)> {
+    use Opcode::*;
+    let dfg = &func.dfg;
+    let opcode = dfg.insts[inst].opcode();
+    let result = dfg.inst_results(inst).first().map(|&result| dfg.value_type(result));
+    if matches!(opcode, ExtractVector | DynamicStackAddr) || result.is_some_and(Type::is_dynamic_vector) {
+        return Some((ErrorKind::Unsupported, NO_DYNAMIC_VECTORS.to_owned()));
+    }
+    match opcode {
+        SymbolValue | TlsValue => match dfg.insts[inst] {
+            InstructionData::UnaryGlobalValue { global_value, .. }
+                if !matches!(func.global_values[global_value], GlobalValueData::Symbol { .. }) =>
+            {
+                Some((
+                    ErrorKind::Invalid,
+                    format!("`{opcode}` needs a symbol, and {global_value} is not one"),
+                ))
+            }
+            _ => None,
+        },
+        StackSwitch => Some((ErrorKind::Unsupported, "`stack_switch` is not supported".to_owned())),
+        FcvtToSint | FcvtToUint | FcvtToSintSat | FcvtToUintSat | FcvtFromSint | FcvtFromUint
+        | X86Cvtt2dq | Bmask => {
+            let (to, from) = (result?, dfg.value_type(*dfg.inst_args(inst).first()?));
+            (to.lane_count() != from.lane_count()).then(|| {
+                (
+                    ErrorKind::Invalid,
+                    format!("`{opcode}` cannot convert {from} to {to}: their lane counts differ"),
+                )
+            })
+        }
+        TryCall | TryCallIndirect => {
+            let mut contexts = dfg.exception_tables[dfg.insts[inst].exception_table()?].items().filter_map(
+                |item| match item {
+                    ExceptionTableItem::Context(context) => Some(dfg.value_type(context)),
+                    _ => None,
+                },
+            );
+            let ty = contexts.find(|&ty| !is_address(ty))?;
+            Some((
+                ErrorKind::Unsupported,
+                format!("a handler's `context` is an address, which {ty} cannot hold"),
+            ))
+        }
+        _ => None,
+    }
+}
+
+fn is_address(ty: Type) -> bool {
+    matches!(ty, types::I32 | types::I64)
+}
+
+fn signature_problem(signature: &Signature) -> Option<String> {
+    let mut special = signature
+        .params
+        .iter()
+        .chain(&signature.returns)
+        .filter(|param| param.purpose != ArgumentPurpose::Normal);
+    if let Some(param) = special.find(|param| !is_address(param.value_type)) {
+        return Some(format!("`{}` marks an address, which {} cannot hold", param.purpose, param.value_type));
+    }
+    let results = signature.params.iter().filter(|param| param.purpose == ArgumentPurpose::StructReturn);
+    (results.count() > 1).then(|| "a signature can have only one `sret` parameter".to_owned())
+}
+
+/// A function's own signature and those of its callees, each with the entity that an error about it names.
+pub fn signatures(func: &Function) -> impl Iterator<Item = (AnyEntity, &Signature)> {
+    let callees = func.dfg.signatures.iter().map(|(name, signature)| (name.into(), signature));
+    [(AnyEntity::Function, &func.signature)].into_iter().chain(callees)
+}
+
+/// The types of all signatures and block parameters.
+pub(crate) fn declared_types(func: &Function) -> impl Iterator<Item = Type> {
+    let params =
+        signatures(func).flat_map(|(_, signature)| signature.params.iter().chain(&signature.returns));
+    params
+        .map(|param| param.value_type)
+        .chain(func.layout.blocks().flat_map(|block| func.dfg.block_param_types(block)))
+}
+
+pub(crate) fn legalized_size(func: &Function) -> Result<()> {
+    if func.dfg.num_insts() > MAX_INSTRUCTIONS && instructions(func).count() > MAX_INSTRUCTIONS {
+        return Err(grows_too_large());
+    }
+    Ok(())
+}
+
+pub(crate) fn grows_too_large() -> Error {
+    let message =
+        format!("on this target the function grows past the limit of {MAX_INSTRUCTIONS} instructions");
+    Error::new(ErrorKind::Limit, message)
+}

@@ -1,0 +1,233 @@
+//! Turns a target's rules into a decision about one instruction.
+
+use std::cell::Cell;
+
+use cranelift_codegen::ir::{
+    DataFlowGraph, Endianness, Function, Inst, InstructionData, Opcode, Type, Value,
+};
+use eyot_ir::policy::{Machine, Threads};
+use eyot_ir::working::{is_wide_udiv, resized, with_lanes};
+use eyot_ir::{Action, Holding, Policy};
+
+use crate::check::declared_types;
+use crate::tidy::instructions;
+
+/// An opcode and the two types that [`Policy::action`] is asked about.
+#[derive(Clone, Copy)]
+pub(crate) struct Query {
+    pub opcode: Opcode,
+    pub ty: Type,
+    pub from: Type,
+}
+
+impl Query {
+    /// The question that an instruction poses, or `None` if every target has it.
+    pub fn of(dfg: &DataFlowGraph, inst: Inst) -> Option<Self> {
+        use Opcode::*;
+        let opcode = dfg.insts[inst].opcode();
+        let operand = |index: usize| dfg.value_type(dfg.inst_args(inst)[index]);
+        let result = || dfg.value_type(dfg.first_result(inst));
+        let (ty, from) = match opcode {
+            Jump
+            | BrTable
+            | Return
+            | Trap
+            | Debugtrap
+            | Nop
+            | Fence
+            | SequencePoint
+            | FuncAddr
+            | StackAddr
+            | SymbolValue
+            | TlsValue
+            | GetPinnedReg
+            | SetPinnedReg
+            | GetFramePointer
+            | GetStackPointer
+            | GetReturnAddress
+            | GetExceptionHandlerAddress => return None,
+            _ if opcode.is_call() => return None,
+            Ishl | Ushr | Sshr | Rotl | Rotr => (result(), operand(1)),
+            Icmp | Fcmp | Brif | Trapz | Trapnz | Store | Istore8 | Istore16 | Istore32 | AtomicStore => {
+                (operand(0), operand(0))
+            }
+            _ if opcode.can_load() || dfg.inst_args(inst).is_empty() => (result(), result()),
+            _ => (result(), operand(0)),
+        };
+        Some(Self { opcode, ty, from })
+    }
+
+    /// The same operation on `lanes` lanes of its widest vector.
+    pub fn scaled(self, widest: Type, lanes: u32) -> Self {
+        let scale = |ty: Type| match ty.is_vector() {
+            true => with_lanes(ty, (ty.lane_count() * lanes / widest.lane_count()).clamp(1, 256)),
+            false => ty,
+        };
+        Self { ty: scale(self.ty), from: scale(self.from), ..self }
+    }
+
+    /// Whether it is a `subvector`, `vconcat` or `bitcast`, which changes how bits are seen and not the bits.
+    pub fn is_view(self) -> bool {
+        matches!(self.opcode, Opcode::ExtractVector | Opcode::Bitcast)
+            || self.opcode == Opcode::Iconcat && self.from.is_vector()
+    }
+
+    pub fn widest(self) -> Type {
+        if self.from.is_vector() && (self.from.bits() > self.ty.bits() || !self.ty.is_vector()) {
+            self.from
+        } else {
+            self.ty
+        }
+    }
+}
+
+/// A target's rules, with the answers about types remembered.
+pub(crate) struct Decider<'a> {
+    pub policy: &'a dyn Policy,
+    pub machine: Machine,
+    holdings: [Cell<Option<Holding>>; 256],
+}
+
+impl<'a> Decider<'a> {
+    pub fn new(policy: &'a dyn Policy) -> Self {
+        Self { policy, machine: policy.machine(), holdings: [const { Cell::new(None) }; 256] }
+    }
+
+    pub fn holding(&self, ty: Type) -> Holding {
+        let known = &self.holdings[ty.index()];
+        known.get().unwrap_or_else(|| {
+            let holding = self.policy.holding(ty);
+            known.set(Some(holding));
+            holding
+        })
+    }
+
+    pub fn holds(&self, ty: Type) -> bool {
+        self.holding(ty) == Holding::Register
+    }
+
+    pub fn is_legal_function(&self, func: &Function) -> bool {
+        let is_legal = |inst| match Query::of(&func.dfg, inst) {
+            Some(query) => self.decide(&func.dfg, inst, query) == Some(Action::Legal),
+            None => {
+                !self.is_needless(func.dfg.insts[inst].opcode())
+                    && self.holds_address_of(&func.dfg, inst)
+                    && self.misfit_address(&func.dfg, inst).is_none()
+            }
+        };
+        declared_types(func).all(|ty| self.holds(ty)) && instructions(func).all(is_legal)
+    }
+
+    /// Whether an instruction that poses no question yields no address that is wider than a register.
+    pub fn holds_address_of(&self, dfg: &DataFlowGraph, inst: Inst) -> bool {
+        dfg.insts[inst].opcode().is_call()
+            || dfg.inst_results(inst).iter().all(|&result| self.holds(dfg.value_type(result)))
+    }
+
+    /// The address that a call or `set_pinned_reg` takes, if it is narrower than a pointer or wider than a register.
+    pub fn misfit_address(&self, dfg: &DataFlowGraph, inst: Inst) -> Option<Value> {
+        let opcode = dfg.insts[inst].opcode();
+        let takes_address = opcode.is_call() || opcode == Opcode::SetPinnedReg;
+        let &address = dfg.inst_fixed_args(inst).first().filter(|_| takes_address)?;
+        let ty = dfg.value_type(address);
+        (ty.bits() < self.machine.pointer.bits() || !self.holds(ty)).then_some(address)
+    }
+
+    /// Without threads, a `fence` has nothing to order.
+    pub fn is_needless(&self, opcode: Opcode) -> bool {
+        opcode == Opcode::Fence && self.machine.threads == Threads::Single
+    }
+
+    /// What to do with an instruction, or `None` if the target leaves that to the legalizer.
+    pub fn decide(&self, dfg: &DataFlowGraph, inst: Inst, query: Query) -> Option<Action> {
+        let data = &dfg.insts[inst];
+        if is_wide_udiv(data) {
+            return Some(if self.policy.has_wide_division(query.ty) {
+                Action::Legal
+            } else {
+                Action::Expand
+            });
+        }
+        let values = dfg.inst_fixed_args(inst).iter().chain(dfg.inst_results(inst));
+        let action = self.action_for(query, values.map(|&value| dfg.value_type(value)))?;
+        Some(if action == Action::Legal && !self.has_variant(dfg, data, query) {
+            Action::Expand
+        } else {
+            action
+        })
+    }
+
+    /// Whether the operation is legal as it is.
+    pub fn is_legal(&self, query: Query) -> bool {
+        self.action(query) == Some(Action::Legal)
+    }
+
+    /// Whether the operation is legal, or a vector operation that becomes so with more or fewer lanes.
+    pub fn supports(&self, mut query: Query) -> bool {
+        // Eight halvings take any vector to two lanes; the bound is for rules that widen and split in turn.
+        for _ in 0..10 {
+            let widest = query.widest();
+            query = match self.action(query) {
+                Some(Action::Legal) => return true,
+                Some(Action::Split) if widest.lane_count() > 2 => {
+                    query.scaled(widest, widest.lane_count() / 2)
+                }
+                Some(Action::Widen { bits }) if widest.bits() < bits => {
+                    query.scaled(widest, resized(widest, bits).lane_count())
+                }
+                _ => return false,
+            };
+        }
+        false
+    }
+
+    fn action(&self, query: Query) -> Option<Action> {
+        self.action_for(query, [query.ty, query.from].into_iter())
+    }
+
+    /// How the types are held decides first, vectors before scalars. The target's rules decide the rest.
+    fn action_for(&self, query: Query, types: impl Iterator<Item = Type>) -> Option<Action> {
+        use Opcode::{AtomicCas, AtomicLoad, AtomicRmw, AtomicStore};
+        if matches!(query.opcode, AtomicCas | AtomicLoad | AtomicRmw | AtomicStore) {
+            return self.policy.action(query.opcode, query.ty, query.from);
+        }
+        let urgency = |&(ty, holding): &(Type, Holding)| match holding {
+            Holding::Register => 0,
+            Holding::Split if ty.is_vector() => 5,
+            Holding::Bits if ty.is_vector() => 4,
+            Holding::Widen { .. } => 3,
+            Holding::Bits => 2,
+            Holding::Split => 1,
+        };
+        match types.map(|ty| (ty, self.holding(ty))).max_by_key(urgency)?.1 {
+            Holding::Register => self.policy.action(query.opcode, query.ty, query.from),
+            Holding::Split => Some(Action::Split),
+            // Beside a vector that is wide enough already, a narrow one has no more lanes to gain.
+            Holding::Widen { bits } if query.widest().bits() >= bits && !query.is_view() => None,
+            Holding::Widen { bits } => Some(Action::Widen { bits }),
+            Holding::Bits => None,
+        }
+    }
+
+    /// Whether the target has the instruction's condition, atomic operation and byte order.
+    fn has_variant(&self, dfg: &DataFlowGraph, data: &InstructionData, query: Query) -> bool {
+        if let Some(condition) = data.cond_code() {
+            return self.policy.has_int_condition(condition, query.ty);
+        }
+        if let Some(condition) = data.fp_cond_code() {
+            return self.policy.has_float_condition(condition, query.ty);
+        }
+        if data
+            .atomic_rmw_op()
+            .is_some_and(|operation| !self.policy.has_atomic_operation(operation, query.ty))
+        {
+            return false;
+        }
+        let usual =
+            if query.opcode == Opcode::Bitcast { Endianness::Little } else { self.machine.byte_order };
+        data.memflags_data(dfg).is_none_or(|flags| match flags.endianness(usual) == usual {
+            true => self.policy.has_own_byte_order(query.opcode, query.ty),
+            false => self.policy.has_other_byte_order(query.opcode, query.ty),
+        })
+    }
+}

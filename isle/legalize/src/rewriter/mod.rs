@@ -1,0 +1,376 @@
+//! Applies the rules in `rules/` to a function.
+//!
+//! A pass empties each block and refills it. Whatever a rule builds comes back through [`Rewriter::emit`], so it
+//! is itself legal by the time that the rule goes on.
+//!
+//! A value of a type that the target does not hold is a *wrapper* around values that it does hold: an `iconcat` or
+//! `vconcat` of halves, a `subvector` of a wider vector, or a `bitcast` of an integer. Wrappers never enter the
+//! layout. The rules that use such a value look through its wrapper.
+
+mod boundary;
+mod lanes;
+mod masks;
+mod primitives;
+
+use cranelift_codegen::dominator_tree::DominatorTree;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{ConstantData, DataFlowGraph, Endianness, Function, RelSourceLoc};
+use cranelift_codegen::packed_option::PackedOption;
+use eyot_ir::terms::*;
+use eyot_ir::working::{self, operation_name, resized};
+use eyot_ir::{Error, ErrorKind, Policy, Result};
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::boundary::Signatures;
+use self::lanes::{LaneLists, Lanes};
+use crate::check::{MAX_INSTRUCTIONS, grows_too_large};
+use crate::decide::{Decider, Query};
+use crate::steps::Step;
+use crate::tidy::instructions;
+
+eyot_ir::include_rules!(mod rules = "rewrites.rs");
+
+/// Rewrites nest deeper than this only if a target's rules send an operation round in a circle.
+const MAX_DEPTH: usize = 64;
+
+/// Most of what rules build is folded or rewritten at once, so this is well above the limit on what remains.
+const MAX_BUILT: usize = 8 * MAX_INSTRUCTIONS;
+
+/// What stands for the results of a rewritten instruction.
+type Results = [Option<Value>; 2];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Pass<'a> {
+    /// Recognises idioms.
+    Raise { canonical_nans: bool },
+    /// Follows each arithmetic instruction with a test for NaN.
+    CanonicalizeNans,
+    /// Legalizes all but *views*: the `subvector`s, `vconcat`s and `bitcast`s between registers. Most of those
+    /// cancel against each other, which they could not once rewritten.
+    Legalize,
+    /// Legalizes the views that are left.
+    Finish,
+    /// As `Finish`, and joins the pieces that this policy made of parameters and results.
+    Reassemble(&'a dyn Policy),
+}
+
+pub(crate) struct Rewriter<'a> {
+    func: &'a mut Function,
+    target: Decider<'a>,
+    pass: Pass<'a>,
+    steps: Option<&'a mut Vec<Step>>,
+    /// Where instructions go.
+    block: Block,
+    /// The block that the next new block follows.
+    last_block: Block,
+    location: RelSourceLoc,
+    replacements: SecondaryMap<Value, PackedOption<Value>>,
+    depth: usize,
+    /// One for each depth, since a rewrite's memory must outlast the rewrites inside it.
+    scratch_slots: FxHashMap<usize, StackSlot>,
+    masks: FxHashMap<ConstantData, Immediate>,
+    lock: Option<GlobalValue>,
+    lane_lists: LaneLists,
+    /// The signatures of callees, before this pass changed them.
+    declared: Signatures,
+    left_views: bool,
+    error: Option<Error>,
+}
+
+impl<'a> Rewriter<'a> {
+    pub fn new(
+        func: &'a mut Function,
+        policy: &'a dyn Policy,
+        pass: Pass<'a>,
+        steps: Option<&'a mut Vec<Step>>,
+    ) -> Self {
+        let entry = func.layout.entry_block().expect("`check` refuses a function without blocks");
+        Self {
+            target: Decider::new(policy),
+            pass,
+            steps: steps.filter(|_| matches!(pass, Pass::Legalize | Pass::Finish)),
+            block: entry,
+            last_block: entry,
+            location: RelSourceLoc::default(),
+            replacements: SecondaryMap::new(),
+            depth: 0,
+            scratch_slots: FxHashMap::default(),
+            masks: FxHashMap::default(),
+            lock: None,
+            lane_lists: LaneLists::default(),
+            declared: Signatures::of(func),
+            left_views: false,
+            error: None,
+            func,
+        }
+    }
+
+    /// Returns whether the pass left views that the target does not have.
+    pub fn run(mut self, domtree: &DominatorTree) -> Result<bool> {
+        for block in
+            self.func.layout.blocks().filter(|&block| !domtree.is_reachable(block)).collect::<Vec<_>>()
+        {
+            self.func.layout.remove_block_and_insts(block);
+        }
+        self.func.dfg.resolve_all_aliases();
+        match self.pass {
+            Pass::Raise { .. } => self.lane_lists = LaneLists::of(self.func),
+            Pass::Legalize => self.flatten_signatures(),
+            _ => {}
+        }
+        let mut insts = Vec::new();
+        let mut moved_terminators = FxHashMap::default();
+        // In this order a definition is rewritten before its uses.
+        for &block in domtree.cfg_rpo() {
+            insts.extend(self.func.layout.block_insts(block));
+            insts.iter().for_each(|&inst| self.func.layout.remove_inst(inst));
+            (self.block, self.last_block) = (block, block);
+            self.rewrite_params(block);
+            for inst in insts.drain(..) {
+                self.visit(inst);
+                if let Some(error) = self.error {
+                    return Err(error);
+                }
+            }
+            if self.block != block {
+                moved_terminators.insert(block, self.block);
+            }
+        }
+        self.follow_try_calls(&moved_terminators);
+        Ok(self.left_views)
+    }
+
+    /// `get_exception_handler_address` names the block that a `try_call` ends.
+    fn follow_try_calls(&mut self, moved: &FxHashMap<Block, Block>) {
+        if moved.is_empty() || self.func.dfg.exception_tables.is_empty() {
+            return;
+        }
+        for inst in instructions(self.func).collect::<Vec<_>>() {
+            if let InstructionData::ExceptionHandlerAddress { block, .. } = &mut self.func.dfg.insts[inst] {
+                *block = moved.get(block).copied().unwrap_or(*block);
+            }
+        }
+    }
+
+    /// Handles an instruction that was there before the pass.
+    fn visit(&mut self, inst: Inst) {
+        self.location = self.func.srclocs[inst];
+        let replacements = &self.replacements;
+        self.func.dfg.map_inst_values(inst, |value| replacements[value].expand().unwrap_or(value));
+        let opcode = self.dfg().insts[inst].opcode();
+        let result = self.only_result(inst);
+        match self.pass {
+            Pass::Raise { .. } => match result.and_then(|value| rules::constructor_raise(self, value)) {
+                Some(value) => self.replace(inst, [Some(value), None]),
+                None => self.place(inst),
+            },
+            Pass::CanonicalizeNans => {
+                self.place(inst);
+                if let Some(value) = result.and_then(|value| rules::constructor_canonicalize_nan(self, value))
+                {
+                    self.replace(inst, [Some(value), None]);
+                }
+            }
+            _ if self.target.is_needless(opcode) => {}
+            _ if opcode.is_call() || opcode.is_terminator() => self.cross_boundary(inst),
+            _ => self.emit(inst),
+        }
+    }
+
+    /// Appends `inst` to the current block, or what it is rewritten to.
+    fn emit(&mut self, inst: Inst) {
+        if self.error.is_some() || self.is_wrapper(inst) {
+            return;
+        }
+        let Some(query) = Query::of(self.dfg(), inst) else { return self.place_unasked(inst) };
+        if self.func.dfg.num_insts() > MAX_BUILT {
+            return self.error = Some(grows_too_large());
+        }
+        if self.depth == MAX_DEPTH {
+            return self.fail(ErrorKind::Internal, "the target's rules go round in a circle at", inst, query);
+        }
+        self.depth += 1;
+        let folded = self.only_result(inst).and_then(|value| rules::constructor_fold(self, value));
+        match folded {
+            Some(value) => self.replace(inst, [Some(value), None]),
+            None if self.is_legalizing() => self.legalize(inst, query),
+            None => self.place(inst),
+        }
+        self.depth -= 1;
+    }
+
+    fn is_legalizing(&self) -> bool {
+        !matches!(self.pass, Pass::Raise { .. } | Pass::CanonicalizeNans)
+    }
+
+    fn legalize(&mut self, inst: Inst, query: Query) {
+        let action = self
+            .target
+            .decide(self.dfg(), inst, query)
+            .unwrap_or_else(|| rules::constructor_default_action(self, &query.opcode, query.ty, query.from));
+        if action != Action::Legal && matches!(self.pass, Pass::Legalize) && self.is_view(query) {
+            self.left_views = true;
+            return self.place(inst);
+        }
+        let step = self.record(inst, query, action);
+        if action == Action::Legal {
+            return self.place_legal(inst, query);
+        }
+        // An action that does not apply to the operation gives way to a more general one.
+        for action in [action, Action::Expand, Action::Scalarize] {
+            let results = match self.only_result(inst) {
+                Some(value) => {
+                    rules::constructor_rewrite(self, &action, value).map(|value| [Some(value), None])
+                }
+                None => rules::constructor_rewrite_inst(self, &action, inst),
+            };
+            if let Some(results) = results {
+                if let (Some(steps), Some(step)) = (&mut self.steps, step) {
+                    steps[step].action = action;
+                }
+                return self.replace(inst, results);
+            }
+        }
+        self.fail(ErrorKind::Unsupported, "the target has no way to compute", inst, query);
+    }
+
+    /// Returns the index of the step, if one is kept.
+    fn record(&mut self, inst: Inst, query: Query, action: Action) -> Option<usize> {
+        let is_repeat = matches!(self.pass, Pass::Finish) && self.depth == 1 && action == Action::Legal;
+        let steps = self.steps.as_mut().filter(|_| !is_repeat)?;
+        let operation = operation_name(&self.func.dfg, inst).to_string();
+        steps.push(Step { depth: self.depth - 1, operation, ty: query.ty, from: query.from, action });
+        Some(steps.len() - 1)
+    }
+
+    fn fail(&mut self, kind: ErrorKind, problem: &str, inst: Inst, Query { ty, from, .. }: Query) {
+        let operand = if from == ty { String::new() } else { format!(" of {from}") };
+        let message = format!("{problem} `{}.{ty}`{operand}", operation_name(self.dfg(), inst));
+        self.error.get_or_insert(Error::new(kind, message));
+    }
+
+    fn is_wrapper(&self, inst: Inst) -> bool {
+        let dfg = self.dfg();
+        let Some(ty) =
+            self.only_result(inst).filter(|_| self.is_legalizing()).map(|value| dfg.value_type(value))
+        else {
+            return false;
+        };
+        match (self.target.holding(ty), dfg.insts[inst]) {
+            (Holding::Split, InstructionData::Binary { opcode: Opcode::Iconcat, .. }) => true,
+            (
+                Holding::Widen { bits },
+                InstructionData::BinaryImm8 { opcode: Opcode::ExtractVector, arg, imm: 0 },
+            ) => dfg.value_type(arg) == resized(ty, bits),
+            (Holding::Bits, InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, flags }) => {
+                dfg.value_type(arg) == ty.as_int()
+                    && dfg.mem_flags[flags].explicit_endianness() != Some(Endianness::Big)
+            }
+            _ => false,
+        }
+    }
+
+    fn is_view(&self, query: Query) -> bool {
+        query.is_view() && self.target.holds(query.ty) && self.target.holds(query.from)
+    }
+
+    fn place(&mut self, inst: Inst) {
+        self.func.layout.append_inst(inst, self.block);
+        if !self.location.is_default() {
+            self.func.srclocs[inst] = self.location;
+        }
+    }
+
+    /// CLIF lets some addresses be `i32` or `i64`, whatever the machine's width.
+    fn place_unasked(&mut self, inst: Inst) {
+        if !self.is_legalizing() {
+            return self.place(inst);
+        }
+        if let Some(arg) = self.target.misfit_address(self.dfg(), inst) {
+            self.func.dfg.inst_args_mut(inst)[0] = match self.dfg().value_type(arg) {
+                I64 => rules::constructor_low(self, arg),
+                _ => self.build(I64, InstructionData::Unary { opcode: Opcode::Uextend, arg }),
+            };
+        }
+        if self.target.holds_address_of(self.dfg(), inst) {
+            return self.place(inst);
+        }
+        let arg = self.build(self.target.machine.pointer, self.dfg().insts[inst]);
+        let wide = self.build(I64, InstructionData::Unary { opcode: Opcode::Uextend, arg });
+        self.replace(inst, [Some(wide), None]);
+    }
+
+    /// An atomic access can be legal at a type that is split. It then keeps its wrappers, for selection to match.
+    fn place_legal(&mut self, inst: Inst, query: Query) {
+        if self.target.holds(query.ty) {
+            return self.place(inst);
+        }
+        for index in 0..self.dfg().inst_args(inst).len() {
+            let arg = self.dfg().inst_args(inst)[index];
+            if self.dfg().value_type(arg) == query.ty {
+                let wrapper = self.dfg().insts[self.dfg().value_def(arg).unwrap_inst()];
+                let copy = working::make_value(&mut self.func.dfg, wrapper, query.ty);
+                self.place(self.dfg().value_def(copy).unwrap_inst());
+                self.func.dfg.inst_args_mut(inst)[index] = copy;
+            }
+        }
+        self.place(inst);
+        if let Some(arg) = self.only_result(inst) {
+            let split = self.func.dfg.make_inst(InstructionData::Unary { opcode: Opcode::Isplit, arg });
+            self.func.dfg.make_inst_results(split, query.ty);
+            self.place(split);
+            let halves = self.dfg().inst_results(split);
+            let value = self.build(
+                query.ty,
+                InstructionData::Binary { opcode: Opcode::Iconcat, args: [halves[0], halves[1]] },
+            );
+            self.replace(inst, [Some(value), None]);
+        }
+    }
+
+    /// Builds and emits an instruction with one result.
+    fn build(&mut self, ty: Type, data: InstructionData) -> Value {
+        let value = working::make_value(&mut self.func.dfg, data, ty);
+        self.emit(self.dfg().value_def(value).unwrap_inst());
+        self.resolve(value)
+    }
+
+    /// Builds and emits an instruction with no result or with two.
+    fn build_inst(&mut self, data: InstructionData) -> Inst {
+        let dfg = &mut self.func.dfg;
+        let ty = data.typevar_operand(&dfg.value_lists).map_or(INVALID, |operand| dfg.value_type(operand));
+        let inst = dfg.make_inst(data);
+        dfg.make_inst_results(inst, ty);
+        self.emit(inst);
+        inst
+    }
+
+    fn replace(&mut self, inst: Inst, results: Results) {
+        for (&old, new) in self.func.dfg.inst_results(inst).iter().zip(results.into_iter().flatten()) {
+            let dfg = &self.func.dfg;
+            debug_assert!(
+                self.error.is_some() || dfg.value_type(old) == dfg.value_type(new),
+                "a rule for {:?} gave {} for {}",
+                dfg.insts[inst],
+                dfg.value_type(new),
+                dfg.value_type(old),
+            );
+            self.replacements[old] = new.into();
+        }
+    }
+
+    fn resolve(&self, value: Value) -> Value {
+        self.replacements[value].expand().unwrap_or(value)
+    }
+
+    fn only_result(&self, inst: Inst) -> Option<Value> {
+        match *self.dfg().inst_results(inst) {
+            [value] => Some(value),
+            _ => None,
+        }
+    }
+
+    fn dfg(&self) -> &DataFlowGraph {
+        &self.func.dfg
+    }
+}

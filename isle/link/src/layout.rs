@@ -1,0 +1,182 @@
+//! Links definitions in memory.
+
+use std::collections::HashMap;
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::LibCall;
+use eyot_ir::{Error, ErrorKind, Result};
+use eyot_machine::code::RelocationKind::Cranelift;
+use eyot_machine::definition::{Data, Definition, Reference, Referent};
+use eyot_machine::listing::symbol_of_libcall;
+
+use crate::{patch, unsupported, veneer, within};
+
+const TABLE_ENTRY_BYTES: u64 = 16;
+
+/// A block of memory with one kind of access. Arrays of four are in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Code,
+    /// It also has the first contents of thread-local data.
+    Constants,
+    Variables,
+    /// Variables that start as zero, and so need no writing.
+    Zeros,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub bytes: u64,
+    pub alignment: u64,
+}
+
+/// Where each definition goes, with the table of addresses and the veneers that they need.
+pub struct Layout {
+    definitions: Vec<Definition>,
+    places: Vec<(Part, u64)>,
+    /// The first definition of each name.
+    numbers: HashMap<String, usize>,
+    table: HashMap<Referent, u64>,
+    veneers: HashMap<Referent, u64>,
+    extents: [Extent; 4],
+    is_big_endian: bool,
+}
+
+impl Layout {
+    pub fn new(definitions: Vec<Definition>, is_big_endian: bool) -> Self {
+        let mut extents = [Extent { bytes: 0, alignment: 16 }; 4];
+        let mut take = |part: Part, bytes: u64, alignment: u64| {
+            let extent = &mut extents[part as usize];
+            let start = extent.bytes.next_multiple_of(alignment);
+            *extent = Extent { bytes: start + bytes, alignment: extent.alignment.max(alignment) };
+            start
+        };
+        let (mut places, mut numbers) = (Vec::new(), HashMap::new());
+        for (number, definition) in definitions.iter().enumerate() {
+            let part = match definition.data() {
+                None => Part::Code,
+                Some(Data { is_writable: false, .. } | Data { is_thread_local: true, .. }) => Part::Constants,
+                Some(_) if definition.bytes.is_empty() => Part::Zeros,
+                Some(_) => Part::Variables,
+            };
+            // Each has an address of its own, however small it is.
+            places.push((part, take(part, definition.size.max(1), definition.alignment.max(16))));
+            numbers.entry(definition.name.clone()).or_insert(number);
+        }
+        let (mut table, mut veneers) = (HashMap::new(), HashMap::new());
+        for Reference { kind, referent, .. } in
+            definitions.iter().flat_map(|definition| &definition.references)
+        {
+            if patch::uses_table(*kind) {
+                table.entry(referent.clone()).or_insert_with(|| take(Part::Constants, TABLE_ENTRY_BYTES, 16));
+            } else if veneer::code(*kind).is_some()
+                && referent.name().is_some_and(|name| !numbers.contains_key(name))
+            {
+                veneers.entry(referent.clone()).or_insert_with(|| take(Part::Code, veneer::BYTES, 16));
+            }
+        }
+        Self { definitions, places, numbers, table, veneers, extents, is_big_endian }
+    }
+
+    pub fn extents(&self) -> [Extent; 4] {
+        self.extents
+    }
+
+    /// Each definition, with its part and its offset there.
+    pub fn placed(&self) -> impl Iterator<Item = (&Definition, Part, u64)> {
+        self.definitions
+            .iter()
+            .zip(&self.places)
+            .map(|(definition, &(part, offset))| (definition, part, offset))
+    }
+
+    /// What each part must hold if it is at its address in `bases`. `outside` has the addresses of other names.
+    pub fn link(&self, bases: [u64; 4], outside: &dyn Fn(&str) -> Option<u64>) -> Result<[Vec<u8>; 4]> {
+        let mut linker = Linker { layout: self, bases, outside, parts: Default::default() };
+        for part in [Part::Code, Part::Constants, Part::Variables] {
+            linker.parts[part as usize] = vec![0; self.extents[part as usize].bytes as usize];
+        }
+        for (definition, part, start) in self.placed().filter(|placed| placed.1 != Part::Zeros) {
+            linker.parts[part as usize][start as usize..][..definition.bytes.len()]
+                .copy_from_slice(&definition.bytes);
+            let mut high_halves = HashMap::new();
+            for reference in &definition.references {
+                linker
+                    .relocate(part, start, reference, &mut high_halves)
+                    .map_err(within(&definition.name))?;
+            }
+        }
+        Ok(linker.parts)
+    }
+}
+
+struct Linker<'a> {
+    layout: &'a Layout,
+    bases: [u64; 4],
+    outside: &'a dyn Fn(&str) -> Option<u64>,
+    parts: [Vec<u8>; 4],
+}
+
+impl Linker<'_> {
+    fn address_of(&self, name: &str) -> Result<u64> {
+        let place = self.layout.numbers.get(name).map(|&number| self.layout.places[number]);
+        let address =
+            place.map(|(part, offset)| self.bases[part as usize] + offset).or_else(|| (self.outside)(name));
+        address.ok_or_else(|| Error::new(ErrorKind::Invalid, format!("%{name} is not defined")))
+    }
+
+    fn put_address(&mut self, part: Part, offset: u64, address: u64) {
+        let bytes = if self.layout.is_big_endian { address.to_be_bytes() } else { address.to_le_bytes() };
+        self.parts[part as usize][offset as usize..][..8].copy_from_slice(&bytes);
+    }
+
+    /// `high_halves` has the value of each high half of a RISC-V address so far, by its place.
+    fn relocate(
+        &mut self,
+        part: Part,
+        start: u64,
+        reference: &Reference,
+        high_halves: &mut HashMap<u64, u64>,
+    ) -> Result<()> {
+        let Reference { kind, ref referent, addend, .. } = *reference;
+        let (base, offset) = (self.bases[part as usize], start + u64::from(reference.offset));
+        let mut target = match (referent, referent.name()) {
+            (_, Some(name)) => self.address_of(name)?,
+            (Referent::Offset(within), _) => base + start + u64::from(*within),
+            _ => return Err(unsupported("only Wasm code refers to types".to_owned())),
+        };
+        if patch::uses_table(kind) {
+            let (entry, resolver) = (self.layout.table[referent], symbol_of_libcall(LibCall::ElfTlsGetAddr));
+            let first =
+                if let Referent::ThreadLocal(_) = referent { self.address_of(resolver)? } else { target };
+            self.put_address(Part::Constants, entry, first);
+            self.put_address(Part::Constants, entry + 8, target);
+            target = self.bases[Part::Constants as usize] + entry;
+        }
+        let (mut place, mut value) = (base + offset, target.wrapping_add_signed(addend));
+        match kind {
+            Cranelift(Reloc::RiscvPCRelHi20 | Reloc::RiscvGotHi20 | Reloc::RiscvTlsGdHi20) => {
+                high_halves.insert(place, value);
+            }
+            Cranelift(Reloc::RiscvPCRelLo12I) => {
+                let high = high_halves
+                    .get(&value)
+                    .ok_or_else(|| unsupported("an address has no high half".to_owned()))?;
+                (place, value) = (value, *high);
+            }
+            _ => {}
+        }
+        let is_big_endian = self.layout.is_big_endian;
+        let apply = |parts: &mut [Vec<u8>; 4], value| {
+            patch::apply(kind, &mut parts[part as usize][offset as usize..], place, value, is_big_endian)
+        };
+        let Err(error) = apply(&mut self.parts, value) else { return Ok(()) };
+        let (Some(&veneer), Some(code)) = (self.layout.veneers.get(referent), veneer::code(kind)) else {
+            let name = referent.name().unwrap_or_default();
+            return Err(Error::new(error.kind(), format!("cannot refer to %{name}: {error}")));
+        };
+        self.parts[Part::Code as usize][veneer as usize..][..code.len()].copy_from_slice(code);
+        self.put_address(Part::Code, veneer + code.len() as u64, target);
+        apply(&mut self.parts, (self.bases[Part::Code as usize] + veneer).wrapping_add_signed(addend))
+    }
+}

@@ -1,0 +1,21 @@
+//! Links compiled functions and data: into an [`object`] file, or by a [`Layout`] into memory.
+//!
+//! This crate is internal to `eyot`: its interface changes without notice.
+
+mod layout;
+pub mod object;
+mod patch;
+mod veneer;
+
+use eyot_ir::{Error, ErrorKind};
+pub use layout::{Extent, Layout, Part};
+pub use patch::{is_thread_local, patched_bytes};
+
+fn unsupported(message: String) -> Error {
+    Error::new(ErrorKind::Unsupported, message)
+}
+
+/// Says which definition an error is about.
+fn within(name: &str) -> impl Fn(Error) -> Error {
+    move |error| Error::new(error.kind(), format!("in %{name}: {error}"))
+}

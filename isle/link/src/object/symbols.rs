@@ -1,0 +1,225 @@
+//! Gives an object its sections, symbols and relocations.
+
+use std::collections::HashMap;
+
+use cranelift_codegen::binemit::Reloc;
+use eyot_ir::{Error, ErrorKind, Result};
+use eyot_machine::code::RelocationKind::{self, Cranelift};
+use eyot_machine::definition::{Data, Definition, Reference, Referent, Visibility};
+use object::write::{
+    Object, Relocation, SectionId, StandardSection, StandardSegment, Symbol, SymbolId, SymbolSection,
+};
+use object::{
+    Architecture, BinaryFormat, SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf, macho,
+};
+
+use super::{relocations, unwritable};
+use crate::patch::{self, add_pulley_offset};
+use crate::unsupported;
+
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub section: SectionId,
+    pub offset: u64,
+}
+
+pub(super) struct Writer<'a> {
+    pub object: Object<'static>,
+    defined: HashMap<&'a str, (SymbolId, Place)>,
+    imports: HashMap<&'a str, SymbolId>,
+    optional: &'a [&'a str],
+    named_sections: HashMap<(&'a str, SectionKind, bool), SectionId>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(object: Object<'static>, optional: &'a [&'a str]) -> Self {
+        let (defined, imports, named_sections) = Default::default();
+        Self { object, defined, imports, optional, named_sections }
+    }
+
+    pub fn define(&mut self, definition: &'a Definition) -> Result<Place> {
+        let (kind, section) = match definition.data() {
+            None => (SymbolKind::Text, self.object.section_id(StandardSection::Text)),
+            Some(data) if data.is_thread_local => (SymbolKind::Tls, self.section_for(definition, data)?),
+            Some(data) => (SymbolKind::Data, self.section_for(definition, data)?),
+        };
+        let scope = match definition.visibility {
+            Visibility::Local => SymbolScope::Compilation,
+            Visibility::Hidden => SymbolScope::Linkage,
+            Visibility::Exported | Visibility::Weak => SymbolScope::Dynamic,
+        };
+        let symbol = self.add_symbol(&definition.name, kind, scope, None)?;
+        self.object.symbol_mut(symbol).weak = definition.visibility == Visibility::Weak;
+        let offset = match self.object.section(section).is_bss() {
+            true => self.object.add_symbol_bss(symbol, section, definition.size, definition.alignment),
+            false => {
+                self.object.add_symbol_data(symbol, section, &definition.contents(), definition.alignment)
+            }
+        };
+        if definition.data().is_some_and(|data| data.is_retained)
+            && let SymbolFlags::MachO { n_desc } = self.object.symbol_flags_mut(symbol)
+        {
+            *n_desc |= macho::N_NO_DEAD_STRIP;
+        }
+        self.defined.insert(&definition.name, (symbol, Place { section, offset }));
+        Ok(Place { section, offset })
+    }
+
+    fn section_for(&mut self, definition: &Definition, data: &'a Data) -> Result<SectionId> {
+        let is_zero = definition.bytes.is_empty() && data.section.is_none();
+        let (standard, kind) = match (data.is_thread_local, data.is_writable) {
+            // COFF has no section for thread-local zeros.
+            (true, _) if is_zero && self.object.format() != BinaryFormat::Coff => {
+                (StandardSection::UninitializedTls, SectionKind::UninitializedTls)
+            }
+            (true, _) => (StandardSection::Tls, SectionKind::Tls),
+            (_, true) if is_zero => (StandardSection::UninitializedData, SectionKind::UninitializedData),
+            (_, true) => (StandardSection::Data, SectionKind::Data),
+            _ if definition.references.is_empty() => {
+                (StandardSection::ReadOnlyData, SectionKind::ReadOnlyData)
+            }
+            _ => (StandardSection::ReadOnlyDataWithRel, SectionKind::ReadOnlyDataWithRel),
+        };
+        let is_retained = data.is_retained && self.object.format() == BinaryFormat::Elf;
+        let section = match data.section.as_deref() {
+            None if is_retained => self.object.add_subsection(standard, definition.name.as_bytes()),
+            None => self.object.section_id(standard),
+            Some(name) => self.named_section(name, kind, is_retained)?,
+        };
+        if is_retained && let SectionFlags::Elf { sh_flags } = self.object.section_flags_mut(section) {
+            *sh_flags |= u64::from(elf::SHF_GNU_RETAIN);
+        }
+        Ok(section)
+    }
+
+    /// A Mach-O section's name may follow its segment's and a comma.
+    fn named_section(&mut self, name: &'a str, kind: SectionKind, is_retained: bool) -> Result<SectionId> {
+        check_name(name)?;
+        let (segment, own) =
+            match name.split_once(',').filter(|_| self.object.format() == BinaryFormat::MachO) {
+                Some((segment, own)) => (segment.as_bytes(), own),
+                None => (self.object.segment_name(StandardSegment::Data), name),
+            };
+        let add = || self.object.add_section(segment.to_vec(), own.into(), kind);
+        Ok(*self.named_sections.entry((name, kind, is_retained)).or_insert_with(add))
+    }
+
+    fn add_symbol(
+        &mut self,
+        name: &str,
+        kind: SymbolKind,
+        scope: SymbolScope,
+        place: Option<Place>,
+    ) -> Result<SymbolId> {
+        check_name(name)?;
+        Ok(self.object.add_symbol(Symbol {
+            name: name.into(),
+            value: place.map_or(0, |place| place.offset),
+            size: 0,
+            kind,
+            scope,
+            weak: false,
+            section: place.map_or(SymbolSection::Undefined, |place| SymbolSection::Section(place.section)),
+            flags: SymbolFlags::None,
+        }))
+    }
+
+    fn label(&mut self, place: Place) -> Result<SymbolId> {
+        self.add_symbol(
+            &format!(".L{}", place.offset),
+            SymbolKind::Label,
+            SymbolScope::Compilation,
+            Some(place),
+        )
+    }
+
+    pub fn relocate(&mut self, start: Place, reference: &'a Reference) -> Result<()> {
+        let further = |bytes: u32| Place { offset: start.offset + u64::from(bytes), ..start };
+        let (place, mut kind) = (further(reference.offset), reference.kind);
+        let (name, symbol_kind) = match &reference.referent {
+            Referent::Offset(label) => {
+                let symbol = self.label(further(*label))?;
+                return self.add_relocation(place, kind, symbol, reference.addend);
+            }
+            Referent::Type => return Err(unsupported("only Wasm code refers to types".to_owned())),
+            Referent::Function(name) => (name.as_str(), SymbolKind::Text),
+            Referent::Data(name) => (name.as_str(), SymbolKind::Data),
+            Referent::ThreadLocal(name) => (name.as_str(), SymbolKind::Tls),
+        };
+        let symbol = match self.defined.get(name).copied() {
+            Some((symbol, _))
+                if (symbol_kind == SymbolKind::Tls)
+                    != (self.object.symbol(symbol).kind == SymbolKind::Tls) =>
+            {
+                let message = format!("%{name} is thread-local in only one of its definition and its use");
+                return Err(Error::new(ErrorKind::Invalid, message));
+            }
+            Some((_, callee)) if kind == Cranelift(Reloc::PulleyPcRel) && callee.section == place.section => {
+                let distance = callee.offset as i64 + reference.addend - place.offset as i64;
+                return add_pulley_offset(self.bytes_at(place), distance);
+            }
+            Some((symbol, target)) if relocations::is_distance(kind) && self.is_interposable(symbol) => {
+                self.label(target)?
+            }
+            Some((symbol, _)) => symbol,
+            None if matches!(kind, Cranelift(Reloc::PulleyPcRel | Reloc::PulleyCallIndirectHost)) => {
+                return Err(unsupported(format!(
+                    "%{name} is not defined, and a Pulley object cannot import functions"
+                )));
+            }
+            None => {
+                if kind == Cranelift(Reloc::S390xPCRel32Dbl) && symbol_kind == SymbolKind::Text {
+                    kind = Cranelift(Reloc::S390xPLTRel32Dbl);
+                }
+                self.import(name, symbol_kind)?
+            }
+        };
+        self.add_relocation(place, kind, symbol, reference.addend)
+    }
+
+    /// Whether a loader may replace a symbol that was not meant to be replaced. A shared library cannot take the
+    /// distance to one.
+    fn is_interposable(&self, symbol: SymbolId) -> bool {
+        let symbol = self.object.symbol(symbol);
+        self.object.format() == BinaryFormat::Elf && symbol.scope == SymbolScope::Dynamic && !symbol.weak
+    }
+
+    fn import(&mut self, name: &'a str, kind: SymbolKind) -> Result<SymbolId> {
+        if let Some(&symbol) = self.imports.get(name) {
+            return Ok(symbol);
+        }
+        let symbol = self.add_symbol(name, kind, SymbolScope::Unknown, None)?;
+        self.object.symbol_mut(symbol).weak = self.optional.contains(&name);
+        self.imports.insert(name, symbol);
+        Ok(symbol)
+    }
+
+    fn bytes_at(&mut self, place: Place) -> &mut [u8] {
+        &mut self.object.section_mut(place.section).data_mut()[place.offset as usize..]
+    }
+
+    fn add_relocation(
+        &mut self,
+        place: Place,
+        kind: RelocationKind,
+        symbol: SymbolId,
+        mut addend: i64,
+    ) -> Result<()> {
+        if self.object.architecture() == Architecture::Arm {
+            // ARM keeps an addend in the place itself.
+            patch::apply(kind, self.bytes_at(place), 0, std::mem::take(&mut addend).cast_unsigned(), false)?;
+        }
+        let format = self.object.format();
+        let flags = relocations::flags(kind, format)
+            .ok_or_else(|| unsupported(format!("{format:?} objects have no relocation for {kind:?}")))?;
+        let relocation = Relocation { offset: place.offset, symbol, addend, flags };
+        self.object.add_relocation(place.section, relocation).map_err(unwritable)
+    }
+}
+
+fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.contains('\0') {
+        return Err(Error::new(ErrorKind::Invalid, format!("{name:?} cannot be a name in an object")));
+    }
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! Where a signature's values travel. A target decides that; the kit moves them there.
+
+use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Signature, Type};
+use cranelift_codegen::isa::CallConv;
+use eyot_ir::{Error, ErrorKind, Result};
+use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
+
+use crate::vcode::Usage;
+
+/// The most bytes that a frame may have. The stack arguments of one signature have the same limit.
+pub const FRAME_LIMIT: u32 = 1 << 29;
+
+/// A target's registers and calling conventions.
+pub trait Conventions {
+    /// The type of an address.
+    const POINTER: Type;
+    /// Where a handler finds the payloads of an exception.
+    const EXCEPTION_PAYLOADS: &'static [PReg];
+    /// The register for the destination of an indirect tail call, which no epilogue disturbs. Without one, the frame
+    /// moves the destination to a register of its own.
+    const TAIL_CALL_TARGET: Option<PReg>;
+
+    fn class_of(ty: Type) -> RegClass {
+        if ty.is_int() { RegClass::Int } else { RegClass::Float }
+    }
+
+    /// The registers that the allocator may use, in a function that uses its registers so.
+    fn environment(&self, usage: &Usage) -> &MachineEnv;
+
+    /// Assigns a place to each piece of each parameter and result.
+    fn assign(&self, signature: &Signature) -> Result<Assignment>;
+
+    /// The registers that do not survive a call, if so many bytes of each vector register matter. `None` is the
+    /// platform's own convention, and `catches` says that the call may return through a handler.
+    fn clobbers(&self, callee: Option<CallConv>, catches: bool, vector_bytes: u32) -> PRegSet;
+
+    /// How many bytes a function of this convention keeps of the vector registers that it keeps.
+    fn preserved_bytes(_: CallConv) -> u32 {
+        16
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Register(PReg),
+    /// An offset into the arguments on the stack, or into the return area.
+    Stack(u32),
+}
+
+/// How one value of the working IR is passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passing {
+    Direct {
+        ty: Type,
+        place: Place,
+        extension: ArgumentExtension,
+    },
+    /// From byte `start` of a register in which an earlier value is passed directly.
+    Part {
+        ty: Type,
+        register: PReg,
+        start: u8,
+    },
+    /// The caller stores the value at offset `copy` among the stack arguments, and passes its address.
+    Indirect {
+        ty: Type,
+        pointer: Place,
+        copy: u32,
+        /// Where this piece is in the copy. All the pieces of a value share one pointer.
+        offset: u32,
+    },
+    /// The value points to a struct, which is copied among the stack arguments.
+    Struct {
+        offset: u32,
+        bytes: u32,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Assignment {
+    pub parameters: Vec<Passing>,
+    /// Each is [`Passing::Direct`] or [`Passing::Part`].
+    pub results: Vec<Passing>,
+    /// Where the address of the return area is passed, if some results are on the stack.
+    pub return_area: Option<Place>,
+    /// The index of a parameter that the callee also returns, and in which register.
+    pub returned_parameter: Option<(usize, PReg)>,
+    pub argument_bytes: u32,
+    pub result_bytes: u32,
+    /// The alignment that the stack arguments need.
+    pub alignment: u32,
+    /// Whether the callee removes the stack arguments.
+    pub callee_pops: bool,
+}
+
+/// Refuses the uses of `sret` and `sarg` that no convention gives a meaning.
+pub fn check_purposes(signature: &Signature) -> Result<()> {
+    use ArgumentPurpose::{StructArgument, StructReturn};
+    let mut purposes = signature.returns.iter().map(|result| result.purpose);
+    let message = match purposes.find(|purpose| matches!(purpose, StructArgument(_) | StructReturn)) {
+        Some(purpose) => format!("a result cannot be `{purpose}`"),
+        None if signature.uses_special_param(StructReturn) && !signature.returns.is_empty() => {
+            "a signature with `sret` cannot have results".to_owned()
+        }
+        None => return Ok(()),
+    };
+    Err(Error::new(ErrorKind::Invalid, message))
+}
+
+/// The error for a convention that a backend does not have.
+pub fn no_convention(backend: &str, convention: CallConv) -> Error {
+    let message = format!("the native {backend} backend does not have the `{convention}` convention");
+    Error::new(ErrorKind::Unsupported, message)
+}
+
+/// The width in bytes of the widest of these values that is in a register.
+pub fn widest_in_register(values: &[Passing]) -> u32 {
+    let bytes = |passing: &Passing| match passing {
+        Passing::Direct { ty, place: Place::Register(_), .. } => ty.bytes(),
+        _ => 0,
+    };
+    values.iter().map(bytes).max().unwrap_or(0)
+}
+
+/// Hands out aligned parts of a stack area, from its lowest address.
+#[derive(Default)]
+pub struct StackArea {
+    bytes: u32,
+    alignment: u32,
+}
+
+impl StackArea {
+    /// The offset of a new part.
+    pub fn take(&mut self, bytes: u64, alignment: u64) -> Result<u32> {
+        let offset = u64::from(self.bytes).next_multiple_of(alignment);
+        if offset + bytes > FRAME_LIMIT.into() || alignment > FRAME_LIMIT.into() {
+            let message = format!("the stack frame is larger than the limit of {} MiB", FRAME_LIMIT >> 20);
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        self.bytes = (offset + bytes) as u32;
+        self.alignment = self.alignment.max(alignment as u32);
+        Ok(offset as u32)
+    }
+
+    pub fn bytes(&self) -> u32 {
+        self.bytes
+    }
+
+    /// The largest alignment of any part.
+    pub fn alignment(&self) -> u32 {
+        self.alignment.max(1)
+    }
+}

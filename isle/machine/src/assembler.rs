@@ -1,0 +1,191 @@
+//! Turns instructions over physical registers into bytes, text and tables.
+
+use std::borrow::Cow;
+
+use cranelift_codegen::ir::{Function, SourceLoc, TrapCode, Type};
+use eyot_ir::{Error, Result};
+use smallvec::SmallVec;
+
+use crate::buffer::{Buffer, Position};
+use crate::code::{Code, Relocation, Trap, Unwind, UnwindStep};
+use crate::listing::Lister;
+use crate::operand::{Address, Label, Operand, Symbol};
+use crate::table::{Instruction, Kind, Row};
+use crate::vcode::Pool;
+
+/// A target's description of an encoding, which is the last column of its table.
+pub trait Encode: Sized + 'static {
+    /// The DWARF column of the return address.
+    const RETURN_ADDRESS: u16;
+
+    /// Whether the row stands for other rows, which `encode` emits and which then print themselves.
+    fn is_sequence(&self) -> bool;
+
+    /// The operands are in the order of the row's slots.
+    fn encode(assembler: &mut Assembler<Self>, row: &Row<Self>, ty: Type, operands: &[Operand]);
+
+    fn print(names: &mut Lister, pool: &Pool, kind: &Kind, ty: Type, operand: Operand) -> String;
+
+    /// A row's own text, with whatever in it depends on the type filled in.
+    fn spell(text: &'static str, _: Type) -> Cow<'static, str> {
+        text.into()
+    }
+
+    /// An address that the row can encode, for the same place. It may emit instructions that compute one.
+    fn reach(_: &mut Assembler<Self>, _: &Row<Self>, _: Type, address: Address) -> Address {
+        address
+    }
+
+    /// Fills `bytes` with instructions that do nothing.
+    fn nops(bytes: &mut [u8]);
+}
+
+pub struct Assembler<'a, E> {
+    pub buffer: &'a mut Buffer,
+    pub pool: &'a mut Pool,
+    lister: Option<Lister<'a>>,
+    relocations: Vec<(Position, Symbol, i64)>,
+    traps: Vec<(Position, TrapCode)>,
+    /// Where each run of instructions with one source location starts.
+    locations: Vec<(Position, SourceLoc)>,
+    unwind: Vec<(Position, UnwindStep)>,
+    error: Option<Error>,
+    encoding: std::marker::PhantomData<E>,
+}
+
+impl<'a, E: Encode> Assembler<'a, E> {
+    /// `listed` is the function whose names the listing uses, if there is to be one.
+    pub fn new(buffer: &'a mut Buffer, pool: &'a mut Pool, listed: Option<&'a Function>) -> Self {
+        buffer.clear();
+        let (relocations, traps, locations, unwind, error, encoding) = Default::default();
+        let lister = listed.map(Lister::new);
+        Self { buffer, pool, lister, relocations, traps, locations, unwind, error, encoding }
+    }
+
+    /// Emits the first row that takes these operands, which are in the order of its syntax.
+    pub fn emit(&mut self, instruction: &Instruction<E>, ty: Type, operands: &[Operand]) {
+        let takes = |row: &&Row<E>| {
+            row.types.contains(&ty)
+                && row.slots.len() == operands.len()
+                && row.slots.iter().zip(operands).all(|(slot, operand)| slot.kind.takes(operand))
+        };
+        match instruction.rows.iter().find(takes) {
+            Some(row) => self.emit_row(row, ty, operands),
+            None => self.fail(instruction.no_row(ty, operands)),
+        }
+    }
+
+    pub fn emit_row(&mut self, row: &Row<E>, ty: Type, operands: &[Operand]) {
+        let mut operands = SmallVec::<[Operand; 8]>::from_slice(operands);
+        if !row.encoding.is_sequence() {
+            for operand in &mut operands {
+                if let Operand::Memory(address) = operand {
+                    *address = E::reach(self, row, ty, *address);
+                }
+                if let Operand::Trap(code) | Operand::Memory(Address { trap: Some(code), .. }) = *operand {
+                    self.traps.push((self.buffer.position(), code));
+                }
+            }
+            if let Some(lister) = &mut self.lister {
+                let mut text = String::new();
+                for (slot, &operand) in row.slots.iter().zip(&operands) {
+                    if let Some(before) = slot.before {
+                        text += &E::spell(before, ty);
+                        text += &match slot.kind.show {
+                            Some(show) => show(ty, operand),
+                            None => E::print(lister, self.pool, slot.kind, ty, operand),
+                        };
+                    }
+                }
+                text += &E::spell(row.end, ty);
+                lister.instruction(&text);
+            }
+        }
+        E::encode(self, row, ty, &operands);
+    }
+
+    pub fn bind(&mut self, label: Label) {
+        self.buffer.bind(label);
+        self.list(|lister| lister.bind(label));
+    }
+
+    /// Says that the linker fills the next bytes. `addend` adds to the symbol's own offset.
+    pub fn relocate(&mut self, symbol: Symbol, addend: i64) {
+        self.relocations.push((self.buffer.position(), symbol, addend));
+    }
+
+    /// Records a step that holds from the next instruction.
+    pub fn unwind(&mut self, step: UnwindStep) {
+        self.unwind.push((self.buffer.position(), step));
+    }
+
+    /// Adds bytes that are not an instruction of the table.
+    pub fn data(&mut self, bytes: &[u8]) {
+        self.buffer.put(bytes);
+        self.list(|lister| {
+            for line in bytes.chunks(16) {
+                let line: Vec<_> = line.iter().map(|byte| format!("{byte:#04x}")).collect();
+                lister.directive(&format!(".byte {}", line.join(", ")));
+            }
+        });
+    }
+
+    /// Adds so many bytes that the linker fills, which the listing shows as `directive` says.
+    pub fn relocated(&mut self, symbol: Symbol, bytes: usize, directive: impl FnOnce(&str) -> String) {
+        self.relocate(symbol, 0);
+        self.buffer.put(&[0; 8][..bytes]);
+        if let Some(lister) = &mut self.lister {
+            lister.directive(&directive(&lister.symbol_with_offset(&self.pool[symbol])));
+        }
+    }
+
+    pub(crate) fn align(&mut self, alignment: u32) {
+        self.buffer.align(alignment);
+        self.list(|lister| lister.directive(&format!(".p2align {}", alignment.ilog2())));
+    }
+
+    pub(crate) fn list(&mut self, write: impl FnOnce(&mut Lister)) {
+        if let Some(lister) = &mut self.lister {
+            write(lister);
+        }
+    }
+
+    pub(crate) fn locate(&mut self, location: SourceLoc) {
+        if self.locations.last().map_or(SourceLoc::default(), |last| last.1) != location {
+            self.locations.push((self.buffer.position(), location));
+        }
+    }
+
+    pub(crate) fn fail(&mut self, error: Error) {
+        self.error.get_or_insert(error);
+    }
+
+    /// The code, but for its call sites.
+    pub fn finish(mut self) -> Result<Code> {
+        self.locate(SourceLoc::default());
+        if let Some(error) = self.error {
+            return Err(error);
+        }
+        let bytes = self.buffer.finish(E::nops)?;
+        let offset = |position| self.buffer.offset(position);
+        let relocation = |&(position, symbol, addend): &(Position, Symbol, i64)| {
+            let symbol = &self.pool[symbol];
+            let addend = symbol.offset.wrapping_add(addend);
+            Relocation { offset: offset(position), kind: symbol.kind, target: symbol.name.clone(), addend }
+        };
+        let runs = self.locations.windows(2).map(|run| (offset(run[0].0)..offset(run[1].0), run[0].1));
+        let steps = self.unwind.iter().map(|&(position, step)| (offset(position), step)).collect();
+        Ok(Code {
+            bytes,
+            alignment: self.buffer.alignment(),
+            relocations: self.relocations.iter().map(relocation).collect(),
+            traps: self.traps.iter().map(|&(at, code)| Trap { offset: offset(at), code }).collect(),
+            source_locations: runs
+                .filter(|(run, location)| !run.is_empty() && !location.is_default())
+                .collect(),
+            unwind: Some(Unwind { return_address: E::RETURN_ADDRESS, steps }),
+            listing: self.lister.map(Lister::finish),
+            ..Code::default()
+        })
+    }
+}

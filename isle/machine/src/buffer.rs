@@ -1,0 +1,224 @@
+//! The bytes of a function, with gaps for the branches and padding whose sizes depend on the layout.
+
+use std::ops::{Range, RangeInclusive};
+
+use eyot_ir::{Error, ErrorKind, Result};
+
+use crate::operand::Label;
+
+/// The most bytes that a function's code and constants may have.
+pub const CODE_LIMIT: u32 = 1 << 30;
+
+/// After so many rounds of growing branches, all become long, which keeps the time linear.
+const RELAXATION_ROUNDS: usize = 12;
+
+/// How an encoding refers to a label. Distances count from the first byte that `patch` is given.
+pub struct Reference {
+    pub reach: RangeInclusive<i64>,
+    pub patch: fn(bytes: &mut [u8], distance: i64),
+}
+
+/// One encoding of a branch, or of another instruction that names a label.
+#[derive(Clone, Copy)]
+pub struct Form {
+    bytes: [u8; 16],
+    length: u8,
+    reference: &'static Reference,
+}
+
+impl Form {
+    pub fn new(encoded: &[u8], reference: &'static Reference) -> Self {
+        let mut bytes = [0; 16];
+        bytes[..encoded.len()].copy_from_slice(encoded);
+        Self { bytes, length: encoded.len() as u8, reference }
+    }
+}
+
+/// A place in the buffer, whose offset is known after [`Buffer::finish`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    bytes: u32,
+    gaps: u32,
+}
+
+enum Filling {
+    Branch { target: Label, short: Form, long: Form, is_long: bool },
+    Align(u32),
+    Padding(u32),
+}
+
+struct Gap {
+    at: u32,
+    filling: Filling,
+    /// Where it lies in the finished code.
+    placed: Range<u64>,
+}
+
+struct Fixup {
+    start: Position,
+    target: Label,
+    addend: i64,
+    reference: &'static Reference,
+}
+
+#[derive(Default)]
+pub struct Buffer {
+    bytes: Vec<u8>,
+    gaps: Vec<Gap>,
+    fixups: Vec<Fixup>,
+    labels: Vec<Position>,
+    alignment: u32,
+}
+
+impl Buffer {
+    pub(crate) fn clear(&mut self) {
+        self.bytes.clear();
+        self.gaps.clear();
+        self.fixups.clear();
+        self.labels.clear();
+        self.alignment = 1;
+    }
+
+    pub fn position(&self) -> Position {
+        Position { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
+    }
+
+    pub fn put(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Says that the next bytes hold the distance to `target`, plus `addend`.
+    pub fn refer(&mut self, target: Label, addend: i64, reference: &'static Reference) {
+        self.fixups.push(Fixup { start: self.position(), target, addend, reference });
+    }
+
+    /// Adds a branch, which is `short` if that reaches.
+    pub fn branch(&mut self, target: Label, short: Form, long: Form) {
+        self.gap(Filling::Branch { target, short, long, is_long: false });
+    }
+
+    pub(crate) fn bind(&mut self, label: Label) {
+        let index = label.0 as usize;
+        if self.labels.len() <= index {
+            self.labels.resize(index + 1, Position::default());
+        }
+        self.labels[index] = self.position();
+    }
+
+    pub(crate) fn align(&mut self, alignment: u32) {
+        self.alignment = self.alignment.max(alignment);
+        self.gap(Filling::Align(alignment));
+    }
+
+    pub(crate) fn pad(&mut self, bytes: u32) {
+        self.gap(Filling::Padding(bytes));
+    }
+
+    pub(crate) fn alignment(&self) -> u32 {
+        self.alignment
+    }
+
+    fn gap(&mut self, filling: Filling) {
+        self.gaps.push(Gap { at: self.bytes.len() as u32, filling, placed: 0..0 });
+    }
+
+    pub(crate) fn offset(&self, position: Position) -> u32 {
+        match position.gaps.checked_sub(1).map(|last| &self.gaps[last as usize]) {
+            Some(gap) => (gap.placed.end as u32).wrapping_add(position.bytes - gap.at),
+            None => position.bytes,
+        }
+    }
+
+    pub(crate) fn label_offset(&self, label: Label) -> u32 {
+        self.offset(self.labels[label.0 as usize])
+    }
+
+    /// Sizes the gaps and resolves the labels. `nops` fills padding with instructions that do nothing.
+    pub(crate) fn finish(&mut self, nops: fn(&mut [u8])) -> Result<Vec<u8>> {
+        let mut size = self.place()?;
+        for round in 0.. {
+            if !self.grow(round == RELAXATION_ROUNDS) {
+                break;
+            }
+            size = self.place()?;
+        }
+        let (mut code, mut copied) = (Vec::with_capacity(size), 0);
+        for gap in &self.gaps {
+            code.extend_from_slice(&self.bytes[copied..gap.at as usize]);
+            copied = gap.at as usize;
+            let start = code.len();
+            if let Filling::Branch { target, short, long, is_long } = &gap.filling {
+                let form = if *is_long { long } else { short };
+                code.extend_from_slice(&form.bytes[..form.length.into()]);
+                self.patch(&mut code, start, *target, 0, form.reference)?;
+            } else {
+                code.resize(gap.placed.end as usize, 0);
+                nops(&mut code[start..]);
+            }
+        }
+        code.extend_from_slice(&self.bytes[copied..]);
+        for fixup in &self.fixups {
+            let start = self.offset(fixup.start) as usize;
+            self.patch(&mut code, start, fixup.target, fixup.addend, fixup.reference)?;
+        }
+        Ok(code)
+    }
+
+    fn patch(
+        &self,
+        code: &mut [u8],
+        start: usize,
+        target: Label,
+        addend: i64,
+        reference: &Reference,
+    ) -> Result<()> {
+        let distance = i64::from(self.label_offset(target)) - start as i64 + addend;
+        if !reference.reach.contains(&distance) {
+            let message = format!("the function is too large for a reference to span {distance} bytes");
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        (reference.patch)(&mut code[start..], distance);
+        Ok(())
+    }
+
+    /// Places each gap at its present size, and returns the size of the code.
+    fn place(&mut self) -> Result<usize> {
+        let mut inserted = 0;
+        for gap in &mut self.gaps {
+            let start = u64::from(gap.at) + inserted;
+            let size = match gap.filling {
+                Filling::Branch { short, long, is_long, .. } => {
+                    (if is_long { long } else { short }).length.into()
+                }
+                Filling::Align(alignment) => start.next_multiple_of(alignment.into()) - start,
+                Filling::Padding(bytes) => bytes.into(),
+            };
+            gap.placed = start..start + size;
+            inserted += size;
+        }
+        let size = self.bytes.len() as u64 + inserted;
+        if size > CODE_LIMIT.into() {
+            let message = format!("the function's code is larger than the limit of {} MiB", CODE_LIMIT >> 20);
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        Ok(size as usize)
+    }
+
+    /// Makes long the branches that do not reach, or all of them. Returns whether any changed.
+    fn grow(&mut self, all: bool) -> bool {
+        let mut changed = false;
+        for index in 0..self.gaps.len() {
+            let Gap { filling: Filling::Branch { target, short, long, is_long: false }, ref placed, .. } =
+                self.gaps[index]
+            else {
+                continue;
+            };
+            let distance = i64::from(self.label_offset(target)) - placed.start as i64;
+            if all || !short.reference.reach.contains(&distance) {
+                self.gaps[index].filling = Filling::Branch { target, short, long, is_long: true };
+                changed = true;
+            }
+        }
+        changed
+    }
+}

@@ -1,0 +1,133 @@
+//! A compiled function, and the tables that an embedder needs with it. Offsets count from the start of the code.
+
+use std::ops::Range;
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::{ExceptionTag, ExternalName, Signature, SourceLoc, TrapCode, Type};
+
+/// A compiled function.
+#[derive(Clone, Debug, Default)]
+pub struct Code {
+    /// The instructions, and then the constants that they read.
+    pub bytes: Vec<u8>,
+    /// The alignment that `bytes` needs.
+    pub alignment: u32,
+    pub relocations: Vec<Relocation>,
+    /// The places in Wasm code that hold the index of a signature's type.
+    pub type_indices: Vec<(u32, Signature)>,
+    pub traps: Vec<Trap>,
+    pub source_locations: Vec<(Range<u32>, SourceLoc)>,
+    pub call_sites: Vec<CallSite>,
+    /// The calls to `patchable` functions, which an embedder may overwrite with no-ops.
+    pub patchable_calls: Vec<Range<u32>>,
+    pub unwind: Option<Unwind>,
+    /// The function as assembly, if that was asked for.
+    pub listing: Option<Listing>,
+}
+
+/// The relocation that goes with [`Code::type_indices`].
+pub const WASM_TYPE_INDEX: u8 = 6;
+
+/// A place that refers to a symbol.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Relocation {
+    pub offset: u32,
+    pub kind: RelocationKind,
+    pub target: ExternalName,
+    pub addend: i64,
+}
+
+/// How a place holds an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RelocationKind {
+    Cranelift(Reloc),
+    /// An `r_type` of the target's ELF ABI that Cranelift has no name for.
+    Elf(u32),
+    /// An `R_WASM_*` type of Wasm's object format.
+    Wasm(u8),
+}
+
+impl From<Reloc> for RelocationKind {
+    fn from(kind: Reloc) -> Self {
+        Self::Cranelift(kind)
+    }
+}
+
+/// An instruction that may trap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trap {
+    pub offset: u32,
+    pub code: TrapCode,
+}
+
+/// What a stack walk needs to know about a call.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CallSite {
+    /// Where the call returns to.
+    pub return_address: u32,
+    /// How far the frame pointer is above the stack pointer. A function that realigns its stack has no such distance,
+    /// and the stock engine gives it only for a call with handlers or a stack map.
+    pub frame_size: Option<u32>,
+    /// The exception table of a `try_call`, in order.
+    pub handlers: Vec<Handler>,
+    /// The user's stack map: each value's type, and its offset from the stack pointer.
+    pub stack_map: Vec<(Type, u32)>,
+}
+
+/// An entry of a `try_call`'s exception table.
+///
+/// To throw, give the frame its stack and frame pointers, put the payloads in their registers, and jump to the offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Handler {
+    /// Catches one tag.
+    Tag {
+        /// The tag that it catches.
+        tag: ExceptionTag,
+        /// Where its code starts.
+        offset: u32,
+    },
+    /// Catches any tag.
+    Default {
+        /// Where its code starts.
+        offset: u32,
+    },
+    /// The context of the handlers that follow is at this offset from the stack pointer.
+    ContextOnStack(u32),
+    /// The context of the handlers that follow is in the integer register with this number.
+    ContextInRegister(u8),
+}
+
+/// DWARF call frame information. The steps are complete: they assume no initial rules.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Unwind {
+    /// The DWARF column of the return address.
+    pub return_address: u16,
+    /// Each step, with the offset from which it holds.
+    pub steps: Vec<(u32, UnwindStep)>,
+}
+
+/// A change in how to find the caller's state. Registers have their DWARF numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnwindStep {
+    /// The canonical frame address is `register + offset`.
+    FrameAddress { register: u16, offset: i32 },
+    /// The caller's `register` is at this offset from the canonical frame address.
+    Saved { register: u16, offset: i32 },
+    /// `register` holds the caller's value again.
+    Restored { register: u16 },
+    /// An epilogue starts: keep the rules for the code after it.
+    Remember,
+    /// The remembered rules hold again.
+    Recall,
+}
+
+/// A function as assembly.
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    /// Labels, instructions and constants, a line each, without the function's own label.
+    pub text: String,
+    /// How many of the lines are instructions.
+    pub instructions: usize,
+}

@@ -1,0 +1,103 @@
+//! Functions and data with names, as every linker takes them.
+
+use cranelift_codegen::ir::Signature;
+
+use crate::code::RelocationKind;
+use crate::unwind::Description;
+
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub name: String,
+    pub visibility: Visibility,
+    pub kind: Kind,
+    /// Zeros follow, up to `size`. Every reference lies within them.
+    pub bytes: Vec<u8>,
+    pub size: u64,
+    pub alignment: u64,
+    pub references: Vec<Reference>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visibility {
+    Local,
+    /// Seen by what it is statically linked with.
+    Hidden,
+    Exported,
+    /// Exported, unless another object defines the name.
+    Weak,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Function { signature: Signature, unwind: Option<Description> },
+    Data(Data),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Data {
+    pub is_writable: bool,
+    pub is_thread_local: bool,
+    /// Whether a linker keeps it though nothing refers to it.
+    pub is_retained: bool,
+    pub section: Option<String>,
+}
+
+/// A relocation whose target has a name.
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub offset: u32,
+    pub kind: RelocationKind,
+    pub referent: Referent,
+    pub addend: i64,
+    /// For Wasm, the signature that a function or a type was declared with.
+    pub signature: Option<Box<Signature>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Referent {
+    Function(String),
+    Data(String),
+    ThreadLocal(String),
+    /// An offset in the same definition.
+    Offset(u32),
+    /// The Wasm type of the reference's signature.
+    Type,
+}
+
+impl Definition {
+    /// An exported definition of these bytes, which refer to nothing.
+    pub fn new(name: impl Into<String>, kind: Kind, bytes: Vec<u8>, alignment: u64) -> Self {
+        let (name, size) = (name.into(), bytes.len() as u64);
+        Self { name, visibility: Visibility::Exported, kind, bytes, size, alignment, references: Vec::new() }
+    }
+
+    /// Writable data that starts as zero.
+    pub fn zeros(name: impl Into<String>, visibility: Visibility, size: u64, alignment: u64) -> Self {
+        let kind = Kind::Data(Data { is_writable: true, ..Data::default() });
+        Self { visibility, size, ..Self::new(name, kind, Vec::new(), alignment) }
+    }
+
+    pub fn data(&self) -> Option<&Data> {
+        if let Kind::Data(data) = &self.kind { Some(data) } else { None }
+    }
+
+    pub fn unwind(&self) -> Option<&Description> {
+        if let Kind::Function { unwind, .. } = &self.kind { unwind.as_ref() } else { None }
+    }
+
+    /// Its bytes, with the zeros after them.
+    pub fn contents(&self) -> Vec<u8> {
+        let mut bytes = self.bytes.clone();
+        bytes.resize(self.size as usize, 0);
+        bytes
+    }
+}
+
+impl Referent {
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Function(name) | Self::Data(name) | Self::ThreadLocal(name) => Some(name),
+            Self::Offset(_) | Self::Type => None,
+        }
+    }
+}

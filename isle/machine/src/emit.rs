@@ -1,0 +1,302 @@
+//! Emits an allocated function: its blocks, its traps and its data.
+
+use cranelift_codegen::ir::{ExceptionTableItem, SourceLoc, TrapCode, Type};
+use cranelift_codegen::settings::Flags;
+use eyot_ir::{Error, ErrorKind};
+use regalloc2::{Allocation, Edit, Inst, PReg, ProgPoint, RegClass};
+use smallvec::SmallVec;
+
+use crate::allocate::SPILL_UNIT;
+use crate::assembler::{Assembler, Encode};
+use crate::buffer::{Buffer, Position, Reference};
+use crate::code::{CallSite, Code, Handler};
+pub use crate::layout::Needs;
+use crate::layout::{Allocated, Layout};
+use crate::operand::{Address, Area, Base, Label, Operand, Register};
+use crate::table::{Role, Row};
+use crate::vcode::{Action, Call, MachineInst};
+
+/// A function's frame, and the code that a target writes by hand because it depends on the allocation.
+pub trait Frame {
+    type Encoding: Encode;
+
+    const FUNCTION_ALIGNMENT: u32;
+    const LOOP_ALIGNMENT: u32;
+    const STACK_ALIGNMENT: u32;
+    /// A 32-bit entry of a jump table.
+    const TABLE_ENTRY: &'static Reference;
+
+    /// The address of the first byte of [`Needs::locals`].
+    fn locals(&self) -> Address;
+    /// The address just past the incoming stack arguments.
+    fn incoming_end(&self) -> Address;
+    fn return_address(&self) -> Address;
+    /// How far the frame pointer is above the stack pointer, if that is fixed.
+    fn size(&self) -> Option<u32>;
+
+    fn enter(&self, assembler: &mut Assembler<Self::Encoding>);
+    fn leave(&self, assembler: &mut Assembler<Self::Encoding>);
+    /// Returns where the call instruction starts and ends.
+    fn call(&self, assembler: &mut Assembler<Self::Encoding>, call: &Call, callee: Operand) -> [Position; 2];
+    fn tail_call(&self, assembler: &mut Assembler<Self::Encoding>, call: &Call, callee: Operand);
+    /// Copies between two registers, or a register and memory, and keeps the flags.
+    fn copy(&self, assembler: &mut Assembler<Self::Encoding>, class: RegClass, to: Operand, from: Operand);
+    fn jump(assembler: &mut Assembler<Self::Encoding>, target: Label);
+    fn trap(assembler: &mut Assembler<Self::Encoding>, code: TrapCode);
+}
+
+pub(crate) struct Emitter<'a, F: Frame> {
+    pub function: &'a Allocated<'a, F::Encoding>,
+    pub layout: &'a Layout,
+    pub frame: F,
+    pub assembler: Assembler<'a, F::Encoding>,
+    /// Each call's extent, and its site. A handler's offset is still the number of its label.
+    pub calls: Vec<([Position; 2], bool, CallSite)>,
+}
+
+impl<F: Frame> Emitter<'_, F> {
+    pub fn emit_function(&mut self, flags: &Flags) {
+        self.frame.enter(&mut self.assembler);
+        let sequence = &self.layout.sequence;
+        for (index, &block) in sequence.iter().enumerate() {
+            if self.layout.is_loop_head[block.0 as usize] {
+                self.assembler.align(F::LOOP_ALIGNMENT);
+            }
+            self.assembler.bind(block);
+            let Some(padding) = flags.bb_padding_log2_minus_one().checked_sub(1) else {
+                self.emit_block(block, sequence.get(index + 1).copied());
+                continue;
+            };
+            self.emit_block(block, None);
+            let bytes = 1 << padding.min(31);
+            self.assembler.buffer.pad(bytes);
+            self.assembler.list(|lister| lister.directive(&format!(".space {bytes}")));
+        }
+        for index in (0..self.assembler.pool.traps.len()).rev() {
+            let (label, code, location) = self.assembler.pool.traps[index];
+            self.assembler.bind(label);
+            self.assembler.locate(location);
+            F::trap(&mut self.assembler, code);
+        }
+        self.assembler.locate(SourceLoc::default());
+        self.emit_data();
+    }
+
+    fn emit_block(&mut self, block: Label, next: Option<Label>) {
+        let function = self.function;
+        let insts = function.code.blocks[block.0 as usize].insts.clone();
+        let mut edits = function.edits_from(insts.start).iter().peekable();
+        for index in insts {
+            let inst = &function.code.insts[index];
+            self.assembler.locate(inst.location);
+            // The edits after one instruction come before the next.
+            let point = ProgPoint::before(Inst::new(index));
+            while let Some((_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= point) {
+                let class = from.as_reg().or(to.as_reg()).expect("a move has a register").class();
+                let (to, from) = (self.operand(*to), self.operand(*from));
+                self.frame.copy(&mut self.assembler, class, to, from);
+            }
+            let onward = self.emit_inst(inst, function.output.inst_allocs(Inst::new(index)), block, next);
+            if let Some(target) = onward.filter(|&target| Some(target) != next) {
+                F::jump(&mut self.assembler, target);
+            }
+        }
+    }
+
+    /// Returns the block that control must then reach, if the instruction ends its own and does not go there.
+    fn emit_inst(
+        &mut self,
+        inst: &MachineInst<F::Encoding>,
+        allocations: &[Allocation],
+        block: Label,
+        next: Option<Label>,
+    ) -> Option<Label> {
+        let last = self.function.order.destinations(block).last().filter(|_| inst.ends.is_some());
+        let last = last.map(|&label| self.landing(label));
+        let callee = |call: &Call| call.symbol.map_or_else(|| register(allocations[0]).into(), Operand::from);
+        match &inst.action {
+            Action::Row { row, ty, operands, .. } => {
+                let mut operands = SmallVec::from_slice(&self.function.code.operands[operands.clone()]);
+                self.substitute(row, &mut operands, allocations);
+                return self.emit_row(row, *ty, operands, last, next);
+            }
+            Action::Entry | Action::Jump => {}
+            Action::Return => self.frame.leave(&mut self.assembler),
+            Action::TailCall(call) => self.frame.tail_call(&mut self.assembler, call, callee(call)),
+            Action::Call(call) => {
+                let extent = self.frame.call(&mut self.assembler, call, callee(call));
+                self.calls.push((extent, call.patchable, self.call_site(call, allocations, block)));
+            }
+        }
+        last
+    }
+
+    /// `otherwise` is where a conditional branch goes when it is not taken.
+    fn emit_row(
+        &mut self,
+        row: &Row<F::Encoding>,
+        ty: Type,
+        mut operands: SmallVec<[Operand; 6]>,
+        otherwise: Option<Label>,
+        next: Option<Label>,
+    ) -> Option<Label> {
+        let taken = operands.iter().find_map(|&operand| match operand {
+            Operand::Label(label) => Some(label),
+            _ => None,
+        });
+        let mut onward = taken.and(otherwise);
+        if let Some(otherwise) = onward.filter(|_| taken == next) {
+            for operand in &mut operands {
+                match operand {
+                    Operand::Label(label) => *label = otherwise,
+                    Operand::Condition(condition) => *condition = condition.negated(),
+                    _ => {}
+                }
+            }
+            onward = None;
+        }
+        self.assembler.emit_row(row, ty, &operands);
+        onward
+    }
+
+    /// Replaces virtual registers, frame areas and skipped blocks. It takes the allocations in the order in which
+    /// the selector listed the constraints.
+    fn substitute(&mut self, row: &Row<F::Encoding>, operands: &mut [Operand], allocations: &[Allocation]) {
+        let mut allocations = allocations.iter();
+        let mut replace = |place: &mut Register, skipped| {
+            if let Register::Virtual(_) = place {
+                *place = Register::Physical(register(*allocations.nth(skipped).expect("an allocation")));
+            }
+        };
+        for (slot, operand) in row.slots.iter().zip(operands) {
+            match operand {
+                Operand::Register(place) | Operand::Part(place, _) | Operand::Shifted(place, _) => {
+                    replace(place, matches!(slot.role, Role::InOut(_)).into())
+                }
+                Operand::Memory(address) => {
+                    address.registers().for_each(|place| replace(place, 0));
+                    *address = self.placed(*address);
+                }
+                Operand::Label(label) => *label = self.landing(*label),
+                _ => {}
+            }
+        }
+    }
+
+    fn landing(&self, label: Label) -> Label {
+        self.layout.landing.get(label.0 as usize).copied().unwrap_or(label)
+    }
+
+    fn placed(&mut self, address: Address) -> Address {
+        let (start, offset) = match address.base {
+            Base::Frame(Area::Slot(slot)) => {
+                (self.frame.locals(), self.layout.slots[slot.as_u32() as usize].into())
+            }
+            Base::Frame(Area::Spills) => (self.frame.locals(), self.layout.spills.into()),
+            Base::Frame(Area::Outgoing) => (self.frame.locals(), 0),
+            Base::Frame(Area::Incoming(bytes)) => (self.frame.incoming_end(), -i64::from(bytes)),
+            Base::Frame(Area::ReturnAddress) => (self.frame.return_address(), 0),
+            Base::Label(label) => return Address { base: Base::Label(self.landing(label)), ..address },
+            _ => return address,
+        };
+        let offset = i32::try_from(offset + i64::from(start.offset) + i64::from(address.offset));
+        if offset.is_err() {
+            self.assembler
+                .fail(Error::new(ErrorKind::Limit, "an offset into the stack frame exceeds 32 bits"));
+        }
+        Address { base: start.base, offset: offset.unwrap_or(0), ..address }
+    }
+
+    fn operand(&mut self, allocation: Allocation) -> Operand {
+        match allocation.as_stack() {
+            Some(slot) => {
+                let offset = slot.index() as u32 * SPILL_UNIT;
+                self.placed(Address::new(Base::Frame(Area::Spills), offset as i32)).into()
+            }
+            None => register(allocation).into(),
+        }
+    }
+
+    fn call_site(&self, call: &Call, allocations: &[Allocation], block: Label) -> CallSite {
+        let dfg = &self.function.func.dfg;
+        let from_locals = |offset: u32| offset.wrapping_add_signed(self.frame.locals().offset);
+        let entries = dfg.user_stack_map_entries(call.inst).unwrap_or_default().iter();
+        let stack_map = entries.map(|entry| {
+            (
+                entry.ty,
+                from_locals(self.layout.slots[entry.slot.as_u32() as usize].wrapping_add(entry.offset)),
+            )
+        });
+        let mut site =
+            CallSite { frame_size: self.frame.size(), stack_map: stack_map.collect(), ..CallSite::default() };
+        let Some(table) = dfg.insts[call.inst].exception_table() else { return site };
+        let items = || dfg.exception_tables[table].items();
+        let contexts = items().filter(|item| matches!(item, ExceptionTableItem::Context(_))).count();
+        let mut contexts = allocations[allocations.len() - contexts..].iter();
+        let mut handlers = self.function.order.destinations(block).iter().map(|&label| self.landing(label).0);
+        let handler = |item| {
+            Some(match item {
+                ExceptionTableItem::Tag(tag, _) => Handler::Tag { tag, offset: handlers.next()? },
+                ExceptionTableItem::Default(_) => Handler::Default { offset: handlers.next()? },
+                ExceptionTableItem::Context(_) => {
+                    let context = *contexts.next()?;
+                    match context.as_stack() {
+                        Some(slot) => Handler::ContextOnStack(from_locals(
+                            self.layout.spills + slot.index() as u32 * SPILL_UNIT,
+                        )),
+                        None => Handler::ContextInRegister(register(context).hw_enc() as u8),
+                    }
+                }
+            })
+        };
+        site.handlers.extend(items().filter_map(handler));
+        site
+    }
+
+    /// The constants and jump tables. The largest come first, so that one alignment serves all.
+    fn emit_data(&mut self) {
+        let pool = &mut *self.assembler.pool;
+        let mut constants: Vec<_> = pool.constants.drain().collect();
+        constants.sort_unstable_by_key(|(bytes, label)| (std::cmp::Reverse(bytes.len()), label.0));
+        if let Some((largest, _)) = constants.first() {
+            self.assembler.align(largest.len() as u32);
+        }
+        for (bytes, label) in constants {
+            self.assembler.bind(label);
+            self.assembler.data(&bytes);
+        }
+        while let Some((table, block)) = self.assembler.pool.tables.pop() {
+            self.assembler.align(4);
+            self.assembler.bind(table);
+            let (default, others) = self.function.order.destinations(block).split_first().expect("a default");
+            for (index, &target) in others.iter().chain([default]).enumerate() {
+                let target = self.landing(target);
+                self.assembler.buffer.refer(target, 4 * index as i64, F::TABLE_ENTRY);
+                self.assembler.buffer.put(&[0; 4]);
+                self.assembler.list(|lister| {
+                    let text = format!(".long {} - {}", lister.label(target), lister.label(table));
+                    lister.directive(&text);
+                });
+            }
+        }
+    }
+}
+
+/// Gives `code` its call sites, now that offsets are known.
+pub(crate) fn add_calls(code: &mut Code, calls: Vec<([Position; 2], bool, CallSite)>, buffer: &Buffer) {
+    for (extent, patchable, mut site) in calls {
+        let [start, end] = extent.map(|position| buffer.offset(position));
+        site.return_address = end;
+        for handler in &mut site.handlers {
+            if let Handler::Tag { offset, .. } | Handler::Default { offset } = handler {
+                *offset = buffer.label_offset(Label(*offset));
+            }
+        }
+        code.call_sites.push(site);
+        code.patchable_calls.extend(patchable.then_some(start..end));
+    }
+}
+
+fn register(allocation: Allocation) -> PReg {
+    allocation.as_reg().expect("the constraint asked for a register")
+}

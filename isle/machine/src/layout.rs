@@ -1,0 +1,152 @@
+//! Where the blocks of an allocated function go, and where its locals lie in its frame.
+
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::settings::Flags;
+use eyot_ir::Result;
+use regalloc2::{Edit, Inst, OperandKind, Output, PRegSet, ProgPoint, RegClass};
+
+use crate::abi::{Assignment, StackArea};
+use crate::allocate::SPILL_UNIT;
+use crate::operand::Label;
+use crate::order::{Order, Origin};
+use crate::vcode::{Action, Usage, VCode};
+
+/// What a target's frame has to provide.
+pub struct Needs<'a> {
+    pub func: &'a Function,
+    pub assignment: &'a Assignment,
+    pub usage: Usage,
+    /// The outgoing arguments, spills and stack slots, which go at the stack pointer.
+    pub locals: StackArea,
+    /// The registers that the function or its callees write.
+    pub written: PRegSet,
+}
+
+impl Needs<'_> {
+    /// How much the area for incoming arguments grows, to hold those of any tail call.
+    pub fn growth(&self) -> u32 {
+        self.usage.tail_call_bytes.saturating_sub(self.assignment.argument_bytes)
+    }
+
+    /// What the stack pointer must be aligned to, if the convention's own alignment is not enough.
+    pub fn realignment(&self, stack_alignment: u32) -> Option<u32> {
+        Some(self.locals.alignment()).filter(|&alignment| alignment > stack_alignment)
+    }
+
+    /// Whether the body asks for a frame pointer. A target adds the reasons of its prologue.
+    pub fn wants_frame_pointer(&self, flags: &Flags) -> bool {
+        flags.preserve_frame_pointers()
+            || self.usage.needs_frame_pointer
+            || self.usage.calls
+            || self.growth() > 0
+    }
+}
+
+/// Where the parts of [`Needs::locals`] are, and the order of the blocks.
+#[derive(Default)]
+pub(crate) struct Layout {
+    pub spills: u32,
+    pub slots: Vec<u32>,
+    /// For each block, the first on its way that has code.
+    pub landing: Vec<Label>,
+    pub sequence: Vec<Label>,
+    pub is_loop_head: Vec<bool>,
+}
+
+/// A function after register allocation.
+pub(crate) struct Allocated<'a, E: 'static> {
+    pub func: &'a Function,
+    pub code: &'a VCode<E>,
+    pub order: &'a Order,
+    pub output: &'a Output,
+}
+
+impl<'a, E> Allocated<'a, E> {
+    /// The allocator's moves from this instruction on.
+    pub fn edits_from(&self, inst: usize) -> &'a [(ProgPoint, Edit)] {
+        let point = ProgPoint::before(Inst::new(inst));
+        &self.output.edits[self.output.edits.partition_point(|edit| edit.0 < point)..]
+    }
+
+    fn written(&self) -> PRegSet {
+        let mut written = self.code.usage.lost;
+        for (index, inst) in self.code.insts.iter().enumerate() {
+            if matches!(inst.action, Action::Entry) {
+                continue;
+            }
+            let constraints = &self.code.constraints[inst.constraints.clone()];
+            for (constraint, allocation) in constraints.iter().zip(self.output.inst_allocs(Inst::new(index)))
+            {
+                if let (OperandKind::Def, Some(register)) = (constraint.kind(), allocation.as_reg()) {
+                    written.add(register);
+                }
+            }
+        }
+        written | self.output.edits.iter().filter_map(|(_, Edit::Move { to, .. })| to.as_reg()).collect()
+    }
+
+    fn only_jumps(&self, block: usize) -> bool {
+        let insts = &self.code.blocks[block].insts;
+        matches!(self.code.insts[insts.start].action, Action::Jump)
+            && self.edits_from(insts.start).first().is_none_or(|edit| edit.0.inst().index() >= insts.end)
+    }
+}
+
+impl Layout {
+    pub fn plan<'a, E>(
+        &mut self,
+        function: &Allocated<'a, E>,
+        assignment: &'a Assignment,
+        stack_alignment: u32,
+    ) -> Result<Needs<'a>> {
+        self.order_blocks(function);
+        let (func, usage) = (function.func, function.code.usage);
+        let mut locals = StackArea::default();
+        locals.take(usage.outgoing_bytes.into(), usage.outgoing_alignment.max(1).into())?;
+        let spill_bytes = function.output.num_spillslots as u64 * u64::from(SPILL_UNIT);
+        let widest = [RegClass::Float, RegClass::Vector].map(|class| usage.widest(class)).into_iter().max();
+        let spill_alignment =
+            if spill_bytes == 0 { 1 } else { widest.unwrap_or(0).clamp(SPILL_UNIT, stack_alignment) };
+        self.spills = locals.take(spill_bytes, spill_alignment.into())?;
+        self.slots.clear();
+        for (slot, data) in func.sized_stack_slots.iter() {
+            let alignment = 1 << data.align_shift.clamp(3, 32);
+            self.slots.push(locals.take(data.size.into(), alignment).map_err(|error| error.at(slot))?);
+        }
+        Ok(Needs { func, assignment, usage, locals, written: function.written() })
+    }
+
+    fn order_blocks<E>(&mut self, function: &Allocated<E>) {
+        let (order, count) = (function.order, function.code.blocks.len());
+        self.landing.clear();
+        self.landing.extend((0..count as u32).map(Label));
+        // Only an edge is skipped on a way back, so no cycle of jumps vanishes.
+        for edges in [false, true] {
+            for block in (0..count).rev() {
+                if matches!(order.nodes[block].origin, Origin::Edge { .. }) == edges
+                    && function.only_jumps(block)
+                {
+                    let target = order.successors(Label(block as u32))[0].0 as usize;
+                    if edges || target > block {
+                        self.landing[block] = self.landing[target];
+                    }
+                }
+            }
+        }
+        self.sequence.clear();
+        for cold in [false, true] {
+            let kept = (0..count).filter(|&block| self.landing[block].0 as usize == block);
+            self.sequence.extend(
+                kept.filter(|&block| order.nodes[block].cold == cold).map(|block| Label(block as u32)),
+            );
+        }
+        self.is_loop_head.clear();
+        self.is_loop_head.resize(count, false);
+        for block in self.sequence.iter().filter(|block| !order.nodes[block.0 as usize].cold) {
+            for successor in order.successors(*block) {
+                let target = self.landing[successor.0 as usize].0;
+                self.is_loop_head[target as usize] |= target <= block.0 && !order.nodes[target as usize].cold;
+            }
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! The machine kit: what Eyot's register backends share. `docs/machine-kit.md` is its guide.
+//!
+//! A function passes through [`select`], register allocation and [`emit`]; [`compile`] runs the three.
+//!
+//! This crate is internal to `eyot`: its interface changes without notice.
+
+pub mod abi;
+mod allocate;
+pub mod assembler;
+pub mod backend;
+pub mod buffer;
+pub mod code;
+pub mod definition;
+pub mod emit;
+pub mod kinds;
+mod layout;
+pub mod listing;
+pub mod mask;
+pub mod operand;
+pub mod order;
+mod pipeline;
+pub mod select;
+pub mod stack_limit;
+pub mod table;
+pub mod unwind;
+pub mod uses;
+mod vcode;
+
+pub use pipeline::{Scratch, compile};
+pub use vcode::{Call, Pool, Usage};

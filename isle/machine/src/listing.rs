@@ -1,0 +1,112 @@
+//! The text of a function as assembly, and the names in it.
+
+use std::fmt::Write;
+
+use cranelift_codegen::ir::{ExternalName, Function, KnownSymbol, LibCall};
+use rustc_hash::FxHashMap;
+
+use crate::code::Listing;
+use crate::operand::{Label, SymbolUse};
+
+/// Collects the lines of a listing. Labels are numbered as they are first used, and unused ones are left out.
+pub struct Lister<'a> {
+    func: &'a Function,
+    numbers: FxHashMap<u32, usize>,
+    /// Each label, and how much of the text precedes it.
+    bound: Vec<(Label, usize)>,
+    listing: Listing,
+}
+
+impl<'a> Lister<'a> {
+    pub(crate) fn new(func: &'a Function) -> Self {
+        Self { func, numbers: FxHashMap::default(), bound: Vec::new(), listing: Listing::default() }
+    }
+
+    /// A name that no other function's labels have.
+    pub fn label(&mut self, label: Label) -> String {
+        let next = self.numbers.len();
+        let number = *self.numbers.entry(label.0).or_insert(next);
+        let mut name = ".L".to_owned();
+        for byte in self.func.name.to_string().trim_start_matches('%').bytes() {
+            match byte {
+                b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => name.push(byte.into()),
+                _ => _ = write!(name, ".{byte:02x}"),
+            }
+        }
+        format!("{name}.{number}")
+    }
+
+    pub fn symbol(&self, name: &ExternalName) -> String {
+        quoted(&symbol_of_external(name, self.func))
+    }
+
+    pub fn symbol_with_offset(&self, symbol: &SymbolUse) -> String {
+        let name = self.symbol(&symbol.name);
+        if symbol.offset == 0 { name } else { format!("{name}{:+}", symbol.offset) }
+    }
+
+    pub(crate) fn bind(&mut self, label: Label) {
+        self.bound.push((label, self.listing.text.len()));
+    }
+
+    pub(crate) fn instruction(&mut self, text: &str) {
+        self.directive(text);
+        self.listing.instructions += 1;
+    }
+
+    pub(crate) fn directive(&mut self, text: &str) {
+        _ = writeln!(self.listing.text, "    {text}");
+    }
+
+    pub(crate) fn finish(mut self) -> Listing {
+        let (mut text, mut copied) = (String::new(), 0);
+        for (label, at) in std::mem::take(&mut self.bound) {
+            if self.numbers.contains_key(&label.0) {
+                let name = self.label(label);
+                _ = writeln!(text, "{}{name}:", &self.listing.text[copied..at]);
+                copied = at;
+            }
+        }
+        Listing { text: text + &self.listing.text[copied..], ..self.listing }
+    }
+}
+
+/// The linker's name for what `func` calls `name`.
+pub fn symbol_of_external(name: &ExternalName, func: &Function) -> String {
+    match name {
+        ExternalName::LibCall(libcall) => symbol_of_libcall(*libcall).to_owned(),
+        ExternalName::KnownSymbol(KnownSymbol::ElfGlobalOffsetTable) => "_GLOBAL_OFFSET_TABLE_".to_owned(),
+        ExternalName::KnownSymbol(KnownSymbol::CoffTlsIndex) => "_tls_index".to_owned(),
+        _ => name.display(Some(&func.params)).to_string().trim_start_matches('%').to_owned(),
+    }
+}
+
+/// The symbol that Cranelift's own modules give a library call.
+pub fn symbol_of_libcall(libcall: LibCall) -> &'static str {
+    use LibCall::*;
+    match libcall {
+        Probestack => "__cranelift_probestack",
+        CeilF32 => "ceilf",
+        CeilF64 => "ceil",
+        FloorF32 => "floorf",
+        FloorF64 => "floor",
+        TruncF32 => "truncf",
+        TruncF64 => "trunc",
+        NearestF32 => "nearbyintf",
+        NearestF64 => "nearbyint",
+        FmaF32 => "fmaf",
+        FmaF64 => "fma",
+        Memcpy => "memcpy",
+        Memset => "memset",
+        Memmove => "memmove",
+        Memcmp => "memcmp",
+        ElfTlsGetAddr => "__tls_get_addr",
+        ElfTlsGetOffset => "__tls_get_offset",
+        X86Pshufb => "__cranelift_x86_pshufb",
+    }
+}
+
+/// A symbol in quotes, so that an assembler reads it as one name whatever it holds.
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.as_bytes().escape_ascii())
+}

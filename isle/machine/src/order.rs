@@ -1,0 +1,148 @@
+//! The machine blocks of a function: its own in reverse postorder, and one on each edge that needs a place for moves.
+
+use std::ops::Range;
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Block, BlockCall, Function, Inst, Opcode};
+
+use crate::operand::Label;
+
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Block(Block),
+    Edge { branch: Inst, destination: BlockCall },
+}
+
+pub struct Node {
+    pub origin: Origin,
+    pub cold: bool,
+    successors: Range<usize>,
+    destinations: Range<usize>,
+}
+
+/// A block's label is its position in `nodes`.
+#[derive(Default)]
+pub struct Order {
+    pub nodes: Vec<Node>,
+    label: SecondaryMap<Block, Label>,
+    successors: Vec<Label>,
+    destinations: Vec<Label>,
+    position: SecondaryMap<Block, u32>,
+    incoming: SecondaryMap<Block, u32>,
+    visited: SecondaryMap<Block, bool>,
+    /// The latest edge without arguments to each block.
+    plain_edge: SecondaryMap<Block, Label>,
+    stack: Vec<(Block, bool)>,
+    postorder: Vec<Block>,
+}
+
+fn branch_of(func: &Function, block: Block) -> (Inst, &[BlockCall]) {
+    let branch = func.layout.last_inst(block).expect("a verified block ends in a terminator");
+    (branch, func.dfg.insts[branch].branch_destination(&func.dfg.jump_tables, &func.dfg.exception_tables))
+}
+
+impl Order {
+    pub fn compute(&mut self, func: &Function, entry: Block) {
+        self.search(func, entry);
+        self.nodes.clear();
+        self.successors.clear();
+        self.destinations.clear();
+        self.plain_edge.clear();
+        // References to blocks of the function are filled in once every block has its label.
+        let mut unplaced = Vec::new();
+        while let Some(block) = self.postorder.pop() {
+            self.place(func, block, &mut unplaced);
+        }
+        for (successor, destination, block) in unplaced {
+            self.successors[successor] = self.label[block];
+            self.destinations[destination] = self.label[block];
+        }
+    }
+
+    /// The label of a block that can be reached.
+    pub fn label_of(&self, block: Block) -> Option<Label> {
+        self.visited[block].then(|| self.label[block])
+    }
+
+    /// The distinct successors of a block.
+    pub fn successors(&self, block: Label) -> &[Label] {
+        &self.successors[self.nodes[block.0 as usize].successors.clone()]
+    }
+
+    /// Where each destination of the block's terminator leads.
+    pub fn destinations(&self, block: Label) -> &[Label] {
+        &self.destinations[self.nodes[block.0 as usize].destinations.clone()]
+    }
+
+    /// Finds the postorder whose reverse stays closest to the function's layout.
+    fn search(&mut self, func: &Function, entry: Block) {
+        self.incoming.clear();
+        self.visited.clear();
+        for (position, block) in func.layout.blocks().enumerate() {
+            self.position[block] = position as u32;
+        }
+        self.stack.push((entry, false));
+        while let Some((block, finished)) = self.stack.pop() {
+            if finished {
+                self.postorder.push(block);
+            } else if !std::mem::replace(&mut self.visited[block], true) {
+                self.stack.push((block, true));
+                let first = self.stack.len();
+                for destination in branch_of(func, block).1 {
+                    let successor = destination.block(&func.dfg.value_lists);
+                    self.incoming[successor] += 1;
+                    self.stack.push((successor, false));
+                }
+                self.stack[first..].sort_unstable_by_key(|&(block, _)| self.position[block]);
+            }
+        }
+    }
+
+    fn place(&mut self, func: &Function, block: Block, unplaced: &mut Vec<(usize, usize, Block)>) {
+        let is_cold = |block| func.is_effectively_cold(block) && Some(block) != func.layout.entry_block();
+        let (branch, destinations) = branch_of(func, block);
+        let data = &func.dfg.insts[branch];
+        let (label, cold) = (self.add(Origin::Block(block), is_cold(block)), is_cold(block));
+        self.label[block] = label;
+        let start = (self.successors.len(), self.destinations.len());
+        let is_jump = data.opcode() == Opcode::Jump;
+        let is_call = data.opcode().is_call();
+        for (index, &destination) in destinations.iter().enumerate() {
+            let target = destination.block(&func.dfg.value_lists);
+            let is_plain = destination.len(&func.dfg.value_lists) == 0 && !is_call;
+            if is_jump || (is_plain && self.incoming[target] == 1) {
+                unplaced.push((self.successors.len(), self.destinations.len(), target));
+                self.successors.push(Label::default());
+                self.destinations.push(Label::default());
+            } else if is_plain && destinations.len() > 2 && self.plain_edge[target].0 > label.0 {
+                self.destinations.push(self.plain_edge[target]);
+            } else {
+                let is_handler = is_call && index + 1 < destinations.len();
+                let edge =
+                    self.add(Origin::Edge { branch, destination }, cold || is_cold(target) || is_handler);
+                if is_plain {
+                    self.plain_edge[target] = edge;
+                }
+                self.successors.push(edge);
+                self.destinations.push(edge);
+            }
+        }
+        let node = &mut self.nodes[label.0 as usize];
+        node.successors = start.0..self.successors.len();
+        node.destinations = start.1..self.destinations.len();
+        for node in &mut self.nodes[label.0 as usize + 1..] {
+            let Origin::Edge { destination, .. } = node.origin else { continue };
+            let (successor, index) = (self.successors.len(), self.destinations.len());
+            unplaced.push((successor, index, destination.block(&func.dfg.value_lists)));
+            self.successors.push(Label::default());
+            self.destinations.push(Label::default());
+            node.successors = successor..successor + 1;
+            node.destinations = index..index + 1;
+        }
+    }
+
+    fn add(&mut self, origin: Origin, cold: bool) -> Label {
+        self.nodes.push(Node { origin, cold, successors: 0..0, destinations: 0..0 });
+        Label(self.nodes.len() as u32 - 1)
+    }
+}

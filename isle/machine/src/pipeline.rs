@@ -1,0 +1,63 @@
+//! Takes a legalized function through the kit's stages.
+
+use cranelift_codegen::ir::Function;
+use eyot_ir::{Error, ErrorKind, Result};
+
+use crate::abi::check_purposes;
+use crate::allocate::Allocator;
+use crate::assembler::Assembler;
+use crate::buffer::Buffer;
+use crate::code::Code;
+use crate::emit::{Emitter, Frame, add_calls};
+use crate::layout::{Allocated, Layout, Needs};
+use crate::order::Order;
+use crate::select::{Select, Selector, State};
+use crate::vcode::{Pool, VCode};
+
+/// The memory that compiling needs, kept so that the next function can reuse it.
+pub struct Scratch<E: 'static> {
+    order: Order,
+    state: State<E>,
+    code: VCode<E>,
+    pool: Pool,
+    allocator: Allocator,
+    layout: Layout,
+    buffer: Buffer,
+}
+
+impl<E> Default for Scratch<E> {
+    fn default() -> Self {
+        let (order, state, code, pool, allocator, layout, buffer) = Default::default();
+        Self { order, state, code, pool, allocator, layout, buffer }
+    }
+}
+
+/// Compiles `func`. `plan_frame` lays out its frame once the registers are allocated.
+pub fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
+    target: &T,
+    func: &Function,
+    scratch: &mut Scratch<T::Encoding>,
+    listing: bool,
+    plan_frame: impl FnOnce(Needs) -> Result<F>,
+) -> Result<Code> {
+    let Scratch { order, state, code, pool, allocator, layout, buffer } = scratch;
+    let flags = target.flags();
+    let entry = func.layout.entry_block();
+    order.compute(func, entry.ok_or_else(|| Error::new(ErrorKind::Invalid, "the function has no blocks"))?);
+    check_purposes(&func.signature)?;
+    let assignment = target.assign(&func.signature)?;
+    Selector::run(target, func, &assignment, order, state, code, pool)?;
+    let output = allocator.run(code, order, target.environment(&code.usage), flags)?;
+
+    let function = Allocated { func, code, order, output };
+    let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?)?;
+    let assembler = Assembler::new(buffer, pool, listing.then_some(func));
+    let mut emitter = Emitter { function: &function, layout, frame, assembler, calls: Vec::new() };
+    emitter.emit_function(flags);
+    let Emitter { assembler, calls, .. } = emitter;
+    let mut code = assembler.finish()?;
+    add_calls(&mut code, calls, buffer);
+    code.alignment = code.alignment.max(F::FUNCTION_ALIGNMENT).max(1 << flags.log2_min_function_alignment());
+    code.unwind.take_if(|_| !flags.unwind_info());
+    Ok(code)
+}

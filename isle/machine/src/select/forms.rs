@@ -1,0 +1,260 @@
+//! Chooses among the rows of an instruction, once its rule has finished and it is known who needs each operand.
+
+use std::ops::Range;
+
+use cranelift_codegen::ir::{Type, Value};
+use eyot_ir::ErrorKind;
+use eyot_ir::working::{sign_extend, uniform_bits};
+use regalloc2::{Operand as Constraint, VReg};
+
+use super::loads::Piece;
+use super::{Pending, Select, Selector};
+use crate::operand::{Condition, Operand, Register};
+use crate::table::{Accepts, Instruction, Kind, Role, Row, Slot};
+use crate::vcode::Action;
+
+/// With more operands than this, such as a call's, no load is absorbed, which keeps the time linear.
+const CLAIM_LIMIT: usize = 64;
+
+pub(super) struct Request<E: 'static> {
+    instruction: &'static Instruction<E>,
+    ty: Type,
+    inputs: Range<usize>,
+    results: [VReg; 3],
+    /// The part of another register that its result goes to, keeping the rest of that one.
+    destination: Option<(VReg, u8)>,
+}
+
+impl<E> Request<E> {
+    fn written(&self, result: VReg) -> Operand {
+        self.destination.map_or(result.into(), |(_, start)| Operand::Part(Register::Virtual(result), start))
+    }
+
+    /// An instruction that yields neither a register nor flags is there for an effect.
+    pub fn has_effect(&self) -> bool {
+        self.results[0] == VReg::invalid() && !self.instruction.writes_flags
+    }
+}
+
+/// How a row takes an input.
+#[derive(Clone, Copy)]
+enum Fit {
+    AsItIs,
+    Immediate(i64),
+    Constant(Value),
+    Load(Piece),
+}
+
+impl<T: Select> Selector<'_, T> {
+    /// Asks for an instruction, and returns its first two results.
+    pub fn emit(
+        &mut self,
+        instruction: &'static Instruction<T::Encoding>,
+        ty: Type,
+        inputs: &[Operand],
+    ) -> [Operand; 2] {
+        let general = instruction.rows.last().expect("an instruction has a row");
+        let mut results = [VReg::invalid(); 3];
+        let outputs = general.slots.iter().filter(|slot| !matches!(slot.role, Role::In(_)));
+        for (result, slot) in results.iter_mut().zip(outputs) {
+            *result = self.code.register(slot.kind.class().expect("a result is a register"));
+        }
+        if inputs
+            .iter()
+            .any(|input| matches!(input, Operand::Condition(test) if test.writer != self.flag_writers))
+        {
+            self.fail(
+                ErrorKind::Internal,
+                format!("`{}` reads flags that were overwritten", instruction.name),
+            );
+        }
+        if instruction.writes_flags {
+            self.flag_writers += 1;
+            self.flag_writer_result = Some(results[0].into());
+        }
+        self.code.usage.calls |= instruction.calls;
+        let start = self.state.inputs.len();
+        self.state.inputs.extend_from_slice(inputs);
+        let inputs = start..self.state.inputs.len();
+        let request = Request { instruction, ty, inputs, results, destination: None };
+        self.state.pending.push(Pending::Request(request));
+        [results[0].into(), results[1].into()]
+    }
+
+    /// Has the last instruction write `result` to a part of a register, and returns the whole of that.
+    pub fn merged(&mut self, part: Operand, result: Operand) -> Operand {
+        let whole = self.virtual_register(part);
+        match self.state.pending.last_mut() {
+            Some(Pending::Request(request)) if result == request.results[0].into() => {
+                request.destination = Some((whole, part.start() as u8));
+            }
+            _ => self.fail(ErrorKind::Internal, "a rule merges what is not the last result"),
+        }
+        result
+    }
+
+    /// The flags as they are now.
+    pub fn flags(&self) -> Condition {
+        Condition { code: 0, writer: self.flag_writers }
+    }
+
+    pub fn flags_of(&mut self, result: Operand) -> Condition {
+        if self.flag_writer_result != Some(result) {
+            self.fail(ErrorKind::Internal, "a rule reads flags that were overwritten");
+        }
+        self.flags()
+    }
+
+    /// Demands each input that can only be a register, so that it does not seem dead when the root lets go of it.
+    pub(super) fn claim_inputs(&mut self) {
+        for index in 0..self.state.inputs.len() {
+            if let Operand::Value(value) = self.state.inputs[index]
+                && self.integer(value).is_none()
+                && self.piece(value).is_none()
+                && self.constant_bytes(value).is_none()
+            {
+                self.register(value.into());
+            }
+        }
+    }
+
+    fn integer(&self, value: Value) -> Option<i64> {
+        let ty = self.dfg().value_type(value);
+        let bits = ty.is_int().then(|| uniform_bits(self.dfg(), value))??;
+        Some(sign_extend(bits, ty.bits()) as i64)
+    }
+
+    fn fit(&self, kind: &Kind, ty: Type, input: Operand) -> Option<Fit> {
+        let Operand::Value(value) = input else { return kind.takes(&input).then_some(Fit::AsItIs) };
+        if let Accepts::Immediate(fits) | Accepts::Flexible(_, fits) = kind.accepts
+            && let Some(number) = self.integer(value).filter(|&number| fits(number))
+        {
+            return Some(Fit::Immediate(number));
+        }
+        if kind.takes_memory() && !self.state.uses.is_demanded(value) {
+            if let Some(piece) = self.piece(value)
+                && !self.had_effect
+                && self.state.inputs.len() <= CLAIM_LIMIT
+                && self.can_absorb(value, piece, (kind.bytes)(ty), self.claims(piece))
+            {
+                return Some(Fit::Load(piece));
+            }
+            if self.constant_bytes(value).is_some() {
+                return Some(Fit::Constant(value));
+            }
+        }
+        let register = self.register_of(value);
+        (kind.class() == Some(register.class()) && kind.takes(&register.into())).then_some(Fit::AsItIs)
+    }
+
+    fn claims(&self, piece: Piece) -> usize {
+        let shares = |input: &&Operand| matches!(**input, Operand::Value(other) if self.piece(other).is_some_and(|other| other.loaded == piece.loaded));
+        self.state.inputs.iter().filter(shares).count()
+    }
+
+    fn input(&self, request: &Request<T::Encoding>, index: usize, swapped: bool) -> Operand {
+        self.state.inputs[request.inputs.start + if swapped && index < 2 { 1 - index } else { index }]
+    }
+
+    /// How well a row suits the inputs, if it takes them. Absorbing one saves an instruction, and overwriting one
+    /// that dies here may save a move.
+    fn score(&self, request: &Request<T::Encoding>, row: &Row<T::Encoding>, swapped: bool) -> Option<u32> {
+        let score = |slot: &Slot| {
+            let (Role::In(index) | Role::InOut(index)) = slot.role else {
+                return slot.kind.takes(&request.written(request.results[0])).then_some(0);
+            };
+            let input = self.input(request, index, swapped);
+            Some(match (self.fit(slot.kind, request.ty, input)?, slot.role, input) {
+                (Fit::AsItIs, Role::InOut(_), Operand::Value(value)) => {
+                    self.state.uses.dies_at(self.dfg(), value, self.root).into()
+                }
+                (Fit::AsItIs, Role::InOut(_), _) => 1,
+                (Fit::AsItIs, ..) => 0,
+                _ => 2,
+            })
+        };
+        row.slots.iter().map(score).sum()
+    }
+
+    pub(super) fn fulfil(&mut self, request: &Request<T::Encoding>) -> Option<Action<T::Encoding>> {
+        let Request { instruction, ty, .. } = *request;
+        let chosen = instruction.rows.iter().filter(|row| row.types.contains(&ty)).find_map(|row| {
+            let straight = self.score(request, row, false);
+            let swapped = instruction.commutes.then(|| self.score(request, row, true)).flatten();
+            straight.or(swapped).map(|_| (row, swapped > straight))
+        });
+        let Some((row, swapped)) = chosen else {
+            self.error.get_or_insert(instruction.no_row(ty, &self.state.inputs[request.inputs.clone()]));
+            return None;
+        };
+        // Each input is settled before any is absorbed, since that demands the registers of an address.
+        let settle = |slot: &Slot| match slot.role {
+            Role::In(index) | Role::InOut(index) => {
+                let input = self.input(request, index, swapped);
+                self.fit(slot.kind, ty, input).map(|fit| (input, fit))
+            }
+            _ => None,
+        };
+        let inputs: smallvec::SmallVec<[_; 6]> = row.slots.iter().map(settle).collect();
+        let (start, first_constraint) = (self.code.operands.len(), self.code.constraints.len());
+        let mut results = request.results.into_iter();
+        for (slot, input) in row.slots.iter().zip(inputs) {
+            let bytes = (slot.kind.bytes)(ty);
+            let mut operand = match input {
+                Some((input @ Operand::Value(_), Fit::AsItIs)) => Operand::Register(self.register(input)),
+                Some((input, Fit::AsItIs)) => input,
+                Some((_, Fit::Immediate(number))) => number.into(),
+                Some((_, Fit::Constant(value))) => self.constant_address(value, bytes).into(),
+                Some((_, Fit::Load(piece))) => self.absorb(piece).into(),
+                None => request.written(results.next()?),
+            };
+            if let (Some(class), Some(_)) = (slot.kind.class(), operand.register()) {
+                self.code.usage.touch(class, operand.start() + bytes);
+                self.code.usage.confine(class, slot.kind.nameable);
+            }
+            let position = self.code.constraints.len() - first_constraint;
+            self.constrain(slot, &mut operand);
+            if let Role::InOut(_) = slot.role {
+                self.code.constraints.push(match slot.kind.accepts {
+                    Accepts::Fixed(fixed) => Constraint::reg_fixed_def(results.next()?, fixed),
+                    _ => Constraint::reg_reuse_def(results.next()?, position),
+                });
+            }
+            self.code.operands.push(operand);
+        }
+        if let Some((whole, _)) = request.destination {
+            // The kept register comes last, where emitting does not look for an operand.
+            let constraints = &mut self.code.constraints;
+            let reuse = Constraint::reg_reuse_def(request.results[0], constraints.len() - first_constraint);
+            *constraints[first_constraint..].iter_mut().find(|own| own.vreg() == reuse.vreg())? = reuse;
+            constraints.push(Constraint::reg_use(whole));
+        }
+        Some(Action::Row { row, ty, operands: start..self.code.operands.len(), calls: instruction.calls })
+    }
+
+    /// Tells the allocator about the virtual registers of an operand.
+    fn constrain(&mut self, slot: &Slot, operand: &mut Operand) {
+        match (operand.register(), operand) {
+            (Some(Register::Virtual(register)), _) => {
+                self.code.constraints.push(match (slot.role, slot.kind.accepts) {
+                    (Role::Out, Accepts::Fixed(fixed)) => Constraint::reg_fixed_def(register, fixed),
+                    (Role::Out, _) => Constraint::reg_def(register),
+                    (Role::Early, Accepts::Fixed(fixed)) => {
+                        Constraint::reg_fixed_def_at_start(register, fixed)
+                    }
+                    (Role::Early, _) => Constraint::reg_def_at_start(register),
+                    (_, Accepts::Fixed(fixed)) => Constraint::reg_fixed_use(register, fixed),
+                    _ => Constraint::reg_use(register),
+                });
+            }
+            (_, Operand::Memory(address)) => {
+                for register in address.registers() {
+                    if let Register::Virtual(register) = *register {
+                        self.code.constraints.push(Constraint::reg_use(register));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,350 @@
+//! Instruction selection: runs a target's rules over a function, last instruction first.
+//!
+//! Going backwards, every use of a value is seen before its definition. So a pure instruction that no selected one
+//! reads is never selected, which is how a pattern absorbs it.
+
+mod calls;
+mod forms;
+mod loads;
+mod pairs;
+pub mod symbols;
+pub mod terms;
+
+use cranelift_codegen::ir::{
+    Block, BlockArg, BlockCall, DataFlowGraph, FuncRef, Function, Inst, InstructionData, Opcode, SourceLoc,
+    Type, Value,
+};
+use cranelift_codegen::settings::Flags;
+use eyot_ir::working::operation_name;
+use eyot_ir::{Error, ErrorKind, Result};
+use regalloc2::{OperandKind, PRegSet, RegClass, VReg};
+
+use self::forms::Request;
+use self::symbols::Reach;
+use crate::abi::{Assignment, Conventions};
+use crate::assembler::Encode;
+use crate::code::RelocationKind;
+use crate::operand::{Address, Label, Operand, Register};
+use crate::order::{Order, Origin};
+use crate::uses::Uses;
+use crate::vcode::{Action, Ending, MachineInst, Pool, VCode};
+
+/// A target's rules. `select_with_rules!` implements those that `machine/core.isle` explains.
+pub trait Select: Conventions + Sized {
+    type Encoding: Encode;
+
+    fn lower(selector: &mut Selector<Self>, inst: Inst) -> Option<Operand>;
+    fn lower_effect(selector: &mut Selector<Self>, inst: Inst) -> Option<()>;
+    fn address(selector: &mut Selector<Self>, pointer: Value, offset: i32) -> Address;
+    fn load_value(selector: &mut Selector<Self>, ty: Type, address: Address) -> Operand;
+    fn store_value(selector: &mut Selector<Self>, ty: Type, address: Address, value: Operand);
+    fn address_value(selector: &mut Selector<Self>, address: Address) -> Operand;
+    fn extend_value(selector: &mut Selector<Self>, signed: bool, value: Value) -> Operand;
+    fn copy_bytes(selector: &mut Selector<Self>, to: Address, from: Operand, bytes: u32);
+    fn function_address(selector: &mut Selector<Self>, function: FuncRef) -> Operand;
+
+    /// The value in an [`Operand::Part`], for a target whose conventions pass values so.
+    fn read_part(_: &mut Selector<Self>, _: Type, part: Operand) -> Operand {
+        unreachable!("no convention passes a value in {part:?}")
+    }
+
+    /// The whole register, once a value is in that part of it.
+    fn write_part(_: &mut Selector<Self>, _: Type, part: Operand, _: Operand) -> Operand {
+        unreachable!("no convention passes a value in {part:?}")
+    }
+
+    fn flags(&self) -> &Flags;
+
+    /// The relocation with which code that gets at a symbol in this way starts.
+    fn relocation(reach: Reach, is_function: bool) -> RelocationKind;
+
+    /// Whether the lowest byte of a number comes first in memory.
+    fn is_little_endian(&self) -> bool {
+        true
+    }
+}
+
+/// What a rule has asked for.
+enum Pending<E: 'static> {
+    Request(Request<E>),
+    Ready(Action<E>, std::ops::Range<usize>),
+}
+
+/// The selector's memory, which outlasts a function.
+pub(crate) struct State<E: 'static> {
+    uses: Uses,
+    pending: Vec<Pending<E>>,
+    /// The inputs of the pending requests.
+    inputs: Vec<Operand>,
+    selected: Vec<MachineInst<E>>,
+    /// The assignments of the signatures that have been called.
+    callees: Vec<Option<std::sync::Arc<Assignment>>>,
+    /// For each `try_call`, the registers of its results and of its exception's payloads.
+    try_calls: rustc_hash::FxHashMap<Inst, calls::Outcome>,
+}
+
+impl<E> Default for State<E> {
+    fn default() -> Self {
+        let (uses, pending, inputs, selected, callees, try_calls) = Default::default();
+        Self { uses, pending, inputs, selected, callees, try_calls }
+    }
+}
+
+/// The context of a target's rules.
+pub struct Selector<'a, T: Select> {
+    pub target: &'a T,
+    pub func: &'a Function,
+    pub pool: &'a mut Pool,
+    assignment: &'a Assignment,
+    order: &'a Order,
+    state: &'a mut State<T::Encoding>,
+    code: &'a mut VCode<T::Encoding>,
+    /// The instruction being selected, and its machine block.
+    root: Inst,
+    block: Label,
+    /// How many instructions have written the flags, and the first result of the last.
+    flag_writers: u32,
+    flag_writer_result: Option<Operand>,
+    /// Whether the root has already stored, called or trapped, so that a load can no longer move into it.
+    had_effect: bool,
+    /// The load that the instruction being built has absorbed, if that can trap.
+    trapping_load: Option<Inst>,
+    /// The address of the caller's return area.
+    return_area: VReg,
+    error: Option<Error>,
+}
+
+impl<'a, T: Select> Selector<'a, T> {
+    pub(crate) fn run(
+        target: &'a T,
+        func: &'a Function,
+        assignment: &'a Assignment,
+        order: &'a Order,
+        state: &'a mut State<T::Encoding>,
+        code: &'a mut VCode<T::Encoding>,
+        pool: &'a mut Pool,
+    ) -> Result<()> {
+        code.reset(pool, order.nodes.len(), func.dfg.num_values());
+        state.uses.count(func, order);
+        state.callees.clear();
+        state.callees.resize(func.dfg.signatures.len(), None);
+        state.try_calls.clear();
+        let return_area = code.register(T::class_of(T::POINTER));
+        let mut selector = Self {
+            target,
+            func,
+            pool,
+            assignment,
+            order,
+            state,
+            code,
+            root: Inst::from_u32(0),
+            block: Label(0),
+            flag_writers: 0,
+            flag_writer_result: None,
+            had_effect: false,
+            trapping_load: None,
+            return_area,
+            error: None,
+        };
+        for index in (0..order.nodes.len()).rev() {
+            selector.select_block(index)?;
+        }
+        selector.add_clobbers();
+        selector.code.finish();
+        Ok(())
+    }
+
+    pub fn dfg(&self) -> &'a DataFlowGraph {
+        &self.func.dfg
+    }
+
+    /// Makes the function fail to compile, at the instruction being selected.
+    pub fn fail(&mut self, kind: ErrorKind, message: impl Into<String>) {
+        self.error.get_or_insert_with(|| Error::new(kind, message));
+    }
+
+    fn select_block(&mut self, index: usize) -> Result<()> {
+        self.block = Label(index as u32);
+        let start = self.code.insts.len();
+        match self.order.nodes[index].origin {
+            Origin::Edge { branch, destination } => {
+                self.root = branch;
+                self.jump(destination);
+                self.flush(false)?;
+            }
+            Origin::Block(block) => {
+                for inst in self.func.layout.block_insts(block).rev() {
+                    self.root = inst;
+                    if self.state.uses.is_needed(self.dfg(), inst) {
+                        self.select_inst(inst);
+                        self.flush(true)?;
+                    } else {
+                        self.state.uses.release(self.dfg(), inst);
+                    }
+                }
+                self.take_parameters(block);
+                self.flush(false)?;
+            }
+        }
+        let exits = self.order.successors(self.block).is_empty();
+        self.code.insts[start].ends = Some(if exits { Ending::Exit } else { Ending::Branch });
+        self.code.blocks[index].insts = start..self.code.insts.len();
+        Ok(())
+    }
+
+    fn select_inst(&mut self, inst: Inst) {
+        let dfg = self.dfg();
+        let selected = match (dfg.insts[inst], dfg.inst_results(inst)) {
+            (InstructionData::Jump { destination, .. }, _) => return self.jump(destination),
+            (data, _) if data.opcode() == Opcode::Return => return self.return_values(dfg.inst_args(inst)),
+            (data, _) if data.opcode() == Opcode::StackSwitch => {
+                return self.fail(ErrorKind::Unsupported, "`stack_switch` is not supported");
+            }
+            (data, _) if data.opcode().is_call() => return self.call(inst),
+            (_, &[result]) => T::lower(self, inst).map(|register| self.define(result, register)),
+            _ => None,
+        };
+        if selected.or_else(|| T::lower_effect(self, inst)).is_none() {
+            let types = dfg.inst_results(inst).iter().chain(dfg.inst_args(inst));
+            let types: Vec<_> = types.map(|&value| dfg.value_type(value).to_string()).collect();
+            let message = format!("no rule selects `{}` of {}", operation_name(dfg, inst), types.join(", "));
+            self.fail(ErrorKind::Internal, message);
+        }
+    }
+
+    fn take_parameters(&mut self, block: Block) {
+        let parameters = self.dfg().block_params(block);
+        if self.block == Label(0) {
+            return self.receive_arguments(parameters);
+        }
+        let start = self.code.block_registers.len();
+        for &parameter in parameters {
+            self.code.block_registers.push(self.register_of(parameter));
+        }
+        self.code.blocks[self.block.0 as usize].parameters = start..self.code.block_registers.len();
+    }
+
+    fn jump(&mut self, destination: BlockCall) {
+        let start = self.code.block_registers.len();
+        for argument in destination.args(&self.dfg().value_lists) {
+            let register = match argument {
+                BlockArg::Value(value) => self.virtual_register(value.into()),
+                BlockArg::TryCallRet(index) => self.try_call_result(index as usize),
+                BlockArg::TryCallExn(index) => self.try_call_payload(index as usize),
+            };
+            self.code.block_registers.push(register);
+        }
+        self.code.blocks[self.block.0 as usize].arguments = start..self.code.block_registers.len();
+        self.ready(Action::Jump, []);
+    }
+
+    /// Adds an instruction of the kit's own.
+    fn ready(
+        &mut self,
+        action: Action<T::Encoding>,
+        constraints: impl IntoIterator<Item = regalloc2::Operand>,
+    ) {
+        let start = self.code.constraints.len();
+        self.code.constraints.extend(constraints);
+        self.state.pending.push(Pending::Ready(action, start..self.code.constraints.len()));
+    }
+
+    /// Turns what has been asked for into instructions. `is_done` says that the root needs its operands no longer.
+    fn flush(&mut self, is_done: bool) -> Result<()> {
+        self.claim_inputs();
+        if is_done {
+            self.state.uses.release(self.dfg(), self.root);
+        }
+        let mut pending = std::mem::take(&mut self.state.pending);
+        self.had_effect = false;
+        for item in pending.drain(..) {
+            let has_effect = match &item {
+                Pending::Request(request) => request.has_effect(),
+                Pending::Ready(..) => true,
+            };
+            let (action, constraints) = match item {
+                Pending::Ready(action, constraints) => (action, constraints),
+                Pending::Request(request) => {
+                    let start = self.code.constraints.len();
+                    let Some(action) = self.fulfil(&request) else { continue };
+                    (action, start..self.code.constraints.len())
+                }
+            };
+            self.had_effect |= has_effect;
+            // A trap is reported at the place of the load.
+            let location = self.func.srcloc(self.trapping_load.take().unwrap_or(self.root));
+            let clobbers = PRegSet::empty();
+            self.state.selected.push(MachineInst { action, constraints, clobbers, ends: None, location });
+        }
+        if !std::mem::replace(&mut self.state.pending, pending).is_empty() {
+            self.fail(ErrorKind::Internal, "an address rule emitted an instruction");
+        }
+        self.state.inputs.clear();
+        self.code.insts.extend(self.state.selected.drain(..).rev());
+        self.error.take().map_or(Ok(()), |error| Err(error.at(self.root)))
+    }
+
+    /// What a call clobbers can depend on how wide the function's registers are, so this comes last.
+    fn add_clobbers(&mut self) {
+        for inst in &mut self.code.insts {
+            let (convention, catches) = match inst.action {
+                Action::Call(call) => (Some(call.convention), inst.ends.is_some()),
+                Action::Row { calls: true, .. } => (None, false),
+                _ => continue,
+            };
+            let lost = |bytes| self.target.clobbers(convention, catches, bytes);
+            self.code.usage.lost.union_from(lost(T::preserved_bytes(self.func.signature.call_conv)));
+            inst.clobbers = lost(self.code.usage.widest(RegClass::Float));
+            for constraint in &self.code.constraints[inst.constraints.clone()] {
+                if let (OperandKind::Def, regalloc2::OperandConstraint::FixedReg(register)) =
+                    (constraint.kind(), constraint.constraint())
+                {
+                    inst.clobbers.remove(register);
+                }
+            }
+        }
+    }
+
+    fn location(&self) -> SourceLoc {
+        self.func.srcloc(self.root)
+    }
+
+    fn register_of(&self, value: Value) -> VReg {
+        VReg::new(value.as_u32() as usize, T::class_of(self.dfg().value_type(value)))
+    }
+
+    /// The register that holds an operand. A value is then computed into one.
+    pub fn register(&mut self, operand: Operand) -> Register {
+        match operand {
+            Operand::Register(register) | Operand::Part(register, _) => register,
+            Operand::Value(value) => {
+                if !self.state.uses.demand(self.dfg(), value, self.root) {
+                    self.fail(
+                        ErrorKind::Internal,
+                        format!("{value} is needed, but a rule absorbed its load"),
+                    );
+                }
+                Register::Virtual(self.register_of(value))
+            }
+            _ => unreachable!("ISLE's types keep {operand:?} from where a register goes"),
+        }
+    }
+
+    fn virtual_register(&mut self, operand: Operand) -> VReg {
+        match self.register(operand) {
+            Register::Virtual(register) => register,
+            Register::Physical(register) => unreachable!("{register} is copied before it is a value"),
+        }
+    }
+
+    /// Says that `value` is in `register`. Its own instruction is then not selected.
+    pub fn define(&mut self, value: Value, register: Operand) {
+        let (own, register) = (self.register_of(value), self.virtual_register(register));
+        if own.class() != register.class() {
+            self.fail(ErrorKind::Internal, format!("a rule puts {value} in the wrong class of register"));
+        }
+        self.code.aliases[own.vreg()] = Some(register);
+        self.state.uses.adopt(self.dfg(), value);
+    }
+}

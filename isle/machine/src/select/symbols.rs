@@ -1,0 +1,75 @@
+//! References to what the linker places.
+
+use cranelift_codegen::ir::{ExternalName, FuncRef, GlobalValue, GlobalValueData};
+use cranelift_codegen::settings::TlsModel;
+use eyot_ir::ErrorKind;
+
+use super::{Select, Selector};
+use crate::operand::{Symbol, SymbolUse};
+
+#[derive(Clone, Copy)]
+pub enum External {
+    Function(FuncRef),
+    Global(GlobalValue),
+}
+
+/// How code gets at a symbol. `Got` and `Tls` leave its offset to be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Got,
+    Near,
+    Far,
+    Tls,
+    Call,
+    TailCall,
+}
+
+impl<'a, T: Select> Selector<'a, T> {
+    /// Its name and offset, and whether it is colocated.
+    fn describe(&self, external: External) -> Option<(&'a ExternalName, i64, bool)> {
+        match external {
+            External::Function(function) => {
+                let data = &self.func.dfg.ext_funcs[function];
+                Some((&data.name, 0, data.colocated))
+            }
+            External::Global(global) => match &self.func.global_values[global] {
+                GlobalValueData::Symbol { name, offset, colocated, .. } => {
+                    Some((name, offset.bits(), *colocated))
+                }
+                _ => None,
+            },
+        }
+    }
+
+    pub fn reach(&self, external: External) -> Reach {
+        match self.describe(external) {
+            _ if self.target.flags().is_pic() => Reach::Got,
+            Some((.., true)) => Reach::Near,
+            _ => Reach::Far,
+        }
+    }
+
+    pub fn external_offset(&self, external: External) -> i64 {
+        self.describe(external).map_or(0, |(_, offset, _)| offset)
+    }
+
+    pub fn symbol(&mut self, external: External, reach: Reach) -> Symbol {
+        let name = self.describe(external).map(|(name, ..)| name.clone()).unwrap_or_else(|| {
+            self.fail(ErrorKind::Invalid, "the global value is not a symbol");
+            ExternalName::default()
+        });
+        if reach == Reach::Tls && self.target.flags().tls_model() != TlsModel::ElfGd {
+            self.fail(ErrorKind::Settings, "`tls_value` needs `tls_model=elf_gd`");
+        }
+        let offset =
+            if matches!(reach, Reach::Got | Reach::Tls) { 0 } else { self.external_offset(external) };
+        let kind = T::relocation(reach, matches!(external, External::Function(_)));
+        self.pool.symbol(SymbolUse { name, kind, offset })
+    }
+
+    /// How a call instruction names this function, unless the call has to go through a register.
+    pub(super) fn direct_callee(&mut self, function: FuncRef, is_tail: bool) -> Option<Symbol> {
+        let reach = if is_tail { Reach::TailCall } else { Reach::Call };
+        self.dfg().ext_funcs[function].colocated.then(|| self.symbol(External::Function(function), reach))
+    }
+}

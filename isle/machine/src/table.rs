@@ -1,0 +1,135 @@
+//! What the rows of an instruction table become. `E` is the target's description of an encoding, and `K` that of an
+//! operand, which only a target without registers has its own of.
+
+use cranelift_codegen::ir::Type;
+use eyot_ir::{Error, ErrorKind};
+use regalloc2::{PReg, RegClass};
+
+use crate::operand::Operand;
+
+/// The rows that share a constructor. The first that takes the type and the operands is used.
+pub struct Instruction<E: 'static, K: 'static = Kind> {
+    pub name: &'static str,
+    pub rows: &'static [Row<E, K>],
+    pub writes_flags: bool,
+    /// Whether the first two inputs may change places.
+    pub commutes: bool,
+    /// Whether it calls the platform's library, and so needs a frame and clobbers what a C function may.
+    pub calls: bool,
+}
+
+impl<E> Instruction<E> {
+    /// Whether one of its rows at this type has an immediate that can be `number`.
+    pub fn takes_immediate(&self, ty: Type, number: i64) -> bool {
+        let mut slots = self.rows.iter().filter(|row| row.types.contains(&ty)).flat_map(|row| row.slots);
+        slots.any(|slot| slot.kind.takes(&number.into()))
+    }
+
+    pub(crate) fn no_row(&self, ty: Type, operands: &[Operand]) -> Error {
+        Error::new(ErrorKind::Internal, format!("no form of `{}` takes {operands:?} at {ty:?}", self.name))
+    }
+}
+
+pub struct Row<E, K: 'static = Kind> {
+    pub types: &'static [Type],
+    /// The operands, in the order of the syntax.
+    pub slots: &'static [Slot<K>],
+    /// The text after the last operand that is shown.
+    pub end: &'static str,
+    pub encoding: E,
+}
+
+pub struct Slot<K: 'static = Kind> {
+    /// The text before the operand, or `None` if the syntax leaves the operand out.
+    pub before: Option<&'static str>,
+    pub kind: &'static K,
+    pub role: Role,
+}
+
+/// The numbers are positions among the constructor's arguments.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    In(usize),
+    /// An input whose register then holds a result.
+    InOut(usize),
+    Out,
+    /// A result that is written before the inputs are read.
+    Early,
+}
+
+/// What an operand may be.
+pub struct Kind {
+    pub accepts: Accepts,
+    /// How much of the register or memory the instruction touches, at its type. This decides which loads it can
+    /// absorb.
+    pub bytes: fn(Type) -> u32,
+    /// How many of its class's registers, from the first, it can name.
+    pub nameable: u8,
+    /// How it is written, unless the target's `Encode::print` says.
+    pub show: Option<fn(Type, Operand) -> String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Accepts {
+    Register(RegClass),
+    /// Only an [`Operand::Part`] that starts at this byte.
+    Part(RegClass, u8),
+    /// A register, an [`Operand::Shifted`], or an immediate that fits.
+    Flexible(RegClass, fn(i64) -> bool),
+    Fixed(PReg),
+    RegisterOrMemory(RegClass),
+    Memory,
+    Immediate(fn(i64) -> bool),
+    Condition,
+    Label,
+    Symbol,
+    Trap,
+}
+
+impl Kind {
+    pub const fn new(accepts: Accepts, bytes: fn(Type) -> u32) -> Self {
+        Self { accepts, bytes, nameable: u8::MAX, show: None }
+    }
+
+    pub const fn shown(self, show: fn(Type, Operand) -> String) -> Self {
+        Self { show: Some(show), ..self }
+    }
+
+    /// The same kind, for an encoding that can name only the registers below this number.
+    pub const fn below(self, nameable: u8) -> Self {
+        Self { nameable, ..self }
+    }
+
+    pub fn class(&self) -> Option<RegClass> {
+        match self.accepts {
+            Accepts::Register(class) | Accepts::Part(class, _) | Accepts::RegisterOrMemory(class) => {
+                Some(class)
+            }
+            Accepts::Flexible(class, _) => Some(class),
+            Accepts::Fixed(register) => Some(register.class()),
+            _ => None,
+        }
+    }
+
+    pub fn takes_memory(&self) -> bool {
+        matches!(self.accepts, Accepts::Memory | Accepts::RegisterOrMemory(_))
+    }
+
+    /// Whether it takes this operand as it is.
+    pub fn takes(&self, operand: &Operand) -> bool {
+        match (operand, self.accepts) {
+            (_, Accepts::Part(_, start)) => operand.start() == start.into(),
+            (Operand::Register(_) | Operand::Part(..), _) => self.class().is_some(),
+            (Operand::Memory(_), _) => self.takes_memory(),
+            (&Operand::Immediate(number), Accepts::Immediate(fits) | Accepts::Flexible(_, fits)) => {
+                fits(number)
+            }
+            (Operand::Shifted(..), Accepts::Flexible(..))
+            | (Operand::Condition(_), Accepts::Condition)
+            | (Operand::Label(_), Accepts::Label)
+            | (Operand::Symbol(_), Accepts::Symbol)
+            | (Operand::Trap(_), Accepts::Trap) => true,
+            _ => false,
+        }
+    }
+}

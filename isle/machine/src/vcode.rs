@@ -1,0 +1,242 @@
+//! A function as machine instructions over virtual registers.
+
+use std::ops::{Index, Range};
+
+use cranelift_codegen::ir::{Inst, SourceLoc, TrapCode, Type};
+use cranelift_codegen::isa::CallConv;
+use regalloc2::{PRegSet, RegClass, VReg};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::operand::{Label, Operand, Symbol, SymbolUse};
+use crate::table::Row;
+
+/// What a function's code asks of its frame.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// The most bytes of a register that any instruction touches, by class.
+    widest: [u32; 3],
+    /// The least [`Kind::nameable`](crate::table::Kind::nameable) of any operand, by class.
+    nameable: [Option<u8>; 3],
+    /// Whether it makes a call that returns.
+    pub calls: bool,
+    /// The registers of which its callees may change what its own convention would keep.
+    pub(crate) lost: PRegSet,
+    pub needs_frame_pointer: bool,
+    pub outgoing_bytes: u32,
+    pub outgoing_alignment: u32,
+    /// The most stack arguments that any tail call passes.
+    pub tail_call_bytes: u32,
+}
+
+impl Usage {
+    /// How many bytes a move or a spill of this class must keep.
+    pub fn widest(&self, class: RegClass) -> u32 {
+        self.widest[class as usize]
+    }
+
+    /// How many registers of this class, from the first, every instruction can name.
+    pub fn nameable(&self, class: RegClass) -> u8 {
+        self.nameable[class as usize].unwrap_or(u8::MAX)
+    }
+
+    pub(crate) fn confine(&mut self, class: RegClass, nameable: u8) {
+        self.nameable[class as usize] = Some(self.nameable(class).min(nameable));
+    }
+
+    pub(crate) fn touch(&mut self, class: RegClass, bytes: u32) {
+        self.widest[class as usize] = self.widest(class).max(bytes);
+    }
+}
+
+/// What a target needs in order to emit a call.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// The function, if the call is direct.
+    pub symbol: Option<Symbol>,
+    /// The bytes of stack arguments that the callee removes.
+    pub popped_bytes: u32,
+    /// The width in bytes of the widest argument in a register.
+    pub widest_argument: u32,
+    pub(crate) inst: Inst,
+    pub(crate) convention: CallConv,
+    pub(crate) patchable: bool,
+}
+
+pub(crate) enum Action<E: 'static> {
+    Row {
+        row: &'static Row<E>,
+        ty: Type,
+        operands: Range<usize>,
+        calls: bool,
+    },
+    /// Defines the arguments that came in registers.
+    Entry,
+    /// Its constraints start with the callee if it is indirect, and end with the contexts of its handlers.
+    Call(Call),
+    TailCall(Call),
+    Return,
+    Jump,
+}
+
+/// How the last instruction of a block leaves it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Branch,
+    Exit,
+}
+
+pub(crate) struct MachineInst<E: 'static> {
+    pub action: Action<E>,
+    pub constraints: Range<usize>,
+    pub clobbers: PRegSet,
+    pub ends: Option<Ending>,
+    pub location: SourceLoc,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct MachineBlock {
+    pub insts: Range<usize>,
+    pub parameters: Range<usize>,
+    /// What its jump passes.
+    pub arguments: Range<usize>,
+}
+
+pub(crate) type ConstantBytes = SmallVec<[u8; 32]>;
+
+/// What the code refers to, besides its blocks.
+#[derive(Default)]
+pub struct Pool {
+    pub(crate) labels: u32,
+    pub(crate) symbols: Vec<SymbolUse>,
+    pub(crate) constants: FxHashMap<ConstantBytes, Label>,
+    pub(crate) traps: Vec<(Label, TrapCode, SourceLoc)>,
+    /// Each jump table, and the block that ends in its `br_table`.
+    pub(crate) tables: Vec<(Label, Label)>,
+}
+
+impl Pool {
+    pub fn label(&mut self) -> Label {
+        self.labels += 1;
+        Label(self.labels - 1)
+    }
+
+    pub fn symbol(&mut self, symbol: SymbolUse) -> Symbol {
+        self.symbols.push(symbol);
+        Symbol(self.symbols.len() as u32 - 1)
+    }
+
+    /// The place of these bytes, which is aligned to their number, a power of two.
+    pub fn constant(&mut self, bytes: &[u8]) -> Label {
+        if let Some(&label) = self.constants.get(bytes) {
+            return label;
+        }
+        let label = self.label();
+        self.constants.insert(bytes.into(), label);
+        label
+    }
+
+    /// The place of an instruction that traps with this code.
+    pub fn trap(&mut self, code: TrapCode, location: SourceLoc) -> Label {
+        match self.traps.last() {
+            Some(&(label, last_code, last_location)) if (last_code, last_location) == (code, location) => {
+                label
+            }
+            _ => {
+                let label = self.label();
+                self.traps.push((label, code, location));
+                label
+            }
+        }
+    }
+
+    fn reset(&mut self, blocks: usize) {
+        self.labels = blocks as u32;
+        self.symbols.clear();
+        self.constants.clear();
+        self.traps.clear();
+        self.tables.clear();
+    }
+}
+
+impl Index<Symbol> for Pool {
+    type Output = SymbolUse;
+
+    fn index(&self, symbol: Symbol) -> &SymbolUse {
+        &self.symbols[symbol.0 as usize]
+    }
+}
+
+pub(crate) struct VCode<E: 'static> {
+    pub insts: Vec<MachineInst<E>>,
+    pub blocks: Vec<MachineBlock>,
+    pub operands: Vec<Operand>,
+    pub constraints: Vec<regalloc2::Operand>,
+    /// The parameters and arguments of blocks.
+    pub block_registers: Vec<VReg>,
+    /// For each virtual register, the one that stands for it, if another does.
+    pub aliases: Vec<Option<VReg>>,
+    pub usage: Usage,
+}
+
+impl<E> Default for VCode<E> {
+    fn default() -> Self {
+        let (insts, blocks, operands, constraints, block_registers, aliases, usage) = Default::default();
+        Self { insts, blocks, operands, constraints, block_registers, aliases, usage }
+    }
+}
+
+impl<E> VCode<E> {
+    /// Starts a function. Its first virtual registers have the numbers of its values, and its first labels those of
+    /// its blocks.
+    pub fn reset(&mut self, pool: &mut Pool, blocks: usize, values: usize) {
+        pool.reset(blocks);
+        self.insts.clear();
+        self.blocks.clear();
+        self.blocks.resize(blocks, MachineBlock::default());
+        self.operands.clear();
+        self.constraints.clear();
+        self.block_registers.clear();
+        self.aliases.clear();
+        self.aliases.resize(values, None);
+        self.usage = Usage::default();
+    }
+
+    pub fn register(&mut self, class: RegClass) -> VReg {
+        self.aliases.push(None);
+        VReg::new(self.aliases.len() - 1, class)
+    }
+
+    /// Puts the instructions, which were added last to first, in order, and replaces the aliases.
+    pub fn finish(&mut self) {
+        self.insts.reverse();
+        let count = self.insts.len();
+        for block in &mut self.blocks {
+            block.insts = count - block.insts.end..count - block.insts.start;
+        }
+        for constraint in &mut self.constraints {
+            let register = resolve(&mut self.aliases, constraint.vreg());
+            *constraint = regalloc2::Operand::new(
+                register,
+                constraint.constraint(),
+                constraint.kind(),
+                constraint.pos(),
+            );
+        }
+        for register in &mut self.block_registers {
+            *register = resolve(&mut self.aliases, *register);
+        }
+    }
+}
+
+/// Follows a chain of aliases, and shortens it so that long chains take linear time.
+fn resolve(aliases: &mut [Option<VReg>], mut register: VReg) -> VReg {
+    let mut end = register;
+    while let Some(next) = aliases[end.vreg()] {
+        end = next;
+    }
+    while let Some(next) = &mut aliases[register.vreg()] {
+        register = std::mem::replace(next, end);
+    }
+    end
+}

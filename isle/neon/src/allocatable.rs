@@ -1,0 +1,53 @@
+//! The registers that the allocator may use, and those that a call keeps.
+
+use cranelift_codegen::isa::CallConv;
+use eyot_machine::Usage;
+use regalloc2::{MachineEnv, PRegSet, RegClass};
+
+pub struct Allocatable {
+    /// With all the vector registers, and with the lower half, which is all that some encodings can name.
+    environments: [MachineEnv; 2],
+    all: PRegSet,
+    kept: PRegSet,
+}
+
+impl Allocatable {
+    /// A callee may change `volatile`, and keeps `kept`.
+    pub fn new(volatile: PRegSet, kept: PRegSet) -> Self {
+        let all = volatile | kept;
+        let vectors = all.into_iter().filter(|register| register.class() == RegClass::Float).count();
+        let environments = [vectors, vectors / 2].map(|limit| {
+            let by_class = |set: PRegSet| {
+                let limits = [(RegClass::Int, usize::MAX), (RegClass::Float, limit), (RegClass::Vector, 0)];
+                limits.map(|(class, limit)| {
+                    set.into_iter()
+                        .filter(|register| register.class() == class && register.hw_enc() < limit)
+                        .collect()
+                })
+            };
+            MachineEnv {
+                preferred_regs_by_class: by_class(volatile),
+                non_preferred_regs_by_class: by_class(kept),
+                scratch_by_class: [None; 3],
+                fixed_stack_slots: Vec::new(),
+            }
+        });
+        Self { environments, all, kept }
+    }
+
+    pub fn environment(&self, usage: &Usage) -> &MachineEnv {
+        &self.environments[usize::from(usage.nameable(RegClass::Float) < u8::MAX)]
+    }
+
+    pub fn preserved(&self, convention: CallConv) -> PRegSet {
+        if convention == CallConv::PreserveAll { self.all } else { self.kept }
+    }
+
+    /// As in Cranelift, only the platform's conventions keep anything when they throw.
+    pub fn clobbers(&self, callee: CallConv, catches: bool) -> PRegSet {
+        match callee {
+            CallConv::Tail | CallConv::PreserveAll if catches => self.all,
+            _ => self.all & self.preserved(callee).invert(),
+        }
+    }
+}

@@ -1,0 +1,345 @@
+//! The stack frame, and the code that enters it, leaves it and calls from it.
+//!
+//! ```text
+//! incoming arguments, with room below them for those of any tail call
+//! the return address and the caller's FP, if there is a frame pointer    <- FP
+//! saved general registers, then saved vector registers
+//! stack slots, spills and outgoing arguments                             <- SP
+//! ```
+
+use std::marker::PhantomData;
+
+use cranelift_codegen::ir::types::{F64, I8X16, INVALID};
+use cranelift_codegen::ir::{SourceLoc, TrapCode, Type};
+use cranelift_codegen::settings::Flags;
+use eyot_ir::{Policy, Result};
+use eyot_machine::Call;
+use eyot_machine::abi::Place;
+use eyot_machine::assembler::Assembler;
+use eyot_machine::buffer::{Position, Reference};
+use eyot_machine::code::UnwindStep;
+use eyot_machine::emit::{Frame, Needs};
+use eyot_machine::operand::{Address, Condition, Label, Operand};
+use eyot_machine::stack_limit::StackLimit;
+use regalloc2::{PReg, PRegSet, RegClass};
+
+use crate::Arm;
+use crate::conditions::{BELOW, NOT_EQUAL};
+use crate::operands::DISTANCE;
+
+/// Registers that one instruction pushes, the first at the lowest address, and what is kept of each.
+pub struct Group {
+    pub registers: Vec<PReg>,
+    pub ty: Type,
+}
+
+impl Group {
+    fn bytes(&self) -> i32 {
+        self.registers.len() as i32 * self.ty.bytes() as i32
+    }
+}
+
+pub struct LinkFrame<A> {
+    has_frame_pointer: bool,
+    saved: Vec<Group>,
+    /// What SP drops by after the pushes, and what it is then aligned to, if the convention does not do that.
+    body_bytes: i32,
+    realignment: Option<u32>,
+    /// The incoming arguments, and how much the area for them grows.
+    argument_bytes: i32,
+    growth: i32,
+    callee_pops: bool,
+    stack_limit: Option<StackLimit>,
+    probe_bytes: Option<i32>,
+    /// A type as wide as the widest value in a vector register, which moves and spills must keep.
+    vector: Type,
+    machine: PhantomData<A>,
+}
+
+impl<A: Arm> LinkFrame<A> {
+    /// The function must keep `preserved`, and so many bytes of each vector register among them.
+    pub fn new(
+        needs: &Needs,
+        flags: &Flags,
+        policy: &dyn Policy,
+        preserved: PRegSet,
+        vector_bytes: u32,
+    ) -> Result<Self> {
+        let Needs { assignment, usage, locals, written, .. } = needs;
+        let saved = A::groups(*written & preserved, vector_bytes);
+        let pushed = saved.iter().map(Group::bytes).sum::<i32>() as u32;
+        let bytes = (pushed + locals.bytes()).next_multiple_of(A::STACK_ALIGNMENT);
+        let (growth, realignment) = (needs.growth(), needs.realignment(A::STACK_ALIGNMENT));
+        let stack_limit =
+            if usage.calls || bytes + growth > 0 { StackLimit::of(needs, policy)? } else { None };
+        let page = 1 << flags.probestack_size_log2();
+        let probes = flags.enable_probestack() && bytes + growth + realignment.unwrap_or(0) + 32 > page;
+        let has_frame_pointer =
+            needs.wants_frame_pointer(flags) || realignment.is_some() || stack_limit.is_some() || probes;
+        Ok(Self {
+            has_frame_pointer,
+            saved,
+            body_bytes: (bytes - pushed) as i32,
+            realignment,
+            argument_bytes: assignment.argument_bytes as i32,
+            growth: growth as i32,
+            callee_pops: assignment.callee_pops,
+            stack_limit,
+            probe_bytes: probes.then_some(page as i32),
+            vector: if usage.widest(RegClass::Float) > 8 { I8X16 } else { F64 },
+            machine: PhantomData,
+        })
+    }
+
+    /// The caller's FP and the return address.
+    fn record() -> Group {
+        Group { registers: vec![A::FP, A::LR], ty: A::WORD }
+    }
+
+    fn pushed_bytes(&self) -> i32 {
+        self.saved.iter().map(Group::bytes).sum()
+    }
+
+    /// The most that the frame reaches below its record.
+    fn depth(&self) -> i32 {
+        self.growth + self.pushed_bytes() + self.body_bytes + self.realignment.unwrap_or(0) as i32
+    }
+
+    fn set(assembler: &mut Assembler<A>, register: PReg, base: PReg, offset: i32) {
+        assembler.emit(A::COMMON.lea, INVALID, &[register.into(), Address::at(base, offset).into()]);
+    }
+
+    /// Says that the stack pointer on entry was `offset` above `register`.
+    fn describe(assembler: &mut Assembler<A>, register: PReg, offset: i32) {
+        assembler.unwind(UnwindStep::FrameAddress { register: A::dwarf_numbers(register).start, offset });
+    }
+
+    /// Notes a change of SP, unless FP describes the frame.
+    fn moved(&self, assembler: &mut Assembler<A>, depth: i32) {
+        if !self.has_frame_pointer {
+            Self::describe(assembler, A::SP, depth);
+        }
+    }
+
+    /// Pushes a group, whose first register lands `depth` below the stack pointer on entry.
+    fn save(assembler: &mut Assembler<A>, group: &Group, depth: i32) {
+        A::push(assembler, group);
+        for (start, &saved) in (-depth..).step_by(group.ty.bytes() as usize).zip(&group.registers) {
+            for (offset, register) in (start..).step_by(8).zip(A::dwarf_numbers(saved)) {
+                assembler.unwind(UnwindStep::Saved { register, offset });
+            }
+        }
+    }
+
+    fn restore(assembler: &mut Assembler<A>, group: &Group) {
+        A::pop(assembler, group);
+        for register in group.registers.iter().flat_map(|&saved| A::dwarf_numbers(saved)) {
+            assembler.unwind(UnwindStep::Restored { register });
+        }
+    }
+
+    fn push_record(assembler: &mut Assembler<A>, growth: i32) {
+        let depth = growth + Self::record().bytes();
+        Self::save(assembler, &Self::record(), depth);
+        Self::describe(assembler, A::SP, depth);
+        Self::set(assembler, A::FP, A::SP, 0);
+        Self::describe(assembler, A::FP, depth);
+    }
+
+    fn pop_record(assembler: &mut Assembler<A>, growth: i32) {
+        Self::restore(assembler, &Self::record());
+        Self::describe(assembler, A::SP, growth);
+    }
+
+    fn branch_if(assembler: &mut Assembler<A>, code: u8, target: Label) {
+        assembler.emit(A::COMMON.b_if, INVALID, &[Condition::new(code).into(), target.into()]);
+    }
+
+    /// Traps if the frame, and the record of a callee, would pass the limit. LR is saved, and so is free.
+    fn check_limit(&self, assembler: &mut Assembler<A>, limit: &StackLimit) {
+        let (common, link, room) = (A::COMMON, Operand::from(A::LR), Operand::from(A::SCRATCH));
+        let record = Self::record().bytes();
+        match limit.context {
+            Place::Register(register) => Self::set(assembler, A::LR, register, 0),
+            Place::Stack(offset) => {
+                assembler.emit(
+                    common.ldr,
+                    A::WORD,
+                    &[link, Address::at(A::FP, record + offset as i32).into()],
+                );
+            }
+        }
+        for &(offset, loads) in &limit.steps {
+            match loads {
+                true => assembler.emit(common.ldr, A::WORD, &[link, Address::at(A::LR, offset).into()]),
+                false => Self::set(assembler, A::LR, A::LR, offset),
+            }
+        }
+        let overflow = assembler.pool.trap(TrapCode::STACK_OVERFLOW, SourceLoc::default());
+        Self::set(assembler, A::SCRATCH, A::SP, 0);
+        assembler.emit(common.subs, A::WORD, &[room, room, link]);
+        Self::branch_if(assembler, BELOW, overflow);
+        assembler.emit(common.mov_constant, A::WORD, &[link, (self.depth() + record).into()]);
+        assembler.emit(common.cmp, A::WORD, &[room, link]);
+        Self::branch_if(assembler, BELOW, overflow);
+    }
+
+    /// Writes to each page of the frame, from the top. SP follows, as some systems require.
+    fn probe(&self, assembler: &mut Assembler<A>, page: i32) {
+        let next = assembler.pool.label();
+        Self::set(assembler, A::LR, A::SP, -(self.depth() / page).max(1) * page);
+        assembler.bind(next);
+        Self::set(assembler, A::SP, A::SP, -page);
+        assembler.emit(A::COMMON.str, A::WORD, &[A::LR.into(), Address::at(A::SP, 0).into()]);
+        Self::set(assembler, A::SCRATCH, A::SP, 0);
+        assembler.emit(A::COMMON.cmp, A::WORD, &[A::SCRATCH.into(), A::LR.into()]);
+        Self::branch_if(assembler, NOT_EQUAL, next);
+        Self::set(assembler, A::SP, A::FP, 0);
+    }
+
+    fn realign(assembler: &mut Assembler<A>, alignment: u32) {
+        Self::set(assembler, A::SCRATCH, A::SP, 0);
+        for shift in [A::COMMON.lsr, A::COMMON.lsl] {
+            assembler.emit(shift, A::WORD, &[A::SCRATCH.into(), A::SCRATCH.into(), alignment.ilog2().into()]);
+        }
+        Self::set(assembler, A::SP, A::SCRATCH, 0);
+    }
+
+    /// Restores the caller's registers, removes `dropped` bytes of arguments, and runs `exit`.
+    fn exit(&self, assembler: &mut Assembler<A>, dropped: i32, exit: impl FnOnce(&mut Assembler<A>)) {
+        let has_frame = self.has_frame_pointer || self.depth() + dropped > 0;
+        if has_frame {
+            assembler.unwind(UnwindStep::Remember);
+        }
+        let mut depth = self.pushed_bytes();
+        if self.realignment.is_some() {
+            Self::set(assembler, A::SP, A::FP, -depth);
+        } else if self.body_bytes > 0 {
+            Self::set(assembler, A::SP, A::SP, self.body_bytes);
+            self.moved(assembler, depth);
+        }
+        for group in self.saved.iter().rev() {
+            Self::restore(assembler, group);
+            depth -= group.bytes();
+            self.moved(assembler, depth);
+        }
+        if self.has_frame_pointer {
+            Self::pop_record(assembler, self.growth);
+        }
+        if dropped > 0 {
+            Self::set(assembler, A::SP, A::SP, dropped);
+            Self::describe(assembler, A::SP, 0);
+        }
+        exit(assembler);
+        if has_frame {
+            assembler.unwind(UnwindStep::Recall);
+        }
+    }
+}
+
+impl<A: Arm> Frame for LinkFrame<A> {
+    type Encoding = A;
+
+    const FUNCTION_ALIGNMENT: u32 = 4;
+    const LOOP_ALIGNMENT: u32 = A::LOOP_ALIGNMENT;
+    const STACK_ALIGNMENT: u32 = A::STACK_ALIGNMENT;
+    const TABLE_ENTRY: &'static Reference = &DISTANCE;
+
+    fn locals(&self) -> Address {
+        Address::at(A::SP, 0)
+    }
+
+    fn incoming_end(&self) -> Address {
+        match self.has_frame_pointer {
+            true => Address::at(A::FP, Self::record().bytes() + self.growth + self.argument_bytes),
+            false => Address::at(A::SP, self.depth() + self.argument_bytes),
+        }
+    }
+
+    /// The rule that reads it asks for a frame pointer.
+    fn return_address(&self) -> Address {
+        Address::at(A::FP, A::WORD.bytes() as i32)
+    }
+
+    fn size(&self) -> Option<u32> {
+        self.realignment.is_none().then_some((self.pushed_bytes() + self.body_bytes) as u32)
+    }
+
+    fn enter(&self, assembler: &mut Assembler<A>) {
+        Self::describe(assembler, A::SP, 0);
+        let mut depth = 0;
+        if self.has_frame_pointer {
+            Self::push_record(assembler, 0);
+            depth = self.growth + Self::record().bytes();
+        }
+        if let Some(limit) = &self.stack_limit {
+            self.check_limit(assembler, limit);
+        }
+        if let Some(page) = self.probe_bytes {
+            self.probe(assembler, page);
+        }
+        if self.growth > 0 {
+            Self::pop_record(assembler, 0);
+            Self::set(assembler, A::SP, A::SP, -self.growth);
+            Self::describe(assembler, A::SP, self.growth);
+            Self::push_record(assembler, self.growth);
+        }
+        for group in &self.saved {
+            depth += group.bytes();
+            Self::save(assembler, group, depth);
+            self.moved(assembler, depth);
+        }
+        if self.body_bytes > 0 {
+            Self::set(assembler, A::SP, A::SP, -self.body_bytes);
+            self.moved(assembler, depth + self.body_bytes);
+        }
+        if let Some(alignment) = self.realignment {
+            Self::realign(assembler, alignment);
+        }
+    }
+
+    fn leave(&self, assembler: &mut Assembler<A>) {
+        let popped = if self.callee_pops { self.argument_bytes + self.growth } else { 0 };
+        self.exit(assembler, popped, |assembler| assembler.emit(A::COMMON.ret, INVALID, &[]));
+    }
+
+    fn call(&self, assembler: &mut Assembler<A>, call: &Call, callee: Operand) -> [Position; 2] {
+        let start = assembler.buffer.position();
+        assembler.emit(A::COMMON.bl, INVALID, &[callee]);
+        let end = assembler.buffer.position();
+        if call.popped_bytes > 0 {
+            Self::set(assembler, A::SP, A::SP, -(call.popped_bytes as i32));
+        }
+        [start, end]
+    }
+
+    fn tail_call(&self, assembler: &mut Assembler<A>, call: &Call, mut callee: Operand) {
+        if call.symbol.is_none() {
+            assembler.emit(A::COMMON.mov, A::WORD, &[A::SPARE.into(), callee]);
+            callee = A::SPARE.into();
+        }
+        let dropped = self.argument_bytes + self.growth - call.popped_bytes as i32;
+        self.exit(assembler, dropped, |assembler| assembler.emit(A::COMMON.b, INVALID, &[callee]));
+    }
+
+    fn copy(&self, assembler: &mut Assembler<A>, class: RegClass, to: Operand, from: Operand) {
+        let common = A::COMMON;
+        let (ty, [mov, load, store]) = match class {
+            RegClass::Int => (A::WORD, [common.mov, common.ldr, common.str]),
+            _ => (self.vector, [common.vmov, common.vload, common.vstore]),
+        };
+        match (to, from) {
+            (Operand::Memory(_), _) => assembler.emit(store, ty, &[from, to]),
+            (_, Operand::Memory(_)) => assembler.emit(load, ty, &[to, from]),
+            _ => assembler.emit(mov, ty, &[to, from]),
+        }
+    }
+
+    fn jump(assembler: &mut Assembler<A>, target: Label) {
+        assembler.emit(A::COMMON.b, INVALID, &[target.into()]);
+    }
+
+    fn trap(assembler: &mut Assembler<A>, code: TrapCode) {
+        assembler.emit(A::COMMON.udf, INVALID, &[code.into()]);
+    }
+}

@@ -1,0 +1,56 @@
+//! Signatures as Wasm types, by Clang's C ABI.
+
+use cranelift_codegen::ir::{AbiParam, Signature, Type, types};
+use eyot_ir::policy::pieces;
+use eyot_ir::{Error, ErrorKind, Result};
+use wasm_encoder::{FuncType, ValType};
+
+use crate::legality::Legality;
+
+/// Engines take no more parameters, and no more results.
+const MOST_VALUES: usize = 1000;
+
+pub fn held_as(ty: Type) -> ValType {
+    match ty {
+        types::I64 => ValType::I64,
+        types::F32 => ValType::F32,
+        types::F64 => ValType::F64,
+        _ if ty.is_vector() => ValType::V128,
+        _ => ValType::I32,
+    }
+}
+
+/// The values that carry these parameters or results, each with its parameter's attributes.
+pub fn flattened(declared: &[AbiParam]) -> impl Iterator<Item = AbiParam> {
+    declared.iter().flat_map(|&param| {
+        let types = pieces(&Legality::default(), param.value_type).into_iter();
+        types.map(move |value_type| AbiParam { value_type, ..param })
+    })
+}
+
+/// The size of the result, if it goes through a pointer that is passed first, as a C function's `__int128` does.
+pub fn return_area(signature: &Signature) -> Option<u32> {
+    match signature.returns[..] {
+        [only] if flattened(&[only]).count() > 1 => Some(only.value_type.bytes()),
+        _ => None,
+    }
+}
+
+pub fn function_type(signature: &Signature) -> FuncType {
+    let types = |declared| flattened(declared).map(|piece| held_as(piece.value_type));
+    let pointer = return_area(signature).map(|_| ValType::I32);
+    let results = types(&signature.returns).filter(|_| pointer.is_none());
+    FuncType::new(pointer.into_iter().chain(types(&signature.params)), results)
+}
+
+pub fn check(signature: &Signature) -> Result<()> {
+    eyot_machine::abi::check_purposes(signature)?;
+    let ty = function_type(signature);
+    let count = ty.params().len().max(ty.results().len());
+    if count > MOST_VALUES {
+        let message =
+            format!("the signature passes {count} values one way, and Wasm's limit is {MOST_VALUES}");
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    Ok(())
+}

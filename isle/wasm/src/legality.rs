@@ -1,0 +1,29 @@
+//! Connects the legality rules to the legalizer.
+
+use cranelift_codegen::ir::Endianness;
+use eyot_ir::policy::{Machine, Threads};
+use eyot_ir::terms::*;
+
+eyot_ir::include_rules!(mod rules = "legality.rs");
+
+#[derive(Clone, Copy, Default)]
+pub struct Legality {
+    pub has_atomics: bool,
+}
+
+impl Legality {
+    fn facts(&self) -> Machine {
+        let threads = if self.has_atomics { Threads::Shared } else { Threads::Single };
+        Machine { pointer: I32, byte_order: Endianness::Little, threads }
+    }
+}
+
+impl rules::Context for Legality {
+    eyot_ir::type_terms!();
+
+    fn has_atomics(&mut self) -> bool {
+        self.has_atomics
+    }
+}
+
+eyot_ir::policy_from_rules!(Legality, rules);

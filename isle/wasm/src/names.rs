@@ -1,0 +1,46 @@
+//! The symbols that code may refer to unasked, and the relocations of Wasm's object format.
+
+use eyot_machine::code::RelocationKind;
+use eyot_machine::definition::Reference;
+
+/// The global that holds the lowest used address of the shadow stack.
+pub const STACK_POINTER: &str = "__stack_pointer";
+/// The global that code sets to a CLIF trap code's number before it traps.
+pub const TRAP_CODE: &str = "eyot_trap_code";
+/// The table that a function's address is an index into.
+pub const TABLE: &str = "__indirect_function_table";
+pub const THREAD_BASE: &str = "__tls_base";
+pub const PINNED: &str = "eyot_pinned_register";
+pub const GLOBALS: [&str; 4] = [STACK_POINTER, THREAD_BASE, TRAP_CODE, PINNED];
+
+/// The lowest address that the shadow stack may use.
+pub const STACK_FLOOR: &str = "__stack_low";
+/// The tag of every exception. It carries the number of a CLIF tag, and the two payloads.
+pub const EXCEPTION: &str = "eyot_exception";
+/// A call to this name throws.
+pub const THROW: &str = "eyot_throw";
+
+pub const FUNCTION_INDEX: u8 = 0;
+pub const TABLE_INDEX: u8 = 1;
+pub const MEMORY_ADDRESS: u8 = 4;
+pub const STORED_TABLE_INDEX: u8 = 2;
+pub const STORED_ADDRESS: u8 = 5;
+pub const GLOBAL_INDEX: u8 = 7;
+pub const TAG_INDEX: u8 = 10;
+pub const THREAD_OFFSET: u8 = 21;
+
+/// Whether a function or data of a user's cannot have this name.
+pub fn is_reserved(name: &str) -> bool {
+    GLOBALS.contains(&name) || [TABLE, EXCEPTION, THROW].contains(&name)
+}
+
+/// A number in the five bytes that a relocation has room for.
+pub fn padded(number: i64) -> [u8; 5] {
+    std::array::from_fn(|index| (number >> (7 * index)) as u8 & 0x7f | if index < 4 { 0x80 } else { 0 })
+}
+
+/// Whether the linker supplies what a reference names.
+pub fn is_supplied(reference: &Reference) -> bool {
+    matches!(reference.kind, RelocationKind::Wasm(_))
+        && reference.referent.name().is_some_and(|name| is_reserved(name) || name == STACK_FLOOR)
+}

@@ -1,0 +1,196 @@
+//! The calling conventions: where values go, and which registers survive a call.
+
+use cranelift_codegen::ir::types::{I64, I128};
+use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, Type};
+use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::settings::Flags;
+use eyot_ir::Result;
+use eyot_ir::policy::pieces;
+use eyot_machine::Usage;
+use eyot_machine::abi::{Assignment, Conventions, Passing, Place, StackArea, no_convention};
+use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
+
+use crate::legality::Legality;
+use crate::registers::*;
+
+pub const STACK_ALIGNMENT: u32 = 16;
+
+/// The space that a `windows_fastcall` callee may use for its register arguments.
+const SHADOW_BYTES: u64 = 32;
+
+pub struct Target {
+    pub flags: Flags,
+    environment: MachineEnv,
+    allocatable: PRegSet,
+}
+
+impl Target {
+    pub fn new(flags: Flags) -> Self {
+        let volatile = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11].into_iter().collect();
+        let mut kept: PRegSet = [RBX, gpr(12), gpr(13), gpr(14), PINNED].into_iter().collect();
+        if flags.enable_pinned_reg() {
+            kept.remove(PINNED);
+        }
+        let environment = MachineEnv {
+            // The first eight vector registers have shorter encodings.
+            preferred_regs_by_class: [volatile, xmm_range(0..8), PRegSet::empty()],
+            non_preferred_regs_by_class: [kept, xmm_range(8..16), PRegSet::empty()],
+            scratch_by_class: [None; 3],
+            fixed_stack_slots: Vec::new(),
+        };
+        Self { flags, allocatable: (&environment).into(), environment }
+    }
+
+    /// The registers that a function of this convention keeps. Of a vector register, that is the low 128 bits.
+    pub fn preserved(&self, convention: CallConv) -> PRegSet {
+        let system_v = self.environment.non_preferred_regs_by_class[RegClass::Int as usize];
+        match convention {
+            CallConv::PreserveAll => self.allocatable,
+            CallConv::WindowsFastcall => system_v.with(RSI).with(RDI) | xmm_range(6..16),
+            _ => system_v,
+        }
+    }
+
+    fn assign_results(&self, signature: &Signature, assignment: &mut Assignment) -> Result<()> {
+        let (integers, vectors): (&[_], _) = match signature.call_conv {
+            CallConv::Tail => (&[RAX, RCX, RDX, RSI, RDI, R8, R9, R10], 8),
+            CallConv::WindowsFastcall => (&[RAX, RDX], 1),
+            _ if self.flags.enable_llvm_abi_extensions() => (&[RAX, RDX, RCX], 2),
+            _ => (&[RAX, RDX], 2),
+        };
+        let mut places = Places::new(integers, vectors, false);
+        for result in &signature.returns {
+            for ty in pieces(&Legality, result.value_type) {
+                assignment.results.push(Passing::Direct {
+                    ty,
+                    place: places.next(ty)?,
+                    extension: result.extension,
+                });
+            }
+        }
+        assignment.result_bytes = places.stack.bytes().next_multiple_of(STACK_ALIGNMENT);
+        Ok(())
+    }
+}
+
+impl Conventions for Target {
+    const POINTER: Type = I64;
+    const EXCEPTION_PAYLOADS: &'static [PReg] = &[RAX, RDX];
+    const TAIL_CALL_TARGET: Option<PReg> = Some(R11);
+
+    fn environment(&self, _: &Usage) -> &MachineEnv {
+        &self.environment
+    }
+
+    fn assign(&self, signature: &Signature) -> Result<Assignment> {
+        let convention = signature.call_conv;
+        let mut places = match convention {
+            CallConv::SystemV | CallConv::Fast | CallConv::Tail | CallConv::PreserveAll => {
+                Places::new(&[RDI, RSI, RDX, RCX, R8, R9], 8, false)
+            }
+            CallConv::WindowsFastcall => Places::new(&[RCX, RDX, R8, R9], 4, true),
+            CallConv::Winch | CallConv::Probestack | CallConv::AppleAarch64 => {
+                return Err(no_convention("x86-64", convention));
+            }
+        };
+        if places.by_position {
+            places.stack.take(SHADOW_BYTES, 8)?;
+        }
+        let mut assignment =
+            Assignment { callee_pops: convention == CallConv::Tail, ..Assignment::default() };
+        self.assign_results(signature, &mut assignment)?;
+        if assignment.result_bytes > 0 {
+            assignment.return_area = Some(places.next(I64)?);
+        }
+        for parameter in &signature.params {
+            if parameter.purpose == ArgumentPurpose::StructReturn {
+                assignment.returned_parameter = Some((assignment.parameters.len(), RAX));
+            }
+            places.assign_parameter(parameter, convention, &mut assignment.parameters)?;
+        }
+        for passing in &mut assignment.parameters {
+            if let Passing::Indirect { ty, copy, .. } = passing {
+                *copy = places.stack.take(ty.bytes().into(), ty.bytes().into())?;
+            }
+        }
+        assignment.argument_bytes = places.stack.bytes().next_multiple_of(STACK_ALIGNMENT);
+        // A tail call may move the arguments by any multiple of 16 bytes, so they can promise no more.
+        assignment.alignment =
+            if assignment.callee_pops { STACK_ALIGNMENT } else { places.stack.alignment() };
+        Ok(assignment)
+    }
+
+    fn clobbers(&self, callee: Option<CallConv>, catches: bool, vector_bytes: u32) -> PRegSet {
+        let callee = callee.unwrap_or(CallConv::SystemV);
+        if catches && callee != CallConv::SystemV {
+            return self.allocatable;
+        }
+        let clobbers = self.allocatable & self.preserved(callee).invert();
+        if vector_bytes > 16 { clobbers | xmm_range(0..16) } else { clobbers }
+    }
+}
+
+/// Hands out registers, and then the stack.
+struct Places {
+    integers: &'static [PReg],
+    vectors: usize,
+    /// Whether a value uses up its register in both classes, as on Windows.
+    by_position: bool,
+    next_integer: usize,
+    next_vector: usize,
+    stack: StackArea,
+}
+
+impl Places {
+    fn new(integers: &'static [PReg], vectors: usize, by_position: bool) -> Self {
+        Self { integers, vectors, by_position, next_integer: 0, next_vector: 0, stack: StackArea::default() }
+    }
+
+    fn next(&mut self, ty: Type) -> Result<Place> {
+        let register = if ty.is_int() {
+            self.integers.get(self.next_integer).copied()
+        } else {
+            (self.next_vector < self.vectors).then(|| xmm(self.next_vector))
+        };
+        self.next_integer += usize::from(ty.is_int() || self.by_position);
+        self.next_vector += usize::from(!ty.is_int() || self.by_position);
+        let bytes = ty.bytes().max(8).into();
+        Ok(match register {
+            Some(register) => Place::Register(register),
+            None => Place::Stack(self.stack.take(bytes, bytes)?),
+        })
+    }
+
+    fn assign_parameter(
+        &mut self,
+        parameter: &AbiParam,
+        convention: CallConv,
+        passed: &mut Vec<Passing>,
+    ) -> Result<()> {
+        let AbiParam { value_type: whole, extension, purpose } = *parameter;
+        if let ArgumentPurpose::StructArgument(bytes) = purpose {
+            let offset = self.stack.take(u64::from(bytes).next_multiple_of(8), 8)?;
+            passed.push(Passing::Struct { offset, bytes });
+            return Ok(());
+        }
+        // C keeps a value together: what does not fit the registers goes to memory whole.
+        let is_too_wide =
+            whole.bits() > 256 || (whole == I128 && self.next_integer + 2 > self.integers.len());
+        let mut in_memory = None;
+        if convention == CallConv::SystemV && is_too_wide {
+            in_memory = Some(self.stack.take(whole.bytes().into(), whole.bytes().min(64).into())?);
+        }
+        for (index, ty) in pieces(&Legality, whole).into_iter().enumerate() {
+            passed.push(match in_memory {
+                Some(start) => {
+                    Passing::Direct { ty, place: Place::Stack(start + index as u32 * ty.bytes()), extension }
+                }
+                None if self.by_position && ty.bits() >= 128 => {
+                    Passing::Indirect { ty, pointer: self.next(I64)?, copy: 0, offset: 0 }
+                }
+                None => Passing::Direct { ty, place: self.next(ty)?, extension },
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,355 @@
+//! The stack frame, and the code that enters it, leaves it and calls from it.
+//!
+//! ```text
+//! incoming arguments, with room below them for those of any tail call
+//! return address
+//! the caller's RBP, if there is a frame pointer       <- RBP
+//! saved general registers
+//! saved vector registers
+//! stack slots, spills and outgoing arguments          <- RSP
+//! ```
+
+use cranelift_codegen::ir::types::{F64, I8X16, I8X32, I32, I64, INVALID};
+use cranelift_codegen::ir::{SourceLoc, TrapCode, Type};
+use cranelift_codegen::isa::CallConv;
+use eyot_ir::Result;
+use eyot_machine::Call;
+use eyot_machine::abi::{Place, widest_in_register};
+use eyot_machine::assembler::Encode;
+use eyot_machine::buffer::{Position, Reference};
+use eyot_machine::code::UnwindStep;
+use eyot_machine::emit::{Frame, Needs};
+use eyot_machine::operand::{Address, Condition, Label, Operand};
+use eyot_machine::stack_limit::StackLimit;
+use regalloc2::{PReg, PRegSet, RegClass};
+
+use crate::abi::{STACK_ALIGNMENT, Target};
+use crate::encode::DISTANCE;
+use crate::encoding::Encoding;
+use crate::legality::Legality;
+use crate::registers::*;
+use crate::table::*;
+
+type Assembler<'a> = eyot_machine::assembler::Assembler<'a, Encoding>;
+
+pub struct StackFrame {
+    has_frame_pointer: bool,
+    pushed: Vec<PReg>,
+    saved_vectors: Vec<PReg>,
+    /// Where the vector registers are saved, from RSP.
+    vector_offset: i32,
+    /// What RSP drops by after the pushes, and what it is then aligned to, if the convention does not do that.
+    body_bytes: i32,
+    realignment: Option<i32>,
+    /// The incoming arguments, and how much the area for them grows.
+    argument_bytes: i32,
+    growth: i32,
+    callee_pops: bool,
+    stack_limit: Option<StackLimit>,
+    probe_bytes: Option<i32>,
+    calls: bool,
+    preserves_all: bool,
+    /// A type as wide as the widest value in a vector register, which moves and spills must keep.
+    vector: Type,
+    returns_ymm: bool,
+}
+
+impl StackFrame {
+    pub fn new(target: &Target, needs: &Needs) -> Result<Self> {
+        let Needs { func, assignment, usage, locals, written } = needs;
+        let flags = &target.flags;
+        let saved: PRegSet = *written & target.preserved(func.signature.call_conv);
+        let (pushed, saved_vectors): (Vec<_>, Vec<_>) =
+            saved.into_iter().partition(|register| register.class() == RegClass::Int);
+        let vector_offset = locals.bytes().next_multiple_of(if saved_vectors.is_empty() { 8 } else { 16 });
+        let mut body_bytes = vector_offset + 16 * saved_vectors.len() as u32;
+        let (growth, realignment) = (needs.growth(), needs.realignment(STACK_ALIGNMENT));
+
+        let uses_stack = usage.calls || body_bytes + growth > 0 || !pushed.is_empty();
+        let stack_limit = if uses_stack { StackLimit::of(needs, &Legality)? } else { None };
+        let page = 1 << flags.probestack_size_log2();
+        let depth = body_bytes + growth + realignment.unwrap_or(0) + 8 * pushed.len() as u32 + 32;
+        let probes = flags.enable_probestack() && depth > page;
+        let has_frame_pointer =
+            needs.wants_frame_pointer(flags) || realignment.is_some() || stack_limit.is_some() || probes;
+        if usage.calls || locals.alignment() > 8 {
+            let above = 8 * (1 + u32::from(has_frame_pointer) + pushed.len() as u32);
+            body_bytes = (above + body_bytes).next_multiple_of(STACK_ALIGNMENT) - above;
+        }
+        Ok(Self {
+            has_frame_pointer,
+            pushed,
+            saved_vectors,
+            vector_offset: vector_offset as i32,
+            body_bytes: body_bytes as i32,
+            realignment: realignment.map(|alignment| alignment as i32),
+            argument_bytes: assignment.argument_bytes as i32,
+            growth: growth as i32,
+            callee_pops: assignment.callee_pops,
+            stack_limit,
+            probe_bytes: probes.then_some(page as i32),
+            calls: usage.calls,
+            preserves_all: func.signature.call_conv == CallConv::PreserveAll,
+            vector: match usage.widest(RegClass::Float) {
+                0..=8 => F64,
+                9..=16 => I8X16,
+                _ => I8X32,
+            },
+            returns_ymm: widest_in_register(&assignment.results) > 16,
+        })
+    }
+
+    fn pushed_bytes(&self) -> i32 {
+        8 * self.pushed.len() as i32
+    }
+
+    /// The most that the frame reaches below the saved RBP.
+    fn depth(&self) -> i32 {
+        self.growth + self.pushed_bytes() + self.body_bytes + self.realignment.unwrap_or(0)
+    }
+
+    /// Says that the return address is `offset` above `register`.
+    fn describe(assembler: &mut Assembler, register: PReg, offset: i32, growth: i32) {
+        assembler.unwind(UnwindStep::FrameAddress {
+            register: dwarf_number(register),
+            offset: offset + 8 + growth,
+        });
+    }
+
+    /// Notes a change of RSP, unless RBP describes the frame.
+    fn moved(&self, assembler: &mut Assembler, depth: i32) {
+        if !self.has_frame_pointer {
+            Self::describe(assembler, RSP, depth, 0);
+        }
+    }
+
+    /// Traps if the frame, and the return address and RBP of a callee, would pass the limit.
+    fn check_limit(&self, assembler: &mut Assembler, limit: &StackLimit) {
+        let context = match limit.context {
+            Place::Register(register) => register.into(),
+            Place::Stack(offset) => Address::at(RBP, 16 + offset as i32).into(),
+        };
+        assembler.emit(&MOV, I64, &[R11.into(), context]);
+        for &(offset, loads) in &limit.steps {
+            assembler.emit(
+                if loads { &MOV } else { &LEA },
+                I64,
+                &[R11.into(), Address::at(R11, offset).into()],
+            );
+        }
+        let overflow = assembler.pool.trap(TrapCode::STACK_OVERFLOW, SourceLoc::default());
+        assembler.emit(&ADD, I64, &[R11.into(), (self.depth() + if self.calls { 16 } else { 0 }).into()]);
+        assembler.emit(&JCC, INVALID, &[Condition::new(BELOW).into(), overflow.into()]);
+        assembler.emit(&CMP, I64, &[R11.into(), RSP.into()]);
+        assembler.emit(&JCC, INVALID, &[Condition::new(ABOVE).into(), overflow.into()]);
+    }
+
+    /// Writes to each page of the frame, from the top. RSP follows, as some systems require.
+    fn probe(&self, assembler: &mut Assembler, page: i32) {
+        let bytes = (self.depth() / page).max(1) * page;
+        let next = assembler.pool.label();
+        assembler.emit(&LEA, I64, &[R11.into(), Address::at(RSP, -bytes).into()]);
+        assembler.bind(next);
+        assembler.emit(&SUB, I64, &[RSP.into(), page.into()]);
+        assembler.emit(&MOV_TO, I32, &[Address::at(RSP, 0).into(), 0.into()]);
+        assembler.emit(&CMP, I64, &[RSP.into(), R11.into()]);
+        assembler.emit(&JCC, INVALID, &[Condition::new(NOT_EQUAL).into(), next.into()]);
+        assembler.emit(&ADD, I64, &[RSP.into(), bytes.into()]);
+    }
+
+    fn guard_stack(&self, assembler: &mut Assembler) {
+        let keeps_scratch = self.preserves_all && (self.stack_limit.is_some() || self.probe_bytes.is_some());
+        if keeps_scratch {
+            assembler.emit(&PUSH, INVALID, &[R11.into()]);
+        }
+        if let Some(limit) = &self.stack_limit {
+            self.check_limit(assembler, limit);
+        }
+        if let Some(page) = self.probe_bytes {
+            self.probe(assembler, page);
+        }
+        if keeps_scratch {
+            assembler.emit(&POP, INVALID, &[R11.into()]);
+        }
+    }
+
+    /// Moves the return address and the saved RBP down, to make room for the arguments of tail calls.
+    fn grow_arguments(&self, assembler: &mut Assembler) {
+        assembler.emit(&SUB, I64, &[RSP.into(), self.growth.into()]);
+        for offset in [0, 8] {
+            assembler.emit(&MOV, I64, &[R11.into(), Address::at(RBP, offset).into()]);
+            assembler.emit(&MOV_TO, I64, &[Address::at(RSP, offset).into(), R11.into()]);
+        }
+        assembler.emit(&MOV, I64, &[RBP.into(), RSP.into()]);
+        Self::describe(assembler, RBP, 8, self.growth);
+        assembler.unwind(UnwindStep::Saved { register: Encoding::RETURN_ADDRESS, offset: -8 - self.growth });
+        assembler.unwind(UnwindStep::Saved { register: dwarf_number(RBP), offset: -16 - self.growth });
+    }
+
+    fn vector_slots(&self) -> impl Iterator<Item = (PReg, Address)> {
+        let addresses = (self.vector_offset..).step_by(16).map(|offset| Address::at(RSP, offset));
+        self.saved_vectors.iter().copied().zip(addresses)
+    }
+
+    /// Restores the caller's registers, runs `exit` with RSP at the return address, and resumes the frame's
+    /// description for the code that follows.
+    fn exit(&self, assembler: &mut Assembler, keeps_ymm: bool, exit: impl FnOnce(&mut Assembler)) {
+        if self.vector == I8X32 && !keeps_ymm {
+            assembler.emit(&VZEROUPPER, INVALID, &[]);
+        }
+        let has_frame = self.has_frame_pointer || self.depth() > 0;
+        if has_frame {
+            assembler.unwind(UnwindStep::Remember);
+        }
+        for (register, slot) in self.vector_slots() {
+            assembler.emit(&VLOAD, I8X16, &[register.into(), slot.into()]);
+        }
+        if self.realignment.is_some() {
+            assembler.emit(&LEA, I64, &[RSP.into(), Address::at(RBP, -self.pushed_bytes()).into()]);
+        } else if self.body_bytes > 0 {
+            assembler.emit(&ADD, I64, &[RSP.into(), self.body_bytes.into()]);
+            self.moved(assembler, self.pushed_bytes());
+        }
+        for (index, &register) in self.pushed.iter().enumerate().rev() {
+            assembler.emit(&POP, INVALID, &[register.into()]);
+            assembler.unwind(UnwindStep::Restored { register: dwarf_number(register) });
+            self.moved(assembler, 8 * index as i32);
+        }
+        if self.has_frame_pointer {
+            assembler.emit(&POP, INVALID, &[RBP.into()]);
+            assembler.unwind(UnwindStep::Restored { register: dwarf_number(RBP) });
+            Self::describe(assembler, RSP, 0, self.growth);
+        }
+        exit(assembler);
+        if has_frame {
+            assembler.unwind(UnwindStep::Recall);
+        }
+    }
+
+    /// Removes so many bytes of arguments from above the return address.
+    fn drop_arguments(assembler: &mut Assembler, scratch: PReg, bytes: i32) {
+        if bytes > 0 {
+            assembler.emit(&MOV, I64, &[scratch.into(), Address::at(RSP, 0).into()]);
+            assembler.emit(&MOV_TO, I64, &[Address::at(RSP, bytes).into(), scratch.into()]);
+            assembler.emit(&ADD, I64, &[RSP.into(), bytes.into()]);
+            Self::describe_entry(assembler);
+        }
+    }
+
+    fn describe_entry(assembler: &mut Assembler) {
+        Self::describe(assembler, RSP, 0, 0);
+        assembler.unwind(UnwindStep::Saved { register: Encoding::RETURN_ADDRESS, offset: -8 });
+    }
+}
+
+impl Frame for StackFrame {
+    type Encoding = Encoding;
+
+    const FUNCTION_ALIGNMENT: u32 = 16;
+    const LOOP_ALIGNMENT: u32 = 32;
+    const STACK_ALIGNMENT: u32 = STACK_ALIGNMENT;
+    const TABLE_ENTRY: &'static Reference = &DISTANCE;
+
+    fn locals(&self) -> Address {
+        Address::at(RSP, 0)
+    }
+
+    fn incoming_end(&self) -> Address {
+        let start = self.return_address();
+        Address { offset: start.offset + 8 + self.growth + self.argument_bytes, ..start }
+    }
+
+    fn return_address(&self) -> Address {
+        if self.has_frame_pointer { Address::at(RBP, 8) } else { Address::at(RSP, self.depth()) }
+    }
+
+    fn size(&self) -> Option<u32> {
+        self.realignment.is_none().then_some((self.pushed_bytes() + self.body_bytes) as u32)
+    }
+
+    fn enter(&self, assembler: &mut Assembler) {
+        Self::describe_entry(assembler);
+        if self.has_frame_pointer {
+            assembler.emit(&PUSH, INVALID, &[RBP.into()]);
+            Self::describe(assembler, RSP, 8, 0);
+            assembler.unwind(UnwindStep::Saved { register: dwarf_number(RBP), offset: -16 });
+            assembler.emit(&MOV, I64, &[RBP.into(), RSP.into()]);
+            Self::describe(assembler, RBP, 8, 0);
+        }
+        self.guard_stack(assembler);
+        if self.growth > 0 {
+            self.grow_arguments(assembler);
+        }
+        let above = 8 + 8 * i32::from(self.has_frame_pointer) + self.growth;
+        for (depth, &register) in (8..).step_by(8).zip(&self.pushed) {
+            assembler.emit(&PUSH, INVALID, &[register.into()]);
+            self.moved(assembler, depth);
+            assembler.unwind(UnwindStep::Saved { register: dwarf_number(register), offset: -above - depth });
+        }
+        if self.body_bytes > 0 {
+            assembler.emit(&SUB, I64, &[RSP.into(), self.body_bytes.into()]);
+            self.moved(assembler, self.depth());
+        }
+        if let Some(alignment) = self.realignment {
+            assembler.emit(&AND_BITS, I64, &[RSP.into(), (-alignment).into()]);
+        }
+        for (register, slot) in self.vector_slots() {
+            assembler.emit(&VSTORE, I8X16, &[slot.into(), register.into()]);
+        }
+    }
+
+    fn leave(&self, assembler: &mut Assembler) {
+        let popped = if self.callee_pops { self.argument_bytes + self.growth } else { 0 };
+        self.exit(assembler, self.returns_ymm, |assembler| {
+            if (1..=0xffff).contains(&popped) {
+                assembler.emit(&RET_AND_POP, INVALID, &[popped.into()]);
+            } else {
+                Self::drop_arguments(assembler, R11, popped);
+                assembler.emit(&RET, INVALID, &[]);
+            }
+        });
+    }
+
+    fn call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) -> [Position; 2] {
+        if self.vector == I8X32 && call.widest_argument <= 16 {
+            assembler.emit(&VZEROUPPER, INVALID, &[]);
+        }
+        let start = assembler.buffer.position();
+        assembler.emit(&CALL_TO, INVALID, &[callee]);
+        let end = assembler.buffer.position();
+        if call.popped_bytes > 0 {
+            assembler.emit(&SUB, I64, &[RSP.into(), call.popped_bytes.into()]);
+        }
+        [start, end]
+    }
+
+    fn tail_call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) {
+        self.exit(assembler, call.widest_argument > 16, |assembler| {
+            Self::drop_arguments(
+                assembler,
+                R10,
+                self.argument_bytes + self.growth - call.popped_bytes as i32,
+            );
+            assembler.emit(&JMP, INVALID, &[callee]);
+        });
+    }
+
+    fn copy(&self, assembler: &mut Assembler, class: RegClass, to: Operand, from: Operand) {
+        let (instruction, ty) = match (class, to, from) {
+            (RegClass::Int, Operand::Memory(_), _) => (&MOV_TO, I64),
+            (RegClass::Int, ..) => (&MOV, I64),
+            (_, Operand::Memory(_), _) => (&VSTORE, self.vector),
+            (_, _, Operand::Memory(_)) => (&VLOAD, self.vector),
+            _ => (&VMOVAPS, self.vector),
+        };
+        assembler.emit(instruction, ty, &[to, from]);
+    }
+
+    fn jump(assembler: &mut Assembler, target: Label) {
+        assembler.emit(&JMP, INVALID, &[target.into()]);
+    }
+
+    fn trap(assembler: &mut Assembler, code: TrapCode) {
+        assembler.emit(&UD2, INVALID, &[code.into()]);
+    }
+}

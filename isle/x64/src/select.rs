@@ -1,0 +1,122 @@
+//! The primitives of the rules in `rules/select/`.
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::settings;
+use eyot_ir::terms::*;
+use eyot_machine::code::RelocationKind;
+use eyot_machine::select::terms::*;
+use eyot_machine::select::{Select, Selector};
+
+use crate::abi::Target;
+use crate::encoding::Encoding;
+use crate::registers::*;
+use crate::shuffle::{self, Shuffle};
+use crate::table;
+
+eyot_ir::include_rules!(mod rules = "select.rs");
+
+type GprMem = Operand;
+type Xmm = Operand;
+type XmmMem = Operand;
+
+const STACK_POINTER: GprMem = physical(RSP);
+const FRAME_POINTER: GprMem = physical(RBP);
+const PINNED_REGISTER: GprMem = physical(PINNED);
+
+const fn physical(register: regalloc2::PReg) -> Operand {
+    Operand::Register(eyot_machine::operand::Register::Physical(register))
+}
+
+/// The widest lane at which an instruction realises the mask.
+fn lane_for(mask: Mask, shuffle: impl Fn(u8) -> Shuffle) -> Option<Type> {
+    [I64, I32, I16, I8]
+        .into_iter()
+        .find(|lane| shuffle::immediate(mask, shuffle(lane.bytes() as u8)).is_some())
+}
+
+impl Select for Target {
+    type Encoding = Encoding;
+
+    eyot_machine::select_with_rules!(rules);
+
+    fn flags(&self) -> &settings::Flags {
+        &self.flags
+    }
+
+    fn relocation(reach: Reach, is_function: bool) -> RelocationKind {
+        RelocationKind::Cranelift(match reach {
+            Reach::Got => Reloc::X86GOTPCRel4,
+            Reach::Tls => Reloc::ElfX86_64TlsGd,
+            Reach::Far => Reloc::Abs8,
+            _ if is_function => Reloc::X86CallPCRel4,
+            _ => Reloc::X86PCRel4,
+        })
+    }
+}
+
+impl rules::Context for Selector<'_, Target> {
+    eyot_ir::type_terms!();
+    eyot_ir::value_terms!();
+    eyot_ir::select_terms!();
+    eyot_machine::machine_terms!();
+    table::instruction_terms!();
+
+    fn memory_operand(&mut self, address: Address) -> Operand {
+        address.into()
+    }
+
+    fn in_register(&mut self, value: Value) -> Gpr {
+        Operand::Register(self.register(value.into()))
+    }
+
+    fn scale(&mut self, amount: Value) -> Option<u8> {
+        eyot_ir::working::uniform_bits(self.dfg(), amount)
+            .filter(|&shift| shift <= 3)
+            .map(|shift| shift as u8)
+    }
+
+    fn symbol_address(&mut self, symbol: Symbol) -> Address {
+        Address::new(Base::Symbol(symbol), 0)
+    }
+
+    fn narrowing_mask(&mut self, from: Type, to: Type) -> Mask {
+        shuffle::narrowing(from, to)
+    }
+
+    fn crossing(&mut self, mask: Mask, crosses: bool) -> Mask {
+        shuffle::crossing(mask, crosses)
+    }
+
+    fn final_blend(&mut self, mask: Mask) -> Mask {
+        shuffle::blend(mask)
+    }
+
+    fn realised_by(&mut self, mask: Mask, shuffle: &Shuffle) -> Option<u8> {
+        shuffle::immediate(mask, *shuffle)
+    }
+
+    fn broadcast_lane(&mut self, mask: Mask) -> Option<Type> {
+        lane_for(mask, |bytes| Shuffle::Broadcast { bytes })
+    }
+
+    fn unpacked_lane(&mut self, mask: Mask, high: bool) -> Option<Type> {
+        lane_for(
+            mask,
+            |bytes| if high { Shuffle::UnpackHigh { bytes } } else { Shuffle::UnpackLow { bytes } },
+        )
+    }
+
+    fn moves_dwords(&mut self, mask: Mask) -> bool {
+        shuffle::dword_control(mask).is_some()
+    }
+
+    fn byte_control(&mut self, ty: Type, mask: Mask) -> Address {
+        let control = shuffle::byte_control(mask);
+        Address::new(Base::Label(self.pool.constant(&control[..ty.bytes().max(16) as usize])), 0)
+    }
+
+    fn dword_control(&mut self, mask: Mask) -> Address {
+        let control = shuffle::dword_control(mask).expect("the rule checked the mask");
+        Address::new(Base::Label(self.pool.constant(&control)), 0)
+    }
+}

@@ -1,0 +1,91 @@
+//! The rows that stand for other rows.
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::types::{F32X4, I32, I32X4, I32X8, I64, INVALID};
+use cranelift_codegen::ir::{AtomicRmwOp, ExternalName, LibCall, Type};
+use eyot_machine::assembler::Assembler;
+use eyot_machine::operand::{Address, Base, Condition, Operand, Symbol, SymbolUse};
+
+use crate::encoding::{Encoding, Sequence};
+use crate::registers::{ABOVE, BELOW, GREATER, LESS, NOT_EQUAL, RDI};
+use crate::table::*;
+
+pub fn emit(assembler: &mut Assembler<Encoding>, sequence: Sequence, ty: Type, operands: &[Operand]) {
+    match (sequence, operands) {
+        (Sequence::Zero, &[result]) => assembler.emit(&XOR_BITS, I32, &[result; 2]),
+        (Sequence::VectorZero, &[result]) => assembler.emit(&VXOR, F32X4, &[result; 3]),
+        (Sequence::VectorOnes, &[result]) => {
+            assembler.emit(&VPCMPEQ, if ty.bits() > 128 { I32X8 } else { I32X4 }, &[result; 3]);
+        }
+        (Sequence::Sum, &[result, y]) => sum(assembler, ty, result, result, y),
+        (Sequence::Sum, &[result, x, y]) => sum(assembler, ty, result, x, y),
+        (Sequence::VectorMoveIf, &[Operand::Condition(condition), result, source]) => {
+            let skip = assembler.pool.label();
+            assembler.emit(&JCC, INVALID, &[condition.negated().into(), skip.into()]);
+            assembler.emit(&VMOVAPS, ty, &[result, source]);
+            assembler.bind(skip);
+        }
+        (Sequence::AtomicUpdate, &[old, new, memory, x, Operand::Immediate(operation)]) => {
+            atomic_update(assembler, ty, AtomicRmwOp::all()[operation as usize], [old, new, memory, x]);
+        }
+        (Sequence::TlsAddress, &[_, Operand::Symbol(variable)]) => tls_address(assembler, variable),
+        _ => unreachable!("the table gives each sequence its operands"),
+    }
+}
+
+/// `add` if the result has the register of an operand, and otherwise `lea`, which saves a move.
+fn sum(assembler: &mut Assembler<Encoding>, ty: Type, result: Operand, x: Operand, y: Operand) {
+    let address = match (x, y) {
+        _ if result == x => return assembler.emit(&ADD, ty, &[result, y]),
+        _ if result == y => return assembler.emit(&ADD, ty, &[result, x]),
+        (Operand::Register(x), Operand::Register(y)) => {
+            Address { index: Some(y), ..Address::new(Base::Register(x), 0) }
+        }
+        (Operand::Register(x), Operand::Immediate(y)) => Address::new(Base::Register(x), y as i32),
+        _ => unreachable!("the table gives a sum a register, and a register or an immediate"),
+    };
+    assembler.emit(&LEA, ty, &[result, address.into()]);
+}
+
+/// A compare-and-swap loop. `old` is RAX, which a failed swap reloads.
+fn atomic_update(
+    assembler: &mut Assembler<Encoding>,
+    ty: Type,
+    operation: AtomicRmwOp,
+    operands: [Operand; 4],
+) {
+    let [old, new, memory, x] = operands;
+    let retry = assembler.pool.label();
+    assembler.emit(if ty == I64 { &MOV } else { &MOVZX }, ty, &[old, memory]);
+    assembler.bind(retry);
+    assembler.emit(&MOV, ty, &[new, old]);
+    let mut take_x_if = |code| {
+        assembler.emit(&CMP, ty, &[x, old]);
+        assembler.emit(&CMOV, ty, &[Condition::new(code).into(), new, x]);
+    };
+    match operation {
+        AtomicRmwOp::Smin => take_x_if(LESS),
+        AtomicRmwOp::Smax => take_x_if(GREATER),
+        AtomicRmwOp::Umin => take_x_if(BELOW),
+        AtomicRmwOp::Umax => take_x_if(ABOVE),
+        AtomicRmwOp::Or => assembler.emit(&OR_BITS, ty, &[new, x]),
+        AtomicRmwOp::Xor => assembler.emit(&XOR_BITS, ty, &[new, x]),
+        AtomicRmwOp::And | AtomicRmwOp::Nand => assembler.emit(&AND_BITS, ty, &[new, x]),
+        AtomicRmwOp::Add | AtomicRmwOp::Sub | AtomicRmwOp::Xchg => unreachable!("{operation} needs no loop"),
+    }
+    if operation == AtomicRmwOp::Nand {
+        assembler.emit(&NOT, ty, &[new]);
+    }
+    assembler.emit(&CMPXCHG, ty, &[memory, new, old]);
+    assembler.emit(&JCC, INVALID, &[Condition::new(NOT_EQUAL).into(), retry.into()]);
+}
+
+/// ELF's general-dynamic access. Linkers recognise these exact bytes, idle prefixes included.
+fn tls_address(assembler: &mut Assembler<Encoding>, variable: Symbol) {
+    let name = ExternalName::LibCall(LibCall::ElfTlsGetAddr);
+    let resolver = assembler.pool.symbol(SymbolUse { name, kind: Reloc::X86CallPLTRel4.into(), offset: 0 });
+    assembler.data(&[0x66]);
+    assembler.emit(&LEA, I64, &[RDI.into(), Address::new(Base::Symbol(variable), 0).into()]);
+    assembler.data(&[0x66, 0x66, 0x48]);
+    assembler.emit(&CALL_TO, INVALID, &[resolver.into()]);
+}

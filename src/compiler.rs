@@ -1,0 +1,139 @@
+//! The pipeline from a CLIF function to its code.
+
+use std::fmt;
+
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::{Context, verify_function};
+use eyot_legalize::Legalizer;
+use eyot_machine::backend::Emitter;
+
+use crate::compiled::CompiledFunction;
+use crate::error::{Error, Result};
+use crate::target::{Backend, Target};
+
+/// Compiles functions for one [`Target`]. It keeps its allocations, so use one for many functions, and one on each
+/// thread.
+///
+/// Unless `enable_verifier` is off, an invalid function is an [`Error`]. With it off, the caller vouches for the
+/// function, as in Cranelift.
+pub struct Compiler {
+    target: Target,
+    legalizer: Legalizer,
+    context: Context,
+    emitter: Option<Emitter>,
+    wants_listing: bool,
+}
+
+impl Compiler {
+    /// A compiler for `target`.
+    pub fn new(target: &Target) -> Self {
+        Self {
+            target: target.clone(),
+            legalizer: Legalizer::default(),
+            context: Context::new(),
+            emitter: None,
+            wants_listing: false,
+        }
+    }
+
+    /// The target that it compiles for.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// Chooses whether compiled functions come with a [`listing`](CompiledFunction::listing). At first they do not.
+    pub fn set_listing(&mut self, wanted: bool) {
+        self.wants_listing = wanted;
+    }
+
+    /// Rewrites `function` into plain CLIF that has only operations which the target has.
+    ///
+    /// On the stock engine, the result is ready for Cranelift's `Context::compile`. A parameter or result of a type
+    /// that the backend cannot pass becomes several, in the same way in caller and callee. After an error,
+    /// `function` may be partly rewritten.
+    ///
+    /// ```
+    /// use eyot::cranelift_codegen::{Context, isa, settings};
+    /// use eyot::{Compiler, Target};
+    ///
+    /// # if !cfg!(feature = "x86_64") { return Ok(()); }
+    /// let text = "function %triple(f16) -> f16 system_v {
+    ///     block0(v0: f16):
+    ///         v1 = f16const 0x1.8p1
+    ///         v2 = fmul v0, v1
+    ///         return v2
+    ///     }";
+    /// let mut context = Context::for_function(cranelift_reader::parse_functions(text)?.remove(0));
+    /// let isa = isa::lookup_by_name("x86_64")?.finish(settings::Flags::new(settings::builder()))?;
+    ///
+    /// Compiler::new(&Target::from_isa(isa.clone())?).legalize(&mut context.func)?;
+    /// assert!(context.compile(&*isa, &mut Default::default()).is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn legalize(&mut self, function: &mut Function) -> Result<()> {
+        self.check(function)?;
+        match &self.target.backend {
+            Backend::Native { backend, stand_in } => self
+                .legalizer
+                .to_portable_clif(function, backend.policy(), self.target.flags(), &**stand_in)
+                .map_err(Error),
+            Backend::Stock(stock) => stock.legalize(&mut self.legalizer, function),
+        }
+    }
+
+    /// Compiles `function`, which need not be legalized.
+    pub fn compile(&mut self, function: &Function) -> Result<CompiledFunction> {
+        self.check(function)?;
+        self.context.clear();
+        self.context.func.clone_from(function);
+        let function = &mut self.context.func;
+        let flags = self.target.flags();
+        let compiled = match &self.target.backend {
+            Backend::Native { backend, stand_in } => {
+                self.legalizer
+                    .for_selection(function, backend.policy(), flags, &**stand_in)
+                    .map_err(Error)?;
+                let emit = self.emitter.get_or_insert_with(|| backend.clone().emitter());
+                let code = emit(function, self.wants_listing).map_err(Error)?;
+                CompiledFunction::from_native(code, self.target.isa().pointer_bytes())
+            }
+            Backend::Stock(stock) => {
+                stock.legalize(&mut self.legalizer, function)?;
+                stock.compile(&mut self.context, self.wants_listing)?
+            }
+        };
+        Ok(compiled.aligned_to(1 << flags.log2_min_function_alignment()))
+    }
+
+    /// For the `eyot` command; not a stable interface.
+    #[doc(hidden)]
+    pub fn explain(target: &Target, function: &Function) -> Result<(Vec<String>, CompiledFunction)> {
+        let mut compiler = Self::new(target);
+        compiler.set_listing(true);
+        compiler.legalizer.record_steps();
+        let compiled = compiler.compile(function)?;
+        Ok((compiler.legalizer.take_steps().iter().map(ToString::to_string).collect(), compiled))
+    }
+
+    /// For the generated documentation; not a stable interface.
+    #[doc(hidden)]
+    pub fn steps(target: &Target, function: &Function) -> Result<Vec<eyot_legalize::Step>> {
+        let mut compiler = Self::new(target);
+        compiler.legalizer.record_steps();
+        compiler.legalize(&mut function.clone())?;
+        Ok(compiler.legalizer.take_steps())
+    }
+
+    fn check(&self, function: &Function) -> Result<()> {
+        if self.target.flags().enable_verifier() {
+            verify_function(function, self.target.isa()).map_err(|errors| Error::invalid(&errors))?;
+        }
+        eyot_legalize::check(function).map_err(Error)
+    }
+}
+
+impl fmt::Debug for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Compiler").field("target", &self.target).finish_non_exhaustive()
+    }
+}

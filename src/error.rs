@@ -1,0 +1,59 @@
+//! The library's error.
+
+use std::fmt;
+
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::verifier::VerifierErrors;
+pub use eyot_ir::ErrorKind;
+
+/// The result of anything in Eyot that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a target could not be set up, or a function could not be built or compiled.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(pub(crate) eyot_ir::Error);
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(eyot_ir::Error::new(kind, message))
+    }
+
+    pub(crate) fn settings(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Settings, message)
+    }
+
+    /// The same error, with where it happened said first.
+    #[cfg(any(feature = "jit", feature = "object", feature = "wasmtime"))]
+    pub(crate) fn within(self, place: &str) -> Self {
+        let error = Self::new(self.kind(), format!("in {place}: {self}"));
+        self.entity().into_iter().fold(error, Self::at)
+    }
+
+    pub(crate) fn at(self, entity: impl Into<AnyEntity>) -> Self {
+        Self(self.0.at(entity))
+    }
+
+    /// The verifier's first complaint, since the later ones tend to follow from it.
+    pub(crate) fn invalid(errors: &VerifierErrors) -> Self {
+        let first = &errors.0[0];
+        Self::new(ErrorKind::Invalid, &first.message).at(first.location)
+    }
+
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind()
+    }
+
+    /// The instruction, block or other entity at fault, in the function as it was given.
+    pub fn entity(&self) -> Option<AnyEntity> {
+        self.0.entity()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Error {}

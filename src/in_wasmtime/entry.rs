@@ -1,0 +1,155 @@
+//! Writes a compiled function as an entry of Cranelift's incremental cache: its private `CachedFunc`, in postcard's
+//! encoding. That has no field names, so the types here need only the same shapes.
+
+use std::ops::Range;
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::bitset::CompoundBitSet;
+use cranelift_codegen::ir::{ExternalName, RelSourceLoc, SourceLoc, TrapCode, Type};
+use cranelift_codegen::isa::unwind::UnwindInst;
+use cranelift_codegen::{ExceptionContextLoc, FinalizedMachExceptionHandler, FinalizedRelocTarget};
+use eyot_machine::code::UnwindStep;
+use regalloc2::{PReg, RegClass};
+use serde::Serialize;
+use target_lexicon::Architecture;
+
+use crate::{
+    CompiledFunction, Error, ErrorKind, Handler, Relocation, RelocationKind, RelocationTarget, Result, Target,
+};
+
+/// A list, a map or an option with nothing in it.
+type Empty = Option<()>;
+
+/// Sets of offsets by type, and what to add to them.
+type StackMap = (Vec<(Type, CompoundBitSet)>, Option<u32>);
+
+#[derive(Default, Serialize)]
+struct Entry<'a> {
+    version: &'a str,
+    code: &'a [u8],
+    relocations: Vec<(u32, Reloc, FinalizedRelocTarget, i64)>,
+    traps: Vec<(u32, TrapCode)>,
+    /// Each return address, frame size and range of `handlers`.
+    call_sites: Vec<(u32, Option<u32>, Range<u32>)>,
+    patchable_calls: Empty,
+    handlers: Vec<FinalizedMachExceptionHandler>,
+    source_locations: Vec<(Range<u32>, RelSourceLoc)>,
+    debug_tags: [Empty; 2],
+    /// Each with its return address and frame size.
+    stack_maps: Vec<(u32, u32, StackMap)>,
+    frame_layout: Empty,
+    unwind: Vec<(u32, UnwindInst)>,
+    alignment: u32,
+    no_ops: Empty,
+    listing: Empty,
+    variable_places: Empty,
+    blocks_and_edges: [Empty; 2],
+}
+
+/// `base` is the function's first source location, which the others are counted from.
+pub(super) fn write(code: &CompiledFunction, base: SourceLoc, target: &Target) -> Result<Vec<u8>> {
+    let relative = |(run, location): &(Range<u32>, SourceLoc)| {
+        (run.clone(), RelSourceLoc::from_base_offset(base, *location))
+    };
+    let steps = code.dwarf.as_ref().and_then(|dwarf| dwarf.steps()).unwrap_or_default();
+    let mut entry = Entry {
+        version: cranelift_codegen::VERSION,
+        code: code.bytes(),
+        relocations: code.relocations().iter().map(relocation).collect::<Result<_>>()?,
+        traps: code.traps().iter().map(|trap| (trap.offset, trap.code)).collect(),
+        source_locations: code.source_locations().iter().map(relative).collect(),
+        unwind: prologue(steps, target.triple().architecture),
+        alignment: code.alignment(),
+        ..Entry::default()
+    };
+    for site in code.call_sites() {
+        let frame_size =
+            site.frame_size.ok_or_else(|| unsupported("a frame that is realigned".to_owned()))?;
+        let first = entry.handlers.len() as u32;
+        entry.handlers.extend(site.handlers.iter().map(handler).collect::<Result<Vec<_>>>()?);
+        entry.call_sites.push((site.return_address, Some(frame_size), first..entry.handlers.len() as u32));
+        if !site.stack_map.is_empty() {
+            entry.stack_maps.push((site.return_address, frame_size, stack_map(&site.stack_map)));
+        }
+    }
+    postcard::to_allocvec(&entry).map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))
+}
+
+fn unsupported(what: String) -> Error {
+    Error::new(ErrorKind::Unsupported, format!("Wasmtime cannot take {what}"))
+}
+
+fn relocation(relocation: &Relocation) -> Result<(u32, Reloc, FinalizedRelocTarget, i64)> {
+    match (relocation.kind, relocation.addend, &relocation.target) {
+        (
+            RelocationKind::Cranelift(kind @ Reloc::X86CallPCRel4),
+            -4,
+            RelocationTarget::Name(name @ ExternalName::User(_)),
+        )
+        | (
+            RelocationKind::Cranelift(kind @ Reloc::Arm64Call),
+            0,
+            RelocationTarget::Name(name @ ExternalName::User(_)),
+        ) => {
+            Ok((relocation.offset, kind, FinalizedRelocTarget::ExternalName(name.clone()), relocation.addend))
+        }
+        _ => Err(unsupported(format!("{relocation:?}"))),
+    }
+}
+
+fn handler(handler: &Handler) -> Result<FinalizedMachExceptionHandler> {
+    use FinalizedMachExceptionHandler::{Context, Default, Tag};
+    match *handler {
+        Handler::Tag { tag, offset } => Ok(Tag(tag, offset)),
+        Handler::Default { offset } => Ok(Default(offset)),
+        Handler::ContextOnStack(offset) => Ok(Context(ExceptionContextLoc::SPOffset(offset))),
+        _ => Err(unsupported(format!("{handler:?}"))),
+    }
+}
+
+fn stack_map(entries: &[(Type, u32)]) -> StackMap {
+    let mut sets: Vec<(Type, CompoundBitSet)> = Vec::new();
+    for &(ty, offset) in entries {
+        let index = sets.iter().position(|set| set.0 == ty).unwrap_or(sets.len());
+        sets.extend((index == sets.len()).then(|| (ty, CompoundBitSet::new())));
+        sets[index].1.insert(offset as usize);
+    }
+    (sets, Some(0))
+}
+
+/// The steps of a prologue in Cranelift's terms, in which the caller's frame starts just above the frame record.
+fn prologue(steps: &[(u32, UnwindStep)], architecture: Architecture) -> Vec<(u32, UnwindInst)> {
+    const RECORD: u32 = 16;
+    /// Saved registers are counted up from this far below the record, which none of them is.
+    const BELOW: u32 = 1024;
+    let is_x86 = architecture == Architecture::X86_64;
+    let (frame_pointer, return_address) = if is_x86 { (6, 16) } else { (29, 30) };
+    let physical = |number: u16| match usize::from(number) {
+        number @ 0..8 if is_x86 => PReg::new([0, 2, 1, 3, 6, 7, 5, 4][number], RegClass::Int),
+        number @ 64.. => PReg::new(number - 64, RegClass::Float),
+        number => PReg::new(number, RegClass::Int),
+    };
+    let (mut insts, mut record_depth) = (Vec::new(), None);
+    for &(at, step) in steps.iter().take_while(|(_, step)| *step != UnwindStep::Remember) {
+        match (step, record_depth) {
+            (UnwindStep::Saved { register, .. }, None) if register == frame_pointer => {
+                insts.push((at, UnwindInst::PushFrameRegs { offset_upward_to_caller_sp: RECORD }));
+            }
+            (UnwindStep::FrameAddress { register, offset }, _) if register == frame_pointer => {
+                let frame = UnwindInst::DefineNewFrame {
+                    offset_upward_to_caller_sp: RECORD,
+                    offset_downward_to_clobbers: BELOW,
+                };
+                insts.extend(record_depth.replace(offset).is_none().then_some((at, frame)));
+            }
+            (UnwindStep::Saved { register, offset }, Some(depth))
+                if register != frame_pointer && register != return_address =>
+            {
+                let clobber_offset = BELOW.wrapping_add_signed(offset + depth);
+                insts.push((at, UnwindInst::SaveReg { clobber_offset, reg: physical(register).into() }));
+            }
+            _ => {}
+        }
+    }
+    insts
+}

@@ -1,0 +1,81 @@
+//! Finds the target that an engine's settings come to, and refuses those that Eyot cannot work with.
+
+use object::{Object, ObjectSection};
+use serde::Deserialize;
+use target_lexicon::Architecture;
+use wasmtime::{Inlining, Strategy};
+
+use crate::{Engine, Error, Result, Target};
+
+const EMPTY_MODULE: &[u8] = b"\0asm\x01\0\0\0";
+
+/// The start of the section in which a compiled module records its engine. No method gives all the flags.
+#[derive(Deserialize)]
+struct Record {
+    format: u8,
+    _version: String,
+    triple: String,
+    shared_flags: Vec<(String, Flag)>,
+    own_flags: Vec<(String, Flag)>,
+}
+
+#[derive(Deserialize)]
+enum Flag {
+    Choice(String),
+    Number(u8),
+    Switch(bool),
+}
+
+pub(super) fn target_of(engine: &wasmtime::Engine) -> Result<Target> {
+    let obstacles = [
+        (engine.get_strategy() == Some(Strategy::Winch), "Winch makes no CLIF"),
+        (
+            engine.get_compiler_inlining() != Inlining::No,
+            "with `compiler_inlining`, functions change after they are logged",
+        ),
+        (engine.get_debug_info(), "`debug_info` needs the places of variables, which Eyot does not track"),
+        (engine.get_guest_debug(), "`guest_debug` needs debug tags, which Eyot does not keep"),
+    ];
+    let refusal = |reason: &str| Error::settings(format!("Eyot cannot compile for this Wasmtime: {reason}"));
+    if let Some((_, reason)) = obstacles.into_iter().find(|obstacle| obstacle.0) {
+        return Err(refusal(reason));
+    }
+    let compiled = engine.precompile_module(EMPTY_MODULE).map_err(|error| refusal(&format!("{error:#}")))?;
+    let record =
+        read(&compiled).ok_or_else(|| refusal("it does not record its settings as version 48 does"))?;
+    record.target().map_err(|error| refusal(&error.to_string()))
+}
+
+fn read(compiled: &[u8]) -> Option<Record> {
+    let file = object::File::parse(compiled).ok()?;
+    let (record, _): (Record, _) =
+        postcard::take_from_bytes(file.section_by_name(".wasmtime.engine")?.data().ok()?).ok()?;
+    (record.format == 0).then_some(record)
+}
+
+impl Record {
+    fn target(&self) -> Result<Target> {
+        let mut builder = Target::lookup_by_name(&self.triple)?;
+        for (name, flag) in &self.shared_flags {
+            match flag {
+                Flag::Choice(choice) => builder.set(name, choice)?,
+                Flag::Number(number) => builder.set(name, &number.to_string())?,
+                Flag::Switch(is_on) => builder.set(name, &is_on.to_string())?,
+            };
+        }
+        for (name, _) in self.own_flags.iter().filter(|(_, flag)| matches!(flag, Flag::Switch(true))) {
+            builder.enable(name)?;
+        }
+        let architecture = builder.finish()?.triple().architecture;
+        if !matches!(architecture, Architecture::X86_64 | Architecture::Aarch64(_)) {
+            return Err(Error::settings(format!("its target is {architecture}, and not x86_64 or aarch64")));
+        }
+        let target = builder.engine(Engine::Native).finish()?;
+        if target.flags().enable_incremental_compilation_cache_checks() {
+            return Err(Error::settings(
+                "`enable_incremental_compilation_cache_checks` expects Cranelift's own code",
+            ));
+        }
+        Ok(target)
+    }
+}

@@ -1,0 +1,75 @@
+//! Eyot gives any valid CLIF function exact, fast code, including the types that Cranelift's own backends leave out.
+//!
+//! Set up a [`Target`], make a [`Compiler`] for it, and [`compile`](Compiler::compile) functions with that:
+//!
+//! ```
+//! use eyot::cranelift_codegen::cursor::{Cursor, FuncCursor};
+//! use eyot::cranelift_codegen::ir::{AbiParam, Function, InstBuilder, Signature, UserFuncName, types};
+//! use eyot::{Compiler, Target, VectorInstBuilder};
+//!
+//! # if !cfg!(feature = "x86_64") { return Ok(()); }
+//! let target: Target = "x86_64 x86-64-v3".parse()?;
+//!
+//! let mut signature = Signature::new(target.default_call_conv());
+//! signature.params.push(AbiParam::new(types::F16X4));
+//! signature.returns.push(AbiParam::new(types::F32X4));
+//! let mut function = Function::with_name_signature(UserFuncName::testcase("square"), signature);
+//! let entry = function.dfg.make_block();
+//! let x = function.dfg.append_block_param(entry, types::F16X4);
+//! let mut cursor = FuncCursor::new(&mut function);
+//! cursor.insert_block(entry);
+//! let square = cursor.ins().fmul(x, x);
+//! let wide = cursor.ins().fp_extend(types::F32X4, square)?;
+//! cursor.ins().return_(&[wide]);
+//!
+//! let code = Compiler::new(&target).compile(&function)?;
+//! assert!(!code.bytes().is_empty() && code.relocations().is_empty());
+//! # Ok::<(), eyot::Error>(())
+//! ```
+//!
+//! To keep a Cranelift pipeline that you already have, wrap its ISA with [`Target::from_isa`] and call
+//! [`Compiler::legalize`] before each `Context::compile`.
+//!
+//! `JitModule` and `ObjectModule` implement `cranelift_module::Module`, behind the default features `jit` and `object`.
+//! With the feature `wasmtime`, `WasmtimeEngine` has an unmodified Wasmtime run Eyot's code.
+//!
+//! Each architecture is a cargo feature: `x86_64` (the default), `aarch64`, `armv7`, `wasm32`, `riscv64`, `s390x` and
+//! `pulley`, or `all-targets` for all of them.
+
+#![warn(missing_docs)]
+
+mod compiled;
+mod compiler;
+mod error;
+#[cfg(feature = "wasmtime")]
+mod in_wasmtime;
+#[cfg(any(feature = "jit", feature = "object"))]
+mod module;
+mod native;
+mod stock;
+mod target;
+mod vector;
+
+pub use compiled::{CallSite, CompiledFunction, Handler, Relocation, RelocationKind, RelocationTarget, Trap};
+pub use compiler::Compiler;
+pub use cranelift_codegen;
+#[cfg(any(feature = "jit", feature = "object"))]
+pub use cranelift_module;
+pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "wasmtime")]
+pub use in_wasmtime::WasmtimeEngine;
+#[cfg(feature = "jit")]
+pub use module::JitModule;
+#[cfg(feature = "object")]
+pub use module::ObjectModule;
+pub use target::{Engine, Target, TargetBuilder};
+pub use target_lexicon;
+pub use vector::VectorInstBuilder;
+#[cfg(feature = "wasmtime")]
+pub use wasmtime;
+
+/// The symbol of the lock that guards an atomic access which the target has no instruction for.
+///
+/// Such code has a relocation against `ExternalName::testcase(ATOMIC_LOCK_SYMBOL)`. Resolve it, for all the code in
+/// a process, to one aligned 32-bit word that starts as zero.
+pub const ATOMIC_LOCK_SYMBOL: &str = eyot_legalize::ATOMIC_LOCK;

@@ -1,0 +1,307 @@
+//! What a module has been given: its declarations, and the definitions that are yet to be linked.
+
+use std::collections::{HashMap, HashSet};
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, UserExternalName};
+use cranelift_module::{
+    DataDeclaration, DataDescription, DataId, FuncId, FuncOrDataId, Init, Linkage, ModuleDeclarations,
+    ModuleError, ModuleReloc, ModuleRelocTarget, ModuleResult,
+};
+use eyot_machine::definition::{Data, Definition, Kind, Reference, Referent, Visibility};
+use eyot_machine::listing::symbol_of_external;
+
+use crate::{CompiledFunction, Compiler, Error, ErrorKind, Target};
+
+const MOST_DATA_BYTES: u64 = u32::MAX as u64;
+const MOST_ALIGNMENT: u64 = 1 << 28;
+
+pub(super) struct Contents {
+    compiler: Compiler,
+    pub declarations: ModuleDeclarations,
+    pub compiled: HashMap<FuncId, CompiledFunction>,
+    /// Their visibility is not set, since a later declaration can still raise it.
+    pub pending: Vec<Definition>,
+    pub pending_ids: Vec<FuncOrDataId>,
+    defined: HashSet<FuncOrDataId>,
+    /// The names that stand for the declarations without one.
+    anonymous: HashMap<String, FuncOrDataId>,
+}
+
+impl Contents {
+    pub fn new(target: &Target) -> Self {
+        let (declarations, compiled, pending, pending_ids, defined, anonymous) = Default::default();
+        Self {
+            compiler: Compiler::new(target),
+            declarations,
+            compiled,
+            pending,
+            pending_ids,
+            defined,
+            anonymous,
+        }
+    }
+
+    pub fn target(&self) -> &Target {
+        self.compiler.target()
+    }
+
+    pub fn declare_data(
+        &mut self,
+        name: &str,
+        linkage: Linkage,
+        writable: bool,
+        tls: bool,
+    ) -> ModuleResult<DataId> {
+        match self.declarations.get_name(name) {
+            // Cranelift would panic.
+            Some(FuncOrDataId::Data(id)) if self.declarations.get_data_decl(id).tls != tls => {
+                Err(ModuleError::IncompatibleDeclaration(name.to_owned()))
+            }
+            _ => Ok(self.declarations.declare_data(name, linkage, writable, tls)?.0),
+        }
+    }
+
+    pub fn note_anonymous(&mut self, id: FuncOrDataId) {
+        self.anonymous.insert(self.name_of(id), id);
+    }
+
+    pub fn name_of(&self, id: FuncOrDataId) -> String {
+        self.describe(id).0.name().unwrap_or_default().to_owned()
+    }
+
+    /// The declaration that a function or data knows by this name.
+    pub fn lookup(&self, name: &UserExternalName) -> Option<FuncOrDataId> {
+        let index = name.index as usize;
+        match name.namespace {
+            0 if index < self.declarations.get_functions().size_hint().0 => {
+                Some(FuncOrDataId::Func(FuncId::from_u32(name.index)))
+            }
+            1 if index < self.declarations.get_data_objects().size_hint().0 => {
+                Some(FuncOrDataId::Data(DataId::from_u32(name.index)))
+            }
+            _ => None,
+        }
+    }
+
+    /// As [`lookup`](Self::lookup), for any name in `function`.
+    pub fn lookup_in(&self, function: &Function, name: &ExternalName) -> Option<FuncOrDataId> {
+        let ExternalName::User(user) = *name else { return None };
+        self.lookup(function.params.user_named_funcs().get(user)?)
+    }
+
+    fn describe(&self, id: FuncOrDataId) -> (Referent, Linkage) {
+        match id {
+            FuncOrDataId::Func(id) => {
+                let declaration = self.declarations.get_function_decl(id);
+                (Referent::Function(declaration.linkage_name(id).into_owned()), declaration.linkage)
+            }
+            FuncOrDataId::Data(id) => {
+                let declaration @ DataDeclaration { tls, linkage, .. } = self.declarations.get_data_decl(id);
+                let name = declaration.linkage_name(id).into_owned();
+                (if *tls { Referent::ThreadLocal(name) } else { Referent::Data(name) }, *linkage)
+            }
+        }
+    }
+
+    /// The name of something that may be defined now.
+    fn definable(&self, id: FuncOrDataId) -> ModuleResult<String> {
+        let target = ModuleRelocTarget::from(id);
+        self.declared(&target)?;
+        let name = self.name_of(id);
+        match self.describe(id).1.is_definable() {
+            false => Err(ModuleError::InvalidImportDefinition(name)),
+            true if self.defined.contains(&id) => Err(ModuleError::DuplicateDefinition(name)),
+            true => Ok(name),
+        }
+    }
+
+    pub fn declared(&self, target: &ModuleRelocTarget) -> ModuleResult<FuncOrDataId> {
+        let found = match *target {
+            ModuleRelocTarget::User { namespace, index } => {
+                self.lookup(&UserExternalName { namespace, index })
+            }
+            _ => None,
+        };
+        found.ok_or_else(|| ModuleError::Undeclared(target.to_string()))
+    }
+
+    fn add(&mut self, id: FuncOrDataId, definition: Definition) {
+        self.defined.insert(id);
+        self.pending_ids.push(id);
+        self.pending.push(definition);
+    }
+
+    pub fn define_function(&mut self, id: FuncId, function: &Function, listing: bool) -> ModuleResult<()> {
+        let name = self.definable(FuncOrDataId::Func(id))?;
+        let symbols = function.global_values.values().filter_map(|value| match value {
+            GlobalValueData::Symbol { name, .. } => Some(name),
+            _ => None,
+        });
+        for used in function.dfg.ext_funcs.values().map(|callee| &callee.name).chain(symbols) {
+            if matches!(used, ExternalName::User(_)) && self.lookup_in(function, used).is_none() {
+                return Err(ModuleError::Undeclared(format!(
+                    "{}, in %{name}",
+                    used.display(Some(&function.params))
+                )));
+            }
+        }
+        self.compiler.set_listing(listing);
+        let code = self.compiler.compile(function).map_err(|error| error.within(&format!("%{name}")))?;
+        let definition = code.definition(name, function, &|user| Some(self.describe(self.lookup(user)?).0));
+        self.compiled.insert(id, code);
+        self.add(FuncOrDataId::Func(id), definition);
+        Ok(())
+    }
+
+    pub fn define_bytes(
+        &mut self,
+        id: FuncId,
+        alignment: u64,
+        bytes: &[u8],
+        relocations: &[ModuleReloc],
+    ) -> ModuleResult<()> {
+        let name = self.definable(FuncOrDataId::Func(id))?;
+        let kind = Kind::Function {
+            signature: self.declarations.get_function_decl(id).signature.clone(),
+            unwind: None,
+        };
+        let alignment = alignment.max(self.target().isa().function_alignment().minimum.into());
+        self.add_raw(
+            FuncOrDataId::Func(id),
+            Definition::new(name, kind, bytes.to_vec(), alignment),
+            relocations.iter().cloned(),
+        )
+    }
+
+    pub fn define_data(&mut self, id: DataId, description: &DataDescription) -> ModuleResult<()> {
+        let name = self.definable(FuncOrDataId::Data(id))?;
+        let (bytes, size) = match &description.init {
+            Init::Uninitialized => {
+                return Err(invalid(&name, "it has no contents: call `define` or `define_zeroinit`"));
+            }
+            Init::Zeros { size } => (Vec::new(), *size),
+            Init::Bytes { contents } => (contents.to_vec(), contents.len()),
+        };
+        let data = Data {
+            is_retained: description.used,
+            section: description.custom_section.clone(),
+            ..Data::default()
+        };
+        let pointer = self.target().pointer_type().bytes();
+        let alignment = description.align.unwrap_or(pointer.into());
+        let definition =
+            Definition { size: size as u64, ..Definition::new(name, Kind::Data(data), bytes, alignment) };
+        let relocations = description.all_relocs(if pointer == 8 { Reloc::Abs8 } else { Reloc::Abs4 });
+        self.add_raw(FuncOrDataId::Data(id), definition, relocations)
+    }
+
+    /// Adds what the user has made, once it is checked.
+    fn add_raw(
+        &mut self,
+        id: FuncOrDataId,
+        mut definition: Definition,
+        relocations: impl Iterator<Item = ModuleReloc>,
+    ) -> ModuleResult<()> {
+        let Definition { name, size, alignment, .. } = &definition;
+        if !alignment.is_power_of_two() || *alignment > MOST_ALIGNMENT {
+            return Err(invalid(name, "its alignment must be a power of two, up to 256 MiB"));
+        }
+        if *size > MOST_DATA_BYTES {
+            return Err(Error::new(ErrorKind::Limit, "it takes 4 GiB or more")
+                .within(&format!("%{name}"))
+                .into());
+        }
+        let reference = |relocation: ModuleReloc| {
+            let ModuleReloc { offset, kind, addend, .. } = relocation;
+            if u64::from(offset) + u64::from(eyot_link::patched_bytes(kind)) > *size {
+                return Err(invalid(
+                    name,
+                    &format!("a relocation at offset {offset} reaches past its {size} bytes"),
+                ));
+            }
+            let mut signature = None;
+            let named = |name| symbol_of_external(&name, &Function::new());
+            let referent = match relocation.name {
+                ModuleRelocTarget::LibCall(libcall) => {
+                    Referent::Function(named(ExternalName::LibCall(libcall)))
+                }
+                ModuleRelocTarget::KnownSymbol(known) => {
+                    Referent::Data(named(ExternalName::KnownSymbol(known)))
+                }
+                ModuleRelocTarget::FunctionOffset(function, offset) if FuncOrDataId::Func(function) == id => {
+                    Referent::Offset(offset)
+                }
+                ref other => {
+                    let target = self.declared(other)?;
+                    if let FuncOrDataId::Func(function) = target {
+                        signature =
+                            Some(Box::new(self.declarations.get_function_decl(function).signature.clone()));
+                    }
+                    self.describe(target).0
+                }
+            };
+            if let (Referent::ThreadLocal(other), FuncOrDataId::Data(_)) = (&referent, id) {
+                return Err(invalid(
+                    name,
+                    &format!("%{other} is thread-local, and has no one address for data to hold"),
+                ));
+            }
+            Ok(Reference { offset, kind: kind.into(), referent, addend, signature })
+        };
+        definition.references = relocations.map(reference).collect::<ModuleResult<_>>()?;
+        if !definition.references.is_empty() {
+            definition.bytes = definition.contents();
+        }
+        self.add(id, definition);
+        Ok(())
+    }
+
+    /// Gives the pending definitions what their declarations say by now, and refuses a reference to something that
+    /// should have been defined.
+    pub fn settle(&mut self) -> ModuleResult<()> {
+        let mut pending = std::mem::take(&mut self.pending);
+        for (definition, &id) in pending.iter_mut().zip(&self.pending_ids) {
+            definition.visibility = match self.describe(id).1 {
+                Linkage::Local | Linkage::Import => Visibility::Local,
+                Linkage::Hidden => Visibility::Hidden,
+                Linkage::Export => Visibility::Exported,
+                Linkage::Preemptible => Visibility::Weak,
+            };
+            if let (Kind::Data(data), FuncOrDataId::Data(id)) = (&mut definition.kind, id) {
+                let declaration = self.declarations.get_data_decl(id);
+                (data.is_writable, data.is_thread_local) = (declaration.writable, declaration.tls);
+            }
+        }
+        self.pending = pending;
+        for Definition { name, references, .. } in &self.pending {
+            for other in references.iter().filter_map(|reference| reference.referent.name()) {
+                if self.lacks(other).is_some_and(Linkage::requires_definition) {
+                    return Err(invalid(
+                        name,
+                        &format!("%{other} is not an import, and has not been defined"),
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The linkage of `name`, if it has been declared and not defined.
+    pub fn lacks(&self, name: &str) -> Option<Linkage> {
+        self.named(name).filter(|id| !self.defined.contains(id)).map(|id| self.describe(id).1)
+    }
+
+    #[cfg(feature = "jit")]
+    pub fn defines(&self, name: &str) -> bool {
+        self.named(name).is_some_and(|id| self.defined.contains(&id))
+    }
+
+    fn named(&self, name: &str) -> Option<FuncOrDataId> {
+        self.declarations.get_name(name).or_else(|| self.anonymous.get(name).copied())
+    }
+}
+
+fn invalid(name: &str, problem: &str) -> ModuleError {
+    Error::new(ErrorKind::Invalid, problem).within(&format!("%{name}")).into()
+}

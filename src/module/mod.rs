@@ -1,0 +1,126 @@
+//! Cranelift's `Module` interface, over Eyot's compiler.
+
+#![allow(clippy::result_large_err, reason = "`ModuleError` is Cranelift's")]
+
+/// Implements `Module` for a type with a field `contents`, and a method `adapt` that may rewrite a function before it
+/// is compiled.
+macro_rules! implement_module {
+    ($module:ty) => {
+        const _: () = {
+            use cranelift_codegen::Context;
+            use cranelift_codegen::control::ControlPlane;
+            use cranelift_codegen::ir::Signature;
+            use cranelift_codegen::isa::TargetIsa;
+            use cranelift_module::{
+                DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
+                ModuleReloc, ModuleResult,
+            };
+
+            impl $module {
+                /// The target that it compiles for. For a machine that Cranelift has no backend for,
+                /// [`Module::isa`] is only a stand-in with the same flags, pointer type and byte order.
+                pub fn target(&self) -> &$crate::Target {
+                    self.contents.target()
+                }
+
+                /// What [`Module::define_function`] made of a function: its traps, call sites and other tables, and
+                /// its listing if `Context::set_disasm` asked for one. `Context::compiled_code` stays empty.
+                pub fn compiled_function(&self, id: FuncId) -> Option<&$crate::CompiledFunction> {
+                    self.contents.compiled.get(&id)
+                }
+            }
+
+            impl Module for $module {
+                fn isa(&self) -> &dyn TargetIsa {
+                    self.target().isa()
+                }
+
+                fn declarations(&self) -> &ModuleDeclarations {
+                    &self.contents.declarations
+                }
+
+                fn declare_function(
+                    &mut self,
+                    name: &str,
+                    linkage: Linkage,
+                    signature: &Signature,
+                ) -> ModuleResult<FuncId> {
+                    Ok(self.contents.declarations.declare_function(name, linkage, signature)?.0)
+                }
+
+                fn declare_anonymous_function(&mut self, signature: &Signature) -> ModuleResult<FuncId> {
+                    let id = self.contents.declarations.declare_anonymous_function(signature)?;
+                    self.contents.note_anonymous(FuncOrDataId::Func(id));
+                    Ok(id)
+                }
+
+                fn declare_data(
+                    &mut self,
+                    name: &str,
+                    linkage: Linkage,
+                    writable: bool,
+                    tls: bool,
+                ) -> ModuleResult<DataId> {
+                    self.contents.declare_data(name, linkage, writable, tls)
+                }
+
+                fn declare_anonymous_data(&mut self, writable: bool, tls: bool) -> ModuleResult<DataId> {
+                    let id = self.contents.declarations.declare_anonymous_data(writable, tls)?;
+                    self.contents.note_anonymous(FuncOrDataId::Data(id));
+                    Ok(id)
+                }
+
+                fn define_function_with_control_plane(
+                    &mut self,
+                    id: FuncId,
+                    context: &mut Context,
+                    _: &mut ControlPlane,
+                ) -> ModuleResult<()> {
+                    let function = self.adapt(id, &context.func);
+                    self.contents.define_function(id, &function, context.want_disasm)
+                }
+
+                fn define_function_bytes(
+                    &mut self,
+                    id: FuncId,
+                    alignment: u64,
+                    bytes: &[u8],
+                    relocations: &[ModuleReloc],
+                ) -> ModuleResult<()> {
+                    self.contents.define_bytes(id, alignment, bytes, relocations)
+                }
+
+                fn define_data(&mut self, id: DataId, description: &DataDescription) -> ModuleResult<()> {
+                    self.contents.define_data(id, description)
+                }
+            }
+
+            impl std::fmt::Debug for $module {
+                fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                    f.debug_struct(stringify!($module)).field("target", self.target()).finish_non_exhaustive()
+                }
+            }
+        };
+    };
+}
+
+mod contents;
+#[cfg(feature = "jit")]
+mod jit;
+#[cfg(feature = "object")]
+mod object;
+mod references;
+
+use cranelift_module::ModuleError;
+
+#[cfg(feature = "jit")]
+pub use self::jit::JitModule;
+#[cfg(feature = "object")]
+pub use self::object::ObjectModule;
+
+/// It becomes `ModuleError::Backend`, from which `downcast_ref` gets it back.
+impl From<crate::Error> for ModuleError {
+    fn from(error: crate::Error) -> Self {
+        Self::Backend(error.into())
+    }
+}

@@ -1,0 +1,63 @@
+//! Gives names to what a compiled function refers to.
+
+use std::collections::HashMap;
+
+use cranelift_codegen::ir::{ExternalName, Function, UserExternalName};
+use eyot_machine::code::RelocationKind as Kind;
+use eyot_machine::definition::{self, Definition, Reference, Referent};
+use eyot_machine::listing::symbol_of_external;
+
+use crate::compiled::{CompiledFunction, Relocation, RelocationKind, RelocationTarget};
+
+impl CompiledFunction {
+    /// For the `eyot` command; not a stable interface. It was compiled from `function`, and `declared` knows the
+    /// user's names that have a declaration.
+    #[doc(hidden)]
+    pub fn definition(
+        &self,
+        name: String,
+        function: &Function,
+        declared: &dyn Fn(&UserExternalName) -> Option<Referent>,
+    ) -> Definition {
+        let kind =
+            definition::Kind::Function { signature: function.signature.clone(), unwind: self.dwarf.clone() };
+        let callees = function.dfg.ext_funcs.values().map(|callee| (&callee.name, callee.signature));
+        let callees: HashMap<_, _> = callees.collect();
+        let reference = |&Relocation { offset, kind, ref target, addend }: &Relocation| {
+            let kind = match kind {
+                RelocationKind::Cranelift(kind) => Kind::Cranelift(kind),
+                RelocationKind::Elf(r_type) => Kind::Elf(r_type),
+                RelocationKind::Wasm(r_type) => Kind::Wasm(r_type),
+            };
+            let (referent, signature) = match target {
+                RelocationTarget::Offset(offset) => (Referent::Offset(*offset), None),
+                RelocationTarget::Signature(signature) => (Referent::Type, Some(&**signature)),
+                RelocationTarget::Name(name) => {
+                    let signature = callees.get(name).map(|&signature| &function.dfg.signatures[signature]);
+                    let known = if let ExternalName::User(user) = *name {
+                        declared(&function.params.user_named_funcs()[user])
+                    } else {
+                        None
+                    };
+                    (known.unwrap_or_else(|| by_use(name, function, kind, signature.is_some())), signature)
+                }
+            };
+            let signature = signature.filter(|_| matches!(kind, Kind::Wasm(_))).cloned().map(Box::new);
+            Reference { offset, kind, referent, addend, signature }
+        };
+        let references = self.relocations.iter().map(reference).collect();
+        Definition { references, ..Definition::new(name, kind, self.bytes.clone(), self.alignment.into()) }
+    }
+}
+
+/// What a name with no declaration is, to judge by how it is used.
+fn by_use(name: &ExternalName, function: &Function, kind: Kind, is_callee: bool) -> Referent {
+    let symbol = symbol_of_external(name, function);
+    match name {
+        ExternalName::LibCall(_) => Referent::Function(symbol),
+        ExternalName::KnownSymbol(_) => Referent::Data(symbol),
+        _ if eyot_link::is_thread_local(kind) => Referent::ThreadLocal(symbol),
+        _ if is_callee => Referent::Function(symbol),
+        _ => Referent::Data(symbol),
+    }
+}

@@ -1,0 +1,60 @@
+//! The stock engine: Cranelift's own backends, given only what they get right.
+
+mod addresses;
+mod refusals;
+mod tables;
+
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::{Function, Inst};
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::{CodegenError, Context};
+use eyot_legalize::Legalizer;
+use eyot_stock::Rules;
+
+use crate::compiled::CompiledFunction;
+use crate::error::{Error, ErrorKind, Result};
+
+pub(crate) struct Stock {
+    isa: OwnedTargetIsa,
+    rules: Rules,
+}
+
+impl Stock {
+    pub(crate) fn new(isa: OwnedTargetIsa) -> Result<Self> {
+        refusals::check_flags(&*isa)?;
+        Ok(Self { rules: Rules::new(&*isa).map_err(Error)?, isa })
+    }
+
+    pub(crate) fn legalize(&self, legalizer: &mut Legalizer, function: &mut Function) -> Result<()> {
+        addresses::bring_in_reach(&*self.isa, function);
+        legalizer.for_stock(function, &self.rules, self.isa.flags()).map_err(Error)?;
+        refusals::check_function(&*self.isa, function)
+    }
+
+    /// Compiles the legalized function in `context`.
+    pub(crate) fn compile(&self, context: &mut Context, listing: bool) -> Result<CompiledFunction> {
+        context.set_disasm(listing);
+        let code = context.compile(&*self.isa, &mut ControlPlane::default());
+        let code = code.map_err(|error| backend_error(error.inner))?;
+        let unwind = code.create_unwind_info(&*self.isa).map_err(backend_error)?;
+        Ok(tables::read(code, unwind, &*self.isa))
+    }
+}
+
+fn instructions(function: &Function) -> impl Iterator<Item = Inst> {
+    function.layout.blocks().flat_map(|block| function.layout.block_insts(block))
+}
+
+fn backend_error(error: CodegenError) -> Error {
+    match error {
+        CodegenError::Unsupported(reason) => Error::new(ErrorKind::Unsupported, reason),
+        CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge => {
+            Error::new(ErrorKind::Limit, "the function or its frame is too large for Cranelift's backend")
+        }
+        // The input was verified, so the legalizer or the optimizer is at fault.
+        CodegenError::Verifier(errors) => {
+            Error::new(ErrorKind::Internal, format!("the legalized function is invalid: {}", errors.0[0]))
+        }
+        other => Error::new(ErrorKind::Internal, other.to_string()),
+    }
+}

@@ -1,0 +1,131 @@
+//! The architectures, and each one's own flags.
+
+use cranelift_codegen::isa::{self, LookupError};
+use cranelift_codegen::settings::{Configurable, SetError};
+use target_lexicon::{Aarch64Architecture, Architecture, ArmArchitecture, Endianness, PointerWidth, Triple};
+
+use crate::error::{Error, Result};
+
+/// An architecture's flags, and the Cranelift ISA that goes with it.
+pub(super) struct Machine {
+    pub triple: Triple,
+    /// Where Cranelift has no backend, the Pulley of the same pointer width and byte order stands in. The verifier
+    /// and the optimizer ask an ISA nothing else.
+    pub isa: isa::Builder,
+    /// The flags of an architecture that Cranelift has no backend for.
+    pub own_flags: Option<OwnFlags>,
+}
+
+/// Each flag's name, and whether it is on.
+pub(super) struct OwnFlags(Vec<(&'static str, bool)>);
+
+/// Where an architecture's flags are defined.
+enum Origin {
+    Cranelift,
+    /// In its native backend, which gives their defaults, unless its cargo feature is off.
+    Eyot(Option<&'static [(&'static str, bool)]>),
+}
+
+#[cfg(feature = "armv7")]
+const ARMV7_FLAGS: Option<&[(&str, bool)]> = Some(eyot_arm::FLAGS);
+#[cfg(not(feature = "armv7"))]
+const ARMV7_FLAGS: Option<&[(&str, bool)]> = None;
+#[cfg(feature = "wasm32")]
+const WASM32_FLAGS: Option<&[(&str, bool)]> = Some(eyot_wasm::FLAGS);
+#[cfg(not(feature = "wasm32"))]
+const WASM32_FLAGS: Option<&[(&str, bool)]> = None;
+
+const NAMES: &str = "x86_64, aarch64, armv7, wasm32, riscv64, s390x, pulley32 and pulley64";
+
+/// The cargo feature that an architecture needs, and its origin.
+fn describe(architecture: Architecture) -> Option<(&'static str, Origin)> {
+    Some(match architecture {
+        Architecture::X86_64 => ("x86_64", Origin::Cranelift),
+        Architecture::Aarch64(Aarch64Architecture::Aarch64) => ("aarch64", Origin::Cranelift),
+        Architecture::Arm(ArmArchitecture::Armv7 | ArmArchitecture::Armv7a) => {
+            ("armv7", Origin::Eyot(ARMV7_FLAGS))
+        }
+        Architecture::Wasm32 => ("wasm32", Origin::Eyot(WASM32_FLAGS)),
+        Architecture::Riscv64(_) => ("riscv64", Origin::Cranelift),
+        Architecture::S390x => ("s390x", Origin::Cranelift),
+        Architecture::Pulley32 | Architecture::Pulley32be => ("pulley", Origin::Cranelift),
+        Architecture::Pulley64 | Architecture::Pulley64be => ("pulley", Origin::Cranelift),
+        _ => return None,
+    })
+}
+
+impl Machine {
+    pub fn new(triple: Triple) -> Result<Self> {
+        let architecture = triple.architecture;
+        let no_backend =
+            || Error::settings(format!("there is no backend for {architecture}: the targets are {NAMES}"));
+        let (feature, origin) = describe(architecture).ok_or_else(no_backend)?;
+        let disabled =
+            || Error::settings(format!("{architecture} needs the `{feature}` cargo feature of `eyot`"));
+        if triple.pointer_width() != architecture.pointer_width() {
+            return Err(Error::settings(format!(
+                "{triple} has 32-bit pointers, which {architecture} code cannot use"
+            )));
+        }
+        let (shown, own_flags) = match origin {
+            Origin::Cranelift => (triple.clone(), None),
+            Origin::Eyot(flags) => (stand_in(&triple), Some(OwnFlags(flags.ok_or_else(disabled)?.to_vec()))),
+        };
+        let isa = isa::lookup(shown).map_err(|error| match error {
+            LookupError::SupportDisabled => disabled(),
+            LookupError::Unsupported => no_backend(),
+        })?;
+        Ok(Self { triple, isa, own_flags })
+    }
+
+    pub fn flags(&mut self) -> &mut dyn Configurable {
+        match &mut self.own_flags {
+            Some(flags) => flags,
+            None => &mut self.isa,
+        }
+    }
+
+    /// Whether `name` is one of its flags or presets, as far as Cranelift defines them.
+    pub fn has_setting(&self, name: &str) -> bool {
+        self.own_flags.is_none() && self.isa.iter().any(|setting| setting.name == name)
+    }
+}
+
+fn stand_in(triple: &Triple) -> Triple {
+    let is_big = triple.endianness() == Ok(Endianness::Big);
+    let architecture = match (triple.pointer_width() == Ok(PointerWidth::U64), is_big) {
+        (false, false) => Architecture::Pulley32,
+        (false, true) => Architecture::Pulley32be,
+        (true, false) => Architecture::Pulley64,
+        (true, true) => Architecture::Pulley64be,
+    };
+    Triple { architecture, ..Triple::unknown() }
+}
+
+impl OwnFlags {
+    pub fn enabled(&self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().filter(|flag| flag.1).map(|flag| flag.0)
+    }
+}
+
+impl Configurable for OwnFlags {
+    fn set(&mut self, name: &str, value: &str) -> Result<(), SetError> {
+        let flag = self.0.iter_mut().find(|flag| flag.0 == name);
+        let (_, is_on) = flag.ok_or_else(|| SetError::BadName(name.to_owned()))?;
+        *is_on = parse_switch(value).ok_or_else(|| SetError::BadValue("bool".to_owned()))?;
+        Ok(())
+    }
+
+    fn enable(&mut self, name: &str) -> Result<(), SetError> {
+        self.set(name, "on")
+    }
+}
+
+/// Cranelift's spellings of a flag's two states.
+pub(super) fn parse_switch(value: &str) -> Option<bool> {
+    match value {
+        "true" | "on" | "yes" | "1" => Some(true),
+        "false" | "off" | "no" | "0" => Some(false),
+        _ => None,
+    }
+}

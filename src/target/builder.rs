@@ -1,0 +1,178 @@
+//! Setting a target up.
+
+use std::fmt;
+
+use cranelift_codegen::CodegenError;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable, Flags, SetError};
+use eyot_machine::backend::Settings;
+use target_lexicon::{Architecture, BinaryFormat, Triple};
+
+use super::architecture::{Machine, parse_switch};
+use super::{Backend, Engine, Target, features};
+use crate::error::{Error, Result};
+use crate::native;
+
+/// A [`Target`] whose flags and engine can still change.
+///
+/// Flags have Cranelift's names, and one builder takes both the shared flags and the architecture's own. They have
+/// Cranelift's defaults too, except for these, which let any valid function compile and link as it is:
+///
+/// | Flag | Default |
+/// | --- | --- |
+/// | `opt_level` | `speed` |
+/// | `enable_llvm_abi_extensions`, `enable_multi_ret_implicit_sret` | on |
+/// | `probestack_strategy` | `inline` |
+/// | `tls_model` | that of the object format |
+///
+/// ```
+/// use eyot::{Engine, Target};
+///
+/// # if !cfg!(feature = "x86_64") { return Ok(()); }
+/// let mut builder = Target::lookup_by_name("x86_64")?;
+/// assert_eq!(builder.finish()?.engine(), Engine::Stock);
+/// let target = builder.enable("x86-64-v3")?.set("opt_level", "none")?.finish()?;
+/// assert_eq!(target.engine(), Engine::Native);
+/// # Ok::<(), eyot::Error>(())
+/// ```
+pub struct TargetBuilder {
+    shared: settings::Builder,
+    machine: Machine,
+    engine: Option<Engine>,
+}
+
+impl TargetBuilder {
+    pub(super) fn new(triple: Triple) -> Result<Self> {
+        let tls_model = match triple.binary_format {
+            BinaryFormat::Macho => "macho",
+            BinaryFormat::Coff => "coff",
+            _ => "elf_gd",
+        };
+        let mut builder = Self { shared: settings::builder(), machine: Machine::new(triple)?, engine: None };
+        builder
+            .set("opt_level", "speed")?
+            .enable("enable_llvm_abi_extensions")?
+            .enable("enable_multi_ret_implicit_sret")?
+            .set("probestack_strategy", "inline")?
+            .set("tls_model", tls_model)?;
+        Ok(builder)
+    }
+
+    pub(super) fn host() -> Result<Self> {
+        let mut builder = Self::new(Triple::host())?;
+        cranelift_native::infer_native_flags(&mut builder.machine.isa).map_err(Error::settings)?;
+        if !features::host_has_unnamed_features() {
+            builder.engine(Engine::Stock);
+        }
+        Ok(builder)
+    }
+
+    /// Turns on a flag, or a preset such as `x86-64-v3`, together with the CPU features that it implies.
+    pub fn enable(&mut self, name: &str) -> Result<&mut Self> {
+        self.configure(name, |flags| flags.enable(name))?;
+        self.enable_implied(name)
+    }
+
+    /// Gives a flag a value.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<&mut Self> {
+        self.configure(name, |flags| flags.set(name, value))?;
+        if parse_switch(value) == Some(true) { self.enable_implied(name) } else { Ok(self) }
+    }
+
+    /// Applies a setting as a `.clif` file or a command line spells it: `name` or `name=value`.
+    pub fn apply(&mut self, setting: &str) -> Result<&mut Self> {
+        match setting.split_once('=') {
+            Some((name, value)) => self.set(name, value),
+            None => self.enable(setting),
+        }
+    }
+
+    /// Insists on an engine. Without this, the native one is used wherever the triple and flags allow it.
+    pub fn engine(&mut self, engine: Engine) -> &mut Self {
+        self.engine = Some(engine);
+        self
+    }
+
+    /// Makes the target. This fails if its engine cannot serve the triple or honour a flag.
+    pub fn finish(&self) -> Result<Target> {
+        let isa = self.isa_with(&[])?;
+        let triple = self.machine.triple.clone();
+        let features: Vec<_> = match &self.machine.own_flags {
+            Some(flags) => flags.enabled().collect(),
+            None => features::of_isa(&*isa),
+        };
+        let settings = Settings { triple: &triple, flags: isa.flags(), features: &features };
+        let constructor = match (self.engine, native::lookup(&settings)) {
+            (Some(Engine::Stock), _) => return self.finish_stock(),
+            (None, Err(_)) if self.machine.own_flags.is_none() => return self.finish_stock(),
+            (_, constructor) => constructor?,
+        };
+        let backend = constructor(&settings).map_err(Error)?;
+        let stand_in =
+            self.isa_with(&[("enable_verifier", "off"), ("enable_nan_canonicalization", "off")])?;
+        let backend = Backend::Native { backend, stand_in };
+        Ok(Target { triple, features: features.into(), isa, backend })
+    }
+
+    fn finish_stock(&self) -> Result<Target> {
+        let architecture = self.machine.triple.architecture;
+        if self.machine.own_flags.is_some() {
+            return Err(Error::settings(format!(
+                "Cranelift has no backend for {architecture}: use the native engine"
+            )));
+        }
+        // Cranelift's x86-64 code always keeps a frame pointer, and its tail calls panic unless the flag says so.
+        let is_x86_64 = architecture == Architecture::X86_64;
+        Target::from_isa(self.isa_with(if is_x86_64 { &[("preserve_frame_pointers", "on")] } else { &[] })?)
+    }
+
+    fn isa_with(&self, overrides: &[(&str, &str)]) -> Result<OwnedTargetIsa> {
+        let mut shared = self.shared.clone();
+        for (name, value) in overrides {
+            shared.set(name, value).expect("a flag that every target has");
+        }
+        self.machine.isa.finish(Flags::new(shared)).map_err(|error| match error {
+            CodegenError::Unsupported(reason) => Error::settings(reason),
+            other => Error::settings(other.to_string()),
+        })
+    }
+
+    fn enable_implied(&mut self, name: &str) -> Result<&mut Self> {
+        for implied in features::implied_by(name) {
+            self.configure(implied, |flags| flags.enable(implied))?;
+        }
+        Ok(self)
+    }
+
+    fn configure(
+        &mut self,
+        name: &str,
+        change: impl Fn(&mut dyn Configurable) -> Result<(), SetError>,
+    ) -> Result<()> {
+        let result = match change(&mut self.shared) {
+            Err(SetError::BadName(_)) => change(self.machine.flags()),
+            result => result,
+        };
+        result.map_err(|error| {
+            Error::settings(match error {
+                SetError::BadName(_) if self.machine.has_setting(name) => {
+                    format!("`{name}` is a preset, and takes no value")
+                }
+                SetError::BadName(_) => format!("{} has no flag `{name}`", self.machine.triple.architecture),
+                SetError::BadType => format!("the flag `{name}` needs a value"),
+                SetError::BadValue(expected) => {
+                    format!("bad value for the flag `{name}`: expected {expected}")
+                }
+            })
+        })
+    }
+}
+
+impl fmt::Debug for TargetBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("TargetBuilder")
+            .field("triple", &format_args!("{}", self.machine.triple))
+            .field("engine", &self.engine)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,184 @@
+//! Targets: a machine, its flags, and the engine that compiles for it.
+
+mod architecture;
+mod builder;
+mod features;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+pub use builder::TargetBuilder;
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::isa::{CallConv, OwnedTargetIsa, TargetFrontendConfig, TargetIsa};
+use cranelift_codegen::settings::Flags;
+use eyot_machine::backend::Backend as Native;
+use target_lexicon::Triple;
+
+use crate::error::{Error, Result};
+use crate::stock::Stock;
+
+/// What turns a legalized function into machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Engine {
+    /// One of Eyot's own backends.
+    Native,
+    /// One of Cranelift's backends, given only the CLIF that it compiles correctly.
+    Stock,
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Native => "native",
+            Self::Stock => "stock",
+        })
+    }
+}
+
+impl FromStr for Engine {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "native" => Ok(Self::Native),
+            "stock" => Ok(Self::Stock),
+            _ => Err(Error::settings(format!("unknown engine `{name}`: it is `native` or `stock`"))),
+        }
+    }
+}
+
+/// A machine to compile for. It is cheap to clone, and threads can share it.
+///
+/// What follows `target` in a `.clif` file parses as one:
+///
+/// ```
+/// use eyot::{Engine, Target};
+///
+/// # if !cfg!(feature = "x86_64") { return Ok(()); }
+/// let target: Target = "x86_64-unknown-linux-gnu haswell is_pic".parse()?;
+/// assert_eq!(target.engine(), Engine::Native);
+/// assert!(target.flags().is_pic());
+/// # Ok::<(), eyot::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Target {
+    triple: Triple,
+    features: Arc<[&'static str]>,
+    /// Holds the shared flags, and is what the verifier is shown. Only the stock engine compiles with it.
+    isa: OwnedTargetIsa,
+    pub(crate) backend: Backend,
+}
+
+#[derive(Clone)]
+pub(crate) enum Backend {
+    /// `stand_in` is the ISA that Cranelift's optimizer is shown.
+    Native {
+        backend: Arc<dyn Native>,
+        stand_in: OwnedTargetIsa,
+    },
+    Stock(Arc<Stock>),
+}
+
+impl Target {
+    /// Starts a target for the baseline CPU of `triple`.
+    pub fn lookup(triple: Triple) -> Result<TargetBuilder> {
+        TargetBuilder::new(triple)
+    }
+
+    /// Starts a target from a full triple, or from an architecture's name alone, which means ELF and its C ABI.
+    pub fn lookup_by_name(name: &str) -> Result<TargetBuilder> {
+        let triple = name.parse().map_err(|_| Error::settings(format!("unknown target `{name}`")))?;
+        Self::lookup(triple)
+    }
+
+    /// Starts a target for this machine, with the features that its CPU has.
+    pub fn host() -> Result<TargetBuilder> {
+        TargetBuilder::host()
+    }
+
+    /// Wraps a Cranelift ISA, with its flags as they are, as a target of the stock engine.
+    ///
+    /// That same ISA then compiles whatever [`Compiler::legalize`](crate::Compiler::legalize) returns.
+    pub fn from_isa(isa: OwnedTargetIsa) -> Result<Self> {
+        let backend = Backend::Stock(Arc::new(Stock::new(isa.clone())?));
+        Ok(Self { triple: isa.triple().clone(), features: features::of_isa(&*isa).into(), isa, backend })
+    }
+
+    /// The machine, its operating system and its object format.
+    pub fn triple(&self) -> &Triple {
+        &self.triple
+    }
+
+    /// The engine that compiles for this target.
+    pub fn engine(&self) -> Engine {
+        match self.backend {
+            Backend::Native { .. } => Engine::Native,
+            Backend::Stock(_) => Engine::Stock,
+        }
+    }
+
+    /// The flags that all targets have.
+    pub fn flags(&self) -> &Flags {
+        self.isa.flags()
+    }
+
+    /// The names of the architecture's own flags that are on, such as `has_avx2`.
+    pub fn features(&self) -> impl Iterator<Item = &'static str> + use<> {
+        Vec::from(&*self.features).into_iter()
+    }
+
+    /// The type of an address.
+    pub fn pointer_type(&self) -> Type {
+        self.isa.pointer_type()
+    }
+
+    /// The platform's C calling convention.
+    pub fn default_call_conv(&self) -> CallConv {
+        self.isa.default_call_conv()
+    }
+
+    /// What `cranelift-frontend` needs to know about the target.
+    pub fn frontend_config(&self) -> TargetFrontendConfig {
+        self.isa.frontend_config()
+    }
+
+    /// The Cranelift ISA that compiles for this target, if its engine is the stock one.
+    pub fn stock_isa(&self) -> Option<&OwnedTargetIsa> {
+        (self.engine() == Engine::Stock).then_some(&self.isa)
+    }
+
+    /// Whether the backend turns a call to this name into instructions.
+    #[cfg(feature = "object")]
+    pub(crate) fn is_built_in(&self, name: &str) -> bool {
+        matches!(&self.backend, Backend::Native { backend, .. } if backend.built_ins().contains(&name))
+    }
+
+    pub(crate) fn isa(&self) -> &dyn TargetIsa {
+        &*self.isa
+    }
+}
+
+impl FromStr for Target {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mut words = text.split_whitespace();
+        let mut builder = Self::lookup_by_name(words.next().unwrap_or_default())?;
+        for word in words {
+            builder.apply(word)?;
+        }
+        builder.finish()
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Target")
+            .field("triple", &format_args!("{}", self.triple()))
+            .field("engine", &self.engine())
+            .field("features", &self.features().collect::<Vec<_>>())
+            .finish_non_exhaustive()
+    }
+}
