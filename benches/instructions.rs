@@ -11,12 +11,14 @@ use eyot_harness::text::all_or_errors;
 use eyot_harness::unit::Unit;
 
 /// Each native target, its column of `llvm.tsv`, and the operations at its pointer width.
-const TARGETS: [(&str, &str, &str); 6] = [
+const TARGETS: [(&str, &str, &str); 8] = [
     (NATIVE, "x86_64", "ops64.clif"),
     ("aarch64", "aarch64", "ops64.clif"),
     ("aarch64 has_fp16", "aarch64+fp16", "ops64.clif"),
     ("armv7 flush_subnormals", "armv7", "ops32.clif"),
     ("armv7 flush_subnormals has_fp16", "armv7", "ops32.clif"),
+    ("powerpc64le power9", "powerpc64le", "ops64.clif"),
+    ("sparc64", "sparc64", "ops64.clif"),
     ("wasm32", "wasm32", "ops32.clif"),
 ];
 const WORST_SHOWN: usize = 25;

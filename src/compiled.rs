@@ -6,7 +6,7 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::gimli::write::{Address, CommonInformationEntry, FrameDescriptionEntry};
 use cranelift_codegen::ir::{ExternalName, Signature, SourceLoc, TrapCode};
 use cranelift_codegen::isa::unwind::UnwindInfo;
-use eyot_machine::code::{self, Code, Listing};
+use eyot_machine::code::{self, Code, ElfAbi, Listing};
 pub use eyot_machine::code::{CallSite, Handler};
 use eyot_machine::unwind::Description;
 
@@ -17,6 +17,8 @@ pub struct CompiledFunction {
     pub(crate) bytes: Vec<u8>,
     pub(crate) alignment: u32,
     pub(crate) relocations: Vec<Relocation>,
+    /// Whose relocations those of kind [`RelocationKind::Elf`] are.
+    pub(crate) elf_abi: Option<ElfAbi>,
     pub(crate) traps: Vec<Trap>,
     pub(crate) source_locations: Vec<(Range<u32>, SourceLoc)>,
     pub(crate) call_sites: Vec<CallSite>,
@@ -76,15 +78,19 @@ pub struct Trap {
 
 impl CompiledFunction {
     pub(crate) fn from_native(code: Code, address_size: u8) -> Self {
-        let relocations = code.relocations.into_iter().map(|relocation| Relocation {
-            offset: relocation.offset,
-            kind: match relocation.kind {
+        let named = code.relocations.into_iter().map(|own| (own.offset, own.kind, RelocationTarget::Name(own.target), own.addend));
+        let own = code.own_addresses.iter().map(|&(offset, kind, to)| (offset, kind, RelocationTarget::Offset(to), 0));
+        let mut elf_abi = None;
+        let relocations = named.chain(own).map(|(offset, kind, target, addend)| {
+            let kind = match kind {
                 code::RelocationKind::Cranelift(kind) => RelocationKind::Cranelift(kind),
-                code::RelocationKind::Elf(r_type) => RelocationKind::Elf(r_type),
+                code::RelocationKind::Elf(abi, r_type) => {
+                    elf_abi = Some(abi);
+                    RelocationKind::Elf(r_type)
+                }
                 code::RelocationKind::Wasm(r_type) => RelocationKind::Wasm(r_type),
-            },
-            target: RelocationTarget::Name(relocation.target),
-            addend: relocation.addend,
+            };
+            Relocation { offset, kind, target, addend }
         });
         let types = code.type_indices.into_iter().map(|(offset, signature)| Relocation {
             offset,
@@ -98,6 +104,7 @@ impl CompiledFunction {
             bytes: code.bytes,
             alignment: code.alignment,
             relocations,
+            elf_abi,
             traps: code.traps.iter().map(|trap| Trap { offset: trap.offset, code: trap.code }).collect(),
             source_locations: code.source_locations,
             call_sites: code.call_sites,

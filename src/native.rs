@@ -19,6 +19,10 @@ pub(crate) fn lookup(settings: &Settings) -> Result<Constructor> {
         target_lexicon::Architecture::Arm(_) => {
             eyot_arm::serves(settings).map(|()| eyot_arm::backend as _).map_err(Error)
         }
+        #[cfg(feature = "powerpc64le")]
+        target_lexicon::Architecture::Powerpc64le => Ok(eyot_ppc64::backend),
+        #[cfg(feature = "sparc64")]
+        target_lexicon::Architecture::Sparc64 | target_lexicon::Architecture::Sparcv9 => Ok(eyot_sparc64::backend),
         #[cfg(feature = "wasm32")]
         target_lexicon::Architecture::Wasm32 => Ok(eyot_wasm::backend),
         other => {

@@ -9,7 +9,7 @@ use eyot::{Engine, Target};
 use eyot_harness::execute::Runner;
 
 /// Each architecture, and the sets of its features that change the code most.
-const TARGETS: [&str; 15] = [
+const TARGETS: [&str; 19] = [
     "x86_64 x86-64-v3",
     "x86_64",
     "aarch64",
@@ -17,6 +17,10 @@ const TARGETS: [&str; 15] = [
     "armv7",
     "armv7 has_fp16",
     "armv7 flush_subnormals",
+    "powerpc64le",
+    "powerpc64le power9",
+    "sparc64",
+    "sparc64 has_vis3 has_fma",
     "wasm32",
     "wasm32 has_atomics",
     "riscv64",
@@ -28,7 +32,7 @@ const TARGETS: [&str; 15] = [
 ];
 
 /// The targets that are named, but have no backend.
-const WITHOUT_BACKEND: [&str; 4] = ["powerpc64le", "sparc64", "nvptx64", "amdgcn"];
+const WITHOUT_BACKEND: [&str; 2] = ["nvptx64", "amdgcn"];
 
 pub fn table() -> Result<String> {
     let mut text = format!("{:32}{:15}{}\n", "TARGET", "ENGINES", "RUNS HERE ON");
@@ -59,6 +63,7 @@ pub fn table() -> Result<String> {
         }
     }
     text += "\narmv7 features:\n  has_fp16 flush_subnormals\n";
+    text += "\npowerpc64le features:\n  power9\n\nsparc64 features:\n  has_vis3 has_fma\n";
     Ok(text + "\nwasm32 features:\n  has_tail_call has_exceptions has_atomics relocatable\n")
 }
 

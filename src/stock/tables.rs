@@ -39,6 +39,7 @@ pub(super) fn read(code: &CompiledCode, unwind: Option<UnwindInfo>, isa: &dyn Ta
         bytes: code.code_buffer().to_vec(),
         alignment: buffer.alignment.max(isa.function_alignment().preferred),
         relocations: relocations.collect(),
+        elf_abi: None,
         traps: buffer.traps().iter().map(|trap| Trap { offset: trap.offset, code: trap.code }).collect(),
         source_locations: located.map(|run| (run.start..run.end, run.loc)).collect(),
         call_sites: call_sites(code),

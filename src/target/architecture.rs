@@ -26,26 +26,28 @@ enum Origin {
     Eyot(Option<&'static [(&'static str, bool)]>),
 }
 
-#[cfg(feature = "armv7")]
-const ARMV7_FLAGS: Option<&[(&str, bool)]> = Some(eyot_arm::FLAGS);
-#[cfg(not(feature = "armv7"))]
-const ARMV7_FLAGS: Option<&[(&str, bool)]> = None;
-#[cfg(feature = "wasm32")]
-const WASM32_FLAGS: Option<&[(&str, bool)]> = Some(eyot_wasm::FLAGS);
-#[cfg(not(feature = "wasm32"))]
-const WASM32_FLAGS: Option<&[(&str, bool)]> = None;
+/// The cargo feature and the origin of an architecture that only this crate of Eyot's has a backend for.
+macro_rules! own {
+    ($feature:literal, $backend:ident) => {{
+        #[cfg(feature = $feature)]
+        let flags = Some($backend::FLAGS);
+        #[cfg(not(feature = $feature))]
+        let flags = None;
+        ($feature, Origin::Eyot(flags))
+    }};
+}
 
-const NAMES: &str = "x86_64, aarch64, armv7, wasm32, riscv64, s390x, pulley32 and pulley64";
+const NAMES: &str = "x86_64, aarch64, armv7, powerpc64le, sparc64, wasm32, riscv64, s390x, pulley32 and pulley64";
 
 /// The cargo feature that an architecture needs, and its origin.
 fn describe(architecture: Architecture) -> Option<(&'static str, Origin)> {
     Some(match architecture {
         Architecture::X86_64 => ("x86_64", Origin::Cranelift),
         Architecture::Aarch64(Aarch64Architecture::Aarch64) => ("aarch64", Origin::Cranelift),
-        Architecture::Arm(ArmArchitecture::Armv7 | ArmArchitecture::Armv7a) => {
-            ("armv7", Origin::Eyot(ARMV7_FLAGS))
-        }
-        Architecture::Wasm32 => ("wasm32", Origin::Eyot(WASM32_FLAGS)),
+        Architecture::Arm(ArmArchitecture::Armv7 | ArmArchitecture::Armv7a) => own!("armv7", eyot_arm),
+        Architecture::Powerpc64le => own!("powerpc64le", eyot_ppc64),
+        Architecture::Sparc64 | Architecture::Sparcv9 => own!("sparc64", eyot_sparc64),
+        Architecture::Wasm32 => own!("wasm32", eyot_wasm),
         Architecture::Riscv64(_) => ("riscv64", Origin::Cranelift),
         Architecture::S390x => ("s390x", Origin::Cranelift),
         Architecture::Pulley32 | Architecture::Pulley32be => ("pulley", Origin::Cranelift),

@@ -48,7 +48,7 @@ impl Subject {
         let model = Model {
             pointer: named.target.pointer_type(),
             byte_order: if is_big { Endianness::Big } else { Endianness::Little },
-            canonical_nans: named.target.flags().enable_nan_canonicalization(),
+            nans: eyot_harness::run::nans_of(&named.target),
         };
         let (header, engine) = (
             format!("test run\n{}", eyot_harness::text::header(&named.target)?),
@@ -96,7 +96,7 @@ impl Subject {
                 "; This fails once legalized for {name}.\ntest run\ntarget pulley{machine} {setting}\n"
             ),
             name,
-            model: Model { pointer, byte_order, canonical_nans: false },
+            model: Model { pointer, byte_order, nans: Nans::Any },
             legalizing: Some(Legalizing::Minimal { table, stand_in }),
             engine: Engine::Evaluator,
         })
@@ -232,7 +232,7 @@ impl Subject {
     /// Legalized code takes NaNs apart in ways that free bits cannot follow, so it gets definite ones.
     fn evaluate(&self, functions: &[Function], input: &[u8]) -> Outcome {
         let is_left_to_cranelift = matches!(&self.legalizing, Some(Legalizing::For(target)) if target.engine() == eyot::Engine::Stock);
-        let nans = if self.model.canonical_nans && is_left_to_cranelift {
+        let nans = if self.model.nans == Nans::Canonical && is_left_to_cranelift {
             Nans::Canonical
         } else {
             Nans::Propagated

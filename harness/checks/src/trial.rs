@@ -11,14 +11,13 @@ use eyot_reference::{Bytes, Config, Datum, Evaluator, Nans, Stop};
 pub struct Model {
     pub pointer: Type,
     pub byte_order: Endianness,
-    pub canonical_nans: bool,
+    pub nans: Nans,
 }
 
 impl Model {
     /// The configuration that admits every result CLIF allows.
     pub fn config(self) -> Config {
-        let nans = if self.canonical_nans { Nans::Canonical } else { Nans::Any };
-        Config { pointer: self.pointer, byte_order: self.byte_order, nans, ..Config::default() }
+        Config { pointer: self.pointer, byte_order: self.byte_order, nans: self.nans, ..Config::default() }
     }
 }
 

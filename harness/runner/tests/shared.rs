@@ -10,12 +10,15 @@ use eyot_harness::testing::{in_shared, note, skip};
 use rayon::prelude::*;
 
 /// Each native target, and how Cranelift's run tests name one like it.
-const NATIVE: [(&str, &str); 6] = [
+const NATIVE: &[(&str, &str)] = &[
     ("x86_64 x86-64-v3", "x86_64"),
     ("aarch64", "aarch64"),
     ("aarch64 has_fp16", "aarch64"),
     ("armv7", "pulley32"),
     ("armv7 has_fp16", "pulley32"),
+    ("powerpc64le", "pulley64"),
+    ("powerpc64le power9", "pulley64"),
+    ("sparc64", "pulley64be"),
     ("wasm32 has_tail_call", "pulley32"),
 ];
 

@@ -9,8 +9,8 @@ use eyot_ir::policy::pieces;
 use eyot_machine::Usage;
 use eyot_machine::abi::{Assignment, Conventions, Passing, Place, StackArea, no_convention};
 use eyot_machine::backend::Settings;
-use eyot_neon::allocatable::Allocatable;
-use eyot_neon::operands::{v, x};
+use eyot_risc::allocatable::Allocatable;
+use eyot_risc::operands::{v, x};
 use regalloc2::{MachineEnv, PReg, PRegSet};
 
 use crate::legality::Legality;

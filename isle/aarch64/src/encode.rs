@@ -10,10 +10,11 @@ use eyot_machine::buffer::{Form, Reference};
 use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Label, Operand};
 use eyot_machine::table::{Kind, Row};
-use eyot_neon::Arm;
-use eyot_neon::encoding::Word;
+use eyot_risc::Risc;
+use eyot_risc::encoding::Word;
 use eyot_neon::immediates::{self, shift_field};
-use eyot_neon::operands::{fill, set_bits, shift_of, value};
+use eyot_neon::operands::{shift_of};
+use eyot_risc::operands::{fill, set_bits, value};
 
 use crate::encoding::Encoding;
 use crate::immediates::{halfword, logical};
@@ -44,9 +45,7 @@ fn words(bytes: &mut [u8], distance: i64, width: u32, position: u32) {
 }
 
 fn form(words: &[u32], reference: &'static Reference) -> Form {
-    let mut bytes = [0; 16];
-    bytes.chunks_mut(4).zip(words).for_each(|(bytes, word)| bytes.copy_from_slice(&word.to_le_bytes()));
-    Form::new(&bytes[..4 * words.len()], reference)
+    eyot_risc::encoding::form(words, u32::to_le_bytes, reference)
 }
 
 impl Encode for Encoding {

@@ -38,4 +38,4 @@ pub enum Sequence {
     SwapPair,
 }
 
-eyot_neon::encoding_words!();
+eyot_risc::encoding_words!();

@@ -7,7 +7,8 @@ use eyot_machine::code::RelocationKind::Cranelift;
 use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Operand, Register};
 use eyot_neon::conditions::NAMES;
-use eyot_neon::operands::{full, shift_of, shift_text, value};
+use eyot_neon::operands::{full, shift_of, shift_text};
+use eyot_risc::operands::{value};
 use regalloc2::RegClass;
 
 use crate::immediates::halfword;

@@ -1,12 +1,14 @@
 //! The registers with a role, and how they are saved.
 
 use cranelift_codegen::ir::Type;
-use cranelift_codegen::ir::types::{F64, F128, I64};
+use cranelift_codegen::ir::types::{F64, F128, I32, I64};
 use eyot_machine::assembler::Assembler;
-use eyot_machine::operand::Operand;
+use eyot_machine::operand::{Label, Operand};
+use eyot_machine::table::Instruction;
 use eyot_neon::frame::Group;
-use eyot_neon::operands::{v, x};
-use eyot_neon::{Arm, Common};
+use eyot_risc::operands::{v, x};
+use eyot_neon::{Arm, Framing, conditions};
+use eyot_risc::{Common, Risc};
 use regalloc2::{PReg, PRegSet, RegClass};
 
 use crate::encoding::Encoding;
@@ -16,16 +18,24 @@ pub const PINNED: PReg = x(21);
 /// It shares the number 31 with SP.
 pub const ZR: PReg = x(63);
 
-impl Arm for Encoding {
+impl Risc for Encoding {
     const WORD: Type = I64;
-    const STACK_ALIGNMENT: u32 = 16;
-    const LOOP_ALIGNMENT: u32 = 16;
     const SP: PReg = x(31);
     const FP: PReg = x(29);
-    const LR: PReg = x(30);
     const SCRATCH: PReg = x(16);
     const SPARE: PReg = x(17);
-    const COMMON: Common<Self> = eyot_neon::common!();
+    const NOT_EQUAL: u8 = conditions::NOT_EQUAL;
+    const BELOW: u8 = conditions::BELOW;
+    const COMMON: Common<Self> = eyot_risc::common!();
+}
+
+eyot_neon::exclusive_accesses!();
+
+impl Arm for Encoding {
+    const STACK_ALIGNMENT: u32 = 16;
+    const LOOP_ALIGNMENT: u32 = 16;
+    const LR: PReg = x(30);
+    const FRAMING: Framing<Self> = eyot_neon::framing!();
 
     /// SP stays aligned, so an odd register goes with one that it does no harm to save.
     fn groups(saved: PRegSet, vector_bytes: u32) -> Vec<Group> {

@@ -7,7 +7,8 @@ use eyot_ir::terms::*;
 use eyot_machine::code::RelocationKind;
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
-use eyot_neon::operands::{UXTB, physical};
+use eyot_neon::operands::{UXTB};
+use eyot_risc::operands::{physical};
 use eyot_neon::terms::*;
 
 use crate::abi::Target;

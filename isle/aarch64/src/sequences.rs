@@ -4,9 +4,10 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::types::{I32, I64, INVALID};
 use cranelift_codegen::ir::{ArgumentExtension, Type};
 use eyot_machine::code::RelocationKind::Cranelift;
-use eyot_machine::operand::{Address, Base, Operand, Register, Symbol, SymbolUse};
-use eyot_neon::operands::{UXTB, shifted, x};
-use eyot_neon::{Arm, loops};
+use eyot_machine::operand::{Address, Base, Operand, Register, Symbol};
+use eyot_neon::operands::{UXTB, shifted};
+use eyot_risc::operands::{x};
+use eyot_risc::{Risc, exclusive, loops};
 
 use crate::encoding::{Encoding, Sequence};
 use crate::registers::ZR;
@@ -26,9 +27,9 @@ pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &
         }
         (Sequence::TlsAddress, &[result, Operand::Symbol(symbol)]) => tls_address(assembler, result, symbol),
         (Sequence::CopyLoop, _) => loops::copy(assembler, loops::all(operands)),
-        (Sequence::Update, _) => loops::update(assembler, ty, loops::all(operands)),
-        (Sequence::Swap, _) => loops::swap(assembler, ty, loops::all(operands)),
-        (Sequence::SwapPair, _) => loops::swap_pair(assembler, loops::all(operands)),
+        (Sequence::Update, _) => exclusive::update(assembler, ty, loops::all(operands)),
+        (Sequence::Swap, _) => exclusive::swap(assembler, ty, loops::all(operands)),
+        (Sequence::SwapPair, _) => exclusive::swap_pair(assembler, loops::all(operands)),
         _ => unreachable!("the table gives each sequence its operands"),
     }
 }
@@ -79,12 +80,6 @@ fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
     }
 }
 
-/// The same symbol with another relocation.
-fn again(assembler: &mut Assembler, symbol: Symbol, kind: Reloc) -> Symbol {
-    let other = SymbolUse { kind: kind.into(), ..assembler.pool[symbol].clone() };
-    assembler.pool.symbol(other)
-}
-
 fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     let (instruction, kind) = match assembler.pool[symbol].kind {
         Cranelift(Reloc::Aarch64AdrGotPage21) => (&LDR_LOW, Reloc::Aarch64Ld64GotLo12Nc),
@@ -95,7 +90,7 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
             return assembler.relocated(symbol, 8, |name| format!(".quad {name}"));
         }
     };
-    let low = again(assembler, symbol, kind);
+    let low = assembler.rekind(symbol, kind);
     assembler.emit(&ADRP, INVALID, &[result, symbol.into()]);
     assembler.emit(instruction, INVALID, &[result, result, low.into()]);
 }
@@ -105,7 +100,7 @@ fn tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
     let other = x(1).into();
     let [load, add, call] =
         [Reloc::Aarch64TlsDescLd64Lo12, Reloc::Aarch64TlsDescAddLo12, Reloc::Aarch64TlsDescCall]
-            .map(|kind| again(assembler, variable, kind));
+            .map(|kind| assembler.rekind(variable, kind));
     assembler.emit(&ADRP, INVALID, &[result, variable.into()]);
     assembler.emit(&LDR_LOW, INVALID, &[other, result, load.into()]);
     assembler.emit(&ADD_LOW, INVALID, &[result, result, add.into()]);

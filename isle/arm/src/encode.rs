@@ -10,9 +10,10 @@ use eyot_machine::buffer::Reference;
 use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Operand};
 use eyot_machine::table::{Kind, Row};
-use eyot_neon::Arm;
+use eyot_risc::Risc;
 use eyot_neon::immediates::{self, shift_field};
-use eyot_neon::operands::{fill, set_bits, shift_of, value};
+use eyot_neon::operands::{shift_of};
+use eyot_risc::operands::{fill, set_bits, value};
 
 use crate::encoding::Encoding;
 use crate::table::LEA;

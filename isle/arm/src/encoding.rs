@@ -40,4 +40,4 @@ pub enum Sequence {
     Spill,
 }
 
-eyot_neon::encoding_words!();
+eyot_risc::encoding_words!();

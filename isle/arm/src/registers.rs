@@ -3,10 +3,12 @@
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{F128, I32, INVALID};
 use eyot_machine::assembler::Assembler;
+use eyot_machine::operand::{Label, Operand};
 use eyot_machine::table::Instruction;
 use eyot_neon::frame::Group;
-use eyot_neon::operands::x;
-use eyot_neon::{Arm, Common};
+use eyot_risc::operands::{x};
+use eyot_neon::{Arm, Framing, conditions};
+use eyot_risc::{Common, Risc};
 use regalloc2::{PReg, PRegSet, RegClass};
 
 use crate::encoding::Encoding;
@@ -15,16 +17,24 @@ use crate::table::*;
 pub const PINNED: PReg = x(9);
 pub const PC: PReg = x(15);
 
-impl Arm for Encoding {
+impl Risc for Encoding {
     const WORD: Type = I32;
-    const STACK_ALIGNMENT: u32 = 8;
-    const LOOP_ALIGNMENT: u32 = 4;
     const SP: PReg = x(13);
     const FP: PReg = x(11);
-    const LR: PReg = x(14);
     const SCRATCH: PReg = x(12);
     const SPARE: PReg = x(12);
-    const COMMON: Common<Self> = eyot_neon::common!();
+    const NOT_EQUAL: u8 = conditions::NOT_EQUAL;
+    const BELOW: u8 = conditions::BELOW;
+    const COMMON: Common<Self> = eyot_risc::common!();
+}
+
+eyot_neon::exclusive_accesses!();
+
+impl Arm for Encoding {
+    const STACK_ALIGNMENT: u32 = 8;
+    const LOOP_ALIGNMENT: u32 = 4;
+    const LR: PReg = x(14);
+    const FRAMING: Framing<Self> = eyot_neon::framing!();
 
     fn groups(saved: PRegSet, _: u32) -> Vec<Group> {
         let (general, vectors): (Vec<_>, Vec<_>) =

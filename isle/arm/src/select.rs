@@ -3,10 +3,11 @@
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::settings;
 use eyot_ir::terms::*;
+use eyot_machine::code::ElfAbi;
 use eyot_machine::code::RelocationKind::{self, Cranelift, Elf};
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
-use eyot_neon::operands::physical;
+use eyot_risc::operands::{physical};
 use eyot_neon::terms::*;
 
 use crate::abi::Target;
@@ -39,12 +40,12 @@ impl Select for Target {
 
     fn relocation(reach: Reach, _: bool) -> RelocationKind {
         match reach {
-            Reach::Got => Elf(R_ARM_GOT_PREL),
-            Reach::Near => Elf(R_ARM_REL32),
+            Reach::Got => Elf(ElfAbi::Arm, R_ARM_GOT_PREL),
+            Reach::Near => Elf(ElfAbi::Arm, R_ARM_REL32),
             Reach::Far => Cranelift(Reloc::Abs4),
-            Reach::Tls => Elf(R_ARM_TLS_GD32),
+            Reach::Tls => Elf(ElfAbi::Arm, R_ARM_TLS_GD32),
             Reach::Call => Cranelift(Reloc::Arm32Call),
-            Reach::TailCall => Elf(R_ARM_JUMP24),
+            Reach::TailCall => Elf(ElfAbi::Arm, R_ARM_JUMP24),
         }
     }
 }

@@ -3,11 +3,13 @@
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::types::{F64, I32, INVALID};
 use cranelift_codegen::ir::{ExternalName, LibCall, Type};
+use eyot_machine::code::ElfAbi;
 use eyot_machine::code::RelocationKind::{Cranelift, Elf};
 use eyot_machine::operand::{Address, Base, Operand, Symbol, SymbolUse};
 use eyot_machine::table::Instruction;
-use eyot_neon::loops;
-use eyot_neon::operands::{LSL, shifted, value};
+use eyot_risc::{exclusive, loops};
+use eyot_neon::operands::{LSL, shifted};
+use eyot_risc::operands::{value};
 
 use crate::encode::rotated;
 use crate::encoding::{Encoding, Sequence};
@@ -30,9 +32,9 @@ pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &
         }
         (Sequence::TlsAddress, &[result, Operand::Symbol(symbol)]) => tls_address(assembler, result, symbol),
         (Sequence::CopyLoop, _) => loops::copy(assembler, loops::all(operands)),
-        (Sequence::Update, _) => loops::update(assembler, ty, loops::all(operands)),
-        (Sequence::Swap, _) => loops::swap(assembler, ty, loops::all(operands)),
-        (Sequence::SwapPair, _) => loops::swap_pair(assembler, loops::all(operands)),
+        (Sequence::Update, _) => exclusive::update(assembler, ty, loops::all(operands)),
+        (Sequence::Swap, _) => exclusive::swap(assembler, ty, loops::all(operands)),
+        (Sequence::SwapPair, _) => exclusive::swap_pair(assembler, loops::all(operands)),
         // The instruction overwrites both its operands, so the one whose result is not wanted is a copy.
         (Sequence::Interleave, &[result, copy, other, code, which]) => {
             assembler.emit(&VMOV, ty, &[copy, other]);
@@ -88,7 +90,7 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     let kind = assembler.pool[symbol].kind;
     let is_absolute = kind == Cranelift(Reloc::Abs4);
     assembler.emit(&LDR, I32, &[result, Address::at(PC, if is_absolute { 0 } else { 4 }).into()]);
-    if kind == Elf(R_ARM_GOT_PREL) {
+    if kind == Elf(ElfAbi::Arm, R_ARM_GOT_PREL) {
         assembler.emit(
             &LDR,
             I32,
@@ -100,8 +102,8 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     assembler.emit(&SKIP_WORD, INVALID, &[]);
     let modifier = match kind {
         Cranelift(_) => "",
-        Elf(R_ARM_REL32) => " - .",
-        Elf(R_ARM_GOT_PREL) => "(GOT_PREL)",
+        Elf(ElfAbi::Arm, R_ARM_REL32) => " - .",
+        Elf(ElfAbi::Arm, R_ARM_GOT_PREL) => "(GOT_PREL)",
         _ => "(TLSGD)",
     };
     assembler.relocated(symbol, 4, |name| format!(".long {name}{modifier}"));

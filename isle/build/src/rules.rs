@@ -78,8 +78,9 @@ impl Rules {
     }
 
     /// As [`path`](Self::path), in a dependency that has called [`share_rules`].
-    pub fn shared_path(self, package: &str, path: &str) -> Result<Self> {
-        self.path_in(package, &shared_root(package)?, path)
+    pub fn shared_paths(self, package: &str, paths: &[&str]) -> Result<Self> {
+        let root = shared_root(package)?;
+        paths.iter().try_fold(self, |rules, path| rules.path_in(package, &root, path))
     }
 
     fn path_in(mut self, package: &str, root: &Path, path: &str) -> Result<Self> {
@@ -109,6 +110,12 @@ impl Rules {
             prelude!("machine/symbols.isle"),
         ]);
         self.tables(paths, output)
+    }
+
+    /// Adds the kit's rules for a machine that has vectors and swaps two words atomically.
+    pub fn wide_operations(mut self) -> Self {
+        self.sources.extend([prelude!("machine/reductions.isle"), prelude!("machine/pair_swap.isle")]);
+        self
     }
 
     /// Adds a constructor for each instruction in these table files. Their Rust side goes to `output` in cargo's

@@ -107,6 +107,9 @@ pub trait Policy {
     /// takes `big`. Without a rule it does not.
     fn has_other_byte_order(&self, opcode: Opcode, ty: Type) -> bool;
 
+    /// Whether a legal load or store of `ty` takes any address. Without a rule it does.
+    fn has_unaligned_access(&self, ty: Type) -> bool;
+
     /// Whether the working IR's `wide_udiv` is legal at `ty`. Without a rule it is not.
     fn has_wide_division(&self, ty: Type) -> bool;
 }
@@ -158,6 +161,9 @@ macro_rules! policy_from_rules {
             }
             fn has_other_byte_order(&self, opcode: Opcode, ty: Type) -> bool {
                 $rules::constructor_has_other_byte_order(&mut { *self }, &opcode, ty) == Some(true)
+            }
+            fn has_unaligned_access(&self, ty: Type) -> bool {
+                $rules::constructor_has_unaligned_access(&mut { *self }, ty) == Some(true)
             }
             fn has_wide_division(&self, ty: Type) -> bool {
                 $rules::constructor_has_wide_division(&mut { *self }, ty) == Some(true)

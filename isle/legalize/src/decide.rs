@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use cranelift_codegen::ir::{
-    DataFlowGraph, Endianness, Function, Inst, InstructionData, Opcode, Type, Value,
+    DataFlowGraph, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value,
 };
 use eyot_ir::policy::{Machine, Threads};
 use eyot_ir::working::{is_wide_udiv, resized, with_lanes};
@@ -209,7 +209,12 @@ impl<'a> Decider<'a> {
         }
     }
 
-    /// Whether the target has the instruction's condition, atomic operation and byte order.
+    /// Whether a load or store may be at an address that the target cannot access in one piece.
+    pub fn may_be_misaligned(&self, ty: Type, flags: MemFlagsData) -> bool {
+        !flags.aligned() && !self.policy.has_unaligned_access(ty)
+    }
+
+    /// Whether the target has the instruction's condition, atomic operation, alignment and byte order.
     fn has_variant(&self, dfg: &DataFlowGraph, data: &InstructionData, query: Query) -> bool {
         if let Some(condition) = data.cond_code() {
             return self.policy.has_int_condition(condition, query.ty);
@@ -220,6 +225,11 @@ impl<'a> Decider<'a> {
         if data
             .atomic_rmw_op()
             .is_some_and(|operation| !self.policy.has_atomic_operation(operation, query.ty))
+        {
+            return false;
+        }
+        if matches!(query.opcode, Opcode::Load | Opcode::Store)
+            && data.memflags_data(dfg).is_some_and(|flags| self.may_be_misaligned(query.ty, flags))
         {
             return false;
         }

@@ -6,12 +6,19 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::LibCall;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::code::RelocationKind::Cranelift;
+use eyot_machine::code::TOC_SYMBOL;
 use eyot_machine::definition::{Data, Definition, Reference, Referent};
 use eyot_machine::listing::symbol_of_libcall;
 
-use crate::{patch, unsupported, veneer, within};
+use crate::recipes::{Origin, Subject};
+use crate::{patch, power, unsupported, veneer, within};
 
 const TABLE_ENTRY_BYTES: u64 = 16;
+
+/// Whether a name stands for the base of the table of addresses, which a linker defines.
+pub fn is_table_base(name: &str) -> bool {
+    [TOC_SYMBOL, "_GLOBAL_OFFSET_TABLE_"].contains(&name)
+}
 
 /// A block of memory with one kind of access. Arrays of four are in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,6 +127,7 @@ struct Linker<'a> {
 impl Linker<'_> {
     fn address_of(&self, name: &str) -> Result<u64> {
         let place = self.layout.numbers.get(name).map(|&number| self.layout.places[number]);
+        let place = place.or(is_table_base(name).then_some((Part::Constants, 0)));
         let address =
             place.map(|(part, offset)| self.bases[part as usize] + offset).or_else(|| (self.outside)(name));
         address.ok_or_else(|| Error::new(ErrorKind::Invalid, format!("%{name} is not defined")))
@@ -140,13 +148,15 @@ impl Linker<'_> {
     ) -> Result<()> {
         let Reference { kind, ref referent, addend, .. } = *reference;
         let (base, offset) = (self.bases[part as usize], start + u64::from(reference.offset));
+        let resolver = symbol_of_libcall(LibCall::ElfTlsGetAddr);
         let mut target = match (referent, referent.name()) {
+            _ if patch::subject_of(kind) == Subject::Resolver => self.address_of(resolver)?,
             (_, Some(name)) => self.address_of(name)?,
             (Referent::Offset(within), _) => base + start + u64::from(*within),
             _ => return Err(unsupported("only Wasm code refers to types".to_owned())),
         };
         if patch::uses_table(kind) {
-            let (entry, resolver) = (self.layout.table[referent], symbol_of_libcall(LibCall::ElfTlsGetAddr));
+            let entry = self.layout.table[referent];
             let first =
                 if let Referent::ThreadLocal(_) = referent { self.address_of(resolver)? } else { target };
             self.put_address(Part::Constants, entry, first);
@@ -164,6 +174,17 @@ impl Linker<'_> {
                     .ok_or_else(|| unsupported("an address has no high half".to_owned()))?;
                 (place, value) = (value, *high);
             }
+            power::BRANCH => match referent.name().and_then(|name| self.layout.numbers.get(name)) {
+                Some(&callee) => value += power::local_entry(&self.layout.definitions[callee]),
+                // Any other callee has a TOC of its own, which it finds from the veneer's register.
+                None => {
+                    power::restore_toc_after(&mut self.parts[part as usize][offset as usize..]);
+                    value = self.veneer_to(reference, target).unwrap_or(value);
+                }
+            },
+            _ if patch::recipe_of(kind).is_some_and(|recipe| recipe.origin == Origin::Table) => {
+                place = self.bases[Part::Constants as usize];
+            }
             _ => {}
         }
         let is_big_endian = self.layout.is_big_endian;
@@ -171,12 +192,18 @@ impl Linker<'_> {
             patch::apply(kind, &mut parts[part as usize][offset as usize..], place, value, is_big_endian)
         };
         let Err(error) = apply(&mut self.parts, value) else { return Ok(()) };
-        let (Some(&veneer), Some(code)) = (self.layout.veneers.get(referent), veneer::code(kind)) else {
+        let Some(veneer) = self.veneer_to(reference, target) else {
             let name = referent.name().unwrap_or_default();
             return Err(Error::new(error.kind(), format!("cannot refer to %{name}: {error}")));
         };
+        apply(&mut self.parts, veneer)
+    }
+
+    /// Writes the veneer of a call, if it has one, and gives what the call must then refer to.
+    fn veneer_to(&mut self, call: &Reference, target: u64) -> Option<u64> {
+        let (&veneer, code) = self.layout.veneers.get(&call.referent).zip(veneer::code(call.kind))?;
         self.parts[Part::Code as usize][veneer as usize..][..code.len()].copy_from_slice(code);
         self.put_address(Part::Code, veneer + code.len() as u64, target);
-        apply(&mut self.parts, (self.bases[Part::Code as usize] + veneer).wrapping_add_signed(addend))
+        Some((self.bases[Part::Code as usize] + veneer).wrapping_add_signed(call.addend))
     }
 }

@@ -5,10 +5,12 @@
 mod layout;
 pub mod object;
 mod patch;
+mod power;
+mod recipes;
 mod veneer;
 
 use eyot_ir::{Error, ErrorKind};
-pub use layout::{Extent, Layout, Part};
+pub use layout::{Extent, Layout, Part, is_table_base};
 pub use patch::{is_thread_local, patched_bytes};
 
 fn unsupported(message: String) -> Error {

@@ -3,8 +3,8 @@
 use cranelift_codegen::binemit::Reloc::{self, *};
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::code::RelocationKind::{self, Cranelift, Elf};
-use object::elf::{R_ARM_GOT_PREL, R_ARM_JUMP24, R_ARM_REL32, R_ARM_TLS_GD32};
 
+use crate::recipes::{Origin, Recipe, Subject, recipe};
 use crate::unsupported;
 
 /// How many bytes a relocation needs to have at its offset.
@@ -12,8 +12,16 @@ pub fn patched_bytes(kind: Reloc) -> u32 {
     if matches!(kind, Abs8 | S390xTlsGd64 | RiscvCallPlt) { 8 } else { 4 }
 }
 
+pub(crate) fn recipe_of(kind: RelocationKind) -> Option<Recipe> {
+    if let Elf(abi, r_type) = kind { recipe(abi, r_type) } else { None }
+}
+
+pub(crate) fn subject_of(kind: RelocationKind) -> Subject {
+    recipe_of(kind).map_or(Subject::Symbol, |recipe| recipe.subject)
+}
+
 pub fn is_thread_local(kind: RelocationKind) -> bool {
-    let Cranelift(kind) = kind else { return kind == Elf(R_ARM_TLS_GD32) };
+    let Cranelift(kind) = kind else { return matches!(subject_of(kind), Subject::ThreadEntry | Subject::Resolver) };
     matches!(
         kind,
         ElfX86_64TlsGd
@@ -36,7 +44,7 @@ pub fn is_thread_local(kind: RelocationKind) -> bool {
 /// An entry is two words. The first is the symbol's address, or for a thread-local symbol the resolver's; the
 /// second is the symbol's address.
 pub(crate) fn uses_table(kind: RelocationKind) -> bool {
-    let Cranelift(kind) = kind else { return matches!(kind, Elf(R_ARM_GOT_PREL | R_ARM_TLS_GD32)) };
+    let Cranelift(kind) = kind else { return matches!(subject_of(kind), Subject::Entry | Subject::ThreadEntry) };
     matches!(
         kind,
         X86GOTPCRel4
@@ -54,7 +62,8 @@ pub(crate) fn uses_table(kind: RelocationKind) -> bool {
 
 /// Makes the start of `code`, which is at address `place`, refer to address `value`.
 ///
-/// The low half of a RISC-V address takes the `place` and `value` of its high half.
+/// The low half of a RISC-V address takes the `place` and `value` of its high half. For a relocation that counts
+/// from the table of addresses, `place` is the table's base.
 pub(crate) fn apply(
     kind: RelocationKind,
     code: &mut [u8],
@@ -62,15 +71,13 @@ pub(crate) fn apply(
     value: u64,
     is_big_endian: bool,
 ) -> Result<()> {
-    match kind {
-        Cranelift(kind) => apply_named(kind, code, place, value, is_big_endian),
-        // Of the machines that run here, only ARMv7 has these.
-        Elf(R_ARM_JUMP24) => apply_named(Arm32Call, code, place, value, is_big_endian),
-        Elf(R_ARM_REL32 | R_ARM_GOT_PREL | R_ARM_TLS_GD32) => {
-            apply_named(Abs4, code, 0, value.wrapping_sub(place), is_big_endian)
-        }
-        _ => Err(not_in_memory(kind)),
+    if let Cranelift(kind) = kind {
+        return apply_named(kind, code, place, value, is_big_endian);
     }
+    let Recipe { origin, field, .. } = recipe_of(kind).ok_or_else(|| not_in_memory(kind))?;
+    let bits = field(value.wrapping_sub(if origin == Origin::Zero { 0 } else { place }).cast_signed())?;
+    set_bits(code, if is_big_endian { bits.swap_bytes() } else { bits });
+    Ok(())
 }
 
 fn apply_named(kind: Reloc, code: &mut [u8], place: u64, value: u64, is_big_endian: bool) -> Result<()> {
@@ -119,7 +126,7 @@ pub(crate) fn add_pulley_offset(code: &mut [u8], distance: i64) -> Result<()> {
 }
 
 /// The low `bits` bits of `value`, which must hold all of it.
-fn signed(value: i64, bits: u32) -> Result<u32> {
+pub(crate) fn signed(value: i64, bits: u32) -> Result<u32> {
     if !matches!(value >> (bits - 1), 0 | -1) {
         return Err(Error::new(ErrorKind::Limit, format!("it is too far away for a {bits}-bit reference")));
     }

@@ -30,6 +30,9 @@ pub trait Conventions {
     /// Assigns a place to each piece of each parameter and result.
     fn assign(&self, signature: &Signature) -> Result<Assignment>;
 
+    /// Renames the registers, on a machine whose callees see them through another window.
+    fn as_seen_by_callee(_: &mut Assignment) {}
+
     /// The registers that do not survive a call, if so many bytes of each vector register matter. `None` is the
     /// platform's own convention, and `catches` says that the call may return through a handler.
     fn clobbers(&self, callee: Option<CallConv>, catches: bool, vector_bytes: u32) -> PRegSet;
@@ -43,7 +46,7 @@ pub trait Conventions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Register(PReg),
-    /// An offset into the arguments on the stack, or into the return area.
+    /// The offset of the value's own bytes in the arguments on the stack, or in the return area.
     Stack(u32),
 }
 

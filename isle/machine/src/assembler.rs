@@ -7,16 +7,19 @@ use eyot_ir::{Error, Result};
 use smallvec::SmallVec;
 
 use crate::buffer::{Buffer, Position};
-use crate::code::{Code, Relocation, Trap, Unwind, UnwindStep};
+use crate::code::{Code, Relocation, RelocationKind, Trap, Unwind, UnwindStep};
 use crate::listing::Lister;
-use crate::operand::{Address, Label, Operand, Symbol};
-use crate::table::{Instruction, Kind, Row};
+use crate::operand::{Address, Label, Operand, Symbol, SymbolUse};
+use crate::table::{Instruction, Kind, Role, Row};
 use crate::vcode::Pool;
 
 /// A target's description of an encoding, which is the last column of its table.
 pub trait Encode: Sized + 'static {
     /// The DWARF column of the return address.
     const RETURN_ADDRESS: u16;
+
+    /// Whether the syntax puts an instruction's result after its sources.
+    const HAS_RESULT_LAST: bool = false;
 
     /// Whether the row stands for other rows, which `encode` emits and which then print themselves.
     fn is_sequence(&self) -> bool;
@@ -40,11 +43,20 @@ pub trait Encode: Sized + 'static {
     fn nops(bytes: &mut [u8]);
 }
 
+/// An instruction of four bytes on its way to a later place, such as a delay slot.
+pub struct Withdrawn {
+    word: [u8; 4],
+    trap: Option<TrapCode>,
+    location: SourceLoc,
+    text: String,
+}
+
 pub struct Assembler<'a, E> {
     pub buffer: &'a mut Buffer,
     pub pool: &'a mut Pool,
     lister: Option<Lister<'a>>,
     relocations: Vec<(Position, Symbol, i64)>,
+    own_addresses: Vec<(Position, RelocationKind, Label)>,
     traps: Vec<(Position, TrapCode)>,
     /// Where each run of instructions with one source location starts.
     locations: Vec<(Position, SourceLoc)>,
@@ -57,13 +69,19 @@ impl<'a, E: Encode> Assembler<'a, E> {
     /// `listed` is the function whose names the listing uses, if there is to be one.
     pub fn new(buffer: &'a mut Buffer, pool: &'a mut Pool, listed: Option<&'a Function>) -> Self {
         buffer.clear();
-        let (relocations, traps, locations, unwind, error, encoding) = Default::default();
+        let (relocations, own_addresses, traps, locations, unwind, error, encoding) = Default::default();
         let lister = listed.map(Lister::new);
-        Self { buffer, pool, lister, relocations, traps, locations, unwind, error, encoding }
+        Self { buffer, pool, lister, relocations, own_addresses, traps, locations, unwind, error, encoding }
     }
 
-    /// Emits the first row that takes these operands, which are in the order of its syntax.
+    /// Emits the first row that takes these operands, which are in the order of its syntax but for a result, which is
+    /// first on every machine.
     pub fn emit(&mut self, instruction: &Instruction<E>, ty: Type, operands: &[Operand]) {
+        let mut operands = SmallVec::<[Operand; 8]>::from_slice(operands);
+        if E::HAS_RESULT_LAST && matches!(instruction.rows[0].slots, [_, .., last] if last.role == Role::Out) {
+            operands.rotate_left(1);
+        }
+        let operands = &operands[..];
         let takes = |row: &&Row<E>| {
             row.types.contains(&ty)
                 && row.slots.len() == operands.len()
@@ -112,11 +130,44 @@ impl<'a, E: Encode> Assembler<'a, E> {
     /// Says that the linker fills the next bytes. `addend` adds to the symbol's own offset.
     pub fn relocate(&mut self, symbol: Symbol, addend: i64) {
         self.relocations.push((self.buffer.position(), symbol, addend));
+        self.buffer.pin(4);
+    }
+
+    /// Says that the linker fills the next bytes with the address of a label.
+    pub fn relocate_label(&mut self, kind: RelocationKind, label: Label) {
+        self.own_addresses.push((self.buffer.position(), kind, label));
+        self.buffer.pin(4);
+    }
+
+    /// The same symbol with another relocation.
+    pub fn rekind(&mut self, symbol: Symbol, kind: impl Into<RelocationKind>) -> Symbol {
+        self.pool.symbol(SymbolUse { kind: kind.into(), ..self.pool[symbol].clone() })
+    }
+
+    /// Takes back the last instruction, which is [loose](Buffer::loose).
+    pub fn withdraw(&mut self) -> Withdrawn {
+        let (word, present) = (self.buffer.take_word(), self.location());
+        let start = self.buffer.position();
+        let trap = self.traps.pop_if(|trap| trap.0 == start).map(|trap| trap.1);
+        self.locations.truncate(self.locations.partition_point(|run| run.0 <= start));
+        let location = self.location();
+        self.locate(present);
+        Withdrawn { word, trap, location, text: self.lister.as_mut().map(Lister::withdraw).unwrap_or_default() }
+    }
+
+    pub fn put_back(&mut self, Withdrawn { word, trap, location, text }: Withdrawn) {
+        let present = self.location();
+        self.locate(location);
+        self.traps.extend(trap.map(|code| (self.buffer.position(), code)));
+        self.buffer.put(&word);
+        self.list(|lister| lister.instruction(&text));
+        self.locate(present);
     }
 
     /// Records a step that holds from the next instruction.
     pub fn unwind(&mut self, step: UnwindStep) {
         self.unwind.push((self.buffer.position(), step));
+        self.buffer.pin(0);
     }
 
     /// Adds bytes that are not an instruction of the table.
@@ -144,14 +195,18 @@ impl<'a, E: Encode> Assembler<'a, E> {
         self.list(|lister| lister.directive(&format!(".p2align {}", alignment.ilog2())));
     }
 
-    pub(crate) fn list(&mut self, write: impl FnOnce(&mut Lister)) {
+    pub fn list(&mut self, write: impl FnOnce(&mut Lister)) {
         if let Some(lister) = &mut self.lister {
             write(lister);
         }
     }
 
+    fn location(&self) -> SourceLoc {
+        self.locations.last().map_or(SourceLoc::default(), |last| last.1)
+    }
+
     pub(crate) fn locate(&mut self, location: SourceLoc) {
-        if self.locations.last().map_or(SourceLoc::default(), |last| last.1) != location {
+        if self.location() != location {
             self.locations.push((self.buffer.position(), location));
         }
     }
@@ -179,6 +234,9 @@ impl<'a, E: Encode> Assembler<'a, E> {
             bytes,
             alignment: self.buffer.alignment(),
             relocations: self.relocations.iter().map(relocation).collect(),
+            own_addresses: (self.own_addresses.iter())
+                .map(|&(at, kind, label)| (offset(at), kind, self.buffer.label_offset(label)))
+                .collect(),
             traps: self.traps.iter().map(|&(at, code)| Trap { offset: offset(at), code }).collect(),
             source_locations: runs
                 .filter(|(run, location)| !run.is_empty() && !location.is_default())

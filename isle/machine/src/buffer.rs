@@ -35,7 +35,7 @@ impl Form {
 }
 
 /// A place in the buffer, whose offset is known after [`Buffer::finish`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     bytes: u32,
     gaps: u32,
@@ -68,6 +68,8 @@ pub struct Buffer {
     fixups: Vec<Fixup>,
     labels: Vec<Position>,
     alignment: u32,
+    /// How many of the bytes may not be taken back, since something knows their place.
+    pinned: usize,
 }
 
 impl Buffer {
@@ -77,6 +79,7 @@ impl Buffer {
         self.fixups.clear();
         self.labels.clear();
         self.alignment = 1;
+        self.pinned = 0;
     }
 
     pub fn position(&self) -> Position {
@@ -87,8 +90,25 @@ impl Buffer {
         self.bytes.extend_from_slice(bytes);
     }
 
+    /// Keeps the bytes so far, and so many more, where they are.
+    pub fn pin(&mut self, more: usize) {
+        self.pinned = self.bytes.len() + more;
+    }
+
+    /// The last bytes, as far back as they may be taken back.
+    pub fn loose(&self) -> &[u8] {
+        self.bytes.get(self.pinned..).unwrap_or_default()
+    }
+
+    pub(crate) fn take_word(&mut self) -> [u8; 4] {
+        let word = *self.loose().last_chunk().expect("the word is loose");
+        self.bytes.truncate(self.bytes.len() - 4);
+        word
+    }
+
     /// Says that the next bytes hold the distance to `target`, plus `addend`.
     pub fn refer(&mut self, target: Label, addend: i64, reference: &'static Reference) {
+        self.pin(4);
         self.fixups.push(Fixup { start: self.position(), target, addend, reference });
     }
 
@@ -103,6 +123,7 @@ impl Buffer {
             self.labels.resize(index + 1, Position::default());
         }
         self.labels[index] = self.position();
+        self.pin(0);
     }
 
     pub(crate) fn align(&mut self, alignment: u32) {
@@ -119,6 +140,7 @@ impl Buffer {
     }
 
     fn gap(&mut self, filling: Filling) {
+        self.pin(0);
         self.gaps.push(Gap { at: self.bytes.len() as u32, filling, placed: 0..0 });
     }
 

@@ -13,6 +13,8 @@ pub struct Code {
     /// The alignment that `bytes` needs.
     pub alignment: u32,
     pub relocations: Vec<Relocation>,
+    /// The places that the linker fills with an address in this same code: each offset and kind, and what it refers to.
+    pub own_addresses: Vec<(u32, RelocationKind, u32)>,
     /// The places in Wasm code that hold the index of a signature's type.
     pub type_indices: Vec<(u32, Signature)>,
     pub traps: Vec<Trap>,
@@ -41,11 +43,21 @@ pub struct Relocation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RelocationKind {
     Cranelift(Reloc),
-    /// An `r_type` of the target's ELF ABI that Cranelift has no name for.
-    Elf(u32),
+    /// An `r_type` of this ELF ABI that Cranelift has no name for.
+    Elf(ElfAbi, u32),
     /// An `R_WASM_*` type of Wasm's object format.
     Wasm(u8),
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ElfAbi {
+    Arm,
+    Power,
+    Sparc,
+}
+
+/// The symbol that POWER code finds its constants and its table of addresses from.
+pub const TOC_SYMBOL: &str = ".TOC.";
 
 impl From<Reloc> for RelocationKind {
     fn from(kind: Reloc) -> Self {
@@ -117,6 +129,10 @@ pub enum UnwindStep {
     Saved { register: u16, offset: i32 },
     /// `register` holds the caller's value again.
     Restored { register: u16 },
+    /// The caller's `register` is in `other`.
+    Moved { register: u16, other: u16 },
+    /// SPARC's register window has turned.
+    WindowSaved,
     /// An epilogue starts: keep the rules for the code after it.
     Remember,
     /// The remembered rules hold again.

@@ -34,7 +34,14 @@ pub trait Frame {
     /// How far the frame pointer is above the stack pointer, if that is fixed.
     fn size(&self) -> Option<u32>;
 
+    /// The name of an allocated register in the code.
+    fn renamed(&self, register: PReg) -> PReg {
+        register
+    }
+
     fn enter(&self, assembler: &mut Assembler<Self::Encoding>);
+    /// Starts a handler, which ordinary control flow may reach too.
+    fn land(&self, _: &mut Assembler<Self::Encoding>) {}
     fn leave(&self, assembler: &mut Assembler<Self::Encoding>);
     /// Returns where the call instruction starts and ends.
     fn call(&self, assembler: &mut Assembler<Self::Encoding>, call: &Call, callee: Operand) -> [Position; 2];
@@ -63,6 +70,9 @@ impl<F: Frame> Emitter<'_, F> {
                 self.assembler.align(F::LOOP_ALIGNMENT);
             }
             self.assembler.bind(block);
+            if self.layout.is_handler[block.0 as usize] {
+                self.frame.land(&mut self.assembler);
+            }
             let Some(padding) = flags.bb_padding_log2_minus_one().checked_sub(1) else {
                 self.emit_block(block, sequence.get(index + 1).copied());
                 continue;
@@ -163,18 +173,18 @@ impl<F: Frame> Emitter<'_, F> {
     /// the selector listed the constraints.
     fn substitute(&mut self, row: &Row<F::Encoding>, operands: &mut [Operand], allocations: &[Allocation]) {
         let mut allocations = allocations.iter();
-        let mut replace = |place: &mut Register, skipped| {
+        let mut replace = |frame: &F, place: &mut Register, skipped| {
             if let Register::Virtual(_) = place {
-                *place = Register::Physical(register(*allocations.nth(skipped).expect("an allocation")));
+                *place = Register::Physical(frame.renamed(register(*allocations.nth(skipped).expect("an allocation"))));
             }
         };
         for (slot, operand) in row.slots.iter().zip(operands) {
             match operand {
                 Operand::Register(place) | Operand::Part(place, _) | Operand::Shifted(place, _) => {
-                    replace(place, matches!(slot.role, Role::InOut(_)).into())
+                    replace(&self.frame, place, matches!(slot.role, Role::InOut(_)).into())
                 }
                 Operand::Memory(address) => {
-                    address.registers().for_each(|place| replace(place, 0));
+                    address.registers().for_each(|place| replace(&self.frame, place, 0));
                     *address = self.placed(*address);
                 }
                 Operand::Label(label) => *label = self.landing(*label),
@@ -213,7 +223,7 @@ impl<F: Frame> Emitter<'_, F> {
                 let offset = slot.index() as u32 * SPILL_UNIT;
                 self.placed(Address::new(Base::Frame(Area::Spills), offset as i32)).into()
             }
-            None => register(allocation).into(),
+            None => self.frame.renamed(register(allocation)).into(),
         }
     }
 

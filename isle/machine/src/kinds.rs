@@ -35,6 +35,10 @@ pub const fn memory(bytes: Bytes) -> Kind {
     Kind::new(Accepts::Memory, bytes)
 }
 
+pub const fn displaced(step: i32) -> Kind {
+    Kind::new(Accepts::Displaced(step), Type::bytes)
+}
+
 pub const fn immediate(fits: fn(i64) -> bool, bytes: Bytes) -> Kind {
     Kind::new(Accepts::Immediate(fits), bytes)
 }

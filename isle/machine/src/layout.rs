@@ -33,6 +33,11 @@ impl Needs<'_> {
         Some(self.locals.alignment()).filter(|&alignment| alignment > stack_alignment)
     }
 
+    /// The size of a page, if a frame that reaches so many bytes down has to touch each.
+    pub fn probe_bytes(flags: &Flags, depth: u32) -> Option<i32> {
+        Some(1 << flags.probestack_size_log2()).filter(|&page| flags.enable_probestack() && depth > page as u32)
+    }
+
     /// Whether the body asks for a frame pointer. A target adds the reasons of its prologue.
     pub fn wants_frame_pointer(&self, flags: &Flags) -> bool {
         flags.preserve_frame_pointers()
@@ -51,6 +56,7 @@ pub(crate) struct Layout {
     pub landing: Vec<Label>,
     pub sequence: Vec<Label>,
     pub is_loop_head: Vec<bool>,
+    pub is_handler: Vec<bool>,
 }
 
 /// A function after register allocation.
@@ -100,6 +106,7 @@ impl Layout {
         stack_alignment: u32,
     ) -> Result<Needs<'a>> {
         self.order_blocks(function);
+        self.find_handlers(function);
         let (func, usage) = (function.func, function.code.usage);
         let mut locals = StackArea::default();
         locals.take(usage.outgoing_bytes.into(), usage.outgoing_alignment.max(1).into())?;
@@ -114,6 +121,18 @@ impl Layout {
             self.slots.push(locals.take(data.size.into(), alignment).map_err(|error| error.at(slot))?);
         }
         Ok(Needs { func, assignment, usage, locals, written: function.written() })
+    }
+
+    fn find_handlers<E>(&mut self, Allocated { code, order, .. }: &Allocated<E>) {
+        self.is_handler.clear();
+        self.is_handler.resize(code.blocks.len(), false);
+        for (number, block) in (0..).zip(&code.blocks).filter(|_| code.usage.catches) {
+            if let (Action::Call(_), [handlers @ .., _]) =
+                (&code.insts[block.insts.end - 1].action, order.destinations(Label(number)))
+            {
+                handlers.iter().for_each(|label| self.is_handler[self.landing[label.0 as usize].0 as usize] = true);
+            }
+        }
     }
 
     fn order_blocks<E>(&mut self, function: &Allocated<E>) {

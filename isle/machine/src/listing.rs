@@ -54,7 +54,19 @@ impl<'a> Lister<'a> {
         self.listing.instructions += 1;
     }
 
-    pub(crate) fn directive(&mut self, text: &str) {
+    /// Removes the last line, which is an instruction.
+    pub(crate) fn withdraw(&mut self) -> String {
+        let text = &mut self.listing.text;
+        self.listing.instructions -= 1;
+        text.split_off(text.trim_end().rfind('\n').map_or(0, |end| end + 1)).trim().to_owned()
+    }
+
+    /// The function's own name.
+    pub fn function(&self) -> String {
+        quoted(self.func.name.to_string().trim_start_matches('%'))
+    }
+
+    pub fn directive(&mut self, text: &str) {
         _ = writeln!(self.listing.text, "    {text}");
     }
 

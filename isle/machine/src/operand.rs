@@ -1,7 +1,7 @@
 //! The operands of machine instructions, on any target and at any stage.
 
 use cranelift_codegen::ir::{ArgumentExtension, ExternalName, StackSlot, TrapCode, Value};
-use regalloc2::{PReg, VReg};
+use regalloc2::{PReg, RegClass, VReg};
 
 use crate::code::RelocationKind;
 
@@ -134,6 +134,13 @@ impl Operand {
 }
 
 impl Register {
+    pub fn class(self) -> RegClass {
+        match self {
+            Self::Virtual(register) => register.class(),
+            Self::Physical(register) => register.class(),
+        }
+    }
+
     /// Its number in an encoding.
     pub fn number(self) -> u32 {
         let Self::Physical(register) = self else { unreachable!("registers have been allocated") };

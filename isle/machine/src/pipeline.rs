@@ -45,7 +45,8 @@ pub fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     let entry = func.layout.entry_block();
     order.compute(func, entry.ok_or_else(|| Error::new(ErrorKind::Invalid, "the function has no blocks"))?);
     check_purposes(&func.signature)?;
-    let assignment = target.assign(&func.signature)?;
+    let mut assignment = target.assign(&func.signature)?;
+    T::as_seen_by_callee(&mut assignment);
     Selector::run(target, func, &assignment, order, state, code, pool)?;
     let output = allocator.run(code, order, target.environment(&code.usage), flags)?;
 

@@ -79,6 +79,8 @@ pub enum Accepts {
     Fixed(PReg),
     RegisterOrMemory(RegClass),
     Memory,
+    /// An address with no index, whose offset is a multiple of this.
+    Displaced(i32),
     Immediate(fn(i64) -> bool),
     Condition,
     Label,
@@ -119,7 +121,12 @@ impl Kind {
     pub fn takes(&self, operand: &Operand) -> bool {
         match (operand, self.accepts) {
             (_, Accepts::Part(_, start)) => operand.start() == start.into(),
-            (Operand::Register(_) | Operand::Part(..), _) => self.class().is_some(),
+            (Operand::Register(register) | Operand::Part(register, _), _) => {
+                self.class() == Some(register.class())
+            }
+            (Operand::Memory(address), Accepts::Displaced(step)) => {
+                address.index.is_none() && address.offset % step == 0
+            }
             (Operand::Memory(_), _) => self.takes_memory(),
             (&Operand::Immediate(number), Accepts::Immediate(fits) | Accepts::Flexible(_, fits)) => {
                 fits(number)

@@ -1,6 +1,7 @@
 //! A function as machine instructions over virtual registers.
 
 use std::ops::{Index, Range};
+use std::sync::Arc;
 
 use cranelift_codegen::ir::{Inst, SourceLoc, TrapCode, Type};
 use cranelift_codegen::isa::CallConv;
@@ -8,6 +9,7 @@ use regalloc2::{PRegSet, RegClass, VReg};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::abi::Assignment;
 use crate::operand::{Label, Operand, Symbol, SymbolUse};
 use crate::table::Row;
 
@@ -20,6 +22,11 @@ pub struct Usage {
     nameable: [Option<u8>; 3],
     /// Whether it makes a call that returns.
     pub calls: bool,
+    pub has_tail_calls: bool,
+    /// Whether it has a `try_call`.
+    pub catches: bool,
+    /// Whether it takes the address of a symbol, a constant or a label.
+    pub takes_addresses: bool,
     /// The registers of which its callees may change what its own convention would keep.
     pub(crate) lost: PRegSet,
     pub needs_frame_pointer: bool,
@@ -50,17 +57,17 @@ impl Usage {
 }
 
 /// What a target needs in order to emit a call.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Call {
     /// The function, if the call is direct.
     pub symbol: Option<Symbol>,
     /// The bytes of stack arguments that the callee removes.
     pub popped_bytes: u32,
-    /// The width in bytes of the widest argument in a register.
-    pub widest_argument: u32,
+    pub callee: Arc<Assignment>,
+    pub convention: CallConv,
+    /// Whether an embedder may overwrite the call with no-ops.
+    pub patchable: bool,
     pub(crate) inst: Inst,
-    pub(crate) convention: CallConv,
-    pub(crate) patchable: bool,
 }
 
 pub(crate) enum Action<E: 'static> {

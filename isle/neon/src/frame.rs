@@ -10,22 +10,22 @@
 use std::marker::PhantomData;
 
 use cranelift_codegen::ir::types::{F64, I8X16, INVALID};
-use cranelift_codegen::ir::{SourceLoc, TrapCode, Type};
+use cranelift_codegen::ir::{TrapCode, Type};
 use cranelift_codegen::settings::Flags;
 use eyot_ir::{Policy, Result};
 use eyot_machine::Call;
-use eyot_machine::abi::Place;
 use eyot_machine::assembler::Assembler;
 use eyot_machine::buffer::{Position, Reference};
 use eyot_machine::code::UnwindStep;
 use eyot_machine::emit::{Frame, Needs};
-use eyot_machine::operand::{Address, Condition, Label, Operand};
+use eyot_machine::operand::{Address, Label, Operand};
 use eyot_machine::stack_limit::StackLimit;
+use eyot_risc::loops::unless_equal;
+use eyot_risc::operands::DISTANCE;
+use eyot_risc::{stack, transfer};
 use regalloc2::{PReg, PRegSet, RegClass};
 
 use crate::Arm;
-use crate::conditions::{BELOW, NOT_EQUAL};
-use crate::operands::DISTANCE;
 
 /// Registers that one instruction pushes, the first at the lowest address, and what is kept of each.
 pub struct Group {
@@ -72,10 +72,9 @@ impl<A: Arm> LinkFrame<A> {
         let (growth, realignment) = (needs.growth(), needs.realignment(A::STACK_ALIGNMENT));
         let stack_limit =
             if usage.calls || bytes + growth > 0 { StackLimit::of(needs, policy)? } else { None };
-        let page = 1 << flags.probestack_size_log2();
-        let probes = flags.enable_probestack() && bytes + growth + realignment.unwrap_or(0) + 32 > page;
+        let probe_bytes = Needs::probe_bytes(flags, bytes + growth + realignment.unwrap_or(0) + 32);
         let has_frame_pointer =
-            needs.wants_frame_pointer(flags) || realignment.is_some() || stack_limit.is_some() || probes;
+            needs.wants_frame_pointer(flags) || realignment.is_some() || stack_limit.is_some() || probe_bytes.is_some();
         Ok(Self {
             has_frame_pointer,
             saved,
@@ -85,7 +84,7 @@ impl<A: Arm> LinkFrame<A> {
             growth: growth as i32,
             callee_pops: assignment.callee_pops,
             stack_limit,
-            probe_bytes: probes.then_some(page as i32),
+            probe_bytes,
             vector: if usage.widest(RegClass::Float) > 8 { I8X16 } else { F64 },
             machine: PhantomData,
         })
@@ -103,10 +102,6 @@ impl<A: Arm> LinkFrame<A> {
     /// The most that the frame reaches below its record.
     fn depth(&self) -> i32 {
         self.growth + self.pushed_bytes() + self.body_bytes + self.realignment.unwrap_or(0) as i32
-    }
-
-    fn set(assembler: &mut Assembler<A>, register: PReg, base: PReg, offset: i32) {
-        assembler.emit(A::COMMON.lea, INVALID, &[register.into(), Address::at(base, offset).into()]);
     }
 
     /// Says that the stack pointer on entry was `offset` above `register`.
@@ -142,7 +137,7 @@ impl<A: Arm> LinkFrame<A> {
         let depth = growth + Self::record().bytes();
         Self::save(assembler, &Self::record(), depth);
         Self::describe(assembler, A::SP, depth);
-        Self::set(assembler, A::FP, A::SP, 0);
+        A::set(assembler, A::FP, A::SP, 0);
         Self::describe(assembler, A::FP, depth);
     }
 
@@ -151,58 +146,16 @@ impl<A: Arm> LinkFrame<A> {
         Self::describe(assembler, A::SP, growth);
     }
 
-    fn branch_if(assembler: &mut Assembler<A>, code: u8, target: Label) {
-        assembler.emit(A::COMMON.b_if, INVALID, &[Condition::new(code).into(), target.into()]);
-    }
-
-    /// Traps if the frame, and the record of a callee, would pass the limit. LR is saved, and so is free.
-    fn check_limit(&self, assembler: &mut Assembler<A>, limit: &StackLimit) {
-        let (common, link, room) = (A::COMMON, Operand::from(A::LR), Operand::from(A::SCRATCH));
-        let record = Self::record().bytes();
-        match limit.context {
-            Place::Register(register) => Self::set(assembler, A::LR, register, 0),
-            Place::Stack(offset) => {
-                assembler.emit(
-                    common.ldr,
-                    A::WORD,
-                    &[link, Address::at(A::FP, record + offset as i32).into()],
-                );
-            }
-        }
-        for &(offset, loads) in &limit.steps {
-            match loads {
-                true => assembler.emit(common.ldr, A::WORD, &[link, Address::at(A::LR, offset).into()]),
-                false => Self::set(assembler, A::LR, A::LR, offset),
-            }
-        }
-        let overflow = assembler.pool.trap(TrapCode::STACK_OVERFLOW, SourceLoc::default());
-        Self::set(assembler, A::SCRATCH, A::SP, 0);
-        assembler.emit(common.subs, A::WORD, &[room, room, link]);
-        Self::branch_if(assembler, BELOW, overflow);
-        assembler.emit(common.mov_constant, A::WORD, &[link, (self.depth() + record).into()]);
-        assembler.emit(common.cmp, A::WORD, &[room, link]);
-        Self::branch_if(assembler, BELOW, overflow);
-    }
-
     /// Writes to each page of the frame, from the top. SP follows, as some systems require.
     fn probe(&self, assembler: &mut Assembler<A>, page: i32) {
         let next = assembler.pool.label();
-        Self::set(assembler, A::LR, A::SP, -(self.depth() / page).max(1) * page);
+        A::set(assembler, A::LR, A::SP, -(self.depth() / page).max(1) * page);
         assembler.bind(next);
-        Self::set(assembler, A::SP, A::SP, -page);
+        A::set(assembler, A::SP, A::SP, -page);
         assembler.emit(A::COMMON.str, A::WORD, &[A::LR.into(), Address::at(A::SP, 0).into()]);
-        Self::set(assembler, A::SCRATCH, A::SP, 0);
-        assembler.emit(A::COMMON.cmp, A::WORD, &[A::SCRATCH.into(), A::LR.into()]);
-        Self::branch_if(assembler, NOT_EQUAL, next);
-        Self::set(assembler, A::SP, A::FP, 0);
-    }
-
-    fn realign(assembler: &mut Assembler<A>, alignment: u32) {
-        Self::set(assembler, A::SCRATCH, A::SP, 0);
-        for shift in [A::COMMON.lsr, A::COMMON.lsl] {
-            assembler.emit(shift, A::WORD, &[A::SCRATCH.into(), A::SCRATCH.into(), alignment.ilog2().into()]);
-        }
-        Self::set(assembler, A::SP, A::SCRATCH, 0);
+        A::set(assembler, A::SCRATCH, A::SP, 0);
+        unless_equal(assembler, A::WORD, A::SCRATCH.into(), A::LR.into(), next);
+        A::set(assembler, A::SP, A::FP, 0);
     }
 
     /// Restores the caller's registers, removes `dropped` bytes of arguments, and runs `exit`.
@@ -213,9 +166,9 @@ impl<A: Arm> LinkFrame<A> {
         }
         let mut depth = self.pushed_bytes();
         if self.realignment.is_some() {
-            Self::set(assembler, A::SP, A::FP, -depth);
+            A::set(assembler, A::SP, A::FP, -depth);
         } else if self.body_bytes > 0 {
-            Self::set(assembler, A::SP, A::SP, self.body_bytes);
+            A::set(assembler, A::SP, A::SP, self.body_bytes);
             self.moved(assembler, depth);
         }
         for group in self.saved.iter().rev() {
@@ -227,7 +180,7 @@ impl<A: Arm> LinkFrame<A> {
             Self::pop_record(assembler, self.growth);
         }
         if dropped > 0 {
-            Self::set(assembler, A::SP, A::SP, dropped);
+            A::set(assembler, A::SP, A::SP, dropped);
             Self::describe(assembler, A::SP, 0);
         }
         exit(assembler);
@@ -273,14 +226,16 @@ impl<A: Arm> Frame for LinkFrame<A> {
             depth = self.growth + Self::record().bytes();
         }
         if let Some(limit) = &self.stack_limit {
-            self.check_limit(assembler, limit);
+            // A callee's record counts too. LR is saved, and so is free.
+            let record = Self::record().bytes();
+            stack::check_limit(assembler, limit, Address::at(A::FP, record), A::LR, self.depth() + record, true);
         }
         if let Some(page) = self.probe_bytes {
             self.probe(assembler, page);
         }
         if self.growth > 0 {
             Self::pop_record(assembler, 0);
-            Self::set(assembler, A::SP, A::SP, -self.growth);
+            A::set(assembler, A::SP, A::SP, -self.growth);
             Self::describe(assembler, A::SP, self.growth);
             Self::push_record(assembler, self.growth);
         }
@@ -290,25 +245,26 @@ impl<A: Arm> Frame for LinkFrame<A> {
             self.moved(assembler, depth);
         }
         if self.body_bytes > 0 {
-            Self::set(assembler, A::SP, A::SP, -self.body_bytes);
+            A::set(assembler, A::SP, A::SP, -self.body_bytes);
             self.moved(assembler, depth + self.body_bytes);
         }
         if let Some(alignment) = self.realignment {
-            Self::realign(assembler, alignment);
+            stack::align_down(assembler, 0, alignment);
+            A::set(assembler, A::SP, A::SCRATCH, 0);
         }
     }
 
     fn leave(&self, assembler: &mut Assembler<A>) {
         let popped = if self.callee_pops { self.argument_bytes + self.growth } else { 0 };
-        self.exit(assembler, popped, |assembler| assembler.emit(A::COMMON.ret, INVALID, &[]));
+        self.exit(assembler, popped, |assembler| assembler.emit(A::FRAMING.ret, INVALID, &[]));
     }
 
     fn call(&self, assembler: &mut Assembler<A>, call: &Call, callee: Operand) -> [Position; 2] {
         let start = assembler.buffer.position();
-        assembler.emit(A::COMMON.bl, INVALID, &[callee]);
+        assembler.emit(A::FRAMING.bl, INVALID, &[callee]);
         let end = assembler.buffer.position();
         if call.popped_bytes > 0 {
-            Self::set(assembler, A::SP, A::SP, -(call.popped_bytes as i32));
+            A::set(assembler, A::SP, A::SP, -(call.popped_bytes as i32));
         }
         [start, end]
     }
@@ -323,15 +279,10 @@ impl<A: Arm> Frame for LinkFrame<A> {
     }
 
     fn copy(&self, assembler: &mut Assembler<A>, class: RegClass, to: Operand, from: Operand) {
-        let common = A::COMMON;
-        let (ty, [mov, load, store]) = match class {
-            RegClass::Int => (A::WORD, [common.mov, common.ldr, common.str]),
-            _ => (self.vector, [common.vmov, common.vload, common.vstore]),
-        };
-        match (to, from) {
-            (Operand::Memory(_), _) => assembler.emit(store, ty, &[from, to]),
-            (_, Operand::Memory(_)) => assembler.emit(load, ty, &[to, from]),
-            _ => assembler.emit(mov, ty, &[to, from]),
+        let (common, framing) = (A::COMMON, A::FRAMING);
+        match class {
+            RegClass::Int => transfer(assembler, [common.mov, common.ldr, common.str], A::WORD, to, from),
+            _ => transfer(assembler, [framing.vmov, framing.vload, framing.vstore], self.vector, to, from),
         }
     }
 

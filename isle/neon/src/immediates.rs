@@ -1,27 +1,13 @@
 //! The constants that one instruction can put in each lane.
 
 use cranelift_codegen::ir::Type;
-use cranelift_codegen::ir::types::{I8, I16, I32, I64, I128};
-use eyot_ir::working::low_bits;
 use eyot_machine::operand::Operand;
-
-use crate::operands::value;
+use eyot_risc::operands::value;
 
 /// The fields that spell a constant.
 pub struct Fields {
     pub cmode: u32,
     pub byte: u32,
-}
-
-/// The narrowest lane that, repeated, gives these bits of a lane of `ty`.
-pub fn period(ty: Type, bits: u128) -> Type {
-    let repeats = |lane: &Type| repeated(*lane, bits & low_bits(lane.bits()), ty.lane_bits()) == bits;
-    [I8, I16, I32, I64].into_iter().find(repeats).unwrap_or(I128)
-}
-
-/// A lane of `ty`, repeated to fill `width` bits.
-pub fn repeated(ty: Type, bits: u128, width: u32) -> u128 {
-    (0..width).step_by(ty.lane_bits() as usize).fold(0, |all, shift| all | bits << shift)
 }
 
 /// The one byte that is not zero, and how far it is shifted.

@@ -3,36 +3,26 @@
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
-pub mod allocatable;
 pub mod conditions;
-pub mod encoding;
 pub mod frame;
 pub mod immediates;
-pub mod loops;
 pub mod operands;
 pub mod shuffle;
 pub mod terms;
 
-use cranelift_codegen::ir::Type;
-use eyot_machine::assembler::{Assembler, Encode};
+use eyot_machine::assembler::Assembler;
 use eyot_machine::table::Instruction;
+use eyot_risc::Risc;
 use regalloc2::{PReg, PRegSet};
 
 use crate::frame::Group;
 
 /// What the shared code needs to know of either machine. Its `Encoding` implements this.
-pub trait Arm: Encode {
-    const WORD: Type;
+pub trait Arm: Risc {
     const STACK_ALIGNMENT: u32;
     const LOOP_ALIGNMENT: u32;
-    const SP: PReg;
-    const FP: PReg;
     const LR: PReg;
-    /// Never allocated. An access may use it to reach its address.
-    const SCRATCH: PReg;
-    /// Never allocated, and kept by an epilogue and by an access to a register's own address.
-    const SPARE: PReg;
-    const COMMON: Common<Self>;
+    const FRAMING: Framing<Self>;
 
     /// Shares these registers out among the instructions that push them.
     fn groups(saved: PRegSet, vector_bytes: u32) -> Vec<Group>;
@@ -43,25 +33,24 @@ pub trait Arm: Encode {
     fn dwarf_numbers(register: PReg) -> std::ops::Range<u16>;
 }
 
-macro_rules! common_instructions {
-    ($($field:ident = $table:ident)*) => {
-        /// The instructions that both tables declare and that shared Rust emits.
-        pub struct Common<E: 'static> {
-            $(pub $field: &'static Instruction<E>,)*
-        }
-
-        /// A [`Common`] of the table that is in scope.
-        #[macro_export]
-        macro_rules! common {
-            () => { $crate::Common { $($field: &$table,)* } };
-        }
-    };
+eyot_risc::instruction_set! {
+    /// The further instructions that frames need.
+    eyot_neon::Framing, framing: vmov = VMOV vload = VLOAD vstore = VSTORE bl = BL ret = RET
 }
 
-common_instructions! {
-    mov = MOV mov_constant = MOV_CONSTANT lea = LEA ldr = LDR str = STR vmov = VMOV vload = VLOAD vstore = VSTORE
-    add = ADD sub = SUB subs = SUBS cmp = CMP and = AND_BITS orr = ORR eor = EOR mvn = MVN lsl = LSL lsr = LSR
-    b = B b_if = B_IF bl = BL ret = RET udf = UDF
-    load_exclusive = LOAD_EXCLUSIVE store_exclusive = STORE_EXCLUSIVE
-    load_exclusive_pair = LOAD_EXCLUSIVE_PAIR store_exclusive_pair = STORE_EXCLUSIVE_PAIR
+/// Implements `Exclusive` for the `Encoding` whose table is in scope.
+#[macro_export]
+macro_rules! exclusive_accesses {
+    () => {
+        impl eyot_risc::exclusive::Exclusive for Encoding {
+            const LOAD: &'static Instruction<Self> = &LOAD_EXCLUSIVE;
+            const LOAD_PAIR: &'static Instruction<Self> = &LOAD_EXCLUSIVE_PAIR;
+
+            fn store_or_retry(assembler: &mut Assembler<Self>, ty: Type, operands: &[Operand], retry: Label) {
+                let store = if operands.len() == 2 { &STORE_EXCLUSIVE } else { &STORE_EXCLUSIVE_PAIR };
+                assembler.emit(store, ty, &[&[Self::SPARE.into()], operands].concat());
+                eyot_risc::loops::unless_equal(assembler, I32, Self::SPARE.into(), 0.into(), retry);
+            }
+        }
+    };
 }

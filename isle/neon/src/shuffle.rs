@@ -1,87 +1,16 @@
-//! The instructions that realise a shuffle's mask in a D or Q register.
+//! Shuffles of a D or Q register by moving one lane, or by a table.
 
 use cranelift_codegen::ir::Type;
-use eyot_ir::working::{int_type, resized};
+use eyot_ir::working::int_type;
 use eyot_machine::mask::{ANY, Mask, SECOND};
+use eyot_risc::shuffle::bytes;
 
 use crate::operands::full;
-
-/// What an instruction does with its sources.
-#[derive(Clone, Copy, Debug)]
-pub enum Shuffle {
-    Identity,
-    /// The choice is how many bytes of the first source to drop.
-    Extract,
-    /// The choice is the lane.
-    Duplicate,
-    /// The choice is how many bytes reverse together.
-    Reverse,
-    /// For these three the choice is 0 for the first result and 1 for the second.
-    Transpose,
-    Zip,
-    Unzip,
-    /// The low quarter of each wider lane, which takes two instructions.
-    UnzipTwice,
-}
-
-/// The lanes that an instruction moves, and which of its kind it is.
-#[derive(Clone, Copy, Debug)]
-pub enum Realisation {
-    With { ty: Type, choice: u32 },
-}
 
 /// One lane, from either source, that replaces a lane of the first. The places are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub enum Insertion {
     Of { lane: Type, to: u32, from: u32, is_second: bool },
-}
-
-impl Shuffle {
-    /// The lane of both sources, each of `count` lanes, that the result has at `lane`.
-    fn source(self, lane: u32, count: u32, size: u32, choice: u32) -> u32 {
-        match self {
-            Self::Identity => lane,
-            Self::Extract => lane + choice,
-            Self::Duplicate => choice,
-            Self::Reverse => lane ^ (choice / size - 1),
-            Self::Transpose => (lane & !1) + choice + lane % 2 * count,
-            Self::Zip => lane / 2 + choice * count / 2 + lane % 2 * count,
-            Self::Unzip => 2 * lane + choice,
-            Self::UnzipTwice => 4 * lane % (2 * count),
-        }
-    }
-
-    fn choices(self, count: u32, size: u32) -> impl Iterator<Item = u32> {
-        let all = match self {
-            Self::Extract if size > 1 => 0..0,
-            Self::UnzipTwice if size > 2 || count < 8 => 0..0,
-            Self::Identity | Self::UnzipTwice => 0..1,
-            Self::Extract | Self::Duplicate => 0..count,
-            Self::Reverse => 2 * size..9,
-            Self::Transpose | Self::Zip | Self::Unzip => 0..2,
-        };
-        all.filter(move |choice| !matches!(self, Self::Reverse) || choice.is_power_of_two())
-    }
-
-    /// With `is_single`, the instruction is given the first source twice.
-    pub fn realising(self, mask: Mask, ty: Type, is_single: bool) -> Option<Realisation> {
-        let width = full(ty);
-        let span = if is_single { width } else { 2 * width };
-        [4, 2, 1].into_iter().find_map(|size| {
-            let count = width / size;
-            let source = |byte, choice| self.source(byte / size, count, size, choice) * size + byte % size;
-            let fits =
-                |&choice: &u32| bytes(mask, width).all(|(byte, from)| source(byte, choice) % span == from);
-            let choice = self.choices(count, size).find(fits)?;
-            Some(Realisation::With { ty: resized(int_type(8 * size), 8 * width), choice })
-        })
-    }
-}
-
-/// Each byte that matters, and where it is once the two registers are side by side.
-fn bytes(mask: Mask, width: u32) -> impl Iterator<Item = (u32, u32)> + Clone {
-    let place = move |source: u8| u32::from(source % SECOND) + u32::from(source / SECOND) * width;
-    mask.bytes().map(move |(byte, source)| (byte.into(), place(source)))
 }
 
 pub fn insertion(mask: Mask, ty: Type) -> Option<Insertion> {

@@ -311,7 +311,7 @@ impl Frame for StackFrame {
     }
 
     fn call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) -> [Position; 2] {
-        if self.vector == I8X32 && call.widest_argument <= 16 {
+        if self.vector == I8X32 && widest_in_register(&call.callee.parameters) <= 16 {
             assembler.emit(&VZEROUPPER, INVALID, &[]);
         }
         let start = assembler.buffer.position();
@@ -324,7 +324,7 @@ impl Frame for StackFrame {
     }
 
     fn tail_call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) {
-        self.exit(assembler, call.widest_argument > 16, |assembler| {
+        self.exit(assembler, widest_in_register(&call.callee.parameters) > 16, |assembler| {
             Self::drop_arguments(
                 assembler,
                 R10,

@@ -26,6 +26,7 @@ mod driver;
 mod guard;
 mod host;
 mod image;
+mod linux;
 mod memory;
 mod program;
 mod qemu;

@@ -18,11 +18,6 @@ use super::memory::{WINDOW_BYTES, Window};
 use super::runner::Emulator;
 use super::{Exit, Machine};
 
-/// Linux's numbers for `SIGILL`, `SIGTRAP`, `SIGBUS`, `SIGFPE` and `SIGSEGV`.
-const SIGNALS: [u64; 5] = [4, 5, 7, 8, 11];
-/// `SA_SIGINFO`, `SA_RESTORER` and `SA_ONSTACK`; and `SA_NODEFER`, since the handler never returns.
-const HANDLER_FLAGS: u64 = 0x4 | 0x0400_0000 | 0x0800_0000 | 0x4000_0000;
-
 pub(super) struct Qemu {
     emulator: Emulator,
     driver: Driver,
@@ -87,10 +82,9 @@ impl Qemu {
         let (linux, structure) = (self.driver.linux, Self::address(Mailbox::Structure));
         self.put_structure(&[driver::SIGNAL_STACK, 0, driver::SIGNAL_STACK_BYTES]);
         self.syscall(&[linux.sigaltstack, structure, 0], 0)?;
-        self.put_structure(&[self.driver.on_signal, HANDLER_FLAGS, 0, 0, 0]);
-        SIGNALS
-            .into_iter()
-            .try_for_each(|signal| self.syscall(&[linux.sigaction, signal, structure, 0, 8], 0))
+        self.put_structure(&[self.driver.on_signal, linux.handler_flags, 0, 0, 0]);
+        let mask_size = if linux.has_restorer_argument { &[0, 8][..] } else { &[8] };
+        linux.signals().try_for_each(|(signal, _)| self.syscall(&[&[linux.sigaction, signal, structure, 0], mask_size].concat(), 0))
     }
 
     fn address(place: Mailbox) -> u64 {
@@ -174,9 +168,9 @@ impl Machine for Qemu {
             self.install_handlers()?;
             return Ok(Exit::Lost(reason));
         }
-        Ok(match self.get(Mailbox::Signal) as i32 {
-            0 => Exit::Returned,
-            number => {
+        Ok(match self.driver.linux.signals().find(|signal| signal.0 == self.get(Mailbox::Signal)) {
+            None => Exit::Returned,
+            Some((_, number)) => {
                 let is_past = self.driver.linux.traps_after && matches!(number, libc::SIGILL | libc::SIGFPE);
                 Exit::Signal { number, pc: self.get(Mailbox::Pc).wrapping_sub(is_past.into()) }
             }

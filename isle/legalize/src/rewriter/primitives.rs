@@ -347,6 +347,12 @@ impl rules::Context for Rewriter<'_> {
         let other = if own == Endianness::Big { Endianness::Little } else { Endianness::Big };
         self.intern(if old.endianness(own) == own { new.with_endianness(other) } else { new })
     }
+    fn may_be_misaligned(&mut self, ty: Type, flags: MemFlags) -> bool {
+        self.target.may_be_misaligned(ty, self.dfg().mem_flags[flags])
+    }
+    fn as_aligned(&mut self, flags: MemFlags) -> MemFlags {
+        self.intern(self.dfg().mem_flags[flags].with_aligned())
+    }
     fn cast_flags(&mut self, ty: Type, from: Type, big: bool) -> MemFlags {
         let order = if big { Endianness::Big } else { Endianness::Little };
         let flags = MemFlagsData::new();

@@ -19,6 +19,8 @@ const WASMTIME_OS_ABI: u8 = 200;
 const PULLEY32_FLAG: u32 = 1 << 2;
 const PULLEY64_FLAG: u32 = 1 << 3;
 
+const POWER_ELF_V2: u32 = 2;
+
 /// An object of `definitions`, for a machine with these features. It imports whatever else they refer to, and
 /// `optional` names the imports that may stay undefined.
 pub fn write(
@@ -61,6 +63,8 @@ fn machine_of(triple: &Triple) -> Result<(Architecture, Endianness)> {
         Machine::X86_64 => Architecture::X86_64,
         Machine::Aarch64(_) => Architecture::Aarch64,
         Machine::Arm(_) => Architecture::Arm,
+        Machine::Powerpc64le => Architecture::PowerPc64,
+        Machine::Sparc64 | Machine::Sparcv9 => Architecture::Sparc64,
         Machine::S390x => Architecture::S390x,
         // ELF has no number for Pulley, and Wasmtime borrows RISC-V's.
         Machine::Riscv64(_)
@@ -93,6 +97,7 @@ fn empty_object(triple: &Triple, features: &[&str]) -> Result<Object<'static>> {
         Machine::Arm(_) => {
             object.flags = elf_flags(elf::ELFOSABI_NONE, elf::EF_ARM_EABI_VER5 | elf::EF_ARM_ABI_FLOAT_HARD)
         }
+        Machine::Powerpc64le => object.flags = elf_flags(elf::ELFOSABI_NONE, POWER_ELF_V2),
         Machine::Pulley32 | Machine::Pulley32be => object.flags = elf_flags(WASMTIME_OS_ABI, PULLEY32_FLAG),
         Machine::Pulley64 | Machine::Pulley64be => object.flags = elf_flags(WASMTIME_OS_ABI, PULLEY64_FLAG),
         _ => {}

@@ -1,17 +1,22 @@
 //! What each object format calls Cranelift's relocations.
 
 use cranelift_codegen::binemit::Reloc::{self, *};
+use eyot_machine::code::ElfAbi::{Arm, Power, Sparc};
 use eyot_machine::code::RelocationKind::{self as Kind, Cranelift, Elf};
-use object::{BinaryFormat, RelocationEncoding, RelocationFlags, RelocationKind, elf, macho, pe};
+use object::write::Object;
+use object::{Architecture, BinaryFormat, RelocationEncoding, RelocationFlags, RelocationKind, elf, macho, pe};
 
-pub(super) fn flags(kind: Kind, format: BinaryFormat) -> Option<RelocationFlags> {
+pub(super) fn flags(kind: Kind, object: &Object) -> Option<RelocationFlags> {
+    let format = object.format();
     let kind = match kind {
         Cranelift(kind) => kind,
-        Elf(r_type) => return Some(RelocationFlags::Elf { r_type }),
+        Elf(_, r_type) => return Some(RelocationFlags::Elf { r_type }),
         _ => return None,
     };
     let generic = |kind, encoding, size| Some(RelocationFlags::Generic { kind, encoding, size });
     match (kind, format) {
+        // Data may hold an address at any offset.
+        (Abs8, _) if object.architecture() == Architecture::Sparc64 => Some(RelocationFlags::Elf { r_type: elf::R_SPARC_UA64 }),
         (Abs4, _) => generic(RelocationKind::Absolute, RelocationEncoding::Generic, 32),
         (Abs8, _) => generic(RelocationKind::Absolute, RelocationEncoding::Generic, 64),
         (X86PCRel4, _) => generic(RelocationKind::Relative, RelocationEncoding::Generic, 32),
@@ -30,9 +35,16 @@ pub(super) fn flags(kind: Kind, format: BinaryFormat) -> Option<RelocationFlags>
     }
 }
 
-/// Whether the code takes a symbol's address as a distance from itself, with no linker's table in between.
+/// Whether the code takes a symbol's address as a distance from itself or its TOC, with no linker's table in between.
 pub(super) fn is_distance(kind: Kind) -> bool {
-    let Cranelift(kind) = kind else { return kind == Elf(elf::R_ARM_REL32) };
+    let Cranelift(kind) = kind else { 
+        return matches!(
+            kind,
+            Elf(Arm, elf::R_ARM_REL32)
+                | Elf(Power, elf::R_PPC64_TOC16_HA | elf::R_PPC64_TOC16_LO)
+                | Elf(Sparc, elf::R_SPARC_PC22 | elf::R_SPARC_PC10)
+        );
+    };
     matches!(kind, X86PCRel4 | Aarch64AdrPrelPgHi21 | Aarch64AddAbsLo12Nc | RiscvPCRelHi20 | S390xPCRel32Dbl)
 }
 

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 
 use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::LibCall;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::code::RelocationKind::{self, Cranelift};
 use eyot_machine::definition::{Data, Definition, Reference, Referent, Visibility};
+use eyot_machine::listing::symbol_of_libcall;
 use object::write::{
     Object, Relocation, SectionId, StandardSection, StandardSegment, Symbol, SymbolId, SymbolSection,
 };
@@ -15,7 +17,8 @@ use object::{
 
 use super::{relocations, unwritable};
 use crate::patch::{self, add_pulley_offset};
-use crate::unsupported;
+use crate::recipes::Subject;
+use crate::{power, unsupported};
 
 #[derive(Clone, Copy)]
 pub(super) struct Place {
@@ -60,6 +63,11 @@ impl<'a> Writer<'a> {
             && let SymbolFlags::MachO { n_desc } = self.object.symbol_flags_mut(symbol)
         {
             *n_desc |= macho::N_NO_DEAD_STRIP;
+        }
+        if power::local_entry(definition) > 0
+            && let SymbolFlags::Elf { st_other, .. } = self.object.symbol_flags_mut(symbol)
+        {
+            *st_other |= power::HAS_LOCAL_ENTRY;
         }
         self.defined.insert(&definition.name, (symbol, Place { section, offset }));
         Ok(Place { section, offset })
@@ -136,6 +144,9 @@ impl<'a> Writer<'a> {
     pub fn relocate(&mut self, start: Place, reference: &'a Reference) -> Result<()> {
         let further = |bytes: u32| Place { offset: start.offset + u64::from(bytes), ..start };
         let (place, mut kind) = (further(reference.offset), reference.kind);
+        if patch::subject_of(kind) == Subject::Resolver {
+            self.import(symbol_of_libcall(LibCall::ElfTlsGetAddr), SymbolKind::Text)?;
+        }
         let (name, symbol_kind) = match &reference.referent {
             Referent::Offset(label) => {
                 let symbol = self.label(further(*label))?;
@@ -210,7 +221,7 @@ impl<'a> Writer<'a> {
             patch::apply(kind, self.bytes_at(place), 0, std::mem::take(&mut addend).cast_unsigned(), false)?;
         }
         let format = self.object.format();
-        let flags = relocations::flags(kind, format)
+        let flags = relocations::flags(kind, &self.object)
             .ok_or_else(|| unsupported(format!("{format:?} objects have no relocation for {kind:?}")))?;
         let relocation = Relocation { offset: place.offset, symbol, addend, flags };
         self.object.add_relocation(place.section, relocation).map_err(unwritable)

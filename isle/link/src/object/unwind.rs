@@ -46,6 +46,8 @@ pub(super) fn add_eh_frame<'a>(
     let flags = match object.architecture() {
         Architecture::Riscv64 => RelocationFlags::Elf { r_type: elf::R_RISCV_32_PCREL },
         Architecture::Arm => RelocationFlags::Elf { r_type: elf::R_ARM_REL32 },
+        Architecture::PowerPc64 => RelocationFlags::Elf { r_type: elf::R_PPC64_REL32 },
+        Architecture::Sparc64 => RelocationFlags::Elf { r_type: elf::R_SPARC_DISP32 },
         _ => RelocationFlags::Generic {
             kind: RelocationKind::Relative,
             encoding: RelocationEncoding::Generic,

@@ -8,7 +8,7 @@ use regalloc2::{Operand as Constraint, OperandConstraint, OperandKind, OperandPo
 use smallvec::SmallVec;
 
 use super::{Select, Selector};
-use crate::abi::{Assignment, Passing, Place, check_purposes, widest_in_register};
+use crate::abi::{Assignment, Passing, Place, check_purposes};
 use crate::operand::{Address, Area, Base, Operand, Register};
 use crate::vcode::{Action, Call};
 
@@ -97,8 +97,12 @@ impl<T: Select> Selector<'_, T> {
                 }
                 CallInfo::NotACall => unreachable!("the opcode is a call"),
             };
-        let callee = self.callee(signature);
+        let mut callee = self.callee(signature);
         let is_tail = dfg.insts[inst].opcode().is_return();
+        if is_tail {
+            self.code.usage.has_tail_calls = true;
+            T::as_seen_by_callee(Arc::make_mut(&mut callee));
+        }
         let mut constraints = self.pass_arguments(&callee, arguments, is_tail);
 
         let symbol = function.and_then(|function| self.direct_callee(function, is_tail));
@@ -115,7 +119,7 @@ impl<T: Select> Selector<'_, T> {
         let call = Call {
             symbol,
             popped_bytes: if callee.callee_pops { callee.argument_bytes } else { 0 },
-            widest_argument: widest_in_register(&callee.parameters),
+            callee: callee.clone(),
             inst,
             convention: dfg.signatures[signature].call_conv,
             patchable: function.is_some_and(|function| dfg.ext_funcs[function].patchable),
@@ -129,10 +133,11 @@ impl<T: Select> Selector<'_, T> {
 
     fn finish_call(&mut self, call: Call, callee: &Assignment, mut constraints: Constraints) {
         let dfg = self.dfg();
+        let (table, results) = (dfg.insts[call.inst].exception_table(), dfg.inst_results(call.inst));
         self.code.usage.calls = true;
-        let table = dfg.insts[call.inst].exception_table();
+        self.code.usage.catches |= table.is_some();
         let mut outcome = self.state.try_calls.remove(&call.inst).unwrap_or_default();
-        for (&result, &passing) in dfg.inst_results(call.inst).iter().zip(&callee.results) {
+        for (&result, &passing) in results.iter().zip(&callee.results) {
             if let Passing::Direct { ty, place: Place::Register(fixed), .. } = passing {
                 self.code.usage.touch(fixed.class(), ty.bytes());
                 outcome.push((fixed, self.register_of(result)));
@@ -151,7 +156,7 @@ impl<T: Select> Selector<'_, T> {
             }
         }
         self.ready(Action::Call(call), constraints);
-        for (&result, &passing) in dfg.inst_results(call.inst).iter().zip(&callee.results) {
+        for (&result, &passing) in results.iter().zip(&callee.results) {
             let register = match passing {
                 _ if !self.state.uses.is_demanded(result) => continue,
                 Passing::Direct { ty, place: Place::Stack(offset), .. } => {
@@ -220,6 +225,12 @@ impl<T: Select> Selector<'_, T> {
                     self.put(register, ty, place, area, constraints);
                 } else {
                     let extended = T::extend_value(self, extension == ArgumentExtension::Sext, value);
+                    let place = match place {
+                        Place::Stack(offset) if !self.target.is_little_endian() => {
+                            Place::Stack(offset + ty.bytes() - T::POINTER.bytes())
+                        }
+                        _ => place,
+                    };
                     self.put(extended, T::POINTER, place, area, constraints);
                 }
             }

@@ -9,7 +9,7 @@ use regalloc2::{Operand as Constraint, VReg};
 
 use super::loads::Piece;
 use super::{Pending, Select, Selector};
-use crate::operand::{Condition, Operand, Register};
+use crate::operand::{Address, Base, Condition, Operand, Register};
 use crate::table::{Accepts, Instruction, Kind, Role, Row, Slot};
 use crate::vcode::Action;
 
@@ -53,7 +53,7 @@ impl<T: Select> Selector<'_, T> {
         ty: Type,
         inputs: &[Operand],
     ) -> [Operand; 2] {
-        let general = instruction.rows.last().expect("an instruction has a row");
+        let general = instruction.rows.iter().rfind(|row| row.types.contains(&ty)).unwrap_or(&instruction.rows[0]);
         let mut results = [VReg::invalid(); 3];
         let outputs = general.slots.iter().filter(|slot| !matches!(slot.role, Role::In(_)));
         for (result, slot) in results.iter_mut().zip(outputs) {
@@ -143,8 +143,7 @@ impl<T: Select> Selector<'_, T> {
                 return Some(Fit::Constant(value));
             }
         }
-        let register = self.register_of(value);
-        (kind.class() == Some(register.class()) && kind.takes(&register.into())).then_some(Fit::AsItIs)
+        kind.takes(&self.register_of(value).into()).then_some(Fit::AsItIs)
     }
 
     fn claims(&self, piece: Piece) -> usize {
@@ -212,6 +211,8 @@ impl<T: Select> Selector<'_, T> {
                 self.code.usage.touch(class, operand.start() + bytes);
                 self.code.usage.confine(class, slot.kind.nameable);
             }
+            self.code.usage.takes_addresses |=
+                matches!(operand, Operand::Symbol(_) | Operand::Memory(Address { base: Base::Label(_), .. }));
             let position = self.code.constraints.len() - first_constraint;
             self.constrain(slot, &mut operand);
             if let Role::InOut(_) = slot.role {

@@ -42,11 +42,8 @@ impl<T: Select> Selector<'_, T> {
         for _ in 0..DEPTH {
             let load = dfg.value_def(value).inst()?;
             if let InstructionData::Load { opcode: Opcode::Load, offset: own, flags, .. } = dfg.insts[load] {
-                let is_native = dfg.mem_flags[flags]
-                    .explicit_endianness()
-                    .is_none_or(|order| (order == Endianness::Little) == self.target.is_little_endian());
                 let has_room = i32::from(own).checked_add_unsigned(dfg.value_type(value).bytes()).is_some();
-                let moves = is_native && has_room && self.state.uses.can_move(dfg, load, self.root);
+                let moves = !self.is_reversed(flags) && has_room && self.state.uses.can_move(dfg, load, self.root);
                 return moves.then_some(Piece { loaded: value, load, offset });
             }
             let (whole, at) = self.whole(value)?;
@@ -84,6 +81,12 @@ impl<T: Select> Selector<'_, T> {
             self.trapping_load = Some(piece.load);
         }
         self.with_trap(address, flags)
+    }
+
+    /// Whether an access has the byte order that is not the machine's.
+    pub fn is_reversed(&self, flags: MemFlags) -> bool {
+        let order = self.dfg().mem_flags[flags].explicit_endianness();
+        order.is_some_and(|order| (order == Endianness::Little) != self.target.is_little_endian())
     }
 
     pub fn with_trap(&self, address: Address, flags: MemFlags) -> Address {

@@ -33,6 +33,9 @@ use crate::vcode::{Action, Ending, MachineInst, Pool, VCode};
 pub trait Select: Conventions + Sized {
     type Encoding: Encode;
 
+    /// How code that is not position-independent gets at a symbol that may be anywhere.
+    const FAR_REACH: Reach = Reach::Far;
+
     fn lower(selector: &mut Selector<Self>, inst: Inst) -> Option<Operand>;
     fn lower_effect(selector: &mut Selector<Self>, inst: Inst) -> Option<()>;
     fn address(selector: &mut Selector<Self>, pointer: Value, offset: i32) -> Address;
@@ -57,6 +60,11 @@ pub trait Select: Conventions + Sized {
 
     /// The relocation with which code that gets at a symbol in this way starts.
     fn relocation(reach: Reach, is_function: bool) -> RelocationKind;
+
+    /// Whether a tail call may name a `colocated` function, or has to go through a register.
+    fn has_direct_tail_calls(&self) -> bool {
+        true
+    }
 
     /// Whether the lowest byte of a number comes first in memory.
     fn is_little_endian(&self) -> bool {
@@ -289,7 +297,7 @@ impl<'a, T: Select> Selector<'a, T> {
     fn add_clobbers(&mut self) {
         for inst in &mut self.code.insts {
             let (convention, catches) = match inst.action {
-                Action::Call(call) => (Some(call.convention), inst.ends.is_some()),
+                Action::Call(ref call) => (Some(call.convention), inst.ends.is_some()),
                 Action::Row { calls: true, .. } => (None, false),
                 _ => continue,
             };

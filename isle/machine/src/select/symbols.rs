@@ -45,7 +45,7 @@ impl<'a, T: Select> Selector<'a, T> {
         match self.describe(external) {
             _ if self.target.flags().is_pic() => Reach::Got,
             Some((.., true)) => Reach::Near,
-            _ => Reach::Far,
+            _ => T::FAR_REACH,
         }
     }
 
@@ -70,6 +70,8 @@ impl<'a, T: Select> Selector<'a, T> {
     /// How a call instruction names this function, unless the call has to go through a register.
     pub(super) fn direct_callee(&mut self, function: FuncRef, is_tail: bool) -> Option<Symbol> {
         let reach = if is_tail { Reach::TailCall } else { Reach::Call };
-        self.dfg().ext_funcs[function].colocated.then(|| self.symbol(External::Function(function), reach))
+        let is_direct =
+            self.dfg().ext_funcs[function].colocated && (!is_tail || self.target.has_direct_tail_calls());
+        is_direct.then(|| self.symbol(External::Function(function), reach))
     }
 }

@@ -166,6 +166,9 @@ macro_rules! machine_terms {
         fn twin(&mut self, opcode: &Opcode, x: Value, y: Value) -> Option<Value> {
             $crate::select::Selector::twin(self, *opcode, x, y)
         }
+        fn is_reversed(&mut self, flags: MemFlags) -> bool {
+            $crate::select::Selector::is_reversed(self, flags)
+        }
         fn cannot_trap(&mut self, flags: MemFlags) -> bool {
             self.dfg().mem_flags[flags].notrap()
         }

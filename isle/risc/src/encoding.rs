@@ -1,4 +1,6 @@
-//! The encoding column of both tables: a word, and letters for the fields that fill it.
+//! The encoding column of the tables: a word, and letters for the fields that fill it.
+
+use eyot_machine::buffer::{Form, Reference};
 
 #[derive(Clone, Copy)]
 pub struct Word {
@@ -21,6 +23,13 @@ impl Word {
     pub fn type_fields(&self) -> impl Iterator<Item = u8> + use<> {
         self.letters.bytes().skip_while(|&letter| letter != b' ').skip(1)
     }
+}
+
+/// A form of a branch that is these instructions, with their bytes in this order.
+pub fn form(words: &[u32], order: fn(u32) -> [u8; 4], reference: &'static Reference) -> Form {
+    let mut bytes = [0; 16];
+    bytes.chunks_mut(4).zip(words).for_each(|(bytes, &word)| bytes.copy_from_slice(&order(word)));
+    Form::new(&bytes[..4 * words.len()], reference)
 }
 
 /// Declares a target's `Encoding`, and the words in which its tables give one.

@@ -5,7 +5,7 @@ use eyot_machine::Usage;
 use regalloc2::{MachineEnv, PRegSet, RegClass};
 
 pub struct Allocatable {
-    /// With all the vector registers, and with the lower half, which is all that some encodings can name.
+    /// With all the float registers, and with the lower half, which is all that some encodings can name.
     environments: [MachineEnv; 2],
     all: PRegSet,
     kept: PRegSet,
@@ -14,11 +14,16 @@ pub struct Allocatable {
 impl Allocatable {
     /// A callee may change `volatile`, and keeps `kept`.
     pub fn new(volatile: PRegSet, kept: PRegSet) -> Self {
+        Self::preferring(volatile, volatile, kept)
+    }
+
+    /// The same, where `free` are the registers that cost a function nothing to use.
+    pub fn preferring(free: PRegSet, volatile: PRegSet, kept: PRegSet) -> Self {
         let all = volatile | kept;
-        let vectors = all.into_iter().filter(|register| register.class() == RegClass::Float).count();
-        let environments = [vectors, vectors / 2].map(|limit| {
+        let floats = all.into_iter().filter(|register| register.class() == RegClass::Float).count();
+        let environments = [usize::MAX, floats / 2].map(|limit| {
             let by_class = |set: PRegSet| {
-                let limits = [(RegClass::Int, usize::MAX), (RegClass::Float, limit), (RegClass::Vector, 0)];
+                let limits = [(RegClass::Int, usize::MAX), (RegClass::Float, limit), (RegClass::Vector, usize::MAX)];
                 limits.map(|(class, limit)| {
                     set.into_iter()
                         .filter(|register| register.class() == class && register.hw_enc() < limit)
@@ -26,8 +31,8 @@ impl Allocatable {
                 })
             };
             MachineEnv {
-                preferred_regs_by_class: by_class(volatile),
-                non_preferred_regs_by_class: by_class(kept),
+                preferred_regs_by_class: by_class(free),
+                non_preferred_regs_by_class: by_class(all & free.invert()),
                 scratch_by_class: [None; 3],
                 fixed_stack_slots: Vec::new(),
             }

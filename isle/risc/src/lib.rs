@@ -1,0 +1,86 @@
+//! What the load-store backends share: the rules in `rules/`, which name only instructions that all their tables
+//! declare, and the code that they write by hand. `docs/machine-kit.md` is the guide.
+//!
+//! This crate is internal to `eyot`: its interface changes without notice.
+
+pub mod allocatable;
+pub mod encoding;
+pub mod exclusive;
+pub mod loops;
+pub mod operands;
+pub mod shuffle;
+pub mod slots;
+pub mod stack;
+pub mod terms;
+
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::types::INVALID;
+use eyot_machine::assembler::{Assembler, Encode};
+use eyot_machine::operand::{Address, Condition, Label, Operand};
+use eyot_machine::table::Instruction;
+use regalloc2::PReg;
+
+/// What the shared code needs to know of a machine. Its `Encoding` implements this.
+pub trait Risc: Encode {
+    const WORD: Type;
+    const SP: PReg;
+    const FP: PReg;
+    /// How far the top of the stack is above the address in SP.
+    const STACK_BIAS: i32 = 0;
+    /// Never allocated. An access may use it to reach its address.
+    const SCRATCH: PReg;
+    /// Never allocated, and kept by an epilogue and by an access to a register's own address.
+    const SPARE: PReg;
+    /// Two conditions, after `cmp` of words.
+    const NOT_EQUAL: u8;
+    const BELOW: u8;
+    const COMMON: Common<Self>;
+
+    /// Puts `base + offset` in a register.
+    fn set(assembler: &mut Assembler<Self>, register: PReg, base: PReg, offset: i32) {
+        assembler.emit(Self::COMMON.lea, INVALID, &[register.into(), Address::at(base, offset).into()]);
+    }
+
+    fn branch_if(assembler: &mut Assembler<Self>, code: u8, ty: Type, compared: [Operand; 2], target: Label) {
+        assembler.emit(Self::COMMON.cmp, ty, &compared);
+        assembler.emit(Self::COMMON.b_if, INVALID, &[Condition::new(code).into(), target.into()]);
+    }
+}
+
+/// Copies between two registers, or a register and memory, by a move, a load or a store.
+pub fn transfer<E: Encode>(
+    assembler: &mut Assembler<E>,
+    [mov, load, store]: [&Instruction<E>; 3],
+    ty: Type,
+    to: Operand,
+    from: Operand,
+) {
+    match (to, from) {
+        (Operand::Memory(_), _) => assembler.emit(store, ty, &[from, to]),
+        (_, Operand::Memory(_)) => assembler.emit(load, ty, &[to, from]),
+        _ => assembler.emit(mov, ty, &[to, from]),
+    }
+}
+
+/// Declares a struct of instructions that several tables have, and a macro that fills it from the table in scope.
+#[macro_export]
+macro_rules! instruction_set {
+    ($(#[$doc:meta])* $path:ident::$name:ident, $fill:ident: $($field:ident = $table:ident)*) => {
+        $(#[$doc])*
+        pub struct $name<E: 'static> {
+            $(pub $field: &'static Instruction<E>,)*
+        }
+
+        #[macro_export]
+        macro_rules! $fill {
+            () => { $path::$name { $($field: &$table,)* } };
+        }
+    };
+}
+
+instruction_set! {
+    /// The instructions that shared Rust emits.
+    eyot_risc::Common, common:
+    mov = MOV mov_constant = MOV_CONSTANT lea = LEA ldr = LDR str = STR add = ADD sub = SUB cmp = CMP
+    and = AND_BITS orr = ORR eor = EOR mvn = MVN lsl = LSL lsr = LSR b = B b_if = B_IF udf = UDF
+}

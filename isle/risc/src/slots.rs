@@ -1,0 +1,90 @@
+//! Conventions that lay all the arguments out in slots of eight bytes, and then pass the first ones in registers.
+
+use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, Type, types};
+use cranelift_codegen::isa::CallConv;
+use eyot_ir::policy::pieces;
+use eyot_ir::{Policy, Result};
+use eyot_machine::abi::{Assignment, Passing, Place, StackArea};
+use regalloc2::PReg;
+
+/// How one machine uses the slots, for one list of arguments or results.
+pub trait Slots: Default {
+    /// How many slots have an integer register.
+    const INTEGER_REGISTERS: u32;
+    /// How many of the first slots lie below the area for stack arguments.
+    const HIDDEN: u32;
+
+    /// Whether a value of this type starts at an even slot.
+    fn is_aligned(ty: Type) -> bool;
+
+    /// The register of a piece that has this slot, if there is one.
+    fn register(&mut self, ty: Type, slot: u32) -> Option<PReg>;
+}
+
+pub fn assign<S: Slots>(policy: &dyn Policy, signature: &Signature) -> Result<Assignment> {
+    let mut results = Row::<S>::new(policy);
+    signature.returns.iter().try_for_each(|result| results.add(result))?;
+    let mut parameters = Row::<S>::new(policy);
+    let return_area = results.uses_memory.then(|| parameters.place(types::I64)).transpose()?;
+    signature.params.iter().try_for_each(|parameter| parameters.add(parameter))?;
+    Ok(Assignment {
+        return_area,
+        argument_bytes: parameters.stack_bytes(),
+        result_bytes: results.stack_bytes(),
+        parameters: parameters.passed,
+        results: results.passed,
+        alignment: 16,
+        callee_pops: signature.call_conv == CallConv::Tail,
+        returned_parameter: None,
+    })
+}
+
+struct Row<'a, S> {
+    policy: &'a dyn Policy,
+    is_big_endian: bool,
+    slots: S,
+    area: StackArea,
+    uses_memory: bool,
+    passed: Vec<Passing>,
+}
+
+impl<'a, S: Slots> Row<'a, S> {
+    fn new(policy: &'a dyn Policy) -> Self {
+        let is_big_endian = policy.machine().byte_order == cranelift_codegen::ir::Endianness::Big;
+        let (slots, area, uses_memory, passed) = Default::default();
+        Self { policy, is_big_endian, slots, area, uses_memory, passed }
+    }
+
+    fn stack_bytes(&self) -> u32 {
+        if self.uses_memory { (self.area.bytes() - 8 * S::HIDDEN).next_multiple_of(16) } else { 0 }
+    }
+
+    fn place(&mut self, ty: Type) -> Result<Place> {
+        let bytes = if S::is_aligned(ty) { 16 } else { 8 };
+        let offset = self.area.take(bytes.into(), bytes.into())?;
+        Ok(self.slots.register(ty, offset / 8).map(Place::Register).unwrap_or_else(|| {
+            self.uses_memory = true;
+            Place::Stack(offset - 8 * S::HIDDEN + if self.is_big_endian { bytes - ty.bytes() } else { 0 })
+        }))
+    }
+
+    fn add(&mut self, &AbiParam { value_type: whole, extension, purpose }: &AbiParam) -> Result<()> {
+        if let ArgumentPurpose::StructArgument(bytes) = purpose {
+            self.area.take((8 * S::INTEGER_REGISTERS).saturating_sub(self.area.bytes()).into(), 8)?;
+            let offset = self.area.take(u64::from(bytes).next_multiple_of(8), 8)? - 8 * S::HIDDEN;
+            self.uses_memory = true;
+            self.passed.push(Passing::Struct { offset, bytes });
+            return Ok(());
+        }
+        self.area.take(0, if S::is_aligned(whole) { 16 } else { 8 })?;
+        let start = self.passed.len();
+        for ty in pieces(self.policy, whole) {
+            let place = self.place(ty)?;
+            self.passed.push(Passing::Direct { ty, place, extension });
+        }
+        if self.is_big_endian && whole.lane_type() == types::I128 {
+            self.passed[start..].chunks_mut(2).for_each(<[_]>::reverse);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! The parts of a prologue that guard the stack.
+
+use cranelift_codegen::ir::types::INVALID;
+use cranelift_codegen::ir::{SourceLoc, TrapCode};
+use eyot_machine::abi::Place;
+use eyot_machine::assembler::Assembler;
+use eyot_machine::operand::{Address, Operand};
+use eyot_machine::stack_limit::StackLimit;
+use regalloc2::PReg;
+
+use crate::Risc;
+use crate::loops::{start, unless_equal};
+
+/// Traps unless there are `depth` bytes between the stack pointer and the limit. The stack arguments start at
+/// `arguments`, and it changes the register `free`. The trap is out of line only if the body's rules for unwinding
+/// already hold.
+pub fn check_limit<A: Risc>(
+    assembler: &mut Assembler<A>,
+    limit: &StackLimit,
+    arguments: Address,
+    free: PReg,
+    depth: i32,
+    is_framed: bool,
+) {
+    let (common, bound, room) = (A::COMMON, Operand::from(free), Operand::from(A::SCRATCH));
+    match limit.context {
+        Place::Register(register) => A::set(assembler, free, register, 0),
+        Place::Stack(offset) => {
+            let context = Address { offset: arguments.offset + offset as i32, ..arguments };
+            assembler.emit(common.ldr, A::WORD, &[bound, context.into()]);
+        }
+    }
+    for &(offset, loads) in &limit.steps {
+        match loads {
+            true => assembler.emit(common.ldr, A::WORD, &[bound, Address::at(free, offset).into()]),
+            false => A::set(assembler, free, free, offset),
+        }
+    }
+    let code = TrapCode::STACK_OVERFLOW;
+    let overflow = if is_framed { assembler.pool.trap(code, SourceLoc::default()) } else { assembler.pool.label() };
+    A::set(assembler, A::SCRATCH, A::SP, A::STACK_BIAS);
+    A::branch_if(assembler, A::BELOW, A::WORD, [room, bound], overflow);
+    assembler.emit(common.sub, A::WORD, &[room, room, bound]);
+    assembler.emit(common.mov_constant, A::WORD, &[bound, depth.into()]);
+    if is_framed {
+        return A::branch_if(assembler, A::BELOW, A::WORD, [room, bound], overflow);
+    }
+    let enough = assembler.pool.label();
+    A::branch_if(assembler, A::BELOW ^ 1, A::WORD, [room, bound], enough);
+    assembler.bind(overflow);
+    assembler.emit(common.udf, INVALID, &[code.into()]);
+    assembler.bind(enough);
+}
+
+/// Reads from each page of the `depth` bytes below the stack pointer, from the top.
+pub fn probe<A: Risc>(assembler: &mut Assembler<A>, depth: i32, page: i32) {
+    A::set(assembler, A::SPARE, A::SP, A::STACK_BIAS);
+    let next = start(assembler);
+    A::set(assembler, A::SPARE, A::SPARE, -page);
+    assembler.emit(A::COMMON.ldr, A::WORD, &[A::SCRATCH.into(), Address::at(A::SPARE, 0).into()]);
+    A::set(assembler, A::SCRATCH, A::SP, A::STACK_BIAS - depth / page * page);
+    unless_equal(assembler, A::WORD, A::SPARE.into(), A::SCRATCH.into(), next);
+}
+
+/// Leaves in the scratch register the last multiple of `alignment` that is not above `SP + offset`.
+pub fn align_down<A: Risc>(assembler: &mut Assembler<A>, offset: i32, alignment: u32) {
+    A::set(assembler, A::SCRATCH, A::SP, offset);
+    for shift in [A::COMMON.lsr, A::COMMON.lsl] {
+        assembler.emit(shift, A::WORD, &[A::SCRATCH.into(), A::SCRATCH.into(), alignment.ilog2().into()]);
+    }
+}

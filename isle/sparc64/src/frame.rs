@@ -1,0 +1,235 @@
+//! The register window and the stack frame, and the code that enters them, leaves them and calls from them.
+//!
+//! ```text
+//! incoming arguments, with room below them for those of any tail call
+//! the caller's header                                                     <- FP + 2047
+//! what `preserve_all` saves
+//! stack slots, spills and outgoing arguments
+//! the header: room for the window, and for six arguments                  <- SP + 2047
+//! ```
+//!
+//! Registers are allocated as if there were a window. A leaf that needs none has its ins renamed to its caller's outs.
+
+use cranelift_codegen::ir::types::{F32, F64, F128, I64, INVALID};
+use cranelift_codegen::ir::{TrapCode, Type};
+use cranelift_codegen::isa::CallConv;
+use eyot_ir::Result;
+use eyot_machine::Call;
+use eyot_machine::abi::{Assignment, Passing, Place};
+use eyot_machine::buffer::{Position, Reference};
+use eyot_machine::code::UnwindStep;
+use eyot_machine::emit::{Frame, Needs};
+use eyot_machine::operand::{Address, Label, Operand};
+use eyot_machine::stack_limit::StackLimit;
+use eyot_risc::operands::{q, v};
+use eyot_risc::{Risc, stack, transfer};
+use regalloc2::{PReg, RegClass};
+
+use crate::abi::Target;
+use crate::encoding::Encoding;
+use crate::registers::{ARGUMENTS, HOME, I7, LOCALS, O7, OUTS, is_among, outside};
+use crate::sequences::second_operand;
+use crate::table::*;
+use crate::{delay, encode};
+
+type Assembler<'a> = eyot_machine::assembler::Assembler<'a, Encoding>;
+
+const SP: PReg = Encoding::SP;
+const FP: PReg = Encoding::FP;
+const BIAS: i32 = Encoding::STACK_BIAS;
+
+/// A value whose register in the ABI is not one that the allocator has: its type, and those two registers.
+type Crossing = (Type, PReg, PReg);
+
+/// Quads travel in the lower half of the float registers, and a lone f32 result in the even half of the first.
+fn crossings(convention: CallConv, values: &[Passing], are_results: bool) -> impl Iterator<Item = Crossing> {
+    values.iter().filter_map(move |passing| match *passing {
+        _ if convention == CallConv::PreserveAll => None,
+        Passing::Direct { ty: F128, place: Place::Register(own), .. } => Some((F128, q(own.hw_enc() - 32), own)),
+        Passing::Direct { ty: F32, place: Place::Register(own), .. } if are_results && values.len() == 1 => Some((F32, v(1), own)),
+        _ => None,
+    })
+}
+
+fn send(assembler: &mut Assembler, values: impl IntoIterator<Item = Crossing>) {
+    values.into_iter().for_each(|(ty, abi, own)| assembler.emit(&VMOV, ty, &[abi.into(), own.into()]));
+}
+
+fn receive(assembler: &mut Assembler, values: impl IntoIterator<Item = Crossing>) {
+    send(assembler, values.into_iter().map(|(ty, abi, own)| (ty, own, abi)));
+}
+
+pub struct WindowFrame {
+    /// Without a window it is zero.
+    size: i32,
+    /// Each register, and its offset from FP.
+    saved: Vec<(PReg, i32)>,
+    realignment: Option<u32>,
+    /// The incoming arguments, and how much the area for them grows.
+    argument_bytes: i32,
+    growth: i32,
+    callee_pops: bool,
+    stack_limit: Option<StackLimit>,
+    probe_bytes: Option<i32>,
+    parameters: Vec<Crossing>,
+    results: Vec<Crossing>,
+}
+
+impl WindowFrame {
+    pub fn new(needs: &Needs, target: &Target) -> Result<Self> {
+        let Needs { func, assignment, usage, locals, written } = needs;
+        let &&Assignment { argument_bytes, callee_pops, .. } = assignment;
+        let convention = func.signature.call_conv;
+        let is_in_window = |register| is_among(OUTS, register) || is_among(LOCALS, register);
+        let kept = written.into_iter().filter(|&register| convention == CallConv::PreserveAll && !is_in_window(register));
+        let saved: Vec<_> = kept.zip((1..).map(|count| BIAS - 16 * count)).collect();
+        let bytes = (locals.bytes().next_multiple_of(16) as usize + 16 * saved.len()) as i32;
+        let has_window = bytes > 0
+            || needs.wants_frame_pointer(&target.flags)
+            || usage.has_tail_calls
+            || (callee_pops && argument_bytes > 0)
+            || written.into_iter().any(is_in_window);
+        let mut frame = Self {
+            size: if has_window { ARGUMENTS - BIAS + bytes } else { 0 },
+            saved,
+            realignment: needs.realignment(16).filter(|_| has_window),
+            argument_bytes: argument_bytes as i32,
+            growth: needs.growth() as i32,
+            callee_pops,
+            stack_limit: if has_window { StackLimit::of(needs, &target.legality)? } else { None },
+            probe_bytes: None,
+            parameters: crossings(convention, &assignment.parameters, false).collect(),
+            results: crossings(convention, &assignment.results, true).collect(),
+        };
+        frame.probe_bytes = Needs::probe_bytes(&target.flags, frame.reach() as u32);
+        // The limit is checked before the window turns.
+        if let Some(StackLimit { context: Place::Register(context), .. }) = &mut frame.stack_limit {
+            *context = outside(*context);
+        }
+        Ok(frame)
+    }
+
+    /// The most that the frame reaches below the stack pointer on entry.
+    fn reach(&self) -> i32 {
+        self.growth + self.size + self.realignment.unwrap_or(0) as i32
+    }
+
+    /// An unwinder finds the caller's window at the frame's address, so that follows the caller's SP as it moves.
+    fn describe(assembler: &mut Assembler, register: PReg) {
+        assembler.unwind(UnwindStep::FrameAddress { register: register.hw_enc() as u16, offset: BIAS });
+    }
+
+    /// Leaves the window by a jump, and removes `dropped` bytes of arguments in its delay slot.
+    fn exit(&self, assembler: &mut Assembler, dropped: i32, jump: impl FnOnce(&mut Assembler)) {
+        for &(saved, offset) in &self.saved {
+            self.copy(assembler, saved.class(), saved.into(), Address::at(FP, offset).into());
+        }
+        let distance = (dropped > 0).then(|| second_operand(assembler, dropped.into()));
+        jump(assembler);
+        assembler.emit(if dropped > 0 { &RESTORE_LESS } else { &RESTORE }, INVALID, distance.as_slice());
+        assembler.buffer.pin(0);
+    }
+}
+
+impl Frame for WindowFrame {
+    type Encoding = Encoding;
+
+    const FUNCTION_ALIGNMENT: u32 = 4;
+    const LOOP_ALIGNMENT: u32 = 4;
+    const STACK_ALIGNMENT: u32 = 16;
+    const TABLE_ENTRY: &'static Reference = &encode::TABLE_ENTRY;
+
+    fn locals(&self) -> Address {
+        Address::at(SP, ARGUMENTS)
+    }
+
+    fn incoming_end(&self) -> Address {
+        Address::at(self.renamed(FP), ARGUMENTS + self.growth + self.argument_bytes)
+    }
+
+    /// It is there only once the window has been flushed, so the rule reads the register.
+    fn return_address(&self) -> Address {
+        Address::at(SP, HOME - 8)
+    }
+
+    fn size(&self) -> Option<u32> {
+        self.realignment.is_none().then_some(self.size as u32)
+    }
+
+    fn renamed(&self, register: PReg) -> PReg {
+        if self.size == 0 { outside(register) } else { register }
+    }
+
+    fn enter(&self, assembler: &mut Assembler) {
+        Self::describe(assembler, SP);
+        if let Some(limit) = &self.stack_limit {
+            stack::check_limit(assembler, limit, Address::at(SP, ARGUMENTS), Encoding::SPARE, self.reach(), false);
+        }
+        if let Some(page) = self.probe_bytes {
+            stack::probe(assembler, self.reach(), page);
+        }
+        if self.size > 0 {
+            Encoding::set(assembler, SP, SP, -self.growth);
+            let distance = second_operand(assembler, (-self.size).into());
+            assembler.emit(&SAVE, INVALID, &[distance]);
+            Self::describe(assembler, FP);
+            assembler.unwind(UnwindStep::WindowSaved);
+            assembler.unwind(UnwindStep::Moved { register: O7.hw_enc() as u16, other: I7.hw_enc() as u16 });
+        }
+        if let Some(alignment) = self.realignment {
+            stack::align_down(assembler, ARGUMENTS, alignment);
+            Encoding::set(assembler, SP, Encoding::SCRATCH, -ARGUMENTS);
+        }
+        for &(saved, offset) in &self.saved {
+            self.copy(assembler, saved.class(), Address::at(FP, offset).into(), saved.into());
+        }
+        receive(assembler, self.parameters.iter().copied());
+    }
+
+    fn leave(&self, assembler: &mut Assembler) {
+        send(assembler, self.results.iter().copied());
+        if self.size == 0 {
+            return delay::branch(assembler, &RET_LEAF, &[]);
+        }
+        let popped = if self.callee_pops { self.argument_bytes + self.growth } else { 0 };
+        self.exit(assembler, popped, |assembler| assembler.emit(&RET, INVALID, &[]));
+    }
+
+    fn call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) -> [Position; 2] {
+        send(assembler, crossings(call.convention, &call.callee.parameters, false));
+        // What an embedder may overwrite must hold nothing else.
+        if call.patchable {
+            assembler.buffer.pin(0);
+        }
+        let start = assembler.buffer.position();
+        delay::branch(assembler, &CALL_TO, &[callee]);
+        let end = assembler.buffer.position();
+        Encoding::set(assembler, SP, SP, -(call.popped_bytes as i32));
+        receive(assembler, crossings(call.convention, &call.callee.results, true));
+        [start, end]
+    }
+
+    /// The return address that a `call` writes goes with the window.
+    fn tail_call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) {
+        send(assembler, crossings(call.convention, &call.callee.parameters, false));
+        let dropped = self.argument_bytes + self.growth - call.popped_bytes as i32;
+        let jump = if call.symbol.is_some() { &CALL_TO } else { &JUMP_TO };
+        self.exit(assembler, dropped, |assembler| assembler.emit(jump, INVALID, &[callee]));
+    }
+
+    fn copy(&self, assembler: &mut Assembler, class: RegClass, to: Operand, from: Operand) {
+        match class {
+            RegClass::Int => transfer(assembler, [&MOV, &LDR, &STR], I64, to, from),
+            RegClass::Float => transfer(assembler, [&VMOV, &VLOAD, &VSTORE], F64, to, from),
+            RegClass::Vector => transfer(assembler, [&VMOV, &VLOAD, &VSTORE], F128, to, from),
+        }
+    }
+
+    fn jump(assembler: &mut Assembler, target: Label) {
+        assembler.emit(&B, INVALID, &[target.into()]);
+    }
+
+    fn trap(assembler: &mut Assembler, code: TrapCode) {
+        assembler.emit(&UDF, INVALID, &[code.into()]);
+    }
+}

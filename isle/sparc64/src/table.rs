@@ -1,0 +1,13 @@
+//! The instructions that `instructions/*.table` declare.
+
+use cranelift_codegen::ir::types::*;
+use eyot_machine::kinds::*;
+use eyot_machine::table::{Accepts, Instruction, Kind, Role, Row, Slot};
+use eyot_risc::operands::{SIGNEDNESS, number, value, x};
+use regalloc2::RegClass;
+
+use crate::encoding::Sequence::*;
+use crate::encoding::*;
+use crate::print;
+
+include!(concat!(env!("OUT_DIR"), "/table.rs"));
