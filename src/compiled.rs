@@ -78,8 +78,14 @@ pub struct Trap {
 
 impl CompiledFunction {
     pub(crate) fn from_native(code: Code, address_size: u8) -> Self {
-        let named = code.relocations.into_iter().map(|own| (own.offset, own.kind, RelocationTarget::Name(own.target), own.addend));
-        let own = code.own_addresses.iter().map(|&(offset, kind, to)| (offset, kind, RelocationTarget::Offset(to), 0));
+        let named = code
+            .relocations
+            .into_iter()
+            .map(|own| (own.offset, own.kind, RelocationTarget::Name(own.target), own.addend));
+        let own = code
+            .own_addresses
+            .iter()
+            .map(|&(offset, kind, to)| (offset, kind, RelocationTarget::Offset(to), 0));
         let mut elf_abi = None;
         let relocations = named.chain(own).map(|(offset, kind, target, addend)| {
             let kind = match kind {

@@ -22,7 +22,9 @@ pub(crate) fn lookup(settings: &Settings) -> Result<Constructor> {
         #[cfg(feature = "powerpc64le")]
         target_lexicon::Architecture::Powerpc64le => Ok(eyot_ppc64::backend),
         #[cfg(feature = "sparc64")]
-        target_lexicon::Architecture::Sparc64 | target_lexicon::Architecture::Sparcv9 => Ok(eyot_sparc64::backend),
+        target_lexicon::Architecture::Sparc64 | target_lexicon::Architecture::Sparcv9 => {
+            Ok(eyot_sparc64::backend)
+        }
         #[cfg(feature = "wasm32")]
         target_lexicon::Architecture::Wasm32 => Ok(eyot_wasm::backend),
         other => {

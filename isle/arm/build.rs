@@ -6,5 +6,6 @@ fn main() -> Result<()> {
     with(legality, "rules/legality.isle")?.compile("legality.rs")?;
     let tables = ["instructions/operands.table", "instructions/integer.table", "instructions/vector.table"];
     let select = Rules::new(Dialect::Select)?.instructions(&tables, "table.rs")?.wide_operations();
-    with(select.shared_paths("eyot-risc", &["rules/common", "rules/simd"])?, "rules/select")?.compile("select.rs")
+    with(select.shared_paths("eyot-risc", &["rules/common", "rules/simd"])?, "rules/select")?
+        .compile("select.rs")
 }

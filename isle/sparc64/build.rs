@@ -5,5 +5,8 @@ fn main() -> Result<()> {
     legality.path("rules/legality.isle")?.compile("legality.rs")?;
     let tables = ["instructions/operands.table", "instructions/integer.table", "instructions/float.table"];
     let select = Rules::new(Dialect::Select)?.instructions(&tables, "table.rs")?;
-    select.shared_paths("eyot-risc", &["rules/common", "rules/reversed.isle"])?.path("rules/select")?.compile("select.rs")
+    select
+        .shared_paths("eyot-risc", &["rules/common", "rules/reversed.isle"])?
+        .path("rules/select")?
+        .compile("select.rs")
 }

@@ -3,5 +3,9 @@ use eyot_isle_build::{Dialect, Result, Rules};
 fn main() -> Result<()> {
     Rules::new(Dialect::Legality)?.path("rules/legality.isle")?.compile("legality.rs")?;
     let tables = ["instructions/operands.table", "instructions/integer.table", "instructions/vector.table"];
-    Rules::new(Dialect::Select)?.instructions(&tables, "table.rs")?.wide_operations().path("rules/select")?.compile("select.rs")
+    Rules::new(Dialect::Select)?
+        .instructions(&tables, "table.rs")?
+        .wide_operations()
+        .path("rules/select")?
+        .compile("select.rs")
 }

@@ -26,7 +26,9 @@ impl CompiledFunction {
         let reference = |&Relocation { offset, kind, ref target, addend }: &Relocation| {
             let kind = match kind {
                 RelocationKind::Cranelift(kind) => Kind::Cranelift(kind),
-                RelocationKind::Elf(r_type) => Kind::Elf(self.elf_abi.expect("it came with the relocation"), r_type),
+                RelocationKind::Elf(r_type) => {
+                    Kind::Elf(self.elf_abi.expect("it came with the relocation"), r_type)
+                }
                 RelocationKind::Wasm(r_type) => Kind::Wasm(r_type),
             };
             let (referent, signature) = match target {

@@ -37,7 +37,8 @@ macro_rules! own {
     }};
 }
 
-const NAMES: &str = "x86_64, aarch64, armv7, powerpc64le, sparc64, wasm32, riscv64, s390x, pulley32 and pulley64";
+const NAMES: &str =
+    "x86_64, aarch64, armv7, powerpc64le, sparc64, wasm32, riscv64, s390x, pulley32 and pulley64";
 
 /// The cargo feature that an architecture needs, and its origin.
 fn describe(architecture: Architecture) -> Option<(&'static str, Origin)> {

@@ -163,8 +163,12 @@ fn dialect(target: &Target) -> String {
         Architecture::Arm(_) => {
             vec![".syntax unified", ".cpu cortex-a15", ".fpu neon-vfpv4", ".arm", HARD_FLOAT]
         }
-        Architecture::Powerpc64le => vec![".abiversion 2", if has("power9") { ".machine power9" } else { ".machine power8" }],
-        Architecture::Sparc64 | Architecture::Sparcv9 => vec![".register %g2, #scratch", ".register %g3, #scratch"],
+        Architecture::Powerpc64le => {
+            vec![".abiversion 2", if has("power9") { ".machine power9" } else { ".machine power8" }]
+        }
+        Architecture::Sparc64 | Architecture::Sparcv9 => {
+            vec![".register %g2, #scratch", ".register %g3, #scratch"]
+        }
         _ => [("has_fp16", ".arch_extension fp16"), ("has_lse", ".arch_extension lse")]
             .into_iter()
             .filter_map(|(name, line)| has(name).then_some(line))

@@ -10,10 +10,10 @@ use eyot_machine::buffer::{Form, Reference};
 use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Label, Operand};
 use eyot_machine::table::{Kind, Row};
+use eyot_neon::immediates::{self, shift_field};
+use eyot_neon::operands::shift_of;
 use eyot_risc::Risc;
 use eyot_risc::encoding::Word;
-use eyot_neon::immediates::{self, shift_field};
-use eyot_neon::operands::{shift_of};
 use eyot_risc::operands::{fill, set_bits, value};
 
 use crate::encoding::Encoding;

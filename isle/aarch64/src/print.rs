@@ -8,7 +8,7 @@ use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Operand, Register};
 use eyot_neon::conditions::NAMES;
 use eyot_neon::operands::{full, shift_of, shift_text};
-use eyot_risc::operands::{value};
+use eyot_risc::operands::value;
 use regalloc2::RegClass;
 
 use crate::immediates::halfword;

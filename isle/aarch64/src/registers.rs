@@ -6,8 +6,8 @@ use eyot_machine::assembler::Assembler;
 use eyot_machine::operand::{Label, Operand};
 use eyot_machine::table::Instruction;
 use eyot_neon::frame::Group;
-use eyot_risc::operands::{v, x};
 use eyot_neon::{Arm, Framing, conditions};
+use eyot_risc::operands::{v, x};
 use eyot_risc::{Common, Risc};
 use regalloc2::{PReg, PRegSet, RegClass};
 

@@ -7,9 +7,9 @@ use eyot_ir::terms::*;
 use eyot_machine::code::RelocationKind;
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
-use eyot_neon::operands::{UXTB};
-use eyot_risc::operands::{physical};
+use eyot_neon::operands::UXTB;
 use eyot_neon::terms::*;
+use eyot_risc::operands::physical;
 
 use crate::abi::Target;
 use crate::encoding::Encoding;

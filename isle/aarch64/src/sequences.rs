@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{ArgumentExtension, Type};
 use eyot_machine::code::RelocationKind::Cranelift;
 use eyot_machine::operand::{Address, Base, Operand, Register, Symbol};
 use eyot_neon::operands::{UXTB, shifted};
-use eyot_risc::operands::{x};
+use eyot_risc::operands::x;
 use eyot_risc::{Risc, exclusive, loops};
 
 use crate::encoding::{Encoding, Sequence};

@@ -6,7 +6,7 @@ use eyot_machine::assembler::Assembler;
 use eyot_machine::operand::{Address, Base, Condition, Operand, Register, SymbolUse};
 use eyot_machine::table::{Accepts, Kind, Row};
 use eyot_neon::operands::{UXTB, shifted};
-use eyot_risc::operands::{x};
+use eyot_risc::operands::x;
 use eyot_table_check::{Llvm, fitting, here, samples};
 use regalloc2::PReg;
 

@@ -10,9 +10,9 @@ use eyot_machine::buffer::Reference;
 use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Operand};
 use eyot_machine::table::{Kind, Row};
-use eyot_risc::Risc;
 use eyot_neon::immediates::{self, shift_field};
-use eyot_neon::operands::{shift_of};
+use eyot_neon::operands::shift_of;
+use eyot_risc::Risc;
 use eyot_risc::operands::{fill, set_bits, value};
 
 use crate::encoding::Encoding;

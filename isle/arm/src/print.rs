@@ -5,8 +5,8 @@ use eyot_machine::Pool;
 use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Operand, Register};
 use eyot_neon::conditions::NAMES;
-use eyot_neon::operands::{shift_text};
-use eyot_risc::operands::{value};
+use eyot_neon::operands::shift_text;
+use eyot_risc::operands::value;
 use regalloc2::RegClass;
 
 use crate::encode::{d_number, s_number};

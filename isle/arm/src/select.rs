@@ -7,8 +7,8 @@ use eyot_machine::code::ElfAbi;
 use eyot_machine::code::RelocationKind::{self, Cranelift, Elf};
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
-use eyot_risc::operands::{physical};
 use eyot_neon::terms::*;
+use eyot_risc::operands::physical;
 
 use crate::abi::Target;
 use crate::encoding::Encoding;

@@ -7,9 +7,9 @@ use eyot_machine::code::ElfAbi;
 use eyot_machine::code::RelocationKind::{Cranelift, Elf};
 use eyot_machine::operand::{Address, Base, Operand, Symbol, SymbolUse};
 use eyot_machine::table::Instruction;
-use eyot_risc::{exclusive, loops};
 use eyot_neon::operands::{LSL, shifted};
-use eyot_risc::operands::{value};
+use eyot_risc::operands::value;
+use eyot_risc::{exclusive, loops};
 
 use crate::encode::rotated;
 use crate::encoding::{Encoding, Sequence};

@@ -5,8 +5,8 @@ use cranelift_codegen::ir::{ExternalName, TrapCode, Type};
 use eyot_machine::assembler::Assembler;
 use eyot_machine::operand::{Address, Condition, Operand, Register, SymbolUse};
 use eyot_machine::table::{Accepts, Kind, Row};
-use eyot_neon::operands::{shifted};
-use eyot_risc::operands::{x};
+use eyot_neon::operands::shifted;
+use eyot_risc::operands::x;
 use eyot_table_check::{Llvm, fitting, here, samples};
 use regalloc2::{PReg, RegClass};
 

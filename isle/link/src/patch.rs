@@ -21,7 +21,9 @@ pub(crate) fn subject_of(kind: RelocationKind) -> Subject {
 }
 
 pub fn is_thread_local(kind: RelocationKind) -> bool {
-    let Cranelift(kind) = kind else { return matches!(subject_of(kind), Subject::ThreadEntry | Subject::Resolver) };
+    let Cranelift(kind) = kind else {
+        return matches!(subject_of(kind), Subject::ThreadEntry | Subject::Resolver);
+    };
     matches!(
         kind,
         ElfX86_64TlsGd
@@ -44,7 +46,9 @@ pub fn is_thread_local(kind: RelocationKind) -> bool {
 /// An entry is two words. The first is the symbol's address, or for a thread-local symbol the resolver's; the
 /// second is the symbol's address.
 pub(crate) fn uses_table(kind: RelocationKind) -> bool {
-    let Cranelift(kind) = kind else { return matches!(subject_of(kind), Subject::Entry | Subject::ThreadEntry) };
+    let Cranelift(kind) = kind else {
+        return matches!(subject_of(kind), Subject::Entry | Subject::ThreadEntry);
+    };
     matches!(
         kind,
         X86GOTPCRel4

@@ -78,7 +78,8 @@ impl<'a, E: Encode> Assembler<'a, E> {
     /// first on every machine.
     pub fn emit(&mut self, instruction: &Instruction<E>, ty: Type, operands: &[Operand]) {
         let mut operands = SmallVec::<[Operand; 8]>::from_slice(operands);
-        if E::HAS_RESULT_LAST && matches!(instruction.rows[0].slots, [_, .., last] if last.role == Role::Out) {
+        if E::HAS_RESULT_LAST && matches!(instruction.rows[0].slots, [_, .., last] if last.role == Role::Out)
+        {
             operands.rotate_left(1);
         }
         let operands = &operands[..];
@@ -152,7 +153,12 @@ impl<'a, E: Encode> Assembler<'a, E> {
         self.locations.truncate(self.locations.partition_point(|run| run.0 <= start));
         let location = self.location();
         self.locate(present);
-        Withdrawn { word, trap, location, text: self.lister.as_mut().map(Lister::withdraw).unwrap_or_default() }
+        Withdrawn {
+            word,
+            trap,
+            location,
+            text: self.lister.as_mut().map(Lister::withdraw).unwrap_or_default(),
+        }
     }
 
     pub fn put_back(&mut self, Withdrawn { word, trap, location, text }: Withdrawn) {

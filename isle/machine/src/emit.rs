@@ -175,7 +175,9 @@ impl<F: Frame> Emitter<'_, F> {
         let mut allocations = allocations.iter();
         let mut replace = |frame: &F, place: &mut Register, skipped| {
             if let Register::Virtual(_) = place {
-                *place = Register::Physical(frame.renamed(register(*allocations.nth(skipped).expect("an allocation"))));
+                *place = Register::Physical(
+                    frame.renamed(register(*allocations.nth(skipped).expect("an allocation"))),
+                );
             }
         };
         for (slot, operand) in row.slots.iter().zip(operands) {

@@ -35,7 +35,8 @@ impl Needs<'_> {
 
     /// The size of a page, if a frame that reaches so many bytes down has to touch each.
     pub fn probe_bytes(flags: &Flags, depth: u32) -> Option<i32> {
-        Some(1 << flags.probestack_size_log2()).filter(|&page| flags.enable_probestack() && depth > page as u32)
+        Some(1 << flags.probestack_size_log2())
+            .filter(|&page| flags.enable_probestack() && depth > page as u32)
     }
 
     /// Whether the body asks for a frame pointer. A target adds the reasons of its prologue.
@@ -130,7 +131,9 @@ impl Layout {
             if let (Action::Call(_), [handlers @ .., _]) =
                 (&code.insts[block.insts.end - 1].action, order.destinations(Label(number)))
             {
-                handlers.iter().for_each(|label| self.is_handler[self.landing[label.0 as usize].0 as usize] = true);
+                handlers
+                    .iter()
+                    .for_each(|label| self.is_handler[self.landing[label.0 as usize].0 as usize] = true);
             }
         }
     }

@@ -46,7 +46,9 @@ fn instruction(step: UnwindStep) -> CallFrameInstruction {
         }
         UnwindStep::Saved { register, offset } => CallFrameInstruction::Offset(Register(register), offset),
         UnwindStep::Restored { register } => CallFrameInstruction::SameValue(Register(register)),
-        UnwindStep::Moved { register, other } => CallFrameInstruction::Register(Register(register), Register(other)),
+        UnwindStep::Moved { register, other } => {
+            CallFrameInstruction::Register(Register(register), Register(other))
+        }
         // `DW_CFA_GNU_window_save` has the same opcode.
         UnwindStep::WindowSaved => CallFrameInstruction::NegateRaState,
         UnwindStep::Remember => CallFrameInstruction::RememberState,

@@ -73,8 +73,10 @@ impl<A: Arm> LinkFrame<A> {
         let stack_limit =
             if usage.calls || bytes + growth > 0 { StackLimit::of(needs, policy)? } else { None };
         let probe_bytes = Needs::probe_bytes(flags, bytes + growth + realignment.unwrap_or(0) + 32);
-        let has_frame_pointer =
-            needs.wants_frame_pointer(flags) || realignment.is_some() || stack_limit.is_some() || probe_bytes.is_some();
+        let has_frame_pointer = needs.wants_frame_pointer(flags)
+            || realignment.is_some()
+            || stack_limit.is_some()
+            || probe_bytes.is_some();
         Ok(Self {
             has_frame_pointer,
             saved,
@@ -228,7 +230,14 @@ impl<A: Arm> Frame for LinkFrame<A> {
         if let Some(limit) = &self.stack_limit {
             // A callee's record counts too. LR is saved, and so is free.
             let record = Self::record().bytes();
-            stack::check_limit(assembler, limit, Address::at(A::FP, record), A::LR, self.depth() + record, true);
+            stack::check_limit(
+                assembler,
+                limit,
+                Address::at(A::FP, record),
+                A::LR,
+                self.depth() + record,
+                true,
+            );
         }
         if let Some(page) = self.probe_bytes {
             self.probe(assembler, page);

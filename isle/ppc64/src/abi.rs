@@ -31,7 +31,11 @@ impl Target {
         let is_free = |&register: &PReg| register != PINNED || !flags.enable_pinned_reg();
         let volatile = (3..11).map(x).chain((0..14).map(v)).chain((0..20).map(q)).collect();
         let kept = (14..31).map(x).filter(is_free).chain((14..32).map(v)).chain((20..32).map(q)).collect();
-        Self { flags, legality: Legality { power9: settings.has("power9") }, registers: Allocatable::new(volatile, kept) }
+        Self {
+            flags,
+            legality: Legality { power9: settings.has("power9") },
+            registers: Allocatable::new(volatile, kept),
+        }
     }
 }
 

@@ -56,7 +56,8 @@ impl Encode for Encoding {
         if address_field(place, address).is_some() {
             return address;
         }
-        if place == b'X' && matches!(address.base, Base::Register(_)) && i16::try_from(address.offset).is_ok() {
+        if place == b'X' && matches!(address.base, Base::Register(_)) && i16::try_from(address.offset).is_ok()
+        {
             assembler.emit(&LI, INVALID, &[Self::SCRATCH.into(), address.offset.into()]);
             return Address { index: Some(Register::Physical(Self::SCRATCH)), offset: 0, ..address };
         }
@@ -86,7 +87,9 @@ fn encode_word(assembler: &mut Assembler<Encoding>, word: Word, ty: Type, operan
             (b'L', Operand::Label(label)) => assembler.relocate_label(Elf(Power, R_PPC64_TOC16_LO), label),
             (_, Operand::Label(target)) => return branch(assembler, bits, target),
             (_, Operand::Symbol(_)) => {}
-            (_, Operand::Memory(address)) => bits ^= address_field(place, address).expect("it has been reached"),
+            (_, Operand::Memory(address)) => {
+                bits ^= address_field(place, address).expect("it has been reached")
+            }
             (b's', _) => bits ^= u32::from(value(operand) == 0) << word.sign_bit.expect("the row names it"),
             _ => bits ^= field(place, operand),
         }

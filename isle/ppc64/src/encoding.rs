@@ -82,5 +82,6 @@ pub const fn six_at_5(number: u32) -> u32 {
 /// The first and last bit, from the left, of a word whose ones are one run.
 pub fn word_run(number: i64) -> Option<(u32, u32)> {
     let bits = number as u32;
-    (bits.leading_zeros() + bits.count_ones() + bits.trailing_zeros() == 32).then(|| (bits.leading_zeros(), 31 - bits.trailing_zeros()))
+    (bits.leading_zeros() + bits.count_ones() + bits.trailing_zeros() == 32)
+        .then(|| (bits.leading_zeros(), 31 - bits.trailing_zeros()))
 }

@@ -74,8 +74,10 @@ impl ChainFrame {
     pub fn new(needs: &Needs, target: &Target) -> Result<Self> {
         let Needs { func, assignment, usage, locals, written } = needs;
         let (growth, realignment) = (needs.growth(), needs.realignment(16));
-        let has_frame_pointer =
-            target.flags.preserve_frame_pointers() || usage.needs_frame_pointer || usage.catches || realignment.is_some();
+        let has_frame_pointer = target.flags.preserve_frame_pointers()
+            || usage.needs_frame_pointer
+            || usage.catches
+            || realignment.is_some();
         let mut bytes: u32 = if has_frame_pointer { 8 } else { 0 };
         let mut take = |size: u32| {
             bytes = (bytes + size).next_multiple_of(size);
@@ -83,9 +85,13 @@ impl ChainFrame {
         };
         let own_toc = usage.catches.then(|| take(8));
         let kept = *written & target.registers.preserved(func.signature.call_conv);
-        let saved = kept.into_iter().map(|saved| (saved, take(if saved.class() == RegClass::Vector { 16 } else { 8 }))).collect();
+        let saved = kept
+            .into_iter()
+            .map(|saved| (saved, take(if saved.class() == RegClass::Vector { 16 } else { 8 })))
+            .collect();
         let depth = (bytes + locals.bytes()).next_multiple_of(16) as i32;
-        let size = if usage.calls || has_frame_pointer || depth > RED_ZONE { depth + HEADER_BYTES } else { 0 };
+        let size =
+            if usage.calls || has_frame_pointer || depth > RED_ZONE { depth + HEADER_BYTES } else { 0 };
         let mut frame = Self {
             uses_toc: usage.calls || usage.has_tail_calls || usage.takes_addresses,
             calls: usage.calls,
@@ -154,7 +160,9 @@ impl ChainFrame {
     }
 
     fn find_toc(assembler: &mut Assembler) {
-        for (instruction, from, r_type, offset) in [(&ADD_HIGH, ENTRY, R_PPC64_REL16_HA, 0), (&ADD_LOW, TOC, R_PPC64_REL16_LO, 4)] {
+        for (instruction, from, r_type, offset) in
+            [(&ADD_HIGH, ENTRY, R_PPC64_REL16_HA, 0), (&ADD_LOW, TOC, R_PPC64_REL16_LO, 4)]
+        {
             let name = ExternalName::testcase(TOC_SYMBOL);
             let distance = assembler.pool.symbol(SymbolUse { name, kind: Elf(Power, r_type), offset });
             assembler.emit(instruction, INVALID, &[TOC.into(), from.into(), distance.into()]);

@@ -15,7 +15,9 @@ const CONDITIONS: [&str; 8] = ["lt", "ge", "gt", "le", "eq", "ne", "un", "nu"];
 pub fn operand(names: &mut Lister, pool: &Pool, operand: Operand) -> String {
     match operand {
         Operand::Immediate(number) => number.to_string(),
-        Operand::Memory(Address { base: Base::Register(base), offset, .. }) => format!("{offset}({})", register(base)),
+        Operand::Memory(Address { base: Base::Register(base), offset, .. }) => {
+            format!("{offset}({})", register(base))
+        }
         Operand::Condition(condition) => CONDITIONS[usize::from(condition.code)].to_owned(),
         Operand::Label(label) => names.label(label),
         Operand::Symbol(symbol) => {
@@ -34,7 +36,11 @@ pub fn operand(names: &mut Lister, pool: &Pool, operand: Operand) -> String {
             };
             // An assembler recognises the resolver only by its bare name.
             let name = if name == "\"__tls_get_addr\"" { name.trim_matches('"') } else { &name };
-            if symbol.offset == 0 { format!("{name}{modifier}") } else { format!("{name}{modifier}{:+}", symbol.offset) }
+            if symbol.offset == 0 {
+                format!("{name}{modifier}")
+            } else {
+                format!("{name}{modifier}{:+}", symbol.offset)
+            }
         }
         _ => register(operand.register().expect("no syntax shows anything else")),
     }
@@ -65,7 +71,9 @@ pub fn indexed(_: Type, operand: Operand) -> String {
 }
 
 pub fn word_run(_: Type, mask: Operand) -> String {
-    crate::encoding::word_run(value(mask)).map(|(first, last)| format!("{first}, {last}")).expect("the row takes it")
+    crate::encoding::word_run(value(mask))
+        .map(|(first, last)| format!("{first}, {last}"))
+        .expect("the row takes it")
 }
 
 pub fn spell(text: &str, ty: Type) -> String {

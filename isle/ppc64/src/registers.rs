@@ -51,7 +51,9 @@ impl Exclusive for Encoding {
 
     fn store_or_retry(assembler: &mut Assembler<Self>, ty: Type, operands: &[Operand], retry: Label) {
         match operands {
-            [_low, high_and_address @ ..] if operands.len() == 3 => assembler.emit(&STORE_QUAD_EXCLUSIVE, INVALID, high_and_address),
+            [_low, high_and_address @ ..] if operands.len() == 3 => {
+                assembler.emit(&STORE_QUAD_EXCLUSIVE, INVALID, high_and_address)
+            }
             _ => assembler.emit(&STORE_EXCLUSIVE, ty, operands),
         }
         assembler.emit(&B_IF, INVALID, &[Condition::new(Self::NOT_EQUAL).into(), retry.into()]);

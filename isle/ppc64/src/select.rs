@@ -63,7 +63,8 @@ impl rules::Context for Selector<'_, Target> {
     }
 
     fn small_constant(&mut self, ty: Type, bits: u128) -> Option<i64> {
-        Some(sign_extend(bits, ty.bits()) as i64).filter(|&number| table::SPLAT_SMALL.takes_immediate(I8X16, number))
+        Some(sign_extend(bits, ty.bits()) as i64)
+            .filter(|&number| table::SPLAT_SMALL.takes_immediate(I8X16, number))
     }
 
     fn in_register(&mut self, ty: Type, mask: Mask) -> Mask {

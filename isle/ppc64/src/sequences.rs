@@ -20,7 +20,9 @@ pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &
             constant(assembler, result, if ty == I64 { number } else { (number as i32).into() })
         }
         (Sequence::Move, _) => assembler.emit(&MOV, I64, operands),
-        (Sequence::Choice, &[result, Operand::Condition(condition), x, y]) => choice(assembler, result, condition, x, y),
+        (Sequence::Choice, &[result, Operand::Condition(condition), x, y]) => {
+            choice(assembler, result, condition, x, y)
+        }
         (Sequence::SignedByte, &[result, _]) => {
             assembler.emit(&LDR, I8, operands);
             assembler.emit(&SXT, I8, &[result, result]);
@@ -30,10 +32,14 @@ pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &
             assembler.emit(&BCTR, INVALID, &[]);
         }
         (Sequence::AddressOf, &[result, Operand::Memory(address)]) => address_of(assembler, result, address),
-        (Sequence::SymbolAddress, &[result, Operand::Symbol(symbol)]) => symbol_address(assembler, result, symbol),
+        (Sequence::SymbolAddress, &[result, Operand::Symbol(symbol)]) => {
+            symbol_address(assembler, result, symbol)
+        }
         (Sequence::TlsAddress, &[result, Operand::Symbol(symbol)]) => tls_address(assembler, result, symbol),
         (Sequence::CopyLoop, _) => loops::copy(assembler, loops::all(operands)),
-        (Sequence::LoadPair, [_low, high_and_address @ ..]) => assembler.emit(&LOAD_QUAD_EXCLUSIVE, INVALID, high_and_address),
+        (Sequence::LoadPair, [_low, high_and_address @ ..]) => {
+            assembler.emit(&LOAD_QUAD_EXCLUSIVE, INVALID, high_and_address)
+        }
         (Sequence::Update, _) => exclusive::update(assembler, ty, loops::all(operands)),
         (Sequence::Swap, _) => exclusive::swap(assembler, ty, loops::all(operands)),
         (Sequence::SwapPair, _) => exclusive::swap_pair(assembler, loops::all(operands)),

@@ -40,5 +40,7 @@ pub fn permutation(mask: Mask) -> [u8; 16] {
 /// The indices of `vbpermq`, which count bits from the left. One past the register gives zero.
 pub fn sign_indices(ty: Type) -> [u8; 16] {
     let end_of = |lane: u32| u32::from(origin(ty)) + (lane + 1) * ty.lane_type().bytes();
-    std::array::from_fn(|lane| if lane < ty.lane_count() as usize { (128 - 8 * end_of(lane as u32)) as u8 } else { 128 })
+    std::array::from_fn(|lane| {
+        if lane < ty.lane_count() as usize { (128 - 8 * end_of(lane as u32)) as u8 } else { 128 }
+    })
 }

@@ -31,12 +31,22 @@ fn immediate(place: u8, fits: fn(i64) -> bool, ty: Type, sample: usize) -> i64 {
 fn address(accepts: Accepts, sample: usize) -> Address {
     let plain = Address::at(x([1, 31, 12][sample % 3]), 0);
     match accepts {
-        Accepts::Displaced(step) => Address { offset: [0, step, -step, 0x8000 - step, -0x8000][sample % 5], ..plain },
-        _ => Address { index: sample.is_multiple_of(2).then(|| Register::Physical(x(13 + sample % 19))), ..plain },
+        Accepts::Displaced(step) => {
+            Address { offset: [0, step, -step, 0x8000 - step, -0x8000][sample % 5], ..plain }
+        }
+        _ => Address {
+            index: sample.is_multiple_of(2).then(|| Register::Physical(x(13 + sample % 19))),
+            ..plain
+        },
     }
 }
 
-fn operands(row: &Row<Encoding>, ty: Type, sample: usize, assembler: &mut Assembler<Encoding>) -> Vec<Operand> {
+fn operands(
+    row: &Row<Encoding>,
+    ty: Type,
+    sample: usize,
+    assembler: &mut Assembler<Encoding>,
+) -> Vec<Operand> {
     let Encoding::Word(word) = row.encoding else { unreachable!() };
     let places = word.places().chain([b' '; 2]).zip(row.slots).enumerate();
     let operands = places.map(|(position, (place, slot))| match slot.kind.accepts {
@@ -52,7 +62,10 @@ fn operands(row: &Row<Encoding>, ty: Type, sample: usize, assembler: &mut Assemb
                 (_, 0) => ("__tls_get_addr", R_PPC64_REL24),
                 _ => ("far", R_PPC64_TLSGD),
             };
-            assembler.pool.symbol(SymbolUse { name: ExternalName::testcase(name), kind: Elf(Power, r_type), offset: 0 }).into()
+            assembler
+                .pool
+                .symbol(SymbolUse { name: ExternalName::testcase(name), kind: Elf(Power, r_type), offset: 0 })
+                .into()
         }
         _ => TrapCode::INTEGER_OVERFLOW.into(),
     });

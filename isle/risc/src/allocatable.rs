@@ -23,7 +23,8 @@ impl Allocatable {
         let floats = all.into_iter().filter(|register| register.class() == RegClass::Float).count();
         let environments = [usize::MAX, floats / 2].map(|limit| {
             let by_class = |set: PRegSet| {
-                let limits = [(RegClass::Int, usize::MAX), (RegClass::Float, limit), (RegClass::Vector, usize::MAX)];
+                let limits =
+                    [(RegClass::Int, usize::MAX), (RegClass::Float, limit), (RegClass::Vector, usize::MAX)];
                 limits.map(|(class, limit)| {
                     set.into_iter()
                         .filter(|register| register.class() == class && register.hw_enc() < limit)

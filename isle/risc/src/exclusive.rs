@@ -48,7 +48,11 @@ pub fn update<A: Exclusive>(
 }
 
 /// `expected` is extended with zeros, as the load's result is.
-pub fn swap<A: Exclusive>(assembler: &mut Assembler<A>, ty: Type, [old, memory, expected, new]: [Operand; 4]) {
+pub fn swap<A: Exclusive>(
+    assembler: &mut Assembler<A>,
+    ty: Type,
+    [old, memory, expected, new]: [Operand; 4],
+) {
     let (retry, done) = (start(assembler), assembler.pool.label());
     assembler.emit(A::LOAD, ty, &[old, memory]);
     unless_equal(assembler, if ty.bits() < 32 { I32 } else { ty }, old, expected, done);

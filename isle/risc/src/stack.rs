@@ -37,7 +37,8 @@ pub fn check_limit<A: Risc>(
         }
     }
     let code = TrapCode::STACK_OVERFLOW;
-    let overflow = if is_framed { assembler.pool.trap(code, SourceLoc::default()) } else { assembler.pool.label() };
+    let overflow =
+        if is_framed { assembler.pool.trap(code, SourceLoc::default()) } else { assembler.pool.label() };
     A::set(assembler, A::SCRATCH, A::SP, A::STACK_BIAS);
     A::branch_if(assembler, A::BELOW, A::WORD, [room, bound], overflow);
     assembler.emit(common.sub, A::WORD, &[room, room, bound]);

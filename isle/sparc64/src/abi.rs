@@ -62,10 +62,13 @@ impl Conventions for Target {
     }
 
     fn as_seen_by_callee(assignment: &mut Assignment) {
-        let places = assignment.parameters.iter_mut().chain(&mut assignment.results).filter_map(|passing| match passing {
-            Passing::Direct { place, .. } => Some(place),
-            _ => None,
-        });
+        let places =
+            assignment.parameters.iter_mut().chain(&mut assignment.results).filter_map(
+                |passing| match passing {
+                    Passing::Direct { place, .. } => Some(place),
+                    _ => None,
+                },
+            );
         for place in places.chain(&mut assignment.return_area) {
             if let Place::Register(register) = place {
                 *register = inside(*register);

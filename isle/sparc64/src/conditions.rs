@@ -50,8 +50,10 @@ pub fn of_floats(condition: FloatCC) -> u8 {
 
 /// The end of a mnemonic, and the flags as its first operand.
 pub fn text(code: u8) -> String {
-    const INTEGERS: [&str; 16] = ["n", "e", "le", "l", "leu", "cs", "neg", "vs", "a", "ne", "g", "ge", "gu", "cc", "pos", "vc"];
-    const FLOATS: [&str; 16] = ["n", "ne", "lg", "ul", "l", "ug", "g", "u", "a", "e", "ue", "ge", "uge", "le", "ule", "o"];
+    const INTEGERS: [&str; 16] =
+        ["n", "e", "le", "l", "leu", "cs", "neg", "vs", "a", "ne", "g", "ge", "gu", "cc", "pos", "vc"];
+    const FLOATS: [&str; 16] =
+        ["n", "ne", "lg", "ul", "l", "ug", "g", "u", "a", "e", "ue", "ge", "uge", "le", "ule", "o"];
     let names = if code & OF_FLOATS == 0 { INTEGERS } else { FLOATS };
     format!("{} %{}", names[number(code) as usize], ["xcc", "icc", "fcc0"][usize::from(code >> 4)])
 }

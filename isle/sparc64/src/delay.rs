@@ -16,7 +16,14 @@ struct Word(u32);
 impl Word {
     /// The instruction so many before the last, if it may move.
     fn before(assembler: &Assembler, skipped: usize) -> Option<Self> {
-        assembler.buffer.loose().as_rchunks().1.iter().nth_back(skipped).map(|&bytes| Self(u32::from_be_bytes(bytes)))
+        assembler
+            .buffer
+            .loose()
+            .as_rchunks()
+            .1
+            .iter()
+            .nth_back(skipped)
+            .map(|&bytes| Self(u32::from_be_bytes(bytes)))
     }
 
     fn is(self, op3: u32) -> bool {
@@ -39,7 +46,10 @@ impl Word {
 
     fn can_follow_compare(self, compare: Self) -> bool {
         let has_second = compare.0 & 1 << 13 == 0;
-        !(self.may_write_flags() || self.is(0x2c) || self.may_write(compare.0 >> 14 & 31) || has_second && self.may_write(compare.0 & 31))
+        !(self.may_write_flags()
+            || self.is(0x2c)
+            || self.may_write(compare.0 >> 14 & 31)
+            || has_second && self.may_write(compare.0 & 31))
     }
 }
 
@@ -48,10 +58,13 @@ fn filler(assembler: &mut Assembler, operands: &[Operand]) -> Option<Withdrawn> 
     let last = Word::before(assembler, 0)?;
     let register = operands.iter().find_map(|operand| operand.register());
     let reads_flags = register.is_none() && matches!(operands, [Operand::Condition(_), ..]);
-    if !(register.is_some_and(|register| last.may_write(register.number())) || reads_flags && last.may_write_flags()) {
+    if !(register.is_some_and(|register| last.may_write(register.number()))
+        || reads_flags && last.may_write_flags())
+    {
         return Some(assembler.withdraw());
     }
-    Word::before(assembler, 1).filter(|earlier| reads_flags && last.is_compare() && earlier.can_follow_compare(last))?;
+    Word::before(assembler, 1)
+        .filter(|earlier| reads_flags && last.is_compare() && earlier.can_follow_compare(last))?;
     let (compare, earlier) = (assembler.withdraw(), assembler.withdraw());
     assembler.put_back(compare);
     Some(earlier)

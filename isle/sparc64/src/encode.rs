@@ -22,13 +22,18 @@ use crate::{print, sequences};
 const IMMEDIATE: u32 = 1 << 13;
 const BRANCH_ALWAYS: u32 = 8 << 25 | 2 << 22;
 
-pub static TABLE_ENTRY: Reference = Reference { reach: -0x7fff_0000..=0x7fff_0000, patch: |bytes, to| set(bytes, to, 32) };
-static JUMP: Reference = Reference { reach: -1 << 23..=(1 << 23) - 1, patch: |bytes, to| set(bytes, to >> 2, 22) };
+pub static TABLE_ENTRY: Reference =
+    Reference { reach: -0x7fff_0000..=0x7fff_0000, patch: |bytes, to| set(bytes, to, 32) };
+static JUMP: Reference =
+    Reference { reach: -1 << 23..=(1 << 23) - 1, patch: |bytes, to| set(bytes, to >> 2, 22) };
 static THIRD_JUMP: Reference =
     Reference { reach: 8 - (1 << 23)..=1 << 23, patch: |bytes, to| (JUMP.patch)(&mut bytes[8..], to - 8) };
-static ON_FLAGS: Reference = Reference { reach: -1 << 20..=(1 << 20) - 1, patch: |bytes, to| set(bytes, to >> 2, 19) };
-static ON_REGISTER: Reference =
-    Reference { reach: -1 << 17..=(1 << 17) - 1, patch: |bytes, to| set(bytes, (to >> 16 & 3) << 20 | to >> 2 & 0x3fff, 22) };
+static ON_FLAGS: Reference =
+    Reference { reach: -1 << 20..=(1 << 20) - 1, patch: |bytes, to| set(bytes, to >> 2, 19) };
+static ON_REGISTER: Reference = Reference {
+    reach: -1 << 17..=(1 << 17) - 1,
+    patch: |bytes, to| set(bytes, (to >> 16 & 3) << 20 | to >> 2 & 0x3fff, 22),
+};
 static NEAR: Reference = Reference { reach: -4096..=4088, patch: |bytes, to| set(bytes, to + 4, 13) };
 /// `xor` of a negative immediate gives a distance backwards its sign.
 static FAR: Reference = Reference {
@@ -88,7 +93,13 @@ impl Encode for Encoding {
     }
 }
 
-fn encode_word(assembler: &mut Assembler<Encoding>, row: &Row<Encoding>, word: Word, ty: Type, operands: &[Operand]) {
+fn encode_word(
+    assembler: &mut Assembler<Encoding>,
+    row: &Row<Encoding>,
+    word: Word,
+    ty: Type,
+    operands: &[Operand],
+) {
     let precision = |letter| (ty.bytes().ilog2() - 1) << if letter == b'F' { 5 } else { 7 };
     let mut bits = word.type_fields().fold(word.bits, |bits, letter| bits ^ precision(letter));
     let mut label = None;
@@ -102,7 +113,9 @@ fn encode_word(assembler: &mut Assembler<Encoding>, row: &Row<Encoding>, word: W
                 let number = print::number(register, (slot.kind.bytes)(ty));
                 bits ^= (number & 31 | number >> 5) << register_position(place);
             }
-            _ if place == b'u' => bits ^= u32::from(value(operand) == 0) << word.sign_bit.expect("the row names it"),
+            _ if place == b'u' => {
+                bits ^= u32::from(value(operand) == 0) << word.sign_bit.expect("the row names it")
+            }
             _ => bits ^= immediate_field(place, value(operand) as u32),
         }
     }

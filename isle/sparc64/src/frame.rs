@@ -45,8 +45,12 @@ type Crossing = (Type, PReg, PReg);
 fn crossings(convention: CallConv, values: &[Passing], are_results: bool) -> impl Iterator<Item = Crossing> {
     values.iter().filter_map(move |passing| match *passing {
         _ if convention == CallConv::PreserveAll => None,
-        Passing::Direct { ty: F128, place: Place::Register(own), .. } => Some((F128, q(own.hw_enc() - 32), own)),
-        Passing::Direct { ty: F32, place: Place::Register(own), .. } if are_results && values.len() == 1 => Some((F32, v(1), own)),
+        Passing::Direct { ty: F128, place: Place::Register(own), .. } => {
+            Some((F128, q(own.hw_enc() - 32), own))
+        }
+        Passing::Direct { ty: F32, place: Place::Register(own), .. } if are_results && values.len() == 1 => {
+            Some((F32, v(1), own))
+        }
         _ => None,
     })
 }
@@ -81,7 +85,9 @@ impl WindowFrame {
         let &&Assignment { argument_bytes, callee_pops, .. } = assignment;
         let convention = func.signature.call_conv;
         let is_in_window = |register| is_among(OUTS, register) || is_among(LOCALS, register);
-        let kept = written.into_iter().filter(|&register| convention == CallConv::PreserveAll && !is_in_window(register));
+        let kept = written
+            .into_iter()
+            .filter(|&register| convention == CallConv::PreserveAll && !is_in_window(register));
         let saved: Vec<_> = kept.zip((1..).map(|count| BIAS - 16 * count)).collect();
         let bytes = (locals.bytes().next_multiple_of(16) as usize + 16 * saved.len()) as i32;
         let has_window = bytes > 0
@@ -163,7 +169,14 @@ impl Frame for WindowFrame {
     fn enter(&self, assembler: &mut Assembler) {
         Self::describe(assembler, SP);
         if let Some(limit) = &self.stack_limit {
-            stack::check_limit(assembler, limit, Address::at(SP, ARGUMENTS), Encoding::SPARE, self.reach(), false);
+            stack::check_limit(
+                assembler,
+                limit,
+                Address::at(SP, ARGUMENTS),
+                Encoding::SPARE,
+                self.reach(),
+                false,
+            );
         }
         if let Some(page) = self.probe_bytes {
             stack::probe(assembler, self.reach(), page);

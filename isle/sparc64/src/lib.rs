@@ -51,7 +51,9 @@ impl Backend for Target {
     fn emitter(self: Arc<Self>) -> Emitter {
         let mut scratch = Scratch::default();
         Box::new(move |func, listing| {
-            eyot_machine::compile(&*self, func, &mut scratch, listing, |needs| WindowFrame::new(&needs, &self))
+            eyot_machine::compile(&*self, func, &mut scratch, listing, |needs| {
+                WindowFrame::new(&needs, &self)
+            })
         })
     }
 }

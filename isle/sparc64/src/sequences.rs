@@ -29,7 +29,9 @@ pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &
         }
         (Sequence::Move, _) => assembler.emit(&MOV, I64, operands),
         (Sequence::AddressOf, &[result, Operand::Memory(address)]) => address_of(assembler, result, address),
-        (Sequence::SymbolAddress, &[result, Operand::Symbol(symbol)]) => symbol_address(assembler, result, symbol),
+        (Sequence::SymbolAddress, &[result, Operand::Symbol(symbol)]) => {
+            symbol_address(assembler, result, symbol)
+        }
         (Sequence::TlsAddress, &[result, Operand::Symbol(symbol)]) => tls_address(assembler, result, symbol),
         (Sequence::CopyLoop, _) => loops::copy(assembler, loops::all(operands)),
         _ => unreachable!("the table gives each sequence its operands"),
@@ -77,7 +79,8 @@ fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
         }
         (Base::Register(base), None) if address.offset == 0 && result == Operand::Register(base) => {}
         (Base::Register(base), index) => {
-            let rest = index.map_or_else(|| second_operand(assembler, address.offset.into()), Operand::Register);
+            let rest =
+                index.map_or_else(|| second_operand(assembler, address.offset.into()), Operand::Register);
             assembler.emit(&ADD, I64, &[result, Operand::Register(base), rest]);
         }
         _ => unreachable!("the frame has been placed"),
@@ -86,7 +89,11 @@ fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
 
 /// Sets the upper 22 bits of a word by one relocation, and adds the rest by another.
 fn word_of(assembler: &mut Assembler, result: Operand, symbol: SymbolUse, low_type: u32, low_offset: i64) {
-    let low = SymbolUse { kind: Elf(Sparc, low_type), offset: symbol.offset.wrapping_add(low_offset), ..symbol.clone() };
+    let low = SymbolUse {
+        kind: Elf(Sparc, low_type),
+        offset: symbol.offset.wrapping_add(low_offset),
+        ..symbol.clone()
+    };
     let [high, low] = [symbol, low].map(|part| assembler.pool.symbol(part).into());
     assembler.emit(&SETHI, INVALID, &[result, high]);
     assembler.emit(&ADD_LOW, INVALID, &[result, result, low]);
@@ -128,7 +135,8 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
 /// ELF's general dynamic access, which linkers recognise and may shorten.
 fn tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
     table_entry(assembler, result, variable, R_SPARC_TLS_GD_LO10);
-    let [add, call] = [R_SPARC_TLS_GD_ADD, R_SPARC_TLS_GD_CALL].map(|r_type| assembler.rekind(variable, Elf(Sparc, r_type)));
+    let [add, call] = [R_SPARC_TLS_GD_ADD, R_SPARC_TLS_GD_CALL]
+        .map(|r_type| assembler.rekind(variable, Elf(Sparc, r_type)));
     assembler.emit(&ADD_MARKED, INVALID, &[SPARE, result, result, add.into()]);
     delay::branch(assembler, &CALL_TO, &[call.into()]);
 }

@@ -22,7 +22,12 @@ fn address(sample: usize) -> Address {
     }
 }
 
-fn operands(row: &Row<Encoding>, _: Type, sample: usize, assembler: &mut Assembler<Encoding>) -> Vec<Operand> {
+fn operands(
+    row: &Row<Encoding>,
+    _: Type,
+    sample: usize,
+    assembler: &mut Assembler<Encoding>,
+) -> Vec<Operand> {
     let Encoding::Word(word) = row.encoding else { unreachable!() };
     let places = word.places().chain([b' ']).zip(row.slots).enumerate();
     let operands = places.map(|(position, (place, slot))| {
@@ -38,8 +43,16 @@ fn operands(row: &Row<Encoding>, _: Type, sample: usize, assembler: &mut Assembl
             Accepts::Condition => Condition::new(((sample % 3) << 4 | (2 + sample % 14)) as u8).into(),
             Accepts::Label => here(assembler).into(),
             Accepts::Symbol => {
-                let r_type = [R_SPARC_WPLT30, R_SPARC_PC22, R_SPARC_LO10, R_SPARC_TLS_GD_ADD][row.slots.len() - 1];
-                assembler.pool.symbol(SymbolUse { name: ExternalName::testcase("far"), kind: Elf(Sparc, r_type), offset: 0 }).into()
+                let r_type =
+                    [R_SPARC_WPLT30, R_SPARC_PC22, R_SPARC_LO10, R_SPARC_TLS_GD_ADD][row.slots.len() - 1];
+                assembler
+                    .pool
+                    .symbol(SymbolUse {
+                        name: ExternalName::testcase("far"),
+                        kind: Elf(Sparc, r_type),
+                        offset: 0,
+                    })
+                    .into()
             }
             _ => TrapCode::INTEGER_OVERFLOW.into(),
         }

@@ -48,7 +48,9 @@ fn operand(
         Accepts::RegisterOrMemory(class) if sample.is_multiple_of(2) => register(class),
         Accepts::Register(class) | Accepts::Part(class, _) | Accepts::Flexible(class, _) => register(class),
         Accepts::Fixed(register) => register.into(),
-        Accepts::Memory | Accepts::RegisterOrMemory(_) => address(sample, assembler.pool).into(),
+        Accepts::Memory | Accepts::Displaced(_) | Accepts::RegisterOrMemory(_) => {
+            address(sample, assembler.pool).into()
+        }
         Accepts::Immediate(fits) => {
             let bits = 8 * (kind.bytes)(ty);
             let (greatest, least) = (i64::MAX >> (64 - bits), i64::MIN >> (64 - bits));

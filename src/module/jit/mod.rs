@@ -189,7 +189,10 @@ impl JitModule {
                         format!("only `tls_value` of declared data can reach the thread-local %{name}"),
                     );
                 }
-                if self.symbols.contains_key(name) || self.contents.defines(name) || eyot_link::is_table_base(name) {
+                if self.symbols.contains_key(name)
+                    || self.contents.defines(name)
+                    || eyot_link::is_table_base(name)
+                {
                     continue;
                 }
                 let found = self.lookups.iter().rev().find_map(|lookup| lookup(name));

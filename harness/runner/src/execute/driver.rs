@@ -50,7 +50,8 @@ pub(super) struct Driver {
 
 impl Driver {
     pub fn new(architecture: &str) -> Result<Self> {
-        let linux = Linux::on(architecture).with_context(|| format!("there is no driver for {architecture}"))?;
+        let linux =
+            Linux::on(architecture).with_context(|| format!("there is no driver for {architecture}"))?;
         let (requests, text) = requests_and_text(linux);
         let stub = |name: &str, instructions: &[&[u8]]| {
             let kind = Kind::Function { signature: Signature::new(CallConv::SystemV), unwind: None };

@@ -17,7 +17,9 @@ pub(super) fn with_data(mut functions: Vec<Definition>) -> Vec<Definition> {
     let mut defined: HashSet<&str> = functions.iter().map(|function| function.name.as_str()).collect();
     let used = functions.iter().flat_map(|function| &function.references).filter_map(|reference| {
         match &reference.referent {
-            Referent::Data(name) | Referent::ThreadLocal(name) if !eyot_wasm::is_supplied(reference) && !eyot_link::is_table_base(name) => {
+            Referent::Data(name) | Referent::ThreadLocal(name)
+                if !eyot_wasm::is_supplied(reference) && !eyot_link::is_table_base(name) =>
+            {
                 Some(name.as_str())
             }
             _ => None,

@@ -84,7 +84,9 @@ impl Qemu {
         self.syscall(&[linux.sigaltstack, structure, 0], 0)?;
         self.put_structure(&[self.driver.on_signal, linux.handler_flags, 0, 0, 0]);
         let mask_size = if linux.has_restorer_argument { &[0, 8][..] } else { &[8] };
-        linux.signals().try_for_each(|(signal, _)| self.syscall(&[&[linux.sigaction, signal, structure, 0], mask_size].concat(), 0))
+        linux.signals().try_for_each(|(signal, _)| {
+            self.syscall(&[&[linux.sigaction, signal, structure, 0], mask_size].concat(), 0)
+        })
     }
 
     fn address(place: Mailbox) -> u64 {

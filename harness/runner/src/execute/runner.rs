@@ -82,7 +82,9 @@ impl Runner {
             Architecture::Arm(_) => {
                 ("armv7", if features.contains(&"has_fp16") { "max" } else { "cortex-a15" }.to_owned())
             }
-            Architecture::Powerpc64le => ("powerpc64le", if features.contains(&"power9") { "power9" } else { "power8" }.to_owned()),
+            Architecture::Powerpc64le => {
+                ("powerpc64le", if features.contains(&"power9") { "power9" } else { "power8" }.to_owned())
+            }
             Architecture::Sparc64 | Architecture::Sparcv9 => ("sparc64", sparc64_cpu(&features)),
             Architecture::Riscv64(_) => ("riscv64", riscv64_cpu(&features)),
             Architecture::S390x => ("s390x", s390x_cpu(&features)),
@@ -146,7 +148,8 @@ fn aarch64_cpu(features: &[&str]) -> &'static str {
 }
 
 fn sparc64_cpu(features: &[&str]) -> String {
-    let names = features.iter().map(|&name| if name == "has_fma" { "fmaf" } else { name.trim_start_matches("has_") });
+    let names =
+        features.iter().map(|&name| if name == "has_fma" { "fmaf" } else { name.trim_start_matches("has_") });
     names.fold("TI-UltraSparc-II".to_owned(), |cpu, name| format!("{cpu},+{name}"))
 }
 

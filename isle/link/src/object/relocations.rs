@@ -4,7 +4,9 @@ use cranelift_codegen::binemit::Reloc::{self, *};
 use eyot_machine::code::ElfAbi::{Arm, Power, Sparc};
 use eyot_machine::code::RelocationKind::{self as Kind, Cranelift, Elf};
 use object::write::Object;
-use object::{Architecture, BinaryFormat, RelocationEncoding, RelocationFlags, RelocationKind, elf, macho, pe};
+use object::{
+    Architecture, BinaryFormat, RelocationEncoding, RelocationFlags, RelocationKind, elf, macho, pe,
+};
 
 pub(super) fn flags(kind: Kind, object: &Object) -> Option<RelocationFlags> {
     let format = object.format();
@@ -16,7 +18,9 @@ pub(super) fn flags(kind: Kind, object: &Object) -> Option<RelocationFlags> {
     let generic = |kind, encoding, size| Some(RelocationFlags::Generic { kind, encoding, size });
     match (kind, format) {
         // Data may hold an address at any offset.
-        (Abs8, _) if object.architecture() == Architecture::Sparc64 => Some(RelocationFlags::Elf { r_type: elf::R_SPARC_UA64 }),
+        (Abs8, _) if object.architecture() == Architecture::Sparc64 => {
+            Some(RelocationFlags::Elf { r_type: elf::R_SPARC_UA64 })
+        }
         (Abs4, _) => generic(RelocationKind::Absolute, RelocationEncoding::Generic, 32),
         (Abs8, _) => generic(RelocationKind::Absolute, RelocationEncoding::Generic, 64),
         (X86PCRel4, _) => generic(RelocationKind::Relative, RelocationEncoding::Generic, 32),
@@ -37,7 +41,7 @@ pub(super) fn flags(kind: Kind, object: &Object) -> Option<RelocationFlags> {
 
 /// Whether the code takes a symbol's address as a distance from itself or its TOC, with no linker's table in between.
 pub(super) fn is_distance(kind: Kind) -> bool {
-    let Cranelift(kind) = kind else { 
+    let Cranelift(kind) = kind else {
         return matches!(
             kind,
             Elf(Arm, elf::R_ARM_REL32)

@@ -53,7 +53,8 @@ impl<T: Select> Selector<'_, T> {
         ty: Type,
         inputs: &[Operand],
     ) -> [Operand; 2] {
-        let general = instruction.rows.iter().rfind(|row| row.types.contains(&ty)).unwrap_or(&instruction.rows[0]);
+        let general =
+            instruction.rows.iter().rfind(|row| row.types.contains(&ty)).unwrap_or(&instruction.rows[0]);
         let mut results = [VReg::invalid(); 3];
         let outputs = general.slots.iter().filter(|slot| !matches!(slot.role, Role::In(_)));
         for (result, slot) in results.iter_mut().zip(outputs) {

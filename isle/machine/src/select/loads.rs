@@ -43,7 +43,8 @@ impl<T: Select> Selector<'_, T> {
             let load = dfg.value_def(value).inst()?;
             if let InstructionData::Load { opcode: Opcode::Load, offset: own, flags, .. } = dfg.insts[load] {
                 let has_room = i32::from(own).checked_add_unsigned(dfg.value_type(value).bytes()).is_some();
-                let moves = !self.is_reversed(flags) && has_room && self.state.uses.can_move(dfg, load, self.root);
+                let moves =
+                    !self.is_reversed(flags) && has_room && self.state.uses.can_move(dfg, load, self.root);
                 return moves.then_some(Piece { loaded: value, load, offset });
             }
             let (whole, at) = self.whole(value)?;
