@@ -34,12 +34,10 @@ pub fn operand(names: &mut Lister, pool: &Pool, operand: Operand) -> String {
                 Elf(_, R_PPC64_TLSGD) => "@tlsgd",
                 _ => "",
             };
-            // An assembler recognises the resolver only by its bare name.
-            let name = if name == "\"__tls_get_addr\"" { name.trim_matches('"') } else { &name };
-            if symbol.offset == 0 {
-                format!("{name}{modifier}")
-            } else {
-                format!("{name}{modifier}{:+}", symbol.offset)
+            // LLVM reads a quoted name only in brackets, and recognises the resolver only bare.
+            match names.symbol_with_offset(symbol).as_str() {
+                "\"__tls_get_addr\"" => format!("__tls_get_addr{modifier}"),
+                sum => format!("({sum}){modifier}"),
             }
         }
         _ => register(operand.register().expect("no syntax shows anything else")),

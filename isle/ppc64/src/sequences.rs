@@ -62,7 +62,7 @@ fn constant(assembler: &mut Assembler, result: Operand, number: i64) {
         if number >> shift != 0 {
             assembler.emit(&LSL, I64, &[result, result, shift.into()]);
         }
-        rest = number & ((1 << shift) - 1);
+        rest = number & !(-1 << shift);
     }
     if rest >> 16 != 0 {
         assembler.emit(&OR_HIGH, INVALID, &[result, result, (rest >> 16).into()]);

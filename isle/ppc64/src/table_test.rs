@@ -8,7 +8,7 @@ use eyot_machine::operand::{Address, Condition, Operand, Register, SymbolUse};
 use eyot_machine::table::{Accepts, Row};
 use eyot_risc::operands::x;
 use eyot_table_check::{Llvm, fitting, here, samples};
-use object::elf::{R_PPC64_GOT16_LO_DS, R_PPC64_REL24, R_PPC64_TLSGD};
+use object::elf::{R_PPC64_GOT16_LO_DS, R_PPC64_REL24, R_PPC64_TLSGD, R_PPC64_TOC16_HA};
 use regalloc2::PReg;
 
 use crate::encoding::Encoding;
@@ -58,7 +58,8 @@ fn operands(
         Accepts::Label => here(assembler).into(),
         Accepts::Symbol => {
             let (name, r_type) = match (row.slots.len(), position) {
-                (3, _) => ("far", R_PPC64_GOT16_LO_DS),
+                (3, 1) => ("far", R_PPC64_GOT16_LO_DS),
+(3, _) => ("far", R_PPC64_TOC16_HA),
                 (_, 0) => ("__tls_get_addr", R_PPC64_REL24),
                 _ => ("far", R_PPC64_TLSGD),
             };

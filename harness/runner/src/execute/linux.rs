@@ -225,7 +225,7 @@ const SPARC64: Linux = Linux {
     mmap: 71,
     pread: 67,
     sigaction: 102,
-    sigaltstack: 288,
+    sigaltstack: 28,
     has_indirect_mmap: false,
     handler_flags: 0x200 | 0x1 | 0x20,
     bus_error: 10,
