@@ -138,6 +138,10 @@ impl TargetBuilder {
     }
 
     fn enable_implied(&mut self, name: &str) -> Result<&mut Self> {
+        // Another architecture's flag of the same name implies none of Cranelift's.
+        if self.machine.own_flags.is_some() {
+            return Ok(self);
+        }
         for implied in features::implied_by(name) {
             self.configure(implied, |flags| flags.enable(implied))?;
         }

@@ -87,7 +87,8 @@ fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
         Base::Register(base) => Operand::Register(base),
         Base::Label(label) => {
             assembler.emit(&ADD_HIGH, INVALID, &[result, TOC.into(), label.into()]);
-            return assembler.emit(&ADD_LOW, INVALID, &[result, result, label.into()]);
+            assembler.emit(&ADD_LOW, INVALID, &[result, result, label.into()]);
+            result
         }
         _ => unreachable!("the frame has been placed"),
     };

@@ -59,7 +59,7 @@ fn operands(
         Accepts::Symbol => {
             let (name, r_type) = match (row.slots.len(), position) {
                 (3, 1) => ("far", R_PPC64_GOT16_LO_DS),
-(3, _) => ("far", R_PPC64_TOC16_HA),
+                (3, _) => ("far", R_PPC64_TOC16_HA),
                 (_, 0) => ("__tls_get_addr", R_PPC64_REL24),
                 _ => ("far", R_PPC64_TLSGD),
             };

@@ -24,6 +24,12 @@ pub enum Sequence {
     SymbolAddress,
     TlsAddress,
     CopyLoop,
+    QuadMove,
+    QuadChoice,
+    QuadLoad,
+    QuadStore,
+    QuadNegate,
+    QuadMagnitude,
 }
 
 eyot_risc::encoding_words!();

@@ -17,6 +17,7 @@ mod encoding;
 mod frame;
 mod legality;
 mod print;
+mod quads;
 mod registers;
 mod select;
 mod sequences;

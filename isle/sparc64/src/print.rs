@@ -37,7 +37,7 @@ pub fn operand(names: &mut Lister, pool: &Pool, bytes: u32, operand: Operand) ->
                 Elf(_, R_SPARC_TLS_GD_ADD) => "tgd_add",
                 Elf(_, R_SPARC_TLS_GD_CALL) => return format!("__tls_get_addr, %tgd_call({name})"),
                 // LLVM reads a quoted name only in brackets.
-_ => return format!("({name})"),
+                _ => return format!("({name})"),
             };
             format!("%{modifier}({name})")
         }

@@ -9,9 +9,9 @@ use eyot_risc::operands::physical;
 use eyot_risc::{Risc, loops};
 use object::elf::*;
 
-use crate::delay;
 use crate::encoding::{Encoding, Sequence};
 use crate::table::*;
+use crate::{delay, quads};
 
 type Assembler<'a> = eyot_machine::assembler::Assembler<'a, Encoding>;
 
@@ -34,6 +34,16 @@ pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &
         }
         (Sequence::TlsAddress, &[result, Operand::Symbol(symbol)]) => tls_address(assembler, result, symbol),
         (Sequence::CopyLoop, _) => loops::copy(assembler, loops::all(operands)),
+        (Sequence::QuadMove, &[from, to]) => quads::copy(assembler, &VMOV, to, from),
+        (Sequence::QuadNegate, &[from, to]) => quads::copy(assembler, &VNEG, to, from),
+        (Sequence::QuadMagnitude, &[from, to]) => quads::copy(assembler, &VABS, to, from),
+        (Sequence::QuadChoice, &[condition, from, to]) => quads::choose(assembler, condition, to, from),
+        (Sequence::QuadLoad, &[Operand::Memory(address), quad]) => {
+            quads::access(assembler, &VLOAD, quad, address)
+        }
+        (Sequence::QuadStore, &[quad, Operand::Memory(address)]) => {
+            quads::access(assembler, &VSTORE, quad, address)
+        }
         _ => unreachable!("the table gives each sequence its operands"),
     }
 }
@@ -76,6 +86,8 @@ fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
         (Base::Label(label), _) => {
             assembler.emit(&READ_PC, INVALID, &[result]);
             assembler.emit(&ADD_DISTANCE, INVALID, &[result, result, label.into()]);
+            let base = Base::Register(result.register().expect("the table says so"));
+            address_of(assembler, result, Address { base, ..address });
         }
         (Base::Register(base), None) if address.offset == 0 && result == Operand::Register(base) => {}
         (Base::Register(base), index) => {
