@@ -253,6 +253,26 @@ fn armv7_has_its_own_flags_and_relocations() {
 }
 
 #[test]
+#[cfg(all(feature = "powerpc64le", feature = "sparc64"))]
+fn power_and_sparc_have_their_own_flags_and_relocations() {
+    let text = "function %f() -> i64 {\ngv0 = symbol %x\nblock0:\nv0 = symbol_value.i64 gv0\nreturn v0\n}";
+    // The last of each is `R_PPC64_GOT16_LO_DS` or `R_SPARC_GOT10`.
+    for (triple, flag, last) in [("powerpc64le", "power9", 58), ("sparc64", "has_fma", 13)] {
+        let target: Target = format!("{triple}-unknown-linux-gnu {flag} is_pic").parse().unwrap();
+        assert_eq!(target.features().collect::<Vec<_>>(), [flag]);
+        let code = Compiler::new(&target).compile(&function(text)).unwrap();
+        assert_eq!(code.relocations().last().unwrap().kind, eyot::RelocationKind::Elf(last));
+        assert!(
+            format!("{triple} has_avx")
+                .parse::<Target>()
+                .unwrap_err()
+                .to_string()
+                .contains("no flag `has_avx`")
+        );
+    }
+}
+
+#[test]
 fn both_engines_give_a_runtime_its_tables() {
     let function = function(
         "function %f(i64, i32) -> i64 tail {

@@ -10,7 +10,9 @@ use std::fmt::Write;
 use eyot_harness::testing::has_program;
 
 use crate::Folder;
-use crate::machine::{AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, Machine, X86_64};
+use crate::machine::{
+    AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, Machine, POWER8, POWER9, SPARC64, STOCK, X86_64,
+};
 
 const SIGNATURES: usize = 40;
 const SLOT_BYTES: usize = 64;
@@ -40,8 +42,11 @@ fn bytes(ty: &str) -> usize {
 }
 
 fn signatures(convention: &'static str, extra: &[&'static str], most_results: usize) -> Vec<Signature> {
+    signatures_of(convention, &[&COMMON, extra].concat(), most_results)
+}
+
+fn signatures_of(convention: &'static str, types: &[&'static str], most_results: usize) -> Vec<Signature> {
     let mut random = fastrand::Rng::with_seed(1);
-    let types = [&COMMON, extra].concat();
     let signature = |index| {
         let mut end = 0;
         let mut place = |ty| {
@@ -50,7 +55,7 @@ fn signatures(convention: &'static str, extra: &[&'static str], most_results: us
             (ty, offset)
         };
         let parameters =
-            (0..index * 30 / SIGNATURES).map(|_| place(*random.choice(&types).unwrap())).collect();
+            (0..index * 30 / SIGNATURES).map(|_| place(*random.choice(types).unwrap())).collect();
         let returned: Vec<_> = types.iter().filter(|ty| !STRUCTS.contains(ty) && bytes(ty) <= 32).collect();
         let count = random.usize(..=most_results);
         let results = (0..count).map(|_| place(**random.choice(&returned).unwrap())).collect();
@@ -137,10 +142,15 @@ fn c_type(ty: &str) -> String {
 
 fn c_prelude() -> String {
     let mut text = "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
-        typedef _Float16 f16; typedef float f32; typedef double f64;
-        #if defined __x86_64__
+        typedef float f32; typedef double f64;
+        #if defined __powerpc__ || defined __sparc__
+        typedef short f16;
+        #else
+        typedef _Float16 f16;
+        #endif
+        #if defined __x86_64__ || defined __powerpc__
         typedef __int128 i128; typedef __float128 f128;
-        #elif defined __aarch64__
+        #elif defined __aarch64__ || defined __sparc__
         typedef __int128 i128; typedef long double f128;
         #endif
         typedef struct { long words[5]; } sarg40; typedef struct { long words[50]; } sarg400;
@@ -253,9 +263,6 @@ fn agrees_with_c(machine: Machine, compiler: &str, signatures: &[Signature]) {
     link_and_run(machine, &folder, &["native-callers.o", "callees.o"]);
 }
 
-/// The machines that Cranelift has a backend for.
-const STOCK: [Machine; 2] = [X86_64, AARCH64];
-
 fn agrees_with_cranelift(signatures: &[Signature]) {
     STOCK.into_iter().for_each(|machine| agrees_with_cranelift_on(machine, signatures));
 }
@@ -300,6 +307,54 @@ fn aapcs_vfp_agrees_with_clang() {
     let types = ["f16", "f32", "f32", "f32x2", "f16x4", "i8x8", "f16x8"];
     for machine in [ARMV7, ARMV7_FP16] {
         agrees_with_c(machine, "clang-22", &signatures("system_v", &types, 1));
+    }
+}
+
+#[test]
+fn elfv2_agrees_with_gcc_and_clang() {
+    let types = ["i128", "f128", "f32", "f64", "i32x4", "f16x8"];
+    for (machine, compiler) in [(POWER8, POWER8.cc), (POWER9, POWER9.cc), (POWER9, "clang-22")] {
+        agrees_with_c(machine, compiler, &signatures("system_v", &types, 1));
+    }
+}
+
+/// The ABI has no vectors, and the two compilers differ on them.
+#[test]
+fn sparc_v9_agrees_with_gcc_and_clang() {
+    let types = ["i8", "i16", "i32", "i64", "i128", "f16", "f32", "f32", "f64", "f128"];
+    for compiler in [SPARC64.cc, "clang-22"] {
+        agrees_with_c(SPARC64, compiler, &signatures_of("system_v", &types, 1));
+    }
+}
+
+/// C reads each as a `long`, since these ABIs let it rely on all 64 bits, in a register or on the stack.
+#[test]
+fn extended_values_fill_their_slots() {
+    let types = ["i8 sext", "i8 uext", "i16 sext", "i16 uext", "i32 sext", "i32 uext"].repeat(2).join(", ");
+    let clif = format!(
+        "function %pass(i64) -> i32 sext {{
+            fn0 = %show({types})
+        block0(v0: i64):
+            v1 = ireduce.i8 v0
+            v2 = ireduce.i16 v0
+            v3 = ireduce.i32 v0
+            call fn0(v1, v1, v2, v2, v3, v3, v1, v1, v2, v2, v3, v3)
+            return v3
+        }}"
+    );
+    let list = |prefix: &str| (0..12).map(|n| format!("{prefix}x{n}")).collect::<Vec<_>>().join(", ");
+    let (parameters, arguments, format) = (list("long "), list(""), "%ld ".repeat(12));
+    let c = format!(
+        "#include <stdio.h>
+        long pass(long);
+        void show({parameters}) {{ printf(\"{format}\", {arguments}); }}
+        int main(void) {{ printf(\"%ld\", pass(0x5fffffffe)); }}"
+    );
+    for machine in [POWER8, SPARC64].into_iter().filter(|machine| machine.is_available()) {
+        let folder = Folder::with(&[("a.clif", &clif), ("main.c", &c)]);
+        compile(machine, &folder, "a", "native");
+        folder.quietly(machine.cc, &["main.c", "native-a.o", "-o", "main"]);
+        assert_eq!(machine.run(&folder), "-2 254 -2 65534 -2 4294967294 ".repeat(2) + "-2");
     }
 }
 

@@ -6,7 +6,9 @@ use eyot_harness::testing::{has_program, in_repository};
 
 use crate::Folder;
 use crate::link::LIBRARY;
-use crate::machine::{self, AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, Machine, X86_64};
+use crate::machine::{
+    self, AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, Machine, POWER8, POWER9, SPARC64, X86_64,
+};
 
 /// Links the functions with the C program, and returns what it prints.
 fn run(machine: Machine, clif: &str, c: &str, flags: &[&str]) -> String {
@@ -109,6 +111,12 @@ long throw(long sp, long fp, long handler, long payload) {
 #elif defined __aarch64__
 asm(".globl throw; throw: cbnz x5, 1f; mov x2, #-1; ret\n"
     "1: mov sp, x2; mov x29, x3; mov x19, #0; mov x20, #0; mov x0, x5; mov x1, #7; br x4");
+#elif defined __powerpc__
+asm(".text; .globl throw; throw: cmpdi 6, 0; bne 1f; li 3, -1; blr\n"
+    "1: mr 1, 3; mr 31, 4; mtctr 5; li 2, 0; li 14, 0; li 15, 0; mr 3, 6; li 4, 7; bctr");
+#elif defined __sparc__
+asm(".text; .globl throw; throw: brnz %o3, 1f; nop; retl; mov -1, %o0\n"
+    "1: save %sp, -176, %sp; flushw; mov %i0, %fp; mov %i3, %i0; mov 7, %i1; jmp %i2; restore");
 #else
 __attribute__((naked)) void throw(void) {
     asm("cbnz r3, 1f; mov r0, #-1; bx lr\n"
@@ -230,6 +238,7 @@ static void caught(int signal) { _exit(write(1, "caught\n", 7) != 7); }
 int main(void) {
     struct { long long before; char *limit; } context;
     signal(SIGILL, caught);
+    signal(SIGTRAP, caught);
     for (long room = 101000; ; room -= 2000) {
         context.limit = (char *)&context - room;
         limited(&context);
@@ -258,7 +267,7 @@ fn listings_assemble() {
         return;
     }
     let in_folder = |name| std::fs::read_dir(in_repository(name)).unwrap().map(|entry| entry.unwrap().path());
-    for machine in [X86_64, AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16] {
+    for machine in [X86_64, AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, POWER8, POWER9, SPARC64] {
         let folder =
             Folder::with(&[("catch.clif", &machine.clif(CATCHER)), ("link.clif", &machine.clif(LIBRARY))]);
         let assemble = |file: &str| {
@@ -284,8 +293,12 @@ fn listings_assemble() {
         folder.quietly("eyot", &["compile", file, "--target", machine.target, "-o", "own.o"]);
         let (theirs, ours) = (text_of(&folder, "a.o"), text_of(&folder, "own.o"));
         // The two pad with different words.
-        let is_padding =
-            |word: &[u8]| matches!(word, [0, 0, 0, 0] | [0x1f, 0x20, 3, 0xd5] | [0, 0xf0, 0x20, 0xe3]);
+        let is_padding = |word: &[u8]| {
+            matches!(
+                word,
+                [0, 0, 0, 0] | [0x1f, 0x20, 3, 0xd5] | [0, 0xf0, 0x20, 0xe3] | [0, 0, 0, 0x60] | [1, 0, 0, 0]
+            )
+        };
         let differs = |(a, b): (&[u8], &[u8])| a != b && !(is_padding(a) && is_padding(b));
         let first = theirs.chunks(4).zip(ours.chunks(4)).position(differs);
         assert_eq!((theirs.len(), first), (ours.len(), None), "{}", machine.target);

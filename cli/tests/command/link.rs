@@ -10,7 +10,7 @@ use eyot_harness::clif::ClifFile;
 use eyot_harness::testing::in_repository;
 use eyot_reference::{Config, Datum, Evaluator, Stop};
 
-use crate::machine::{self, X86_64};
+use crate::machine::{self, STOCK, X86_64};
 use crate::{Folder, NATIVE};
 
 pub const LIBRARY: &str = "
@@ -74,7 +74,7 @@ int main(void) {
 fn objects_link_into_executables_and_shared_libraries() {
     for machine in machine::available() {
         let folder = Folder::with(&[("a.clif", &machine.clif(LIBRARY)), ("main.c", CALLER)]);
-        let engines = if machine.pointer == "i64" { &["native", "stock"][..] } else { &["native"] };
+        let engines = if STOCK.contains(&machine) { &["native", "stock"][..] } else { &["native"] };
         for engine in engines {
             folder.quietly(
                 "eyot",

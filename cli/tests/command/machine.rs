@@ -7,7 +7,7 @@ use eyot_harness::testing::{has_program, skip};
 
 use crate::{Folder, NATIVE};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Machine {
     pub target: &'static str,
     pub triple: &'static str,
@@ -59,9 +59,37 @@ pub const ARMV7_FP16: Machine = Machine {
     ..ARMV7
 };
 
+pub const POWER8: Machine = Machine {
+    target: "powerpc64le",
+    triple: "powerpc64le-linux-gnu",
+    pointer: "i64",
+    cc: "powerpc64le-linux-gnu-gcc",
+    cpu_flag: "-mcpu=power8",
+    emulator: Some(("qemu-ppc64le", "power8")),
+};
+
+pub const POWER9: Machine = Machine {
+    target: "powerpc64le power9",
+    cpu_flag: "-mcpu=power9",
+    emulator: Some(("qemu-ppc64le", "power9")),
+    ..POWER8
+};
+
+pub const SPARC64: Machine = Machine {
+    target: "sparc64",
+    triple: "sparc64-linux-gnu",
+    pointer: "i64",
+    cc: "sparc64-linux-gnu-gcc",
+    cpu_flag: "-mcpu=ultrasparc",
+    emulator: Some(("qemu-sparc64", "TI-UltraSparc-II")),
+};
+
+/// The machines that Cranelift has a backend for.
+pub const STOCK: [Machine; 2] = [X86_64, AARCH64];
+
 /// One machine of each architecture, of those that can be used here.
 pub fn available() -> impl Iterator<Item = Machine> {
-    [X86_64, AARCH64, ARMV7].into_iter().filter(|machine| machine.is_available())
+    [X86_64, AARCH64, ARMV7, POWER8, SPARC64].into_iter().filter(|machine| machine.is_available())
 }
 
 impl Machine {

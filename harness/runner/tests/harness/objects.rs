@@ -55,7 +55,9 @@ fn elf_objects_link_into_shared_libraries() {
     if !has_program("ld.lld-22") || !has_program("llvm-dwarfdump-22") {
         return;
     }
-    for target in ["x86_64 x86-64-v3", "x86_64", "aarch64", "armv7", "riscv64", "riscv64 has_c", "s390x"] {
+    for target in
+        ["x86_64 x86-64-v3", "x86_64", "aarch64", "armv7", "powerpc64le", "riscv64", "riscv64 has_c", "s390x"]
+    {
         let text = [CALLS, IMPORTS].concat().replace("i64", if target == "armv7" { "i32" } else { "i64" });
         let bytes = object(&format!("{target} is_pic"), &text).unwrap();
         let library = tool("ld.lld-22 -shared -z text --eh-frame-hdr in.o -o -", &bytes);
@@ -119,16 +121,23 @@ fn a_call_out_of_reach_goes_through_a_veneer() {
     for (name, far, expected) in [
         ("aarch64", 1 << 40, "ldr x16, #8 br x16"),
         ("armv7", 1 << 30, "ldr pc, [pc, #-4]"),
+        ("powerpc64le", 1 << 40, "mflr 0 bcl 20, 31, .+4 mflr 12 mtlr 0 ld 12, 24(12) mtctr 12 bctr nop"),
+        ("sparc64", 1 << 40, "rd %pc, %g1 ldx [%g1+16], %g1 jmp %g1 nop"),
         ("riscv64", 1 << 40, "auipc t6, 0 ld t6, 16(t6) jr t6 nop"),
         ("s390x", 1 << 40, "lgrl %r1, 8 br %r1"),
     ] {
         let unit = Unit::compile(&mut eyot::Compiler::new(&name.parse().unwrap()), function).unwrap();
         let start = unit.code.bytes().len().next_multiple_of(16);
-        let layout = eyot_link::Layout::new(vec![unit.definition], name == "s390x");
+        let is_big_endian = matches!(name, "s390x" | "sparc64");
+        let layout = eyot_link::Layout::new(vec![unit.definition], is_big_endian);
         let [code, ..] = layout.link([0; 4], &|_| Some(far)).unwrap();
         let [direct, ..] = layout.link([0; 4], &|_| Some(start as u64)).unwrap();
-        assert_eq!(code[..start], direct[..start], "{name}");
-        let address = if name == "s390x" { far.to_be_bytes() } else { u64::to_le_bytes(far) };
+        let words = code[..start].chunks(4).zip(direct.chunks(4));
+        let changed: Vec<u8> =
+            words.filter(|(far, near)| far != near).flat_map(|(far, _)| far.to_vec()).collect();
+        let reloads_toc = 0xe841_0018_u32.to_le_bytes();
+        assert_eq!(changed, if name == "powerpc64le" { &reloads_toc[..] } else { &[] }, "{name}");
+        let address = if is_big_endian { far.to_be_bytes() } else { u64::to_le_bytes(far) };
         let length = code[start..].windows(8).position(|bytes| bytes == address).unwrap();
         let bytes: String = code[start..][..length].iter().map(|byte| format!("{byte} ")).collect();
         let listing = tool(&format!("llvm-mc-22 --disassemble --triple={name} in.o"), bytes.as_bytes());
