@@ -50,7 +50,7 @@ fn bad_settings_are_named() {
     for (target, expected) in [
         ("z80", "unknown target `z80`"),
         ("", "unknown target ``"),
-        ("sparc64", "there is no backend for sparc64"),
+        ("mips64", "there is no backend for mips64"),
         ("x86_64-unknown-linux-gnux32", "x86_64-unknown-linux-gnux32 has 32-bit pointers"),
         ("x86_64 has_fp16", "x86_64 has no flag `has_fp16`"),
         ("x86_64 opt_level", "the flag `opt_level` needs a value"),
@@ -257,7 +257,7 @@ fn armv7_has_its_own_flags_and_relocations() {
 fn power_and_sparc_have_their_own_flags_and_relocations() {
     let text = "function %f() -> i64 {\ngv0 = symbol %x\nblock0:\nv0 = symbol_value.i64 gv0\nreturn v0\n}";
     // The last of each is `R_PPC64_GOT16_LO_DS` or `R_SPARC_GOT10`.
-    for (triple, flag, last) in [("powerpc64le", "power9", 58), ("sparc64", "has_fma", 13)] {
+    for (triple, flag, last) in [("powerpc64le", "power9", 59), ("sparc64", "has_fma", 13)] {
         let target: Target = format!("{triple}-unknown-linux-gnu {flag} is_pic").parse().unwrap();
         assert_eq!(target.features().collect::<Vec<_>>(), [flag]);
         let code = Compiler::new(&target).compile(&function(text)).unwrap();

@@ -94,7 +94,7 @@ fn names(values: &Values) -> String {
 fn loads(values: &Values) -> String {
     let load = |&(ty, at): &(&str, usize)| match STRUCTS.contains(&ty) {
         true => format!("v{0} = iconst.i64 {at}\nv{1} = iadd v1, v{0}\n", at + 9, at + 8),
-        false => format!("v{} = load.{ty} v1+{at}\n", at + 8),
+        false => format!("v{} = load.{ty} aligned v1+{at}\n", at + 8),
     };
     values.iter().map(load).collect()
 }
@@ -105,7 +105,7 @@ fn stores(values: &Values) -> String {
     };
     let store = |&(ty, at): &(&str, usize)| match STRUCTS.contains(&ty) {
         true => (0..bytes(ty)).step_by(8).map(|offset| word(at, offset)).collect(),
-        false => format!("store v{}, v2+{at}\n", at + 8),
+        false => format!("store aligned v{}, v2+{at}\n", at + 8),
     };
     values.iter().map(store).collect()
 }
@@ -255,7 +255,8 @@ fn agrees_with_c(machine: Machine, compiler: &str, signatures: &[Signature]) {
         let file = format!("{name}.c");
         std::fs::write(folder.path(&file), c_prelude() + &source).unwrap();
         let triple = format!("--target={}", machine.triple);
-        let options = [&triple, "-O1", machine.cpu_flag, "-fPIC", "-Wno-psabi", "-c", &file];
+        let mut options = vec![&triple, "-O1", machine.cpu_flag, "-fPIC", "-Wno-psabi", "-c", &file];
+        options.extend((machine.triple == POWER8.triple).then_some("-mfloat128"));
         folder.quietly(compiler, &options[usize::from(compiler == machine.cc)..]);
         compile(machine, &folder, name, "native");
     }

@@ -187,33 +187,36 @@ block0:
 /// Runs `deep` on a stack with a guard page in its middle.
 const GUARDED: &str = r#"
 #include <signal.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>
 void deep(void);
 static void caught(int signal) { _exit(write(1, "caught\n", 7) != 7); }
+static void dive(void) { deep(); _exit(write(1, "missed\n", 7) != 7); }
 int main(void) {
     static char spare[1 << 16];
     char *stack = mmap(0, 1 << 21, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(stack + (3 << 19), 4096, PROT_NONE);
     sigaltstack(&(stack_t){.ss_sp = spare, .ss_size = sizeof spare}, 0);
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = caught, .sa_flags = SA_ONSTACK}, 0);
-    ucontext_t here, there;
+    ucontext_t there;
     getcontext(&there);
     there.uc_stack = (stack_t){.ss_sp = stack, .ss_size = 1 << 21};
-    there.uc_link = &here;
-    makecontext(&there, deep, 0);
-    swapcontext(&here, &there);
-    puts("missed");
+    makecontext(&there, dive, 0);
+    return setcontext(&there);
 }
 "#;
 
 #[test]
 fn probes_find_the_guard_page() {
     for machine in machine::available() {
-        assert_eq!(run(machine, DEEP, GUARDED, &["enable_probestack=false"]), "missed\n");
-        assert_eq!(run(machine, DEEP, GUARDED, &["enable_probestack"]), "caught\n");
+        assert_eq!(
+            run(machine, DEEP, GUARDED, &["enable_probestack=false"]),
+            "missed\n",
+            "{}",
+            machine.target
+        );
+        assert_eq!(run(machine, DEEP, GUARDED, &["enable_probestack"]), "caught\n", "{}", machine.target);
     }
 }
 

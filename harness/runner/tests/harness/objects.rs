@@ -132,11 +132,10 @@ fn a_call_out_of_reach_goes_through_a_veneer() {
         let layout = eyot_link::Layout::new(vec![unit.definition], is_big_endian);
         let [code, ..] = layout.link([0; 4], &|_| Some(far)).unwrap();
         let [direct, ..] = layout.link([0; 4], &|_| Some(start as u64)).unwrap();
-        let words = code[..start].chunks(4).zip(direct.chunks(4));
-        let changed: Vec<u8> =
-            words.filter(|(far, near)| far != near).flat_map(|(far, _)| far.to_vec()).collect();
-        let reloads_toc = 0xe841_0018_u32.to_le_bytes();
-        assert_eq!(changed, if name == "powerpc64le" { &reloads_toc[..] } else { &[] }, "{name}");
+        assert_eq!(code[..start], direct[..start], "{name}");
+        let reloads_toc =
+            code.windows(8).any(|pair| pair[3] == 0x48 && pair[4..] == 0xe841_0018_u32.to_le_bytes());
+        assert_eq!(reloads_toc, name == "powerpc64le");
         let address = if is_big_endian { far.to_be_bytes() } else { u64::to_le_bytes(far) };
         let length = code[start..].windows(8).position(|bytes| bytes == address).unwrap();
         let bytes: String = code[start..][..length].iter().map(|byte| format!("{byte} ")).collect();

@@ -71,7 +71,7 @@ fn numbers_may_have_gaps() {
 #[test]
 fn a_set_line_reaches_the_targets_below_it() {
     let header =
-        "target x86_64 haswell\nset opt_level=none\ntarget x86_64 haswell engine=stock\ntarget sparc64\n";
+        "target x86_64 haswell\nset opt_level=none\ntarget x86_64 haswell engine=stock\ntarget mips64\n";
     let file = parse(&(header.to_owned() + &function("", ""))).unwrap();
     let describe = |choice: &Choice| -> Vec<_> {
         let describe = |target: Target| (target.engine(), target.flags().opt_level().to_string());
@@ -85,7 +85,7 @@ fn a_set_line_reaches_the_targets_below_it() {
         named[..2],
         [Ok((Engine::Native, "speed".to_owned())), Ok((Engine::Stock, "none".to_owned()))]
     );
-    assert!(named[2].as_ref().unwrap_err().starts_with("a.clif:4: there is no backend for sparc64"));
+    assert!(named[2].as_ref().unwrap_err().starts_with("a.clif:4: there is no backend for mips64"));
     assert_eq!(describe(&Choice::of("s390x")), [Ok((Engine::Stock, "none".to_owned()))]);
     assert_eq!(
         describe(&Choice::of("s390x").with("opt_level=speed")),
