@@ -1,0 +1,92 @@
+//! Simulators of two GPUs, written from the vendors' manuals: [`ptx`] runs PTX text for sm_90, and `rdna` runs
+//! gfx1100 machine code. They share nothing with Eyot's rules, and refuse what the manuals leave undefined.
+//!
+//! This crate is internal to Eyot and changes without notice.
+
+mod float;
+mod memory;
+pub mod ptx;
+mod stop;
+
+pub use memory::Memory;
+pub use stop::Stop;
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Launch {
+    /// How many blocks (workgroups) there are along each axis.
+    pub grid: [u32; 3],
+    /// How many threads (work-items) a block has along each axis.
+    pub block: [u32; 3],
+}
+
+impl Launch {
+    fn threads_per_block(self) -> Result<u32, Stop> {
+        let threads = self.block.iter().fold(1u32, |product, &size| product.saturating_mul(size));
+        if !(1..=1024).contains(&threads) || self.grid.contains(&0) {
+            return Err(Stop::BadInput(format!("{self:?} needs a block or more, of 1 to 1024 threads")));
+        }
+        Ok(threads)
+    }
+}
+
+/// What the hardware leaves open, and when to give up.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The most instructions that a launch may execute, counted by thread in PTX and by wave on gfx1100.
+    pub step_limit: u64,
+    /// How gfx1100's approximate instructions err.
+    pub bias: Bias,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options { step_limit: 1 << 30, bias: Bias::Nearest }
+    }
+}
+
+/// Where an approximate result lies within its documented error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bias {
+    Nearest,
+    /// Away from zero.
+    Up,
+    /// Toward zero.
+    Down,
+}
+
+/// The most stack that one thread may use.
+const STACK_LIMIT: usize = 16 << 20;
+
+/// Every point within `size`, with the first axis changing fastest.
+fn points(size: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
+    (0..size[2]).flat_map(move |z| (0..size[1]).flat_map(move |y| (0..size[0]).map(move |x| [x, y, z])))
+}
+
+/// Bits that no program should rely on, different for each `seed`.
+fn junk(seed: u64) -> u64 {
+    (seed ^ 0xbad_c0de).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23)
+}
+
+/// What unwritten stack holds.
+const JUNK_BYTE: u8 = 0xa5;
+
+/// Ones in the low `bits` bits.
+fn ones(bits: u32) -> u64 {
+    !u64::MAX.unbounded_shl(bits)
+}
+
+/// The low `bits` bits of `value`, from 1 to 64, as a signed number.
+fn signed(value: u64, bits: u32) -> i64 {
+    (value << (64 - bits)) as i64 >> (64 - bits)
+}
+
+/// The little-endian number in up to eight bytes.
+fn from_bytes(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
+/// Fills up to eight bytes with the low end of `value`.
+fn to_bytes(bytes: &mut [u8], value: u64) {
+    bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]);
+}

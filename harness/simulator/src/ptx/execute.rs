@@ -1,0 +1,350 @@
+//! Runs one thread.
+
+use super::program::{Function, Instruction, Operand, fits};
+use super::semantics::{Inputs, convert};
+use super::table::{Action, Formula, Meaning, Space};
+use super::{FUNCTIONS, LOCAL_WINDOW, Module};
+use crate::{JUNK_BYTE, Memory, STACK_LIMIT, Stop, from_bytes, junk, ones, to_bytes};
+
+/// Bytes between frames. They count against the limit, so that any endless recursion overflows.
+const FRAME_GAP: usize = 64;
+const REGISTER_LIMIT: usize = 1 << 22;
+
+pub fn is_local(address: u64) -> bool {
+    address >> 32 == LOCAL_WINDOW >> 32
+}
+
+#[derive(Clone, Copy)]
+struct Frame<'a> {
+    function: &'a Function,
+    /// The index of the next instruction.
+    next: usize,
+    first_register: usize,
+    /// The local address of its variables.
+    base: usize,
+}
+
+pub struct Thread<'a> {
+    module: &'a Module,
+    special: [[u32; 3]; 4],
+    frame: Frame<'a>,
+    callers: Vec<Frame<'a>>,
+    registers: Vec<u64>,
+    local: Vec<u8>,
+    carry: i128,
+    /// The line of the current instruction.
+    pc: u64,
+    pub has_exited: bool,
+}
+
+impl<'a> Thread<'a> {
+    pub fn new(
+        module: &'a Module,
+        kernel: &'a Function,
+        special: [[u32; 3]; 4],
+        arguments: &[u8],
+    ) -> Result<Self, Stop> {
+        let mut thread = Thread {
+            module,
+            special,
+            frame: Frame { function: kernel, next: 0, first_register: 0, base: 0 },
+            callers: Vec::new(),
+            registers: Vec::new(),
+            local: Vec::new(),
+            carry: 1,
+            pc: 0,
+            has_exited: false,
+        };
+        thread.enter(kernel)?;
+        let size = match kernel.parameters.last() {
+            Some(Operand::Frame { offset, size }) => (offset + size) as usize,
+            _ => 0,
+        };
+        let Some(arguments) = arguments.get(..size) else {
+            let (name, given) = (&kernel.name, arguments.len());
+            return Err(Stop::BadInput(format!("`{name}` takes {size} bytes of arguments, not {given}")));
+        };
+        thread.local[thread.frame.base..][..size].copy_from_slice(arguments);
+        Ok(thread)
+    }
+
+    /// Executes up to `steps` instructions, and returns how many it did.
+    pub fn run(&mut self, memory: &mut Memory, steps: u64) -> Result<u64, Stop> {
+        for step in 0..steps {
+            if self.has_exited {
+                return Ok(step);
+            }
+            let Some(instruction) = self.frame.function.code.get(self.frame.next) else {
+                self.leave();
+                continue;
+            };
+            self.frame.next += 1;
+            let holds = |(slot, expected)| {
+                (self.registers[self.frame.first_register + slot as usize] != 0) == expected
+            };
+            if instruction.guard.is_none_or(holds) {
+                self.pc = instruction.line.into();
+                self.execute(instruction, memory)?;
+            }
+        }
+        Ok(steps)
+    }
+
+    fn broken<T>(&self, rule: String) -> Result<T, Stop> {
+        Err(Stop::Rule { rule, pc: self.pc })
+    }
+
+    fn read(&self, operand: Operand) -> u64 {
+        let first = self.frame.first_register;
+        match operand {
+            Operand::Register { slot, .. } => self.registers[first + slot as usize],
+            Operand::Negated { slot } => self.registers[first + slot as usize] ^ 1,
+            Operand::Constant(value) => value,
+            Operand::Symbol(symbol) => self.module.resolve(symbol),
+            Operand::Frame { offset, .. } => self.frame.base as u64 + u64::from(offset),
+            Operand::Special { register, axis } => self.special[register as usize][axis as usize].into(),
+            Operand::Sink => 0,
+        }
+    }
+
+    fn write(&mut self, operand: Operand, value: u64) {
+        if let Operand::Register { slot, bits } = operand {
+            self.registers[self.frame.first_register + slot as usize] = value & ones(bits);
+        }
+    }
+
+    /// The operands side by side in `bits` bits, the first lowest.
+    fn join(&self, operands: &[Operand], bits: u32) -> u128 {
+        let width = bits / operands.len() as u32;
+        operands
+            .iter()
+            .rev()
+            .fold(0, |all, &operand| all << width | u128::from(self.read(operand) & ones(width)))
+    }
+
+    fn split(&mut self, operands: &[Operand], bits: u32, value: u128) {
+        for (index, &operand) in operands.iter().enumerate() {
+            self.write(operand, (value >> (index * bits as usize / operands.len())) as u64);
+        }
+    }
+
+    fn inputs<'m>(&self, sources: &[Operand], meaning: &'m Meaning) -> Inputs<'m> {
+        let mut values = [0; 4];
+        for (value, &source) in values.iter_mut().zip(sources) {
+            *value = self.read(source);
+        }
+        Inputs { values, ty: meaning.ty.lane(), meaning, carry: self.carry }
+    }
+
+    fn execute(&mut self, instruction: &Instruction, memory: &mut Memory) -> Result<(), Stop> {
+        let form = &self.module.forms[instruction.form as usize];
+        let meaning @ &Meaning { ty, .. } = &form.meaning;
+        let (destinations, sources) = self.frame.function.operands(instruction);
+        match meaning.action {
+            Action::Compute(formula) => {
+                let mut inputs = self.inputs(sources, meaning);
+                let result = if ty.is_packed { by_lane(&inputs, formula) } else { formula(&mut inputs) };
+                self.carry = inputs.carry;
+                self.write(destinations[0], result as u64);
+            }
+            Action::ConvertPair => {
+                let [high, low] = [0, 1].map(|index| convert(&mut self.inputs(&sources[index..], meaning)));
+                self.write(destinations[0], (high << 16 | low) as u64);
+            }
+            Action::Compare => self.compare(destinations, sources, meaning),
+            Action::Move => {
+                let value = match *sources {
+                    [
+                        base @ (Operand::Symbol(_) | Operand::Frame { .. } | Operand::Special { .. }),
+                        offset,
+                    ] => self.read(base).wrapping_add(self.read(offset)).into(),
+                    _ => self.join(sources, ty.bits),
+                };
+                self.split(destinations, ty.bits, value);
+            }
+            Action::Load => {
+                let mut loaded = [0; 4];
+                let parts = self.access(memory, sources, meaning)?.chunks(ty.bits.min(64) as usize / 8);
+                loaded.iter_mut().zip(parts).for_each(|(value, part)| *value = from_bytes(part));
+                for (&destination, value) in destinations.iter().zip(loaded) {
+                    self.write(destination, ty.integer(value) as u64);
+                }
+            }
+            Action::Store => {
+                let value = self.join(&sources[2..], ty.bits * meaning.lanes);
+                let bytes = self.access(memory, sources, meaning)?;
+                bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]);
+            }
+            Action::Atomic(formula) => {
+                let mut inputs = self.inputs(&sources[1..], meaning);
+                let bytes = self.access(memory, sources, meaning)?;
+                inputs.values[0] = from_bytes(bytes);
+                to_bytes(bytes, formula(&mut inputs) as u64);
+                self.split(destinations, ty.bits, inputs.values[0].into());
+            }
+            Action::Exchange => {
+                let (expected, new) = sources[2..].split_at(sources.len() - 2 - destinations.len());
+                let expected = (!expected.is_empty()).then(|| self.join(expected, ty.bits));
+                let new = self.join(new, ty.bits);
+                let bytes = self.access(memory, sources, meaning)?;
+                let old = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte));
+                if expected.is_none_or(|expected| expected == old) {
+                    bytes.copy_from_slice(&new.to_le_bytes()[..bytes.len()]);
+                }
+                self.split(destinations, ty.bits, old);
+            }
+            Action::Branch => self.frame.next = self.read(sources[0]) as usize,
+            Action::BranchIndexed => {
+                let index = self.read(sources[0]);
+                let Some(&target) = sources[1..].get(index as usize) else {
+                    return self.broken(format!("the index {index} is past the last branch target"));
+                };
+                self.frame.next = self.read(target) as usize;
+            }
+            Action::Call => self.call(destinations, self.read(sources[0]), &sources[1..])?,
+            Action::Return => self.leave(),
+            Action::Exit => self.has_exited = true,
+            Action::Trap => return Err(Stop::Trap { pc: self.pc }),
+            Action::Nothing => {}
+            Action::Unknown => return Err(Stop::Unknown { instruction: form.text.clone(), pc: self.pc }),
+        }
+        Ok(())
+    }
+
+    /// `set` and `setp`. A second predicate gets the upper lane's answer, or else the opposite answer.
+    fn compare(&mut self, destinations: &[Operand], sources: &[Operand], meaning: &Meaning) {
+        let Meaning { ty, from, .. } = *meaning;
+        let inputs = Inputs { ty: from.lane(), ..self.inputs(sources, meaning) };
+        let answers = if from.is_packed {
+            [0, 1].map(|index| lane(&inputs, index).satisfies_condition())
+        } else {
+            let answer = inputs.satisfies_condition();
+            [answer, !answer]
+        };
+        let answers =
+            answers.map(|answer| meaning.combine.map_or(answer, |op| op(answer, inputs.values[2] != 0)));
+        if meaning.signature.starts_with('P') {
+            destinations
+                .iter()
+                .zip(answers)
+                .for_each(|(&predicate, answer)| self.write(predicate, answer.into()));
+        } else {
+            let truth = if ty.is_float() { ty.format().one() } else { u64::MAX };
+            let [low, high] = answers.map(|answer| if answer { truth } else { 0 });
+            self.write(destinations[0], if from.is_packed { high << 16 | low & 0xffff } else { low });
+        }
+    }
+
+    /// The bytes at the address that the first two sources add up to.
+    fn access<'m>(
+        &'m mut self,
+        memory: &'m mut Memory,
+        sources: &[Operand],
+        meaning: &Meaning,
+    ) -> Result<&'m mut [u8], Stop> {
+        let (address, pc) = (self.read(sources[0]).wrapping_add(self.read(sources[1])), self.pc);
+        let size = (meaning.ty.bits / 8 * meaning.lanes) as usize;
+        if address & (size as u64 - 1) != 0 {
+            return Err(Stop::Misaligned { address, alignment: size as u64, pc });
+        }
+        let local = match meaning.space {
+            Space::Local | Space::Parameter => Some(address),
+            Space::Generic if is_local(address) => Some(address - LOCAL_WINDOW),
+            Space::Generic | Space::Global => None,
+        };
+        let bytes = match local {
+            Some(_) if !matches!(meaning.action, Action::Load | Action::Store) => {
+                return self.broken("an atomic cannot address local memory".into());
+            }
+            Some(offset) if offset < FRAME_GAP as u64 => None,
+            Some(offset) => self.local.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..size)),
+            None => memory.bytes_mut(address, size),
+        };
+        bytes.ok_or(Stop::Fault { address, pc })
+    }
+
+    fn enter(&mut self, function: &'a Function) -> Result<(), Stop> {
+        // An odd multiple gives no more alignment than was asked for.
+        let alignment = function.frame_alignment as usize;
+        let base = (self.local.len() + FRAME_GAP).next_multiple_of(alignment) | alignment;
+        let (end, first_register) = (base + function.frame_size as usize, self.registers.len());
+        if end > STACK_LIMIT || first_register > REGISTER_LIMIT {
+            return Err(Stop::StackOverflow { pc: self.pc });
+        }
+        self.local.resize(end, JUNK_BYTE);
+        let seeds = first_register as u64 + u64::from(self.special[0][0])..;
+        self.registers
+            .extend(function.registers.iter().zip(seeds).map(|(&bits, seed)| junk(seed) & ones(bits.into())));
+        self.frame = Frame { function, next: 0, first_register, base };
+        Ok(())
+    }
+
+    fn call(&mut self, results: &[Operand], address: u64, arguments: &[Operand]) -> Result<(), Stop> {
+        let offset = address.wrapping_sub(FUNCTIONS);
+        let Some(callee) =
+            self.module.functions.get((offset / 16) as usize).filter(|_| offset.is_multiple_of(16))
+        else {
+            return Err(Stop::Fault { address, pc: self.pc });
+        };
+        if !callee.is_defined || callee.is_kernel {
+            return self.broken(format!("`{}` is not a device function of this module", callee.name));
+        }
+        if !fits(results, &callee.results) || !fits(arguments, &callee.parameters) {
+            return self.broken(format!("the call does not match the parameters of `{}`", callee.name));
+        }
+        let caller = self.frame;
+        self.callers.push(caller);
+        self.enter(callee)?;
+        self.pass(caller, arguments, &callee.parameters);
+        Ok(())
+    }
+
+    fn leave(&mut self) {
+        let Some(caller) = self.callers.pop() else {
+            self.has_exited = true;
+            return;
+        };
+        let callee = std::mem::replace(&mut self.frame, caller);
+        let (results, _) = caller.function.operands(&caller.function.code[caller.next - 1]);
+        self.pass(callee, &callee.function.results, results);
+        self.registers.truncate(callee.first_register);
+        self.local.truncate(caller.base + caller.function.frame_size as usize);
+        // The flag does not survive a call.
+        self.carry ^= 1;
+    }
+
+    /// Copies arguments or results from the frame `from` into the current one.
+    fn pass(&mut self, from: Frame, sources: &[Operand], destinations: &[Operand]) {
+        for (&source, &destination) in sources.iter().zip(destinations) {
+            for start in (0..destination.size().unwrap_or(0) as usize).step_by(8) {
+                let part = |base: usize, offset: u32, size: u32| {
+                    base + offset as usize + start..base + offset as usize + (size as usize).min(start + 8)
+                };
+                let value = match source {
+                    Operand::Frame { offset, size } => from_bytes(&self.local[part(from.base, offset, size)]),
+                    Operand::Register { slot, .. } => {
+                        self.registers[from.first_register + slot as usize + start / 8]
+                    }
+                    constant => self.read(constant),
+                };
+                match destination {
+                    Operand::Frame { offset, size } => {
+                        to_bytes(&mut self.local[part(self.frame.base, offset, size)], value)
+                    }
+                    Operand::Register { slot, bits } => {
+                        self.write(Operand::Register { slot: slot + start as u32 / 8, bits }, value);
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+fn lane<'m>(inputs: &Inputs<'m>, index: u32) -> Inputs<'m> {
+    Inputs { values: inputs.values.map(|value| value >> (16 * index) & 0xffff), ..*inputs }
+}
+
+fn by_lane(inputs: &Inputs, formula: Formula) -> i128 {
+    formula(&mut lane(inputs, 1)) << 16 | formula(&mut lane(inputs, 0)) & 0xffff
+}
