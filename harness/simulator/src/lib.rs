@@ -1,4 +1,4 @@
-//! Simulators of two GPUs, written from the vendors' manuals: [`ptx`] runs PTX text for sm_90, and `rdna` runs
+//! Simulators of two GPUs, written from the vendors' manuals: [`ptx`] runs PTX text for sm_90, and [`rdna`] runs
 //! gfx1100 machine code. They share nothing with Eyot's rules, and refuse what the manuals leave undefined.
 //!
 //! This crate is internal to Eyot and changes without notice.
@@ -6,6 +6,7 @@
 mod float;
 mod memory;
 pub mod ptx;
+pub mod rdna;
 mod stop;
 
 pub use memory::Memory;

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use common::{Device, Gpu, has_llvm, in_repository, note};
+use eyot_simulator::Bias;
 
 /// Each thread has this many bytes for its result, and for each of three operands.
 const SLOT: usize = 64;
@@ -134,8 +135,13 @@ fn check_all(gpu: Gpu, can_compile: &dyn Fn(&str) -> bool, wrong: &[&str], floor
     let mut device = Device::compile(gpu, &ir);
     let mut failures = BTreeMap::new();
     for operation in &operations {
-        if let Err(failure) = operation.check(&mut device, gpu, &cases[operation.name]) {
-            failures.insert(operation.name, failure);
+        // LLVM takes `v_sqrt_f16` to be correctly rounded, which is more than the manual's 0.51 ulp.
+        let biases = if operation.name.starts_with("sqrt_f16") { 1 } else { 3 };
+        for bias in [Bias::Nearest, Bias::Up, Bias::Down].into_iter().take(biases) {
+            device.options.bias = bias;
+            if let Err(failure) = operation.check(&mut device, gpu, &cases[operation.name]) {
+                failures.entry(operation.name).or_insert(format!("{bias:?}: {failure}"));
+            }
         }
     }
     let exact: Vec<_> =
@@ -162,4 +168,11 @@ fn ptx() {
     let converts_i128 = |name: &str| name.starts_with("fcvt") && name.contains("i128");
     // LLVM builds this one from `abs.f16` and `neg.f16`, which need not keep the bits of a NaN.
     check_all(Gpu::Ptx, &|name| !needs_quad_library(name) && !converts_i128(name), &["fcopysign_f16"], 439);
+}
+
+#[test]
+fn gfx1100() {
+    // LLVM's inline conversion takes the top bit of an unsigned i128 for a sign, on x86-64 as well.
+    let wrong = ["fcvt_from_uint_f128_i128"];
+    check_all(Gpu::Rdna, &|name| !needs_quad_library(name) && !name.contains("sat_i128"), &wrong, 447);
 }

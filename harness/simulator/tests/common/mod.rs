@@ -2,11 +2,12 @@
 
 #![allow(dead_code, reason = "each test file uses a part")]
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use eyot_simulator::{Launch, Memory, Options, Stop, ptx};
+use eyot_simulator::{Launch, Memory, Options, Stop, ptx, rdna};
 
 pub const CODE: u64 = 0x7_0000_0000;
 /// Just below a multiple of 2^32, so that addresses need their carries.
@@ -46,10 +47,12 @@ pub fn tool(command: &str, input: &[u8]) -> Vec<u8> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Gpu {
     Ptx,
+    Rdna,
 }
 
 enum Code {
     Ptx(ptx::Module),
+    Rdna(HashMap<String, u64>),
 }
 
 /// Loaded kernels, each of which takes the address of its data.
@@ -73,7 +76,17 @@ impl Device {
                 let text = tool("llc-22 -O2 -mtriple=nvptx64-nvidia-cuda -mcpu=sm_90 -mattr=+ptx83", &ir);
                 Device::from_ptx(&String::from_utf8(text).unwrap()).unwrap()
             }
+            Gpu::Rdna => {
+                let ir = spell("amdgpu_kernel", "llvm.amdgcn.workitem.id.x", "llvm.amdgcn.workgroup.id.x");
+                Device::link(&tool("llc-22 -O2 -mtriple=amdgcn-amd-amdhsa -mcpu=gfx1100 -filetype=obj", &ir))
+            }
         }
+    }
+
+    pub fn link(object: &[u8]) -> Device {
+        let mut memory = Memory::new();
+        let symbols = rdna::load(&mut memory, &tool("ld.lld-22 -shared", object), CODE).unwrap();
+        Device { memory, options: Options::default(), code: Code::Rdna(symbols) }
     }
 
     pub fn from_ptx(text: &str) -> Result<Device, Stop> {
@@ -90,6 +103,15 @@ impl Device {
         memory.bytes_mut(DATA, data.len()).unwrap().copy_from_slice(data);
         match &self.code {
             Code::Ptx(module) => module.launch(memory, kernel, launch, &DATA.to_le_bytes(), self.options)?,
+            Code::Rdna(symbols) => {
+                rdna::launch(
+                    memory,
+                    symbols[&format!("{kernel}.kd")],
+                    launch,
+                    &DATA.to_le_bytes(),
+                    self.options,
+                )?;
+            }
         }
         Ok(memory.bytes(DATA, data.len()).unwrap().to_vec())
     }

@@ -1,0 +1,146 @@
+//! Starts waves from a kernel descriptor, as the command processor does.
+
+use super::wave::Wave;
+use super::{LANES, field};
+use crate::{Launch, Memory, Options, STACK_LIMIT, Stop, from_bytes, points};
+
+/// For the length of a launch, this region holds the dispatch packet, the queue and the arguments.
+const PACKET: u64 = 0xffff_fc00_0000_0000;
+const QUEUE: u64 = PACKET + 64;
+const ARGUMENTS: u64 = QUEUE + 256;
+
+struct Descriptor {
+    address: u64,
+    entry: u64,
+    group_size: u32,
+    private_size: u32,
+    arguments_size: usize,
+    resources1: u64,
+    resources2: u64,
+    properties: u64,
+}
+
+impl Descriptor {
+    fn read(memory: &Memory, address: u64) -> Result<Descriptor, Stop> {
+        let bytes = memory.bytes(address, 64).ok_or(Stop::Fault { address, pc: address })?;
+        let word = |offset: usize| from_bytes(&bytes[offset..offset + 4]);
+        let descriptor = Descriptor {
+            address,
+            entry: address.wrapping_add(from_bytes(&bytes[16..24])),
+            group_size: word(0) as u32,
+            private_size: word(4) as u32,
+            arguments_size: word(8) as usize,
+            resources1: word(48),
+            resources2: word(52),
+            properties: word(56),
+        };
+        let Descriptor { entry, resources1, resources2, properties, .. } = descriptor;
+        let user_count = descriptor.user_count();
+        let initialized = user_count + field(resources2, 7, 4).count_ones() as usize;
+        let demands = [
+            (address.is_multiple_of(64), "be aligned to 64 bytes"),
+            (entry.is_multiple_of(256), "have its code aligned to 256 bytes"),
+            (field(properties, 10, 1) == 1, "ask for waves of 32 lanes"),
+            (properties & 0x21 == 0, "not ask for a scratch buffer, as flat scratch is architected"),
+            (field(resources1, 0, 6) < 32, "ask for at most 256 vector registers"),
+            (field(resources1, 12, 4) == 0, "round to nearest even"),
+            (field(resources1, 16, 4) == 15, "keep subnormals at all widths"),
+            (field(resources1, 21, 1) == 1, "set DX10 clamp mode"),
+            (field(resources1, 23, 1) == 1, "set IEEE mode"),
+            (field(resources1, 26, 1) == 0, "let f16 overflow to infinity"),
+            (descriptor.user_registers().len() <= user_count, "count all the user SGPRs that it enables"),
+            (initialized >= 16, "pad its user SGPRs until 16 SGPRs are initialized, for a bug of gfx1100"),
+        ];
+        match demands.iter().find(|(is_met, _)| !is_met) {
+            Some((_, demand)) => {
+                Err(Stop::Rule { rule: format!("the kernel descriptor must {demand}"), pc: address })
+            }
+            None => Ok(descriptor),
+        }
+    }
+
+    fn user_count(&self) -> usize {
+        field(self.resources2, 1, 5).into()
+    }
+
+    fn user_registers(&self) -> Vec<u32> {
+        let dispatch_id = 0;
+        let pairs = [PACKET, QUEUE, ARGUMENTS, dispatch_id].into_iter().zip(1..);
+        let pairs = pairs.filter(|&(_, bit)| field(self.properties, bit, 1) == 1);
+        let size = (field(self.properties, 6, 1) == 1).then_some(self.private_size);
+        pairs.flat_map(|(pair, _)| [pair as u32, (pair >> 32) as u32]).chain(size).collect()
+    }
+
+    /// The HSA kernel dispatch packet, whose grid is counted in work-items.
+    fn packet(&self, Launch { grid, block }: Launch) -> Option<Vec<u8>> {
+        let (kernel_dispatch, dimensions) = (2, 3);
+        let mut words = vec![dimensions << 16 | kernel_dispatch, block[1] << 16 | block[0], block[2]];
+        for axis in 0..3 {
+            words.push(grid[axis].checked_mul(block[axis])?);
+        }
+        words.extend([self.private_size, self.group_size]);
+        let words = words.into_iter().flat_map(u32::to_le_bytes);
+        Some(words.chain(self.address.to_le_bytes()).chain(ARGUMENTS.to_le_bytes()).collect())
+    }
+
+    fn wave(&self, group: [u32; 3], items: &[[u32; 3]], options: Options) -> Wave {
+        let vector_registers = 8 * (usize::from(field(self.resources1, 0, 6)) + 1);
+        let extra = STACK_LIMIT * usize::from(field(self.properties, 11, 1));
+        let scratch = (self.private_size as usize).min(STACK_LIMIT) + extra;
+        let scratch = scratch * usize::from(field(self.resources2, 0, 1));
+        let mut wave = Wave::new(self.entry, items.len(), vector_registers, scratch, options.bias);
+        let user = self.user_registers();
+        wave.scalars[..user.len()].copy_from_slice(&user);
+        let enabled = (0..3).filter(|&axis| field(self.resources2, 7 + axis as u32, 1) == 1);
+        for (register, axis) in wave.scalars[self.user_count()..].iter_mut().zip(enabled) {
+            *register = group[axis];
+        }
+        let axes = usize::from(field(self.resources2, 11, 2)) + 1;
+        for (packed, item) in wave.vectors[0].iter_mut().zip(items) {
+            *packed = item.iter().take(axes).rev().fold(0, |all, id| all << 10 | id);
+        }
+        wave
+    }
+
+    fn run(&self, memory: &mut Memory, launch: Launch, options: Options) -> Result<(), Stop> {
+        let items: Vec<_> = points(launch.block).collect();
+        let mut steps_left = options.step_limit;
+        for group in points(launch.grid) {
+            let mut waves: Vec<_> =
+                items.chunks(LANES).map(|items| self.wave(group, items, options)).collect();
+            let mut turn = 0;
+            while !waves.is_empty() {
+                for wave in &mut waves {
+                    turn = (turn + 13) % 31;
+                    steps_left =
+                        steps_left.checked_sub(wave.run(memory, turn + 1)?).ok_or(Stop::StepLimit)?;
+                }
+                waves.retain(|wave| !wave.has_ended);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Runs the kernel whose descriptor is at `descriptor`. `arguments` holds each parameter at its natural alignment.
+pub fn launch(
+    memory: &mut Memory,
+    descriptor: u64,
+    launch: Launch,
+    arguments: &[u8],
+    options: Options,
+) -> Result<(), Stop> {
+    launch.threads_per_block()?;
+    let descriptor = Descriptor::read(memory, descriptor)?;
+    let too_large =
+        || Stop::BadInput(format!("{launch:?} has more work-items than a dispatch packet can count"));
+    let mut contents = descriptor.packet(launch).ok_or_else(too_large)?;
+    contents.resize((ARGUMENTS - PACKET) as usize, 0);
+    // Compilers round their loads of arguments up.
+    let size = contents.len() + descriptor.arguments_size.max(arguments.len()).next_multiple_of(64);
+    contents.extend(arguments);
+    memory.map_with(PACKET, size, &contents)?;
+    let result = descriptor.run(memory, launch, options);
+    memory.unmap(PACKET);
+    result
+}

@@ -1,0 +1,264 @@
+//! The registers of one wave, and the instructions that work on them.
+
+use super::decode::{Instruction, Modifiers, Operation};
+use super::floats::convert;
+use super::hazards::{Hazards, check_form};
+use super::operand::{Class, EXEC, Half, Operand, SCC, VGPR};
+use super::table::{Action, Formula, Inputs};
+use super::{LANES, field, lanes};
+use crate::float::{Format, NEAREST};
+use crate::{Bias, Memory, Stop, from_bytes, junk, ones};
+
+const DEALLOCATE_VECTOR_REGISTERS: u64 = 3;
+
+pub struct Wave {
+    /// By operand code, so with VCC, M0 and EXEC.
+    pub scalars: [u32; 128],
+    pub vectors: Vec<[u32; LANES]>,
+    pub scratch: [Vec<u8>; LANES],
+    pub scratch_limit: usize,
+    /// The address of the current instruction.
+    pub pc: u64,
+    next_pc: u64,
+    scc: bool,
+    hazards: Hazards,
+    bias: Bias,
+    pub has_ended: bool,
+}
+
+/// A vector instruction's result in each lane, and its mask result.
+type Results = ([u64; LANES], u32);
+
+impl Wave {
+    pub fn new(entry: u64, active: usize, vector_registers: usize, scratch_limit: usize, bias: Bias) -> Wave {
+        let mut scalars = std::array::from_fn(|index| junk(index as u64) as u32);
+        scalars[usize::from(EXEC)..].copy_from_slice(&[ones(active as u32) as u32, 0]);
+        let register = |index| std::array::from_fn(|lane| junk((128 + LANES * index + lane) as u64) as u32);
+        Wave {
+            scalars,
+            vectors: (0..vector_registers).map(register).collect(),
+            scratch: Default::default(),
+            scratch_limit,
+            pc: entry,
+            next_pc: entry,
+            scc: true,
+            hazards: Hazards::default(),
+            bias,
+            has_ended: false,
+        }
+    }
+
+    /// Executes up to `steps` instructions, and returns how many it did.
+    pub fn run(&mut self, memory: &mut Memory, steps: u64) -> Result<u64, Stop> {
+        for step in 0..steps {
+            if self.has_ended {
+                return Ok(step);
+            }
+            let instruction = self.fetch(memory)?;
+            let checked =
+                check_form(&instruction, self.vectors.len()).and_then(|()| self.hazards.issue(&instruction));
+            checked.map_err(|rule| Stop::Rule { rule, pc: self.pc })?;
+            self.execute(&instruction, memory)?;
+        }
+        Ok(steps)
+    }
+
+    fn fetch(&mut self, memory: &Memory) -> Result<Instruction, Stop> {
+        let (address, pc) = (self.next_pc, self.pc);
+        if !address.is_multiple_of(4) {
+            return Err(Stop::Misaligned { address, alignment: 4, pc });
+        }
+        let code = [12, 8, 4].into_iter().find_map(|size| memory.bytes(address, size));
+        let code = code.ok_or(Stop::Fault { address, pc })?;
+        let Some(instruction) = Instruction::decode(code) else {
+            let words: Vec<_> =
+                code.chunks(4).take(2).map(|word| format!("{:08x}", from_bytes(word))).collect();
+            return Err(Stop::Unknown { instruction: words.join(" "), pc: address });
+        };
+        (self.pc, self.next_pc) = (address, address + instruction.size as u64);
+        Ok(instruction)
+    }
+
+    pub fn exec(&self) -> u32 {
+        self.scalars[usize::from(EXEC)]
+    }
+
+    /// The register or pair of a scalar operand, or the value of a constant.
+    pub fn scalar(&self, operand: Operand, literal: u32) -> u64 {
+        if operand.is_scalar() {
+            let words = &self.scalars[usize::from(operand.code)..][..operand.words().into()];
+            words.iter().rev().fold(0, |all, &word| all << 32 | u64::from(word))
+        } else if operand.code == SCC {
+            self.scc.into()
+        } else {
+            operand.constant(literal).unwrap_or(0)
+        }
+    }
+
+    fn set_scalar(&mut self, operand: Operand, value: u64) {
+        if operand.is_scalar() {
+            let words = &mut self.scalars[usize::from(operand.code)..][..operand.words().into()];
+            words.copy_from_slice(&[value as u32, (value >> 32) as u32][..words.len()]);
+        }
+    }
+
+    /// One lane of a vector operand of any width.
+    pub fn lane(&self, operand: Operand, lane: usize) -> u128 {
+        let registers = &self.vectors[usize::from(operand.code - VGPR)..][..operand.words().into()];
+        let all = registers.iter().rev().fold(0, |all, register| all << 32 | u128::from(register[lane]));
+        if operand.half == Half::High { all >> 16 } else { all }
+    }
+
+    /// A 16-bit result keeps the other half of its register.
+    pub fn set_lane(&mut self, operand: Operand, lane: usize, value: u128) {
+        let registers = &mut self.vectors[usize::from(operand.code - VGPR)..][..operand.words().into()];
+        for (index, register) in registers.iter_mut().enumerate() {
+            let word = (value >> (32 * index)) as u32;
+            register[lane] = match (operand.kind.bits, operand.half) {
+                (16, Half::Low) => register[lane] & 0xffff_0000 | word & 0xffff,
+                (16, Half::High) => register[lane] & 0xffff | word << 16,
+                _ => word,
+            };
+        }
+    }
+
+    /// Every lane of an operand of up to 64 bits, with junk above its width.
+    pub fn read(&self, operand: Operand, literal: u32) -> [u64; LANES] {
+        let shift = if operand.half == Half::High { 16 } else { 0 };
+        if !operand.is_vector() {
+            let value = self.scalar(operand, literal) >> shift;
+            let is_mask = operand.kind.class == Class::Mask;
+            return if is_mask { std::array::from_fn(|lane| value >> lane & 1) } else { [value; LANES] };
+        }
+        let first = usize::from(operand.code - VGPR);
+        let (low, high) = (&self.vectors[first], &self.vectors[first + usize::from(operand.words()) - 1]);
+        std::array::from_fn(|lane| (u64::from(high[lane]) << 32 | u64::from(low[lane])) >> shift)
+    }
+
+    /// What a formula sees of `operation`, without its sources.
+    pub fn context(&self, operation: &Operation) -> Inputs {
+        Inputs {
+            a: 0,
+            b: 0,
+            c: 0,
+            d: 0,
+            flag: self.scc,
+            from: operation.inputs[0].kind.format(),
+            to: operation.outputs[0].kind.format(),
+            opcode: operation.entry.opcode,
+            neg: operation.modifiers.packed_neg[0],
+            lane: 0,
+            exec: self.exec(),
+            pc: self.next_pc,
+            bias: self.bias,
+        }
+    }
+
+    fn execute(&mut self, instruction: &Instruction, memory: &mut Memory) -> Result<(), Stop> {
+        let operation @ &Operation { entry, outputs: [output, _], inputs, literal, .. } = &instruction.first;
+        let source = |index: usize| self.scalar(inputs[index], literal);
+        match entry.action {
+            Action::Scalar(formula) => {
+                let [a, b] = [0, 1].map(|index| inputs[index].kind.extend(source(index)));
+                let mut x = Inputs { a, b, ..self.context(operation) };
+                let result = formula(&mut x);
+                (self.scc, self.scalars[usize::from(EXEC)], self.next_pc) = (x.flag, x.exec, x.pc);
+                self.set_scalar(output, result as u64);
+            }
+            Action::Wait => {
+                self.hazards.wait_for_vector_memory(field(literal.into(), 10, 6).into());
+                self.hazards.wait_for_scalar_memory(field(literal.into(), 4, 6).into());
+            }
+            Action::WaitVectorMemory => self.hazards.wait_for_vector_memory(source(0) + source(1)),
+            Action::WaitScalarMemory => self.hazards.wait_for_scalar_memory(source(0) + source(1)),
+            Action::WaitIdle => self.hazards = Hazards::default(),
+            Action::WaitDependencies if field(literal.into(), 12, 4) == 0 => {
+                self.hazards.wait_for_vector_results()
+            }
+            Action::WaitDependencies | Action::Nothing => {}
+            Action::Message if source(0) == DEALLOCATE_VECTOR_REGISTERS => self.vectors.clear(),
+            Action::Message => {
+                return Err(Stop::Unknown { instruction: format!("s_sendmsg {literal}"), pc: self.pc });
+            }
+            Action::Trap => return Err(Stop::Trap { pc: self.pc }),
+            Action::End => self.has_ended = true,
+            Action::Vector(_) | Action::Transcendental(_) | Action::Packed(_) | Action::Mixed(_) => {
+                // Both halves of a dual instruction read before either writes.
+                let second = instruction.second.as_ref().map(|second| (second, self.compute(second)));
+                self.commit(operation, &self.compute(operation));
+                if let Some((second, results)) = &second {
+                    self.commit(second, results);
+                }
+            }
+            Action::ReadLane => {
+                self.set_scalar(output, self.lane(inputs[0], source(1) as usize % LANES) as u64)
+            }
+            Action::ReadFirstLane => {
+                self.set_scalar(output, self.lane(inputs[0], lanes(self.exec()).next().unwrap_or(0)) as u64);
+            }
+            Action::WriteLane => self.set_lane(output, source(1) as usize % LANES, source(0).into()),
+            Action::ScalarLoad => self.scalar_load(operation, memory)?,
+            Action::Load { .. } | Action::Store { .. } | Action::Atomic(_) => {
+                self.access(operation, memory)?
+            }
+        }
+        Ok(())
+    }
+
+    fn compute(&self, operation: &Operation) -> Results {
+        let Modifiers { neg, abs, clamp, packed_neg, packed_select, .. } = operation.modifiers;
+        let raw = operation.inputs.map(|input| self.read(input, operation.literal));
+        let mut x = self.context(operation);
+        // Source `index` of `lane`, with the modifiers that have its bit set.
+        let source = |index: usize, lane: usize, neg: u8, select: u8| {
+            let kind = operation.inputs[index].kind;
+            let sign = |modifier: u8| u64::from(modifier >> index & 1) << (kind.bits - 1);
+            kind.extend((raw[index][lane] >> (16 * (select >> index & 1))) & !sign(abs) ^ sign(neg))
+        };
+        let finish = |formula: Formula, x: &mut Inputs| {
+            let (result, kind) = (formula(x), operation.outputs[0].kind);
+            (if clamp { kind.clamp(result) } else { result }) as u64
+        };
+        let (mut values, mut mask) = ([0; LANES], 0);
+        for lane in lanes(x.exec) {
+            let sources = |neg, select| [0, 1, 2, 3].map(|index| source(index, lane, neg, select));
+            x.lane = lane as u32;
+            values[lane] = match operation.entry.action {
+                Action::Packed(formula) => (0..2).fold(0, |both, half| {
+                    [x.a, x.b, x.c, x.d] = sources(packed_neg[half], packed_select[half]);
+                    both | (finish(formula, &mut x) & 0xffff) << (16 * half)
+                }),
+                Action::Mixed(formula) => {
+                    let widen = |i: usize| {
+                        convert(
+                            source(i, lane, neg, 0),
+                            operation.inputs[i].kind.format(),
+                            Format::F32,
+                            NEAREST,
+                        )
+                    };
+                    ([x.a, x.b, x.c], x.from) = ([0, 1, 2].map(widen), Format::F32);
+                    finish(formula, &mut x)
+                }
+                Action::Vector(formula) | Action::Transcendental(formula) => {
+                    [x.a, x.b, x.c, x.d] = sources(neg, 0);
+                    finish(formula, &mut x)
+                }
+                _ => 0,
+            };
+            let bit = if operation.outputs[0].is_vector() { x.flag } else { values[lane] != 0 };
+            mask |= u32::from(bit) << lane;
+        }
+        (values, mask)
+    }
+
+    fn commit(&mut self, operation: &Operation, (values, mask): &Results) {
+        for output in operation.outputs {
+            if output.is_vector() {
+                lanes(self.exec()).for_each(|lane| self.set_lane(output, lane, values[lane].into()));
+            } else {
+                self.set_scalar(output, (*mask).into());
+            }
+        }
+    }
+}
