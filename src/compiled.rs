@@ -26,6 +26,7 @@ pub struct CompiledFunction {
     pub(crate) dwarf: Option<Description>,
     pub(crate) windows_unwind: Option<UnwindInfo>,
     pub(crate) listing: Option<Listing>,
+    pub(crate) is_kernel: bool,
 }
 
 /// A place in the code that the linker or loader must fill in.
@@ -52,6 +53,8 @@ pub enum RelocationKind {
     Elf(u32),
     /// As this `R_WASM_*` type of WebAssembly's object format does: a LEB128 number, padded to five bytes.
     Wasm(u8),
+    /// As an identifier in PTX text, which a linker may replace with one of another length.
+    Ptx,
 }
 
 /// What a [`Relocation`] refers to.
@@ -95,6 +98,7 @@ impl CompiledFunction {
                     RelocationKind::Elf(r_type)
                 }
                 code::RelocationKind::Wasm(r_type) => RelocationKind::Wasm(r_type),
+                code::RelocationKind::Ptx => RelocationKind::Ptx,
             };
             Relocation { offset, kind, target, addend }
         });
@@ -118,6 +122,7 @@ impl CompiledFunction {
             dwarf: code.unwind.map(|unwind| Description::Native { unwind, address_size }),
             windows_unwind: None,
             listing: code.listing,
+            is_kernel: false,
         }
     }
 
@@ -126,7 +131,7 @@ impl CompiledFunction {
     }
 
     /// The instructions and the constants that they read. The entry point is the first byte. For
-    /// WebAssembly they are a function's body: its locals, its instructions and their `end`.
+    /// WebAssembly they are a function's body: its locals, its instructions and their `end`. For PTX they are its text.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }

@@ -21,6 +21,7 @@ pub struct Compiler {
     legalizer: Legalizer,
     context: Context,
     emitter: Option<Emitter>,
+    kernel_emitter: Option<Emitter>,
     wants_listing: bool,
 }
 
@@ -32,6 +33,7 @@ impl Compiler {
             legalizer: Legalizer::default(),
             context: Context::new(),
             emitter: None,
+            kernel_emitter: None,
             wants_listing: false,
         }
     }
@@ -83,6 +85,20 @@ impl Compiler {
 
     /// Compiles `function`, which need not be legalized.
     pub fn compile(&mut self, function: &Function) -> Result<CompiledFunction> {
+        self.compile_as(function, false)
+    }
+
+    /// Compiles `function` as a kernel, which a host launches on a GPU. It has no results, and no code can call it.
+    /// On any other target this is an error.
+    pub fn compile_kernel(&mut self, function: &Function) -> Result<CompiledFunction> {
+        if self.kernel_emitter.is_none() {
+            self.kernel_emitter = Some(self.target.kernel_emitter()?);
+        }
+        eyot_machine::gpu::check_kernel(&function.signature).map_err(Error)?;
+        Ok(CompiledFunction { is_kernel: true, ..self.compile_as(function, true)? })
+    }
+
+    fn compile_as(&mut self, function: &Function, is_kernel: bool) -> Result<CompiledFunction> {
         self.check(function)?;
         self.context.clear();
         self.context.func.clone_from(function);
@@ -93,7 +109,10 @@ impl Compiler {
                 self.legalizer
                     .for_selection(function, backend.policy(), flags, &**stand_in)
                     .map_err(Error)?;
-                let emit = self.emitter.get_or_insert_with(|| backend.clone().emitter());
+                let emit = match &mut self.kernel_emitter {
+                    Some(emitter) if is_kernel => emitter,
+                    _ => self.emitter.get_or_insert_with(|| backend.clone().emitter()),
+                };
                 let code = emit(function, self.wants_listing).map_err(Error)?;
                 CompiledFunction::from_native(code, self.target.isa().pointer_bytes())
             }
@@ -128,7 +147,11 @@ impl Compiler {
         if self.target.flags().enable_verifier() {
             verify_function(function, self.target.isa()).map_err(|errors| Error::invalid(&errors))?;
         }
-        eyot_legalize::check(function).map_err(Error)
+        eyot_legalize::check(function).map_err(Error)?;
+        match &self.target.backend {
+            Backend::Native { backend, .. } => backend.check(function).map_err(Error),
+            Backend::Stock(_) => Ok(()),
+        }
     }
 }
 

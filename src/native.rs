@@ -27,6 +27,8 @@ pub(crate) fn lookup(settings: &Settings) -> Result<Constructor> {
         }
         #[cfg(feature = "wasm32")]
         target_lexicon::Architecture::Wasm32 => Ok(eyot_wasm::backend),
+        #[cfg(feature = "nvptx64")]
+        target_lexicon::Architecture::Nvptx64 => Ok(eyot_nvptx::backend),
         other => {
             Err(Error::settings(format!("there is no native backend for {other}: use the stock engine")))
         }

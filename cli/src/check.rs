@@ -32,6 +32,7 @@ pub fn test(paths: &[PathBuf], bless: bool) -> Result<bool> {
             failed: (!passed).into(),
             errors: verdict.errors,
             printed: verdict.printed,
+            runners: verdict.runners,
         }
     })
 }
@@ -52,7 +53,7 @@ fn check_files(files: &[PathBuf], check: impl Fn(&mut Executor, &Path) -> Report
     // A bad `--target` or `--set` gives every file the same error.
     total.errors.dedup();
     total.printed.iter().try_for_each(|line| crate::print(format!("{line}\n")))?;
-    total.errors.iter().for_each(|error| crate::complain(error));
+    total.errors.iter().chain(&total.runners).for_each(|line| crate::complain(line));
     crate::print(format!("{} passed, {} failed\n", total.passed, total.failed))?;
     Ok(total.errors.is_empty())
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use eyot::target_lexicon::BinaryFormat;
 use eyot_harness::clif::{Choice, ClifFile};
 use eyot_harness::output::{check_is_not_input, replace_file};
-use eyot_harness::unit::Unit;
+use eyot_harness::unit::{Unit, symbol_of};
 use eyot_harness::{object, text};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -20,16 +20,23 @@ pub enum Emit {
     Clif,
 }
 
-pub fn compile(path: &Path, mut choice: Choice, emit: Option<Emit>, output: Option<&Path>) -> Result<()> {
+pub fn compile(
+    path: &Path,
+    mut choice: Choice,
+    kernels: &[String],
+    emit: Option<Emit>,
+    output: Option<&Path>,
+) -> Result<()> {
     let emit = emit.unwrap_or(if output.is_some() { Emit::Obj } else { Emit::Asm });
     let is_for_terminal = output.is_none() && std::io::stdout().is_terminal();
-    ensure!(emit != Emit::Obj || !is_for_terminal, "an object is not text: name a file for it with -o");
 
     let file = ClifFile::read(path)?;
     output.into_iter().try_for_each(|output| check_is_not_input(output, path))?;
     let mut targets = file.targets(&choice);
     let count = targets.len();
     let mut target = targets.swap_remove(0)?;
+    let is_text = emit != Emit::Obj || object::is_ptx(&target.target);
+    ensure!(is_text || !is_for_terminal, "an object is not text: name a file for it with -o");
     if count > 1 {
         let (path, name) = (path.display(), &target.name);
         crate::complain(&format!(
@@ -45,8 +52,21 @@ pub fn compile(path: &Path, mut choice: Choice, emit: Option<Emit>, output: Opti
     }
 
     let file = file.for_target(&target.target)?;
-    let units =
-        |listing| text::all_or_errors(&file, Unit::compile_all(&target.target, &file.functions, listing));
+    let kernels: Vec<String> = kernels.iter().map(|name| name.trim_start_matches('%').to_owned()).collect();
+    for name in &kernels {
+        let is_defined = file.functions.iter().any(|function| symbol_of(&function.name) == *name);
+        ensure!(is_defined, "{}: --kernel names %{name}, which the file does not define", path.display());
+    }
+    let units = |listing| {
+        text::all_or_errors(
+            &file,
+            Unit::compile_with_kernels(&target.target, &file.functions, listing, &kernels),
+        )
+    };
+    // CLIF has no mark for a kernel, but what cannot be one is still an error.
+    if emit == Emit::Clif && !kernels.is_empty() {
+        object::write(&target.target, &units(false)?).with_context(|| path.display().to_string())?;
+    }
     let contents = match emit {
         Emit::Obj => {
             object::write(&target.target, &units(false)?).with_context(|| path.display().to_string())?

@@ -34,6 +34,9 @@ enum Command {
         file: PathBuf,
         #[command(flatten)]
         target: TargetArgs,
+        /// Make this function a GPU kernel; may be repeated
+        #[arg(long = "kernel", value_name = "NAME")]
+        kernels: Vec<String>,
         /// What to write [default: obj with -o, else asm]
         #[arg(long, value_enum)]
         emit: Option<compile::Emit>,
@@ -107,8 +110,8 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Run { files, target } => return check::run(&files, &target.into()).map(verdict),
         Command::Test { paths, bless } => return check::test(&paths, bless).map(verdict),
         Command::Wasm(command) => return wasm::execute(command),
-        Command::Compile { file, target, emit, output } => {
-            compile::compile(&file, target.into(), emit, output.as_deref())?;
+        Command::Compile { file, target, kernels, emit, output } => {
+            compile::compile(&file, target.into(), &kernels, emit, output.as_deref())?;
         }
         Command::Explain { opcode, types, target } => {
             print(explain::explain(&opcode, &types, &target.into())?)?

@@ -9,7 +9,7 @@ use eyot::{Engine, Target};
 use eyot_harness::execute::Runner;
 
 /// Each architecture, and the sets of its features that change the code most.
-const TARGETS: [&str; 19] = [
+const TARGETS: [&str; 20] = [
     "x86_64 x86-64-v3",
     "x86_64",
     "aarch64",
@@ -23,6 +23,7 @@ const TARGETS: [&str; 19] = [
     "sparc64 has_vis3 has_fma",
     "wasm32",
     "wasm32 has_atomics",
+    "nvptx64 sm_90",
     "riscv64",
     "riscv64 has_v has_zfh has_zvfh",
     "s390x",
@@ -32,7 +33,7 @@ const TARGETS: [&str; 19] = [
 ];
 
 /// The targets that are named, but have no backend.
-const WITHOUT_BACKEND: [&str; 2] = ["nvptx64", "amdgcn"];
+const WITHOUT_BACKEND: [&str; 1] = ["amdgcn"];
 
 pub fn table() -> Result<String> {
     let mut text = format!("{:32}{:15}{}\n", "TARGET", "ENGINES", "RUNS HERE ON");
@@ -64,6 +65,7 @@ pub fn table() -> Result<String> {
     }
     text += "\narmv7 features:\n  has_fp16 flush_subnormals\n";
     text += "\npowerpc64le features:\n  power9\n\nsparc64 features:\n  has_vis3 has_fma\n";
+    text += "\nnvptx64 features:\n  sm_70 sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120\n";
     Ok(text + "\nwasm32 features:\n  has_tail_call has_exceptions has_atomics relocatable\n")
 }
 

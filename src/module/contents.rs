@@ -24,13 +24,14 @@ pub(super) struct Contents {
     pub pending: Vec<Definition>,
     pub pending_ids: Vec<FuncOrDataId>,
     defined: HashSet<FuncOrDataId>,
+    kernels: HashSet<FuncId>,
     /// The names that stand for the declarations without one.
     anonymous: HashMap<String, FuncOrDataId>,
 }
 
 impl Contents {
     pub fn new(target: &Target) -> Self {
-        let (declarations, compiled, pending, pending_ids, defined, anonymous) = Default::default();
+        let (declarations, compiled, pending, pending_ids, defined, kernels, anonymous) = Default::default();
         Self {
             compiler: Compiler::new(target),
             declarations,
@@ -38,12 +39,35 @@ impl Contents {
             pending,
             pending_ids,
             defined,
+            kernels,
             anonymous,
         }
     }
 
     pub fn target(&self) -> &Target {
         self.compiler.target()
+    }
+
+    #[cfg(feature = "object")]
+    pub fn declare_kernel(
+        &mut self,
+        name: &str,
+        signature: &cranelift_codegen::ir::Signature,
+    ) -> ModuleResult<FuncId> {
+        let checked = self
+            .target()
+            .kernel_emitter()
+            .and_then(|_| eyot_machine::gpu::check_kernel(signature).map_err(Error));
+        checked.map_err(|error| error.within(&format!("%{name}")))?;
+        let id = self.declarations.declare_function(name, Linkage::Export, signature)?.0;
+        if self.defined.contains(&FuncOrDataId::Func(id)) && !self.kernels.contains(&id) {
+            return Err(invalid(
+                name,
+                "it has been defined as a device function, and cannot become a kernel",
+            ));
+        }
+        self.kernels.insert(id);
+        Ok(id)
     }
 
     pub fn declare_data(
@@ -147,7 +171,9 @@ impl Contents {
             }
         }
         self.compiler.set_listing(listing);
-        let code = self.compiler.compile(function).map_err(|error| error.within(&format!("%{name}")))?;
+        let compile = if self.kernels.contains(&id) { Compiler::compile_kernel } else { Compiler::compile };
+        let code =
+            compile(&mut self.compiler, function).map_err(|error| error.within(&format!("%{name}")))?;
         let definition = code.definition(name, function, &|user| Some(self.describe(self.lookup(user)?).0));
         self.compiled.insert(id, code);
         self.add(FuncOrDataId::Func(id), definition);
@@ -169,7 +195,10 @@ impl Contents {
         let alignment = alignment.max(self.target().isa().function_alignment().minimum.into());
         self.add_raw(
             FuncOrDataId::Func(id),
-            Definition::new(name, kind, bytes.to_vec(), alignment),
+            Definition {
+                is_kernel: self.kernels.contains(&id),
+                ..Definition::new(name, kind, bytes.to_vec(), alignment)
+            },
             relocations.iter().cloned(),
         )
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use cranelift_codegen::ir::{ExternalName, Function};
+use cranelift_codegen::ir::{ExternalName, Function, Signature};
 use cranelift_module::{FuncId, Linkage, ModuleResult};
 use eyot_machine::definition::{Definition, Visibility};
 
@@ -10,7 +10,8 @@ use super::contents::Contents;
 use crate::{ATOMIC_LOCK_SYMBOL, Error, Result, Target};
 
 /// A [`Module`](cranelift_module::Module) that becomes a relocatable object in the target's format. For `wasm32` it
-/// becomes a module that runs as it is, unless the target has the flag `relocatable`.
+/// becomes a module that runs as it is, unless the target has the flag `relocatable`. For `nvptx64` it becomes
+/// PTX text.
 ///
 /// ```
 /// use eyot::cranelift_module::{DataDescription, Linkage, Module};
@@ -35,6 +36,12 @@ impl ObjectModule {
     /// An empty module. An object for a shared library or a position-independent executable needs `is_pic`.
     pub fn new(target: &Target) -> Self {
         Self { contents: Contents::new(target) }
+    }
+
+    /// Declares an exported function as a kernel, which a host launches on a GPU. Define it as any other. It has no
+    /// results, and no code can call it or take its address. On any other target this is an error.
+    pub fn declare_kernel(&mut self, name: &str, signature: &Signature) -> ModuleResult<FuncId> {
+        self.contents.declare_kernel(name, signature)
     }
 
     /// The file's bytes. A `Preemptible` declaration that has no definition is a weak import.
@@ -66,6 +73,13 @@ impl ObjectModule {
         #[cfg(feature = "wasm32")]
         if target.triple().architecture == target_lexicon::Architecture::Wasm32 {
             return eyot_wasm::link::write(&definitions, &features, optional).map_err(Error);
+        }
+        if target.kernel_emitter().is_ok() {
+            eyot_machine::gpu::check_definitions(&definitions).map_err(Error)?;
+        }
+        #[cfg(feature = "nvptx64")]
+        if target.triple().architecture == target_lexicon::Architecture::Nvptx64 {
+            return eyot_nvptx::link::write(&definitions, &features).map_err(Error);
         }
         eyot_link::object::write(target.triple(), &features, &definitions, optional).map_err(Error)
     }

@@ -30,6 +30,7 @@ impl CompiledFunction {
                     Kind::Elf(self.elf_abi.expect("it came with the relocation"), r_type)
                 }
                 RelocationKind::Wasm(r_type) => Kind::Wasm(r_type),
+                RelocationKind::Ptx => Kind::Ptx,
             };
             let (referent, signature) = match target {
                 RelocationTarget::Offset(offset) => (Referent::Offset(*offset), None),
@@ -44,11 +45,16 @@ impl CompiledFunction {
                     (known.unwrap_or_else(|| by_use(name, function, kind, signature.is_some())), signature)
                 }
             };
-            let signature = signature.filter(|_| matches!(kind, Kind::Wasm(_))).cloned().map(Box::new);
+            let signature =
+                signature.filter(|_| matches!(kind, Kind::Wasm(_) | Kind::Ptx)).cloned().map(Box::new);
             Reference { offset, kind, referent, addend, signature }
         };
         let references = self.relocations.iter().map(reference).collect();
-        Definition { references, ..Definition::new(name, kind, self.bytes.clone(), self.alignment.into()) }
+        Definition {
+            references,
+            is_kernel: self.is_kernel,
+            ..Definition::new(name, kind, self.bytes.clone(), self.alignment.into())
+        }
     }
 }
 

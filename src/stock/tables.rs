@@ -49,6 +49,7 @@ pub(super) fn read(code: &CompiledCode, unwind: Option<UnwindInfo>, isa: &dyn Ta
             .collect(),
         dwarf,
         windows_unwind,
+        is_kernel: false,
         listing: code.vcode.as_ref().map(listing),
     }
 }

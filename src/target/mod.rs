@@ -12,10 +12,10 @@ pub use builder::TargetBuilder;
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa, TargetFrontendConfig, TargetIsa};
 use cranelift_codegen::settings::Flags;
-use eyot_machine::backend::Backend as Native;
+use eyot_machine::backend::{Backend as Native, Emitter};
 use target_lexicon::Triple;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::stock::Stock;
 
 /// What turns a legalized function into machine code.
@@ -153,6 +153,18 @@ impl Target {
     #[cfg(feature = "object")]
     pub(crate) fn is_built_in(&self, name: &str) -> bool {
         matches!(&self.backend, Backend::Native { backend, .. } if backend.built_ins().contains(&name))
+    }
+
+    /// What emits kernels, or the error that this is no GPU.
+    pub(crate) fn kernel_emitter(&self) -> Result<Emitter> {
+        let emitter = match &self.backend {
+            Backend::Native { backend, .. } => backend.clone().kernel_emitter(),
+            Backend::Stock(_) => None,
+        };
+        let machine = self.triple.architecture;
+        emitter.ok_or_else(|| {
+            Error::new(ErrorKind::Unsupported, format!("{machine} is not a GPU, and has no kernels"))
+        })
     }
 
     pub(crate) fn isa(&self) -> &dyn TargetIsa {

@@ -63,7 +63,7 @@ fn errors_name_the_place_and_leave_the_output_alone() {
         (&["bad.clif", "--set", "enable_verifier=false"], "bad.clif:4: in %halve, at `v2 = fmul v0, v1`: "),
         (&["absent.clif"], "cannot read absent.clif: "),
         (&["a.clif", "--target", "z80"], "unknown target `z80`"),
-        (&["a.clif", "--target", "nvptx64 sm_90"], "there is no backend for nvptx64"),
+        (&["a.clif", "--target", "mips64"], "there is no backend for mips64"),
         (&["a.clif", "--target", "s390x", "--set", "warp"], "s390x has no flag `warp`"),
         (
             &["a.clif", "--target", "x86_64", "--engine", "native"],

@@ -38,7 +38,7 @@ fn pick<'a>(subjects: &[&'a Subject], dice: &mut Dice) -> Option<&'a Subject> {
 fn compare(subjects: &[&Subject], dice: &mut Dice) {
     let model = subjects[0].model();
     let mut values = Dice::seeded(dice.bits() as u64);
-    let case = random::case("fuzzed", model.pointer, dice);
+    let case = random::case_without(subjects[0].lacks(), "fuzzed", model.pointer, dice);
     let inputs = (0..INPUTS).map(|_| case.random_input(model.byte_order, &mut values)).collect();
     let trial =
         Trial::new(case, model, inputs).unwrap_or_else(|stop| panic!("the generator is at fault: {stop}"));
@@ -80,7 +80,7 @@ pub fn native(bytes: &[u8]) {
     compare(&subjects, &mut dice);
 }
 
-/// The reference evaluator against code under QEMU and in Pulley's interpreter.
+/// The reference evaluator against code under QEMU, in Pulley's interpreter and on the GPU simulators.
 pub fn foreign(bytes: &[u8]) {
     static SUBJECTS: LazyLock<Vec<Subject>> = LazyLock::new(|| {
         runnable(targets::compiled().map(|all| all.into_iter().filter(|x| !is_for_the_host(x)).collect()))

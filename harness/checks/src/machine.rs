@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use anyhow::Result;
 use eyot::Target;
 use eyot_harness::execute::{self, Argument, Executor, Loaded, Program, Runner};
+use eyot_harness::object::is_gpu;
 use eyot_harness::unit::Unit;
 use eyot_reference::Bytes;
 
@@ -17,12 +18,41 @@ thread_local! {
 
 /// Calls function `index` on `buffer`. The error is how the call ended, if it did not return.
 pub fn call(loaded: &mut Loaded, index: usize, buffer: &mut [u8]) -> Result<(), Outcome> {
-    match loaded.call(index, &[Argument::Pointer(0)], buffer) {
+    returned(loaded.call(index, &[Argument::Pointer(0)], buffer))
+}
+
+fn returned(ending: Result<execute::Outcome>) -> Result<(), Outcome> {
+    match ending {
         Ok(execute::Outcome::Returned(_)) => Ok(()),
         Ok(execute::Outcome::Trapped(code)) => Err(Outcome::Trapped(code)),
         Ok(fault) => Err(Outcome::Broke(fault.to_string())),
         Err(error) => Err(Outcome::Broke(format!("{error:#}"))),
     }
+}
+
+/// Makes the calls of a trial. On a GPU, those that should return are the threads of one launch, so that they diverge.
+fn outcomes(loaded: &mut Loaded, index: usize, trial: &Trial) -> Vec<Outcome> {
+    let (calls, lanes) = (&trial.calls, loaded.lanes(trial.case.len));
+    let shares_data = trial.case.functions.iter().any(|function| !function.global_values.is_empty());
+    let joins =
+        |&number: &usize| lanes > 1 && !shares_data && matches!(calls[number].expected, Outcome::Returned(_));
+    let mut outcomes = vec![None; calls.len()];
+    for launch in (0..calls.len()).filter(joins).collect::<Vec<_>>().chunks(lanes) {
+        let mut buffers: Vec<_> = launch.iter().map(|&number| calls[number].input.clone()).collect();
+        let stop = returned(loaded.call_together(index, &mut buffers)).err();
+        for (&number, buffer) in launch.iter().zip(buffers) {
+            outcomes[number] = stop.clone().or_else(|| Some(Outcome::Returned(Bytes::exact(&buffer))));
+        }
+    }
+    let mut alone = |input: &[u8]| {
+        let mut buffer = Bytes::exact(input);
+        call(loaded, index, &mut buffer.bits).err().unwrap_or(Outcome::Returned(buffer))
+    };
+    outcomes
+        .into_iter()
+        .zip(calls)
+        .map(|(outcome, planned)| outcome.unwrap_or_else(|| alone(&planned.input)))
+        .collect()
 }
 
 /// Loads the code of all the trials as one program, and makes their calls.
@@ -39,7 +69,8 @@ pub fn run(
     };
     let entries: Vec<Result<usize, String>> = compiled.into_iter().map(|units| units.map(&mut add)).collect();
     let program = Program::from_units(target, all);
-    let runner = match Runner::find(target) {
+    // A real GPU has neither unmapped pages to order, nor room for the largest frames.
+    let runner = match if is_gpu(target) { Runner::emulating(target) } else { Runner::find(target) } {
         Ok(runner) => runner,
         Err(why) => return vec![Some(Finding::Refused(why.to_string())); trials.len()],
     };
@@ -60,10 +91,7 @@ fn judge(
         let mut loaded = executor.load_on(runner, program).map_err(|error| format!("{error:#}"));
         let mut judge = |trial: &Trial, entry: Result<usize, String>| {
             let (index, loaded) = (entry?, loaded.as_mut().map_err(|error| error.clone())?);
-            Ok(trial.judge(trial.calls.iter().map(|planned| {
-                let mut buffer = Bytes::exact(&planned.input);
-                call(loaded, index, &mut buffer.bits).err().unwrap_or(Outcome::Returned(buffer))
-            })))
+            Ok(trial.judge(outcomes(loaded, index, trial)))
         };
         let verdicts = trials.iter().zip(entries).map(|(trial, entry)| judge(trial, entry.clone()));
         verdicts.map(|verdict| verdict.unwrap_or_else(|reason| Some(Finding::Refused(reason)))).collect()

@@ -8,8 +8,10 @@ use cranelift_codegen::verify_function;
 use eyot::target_lexicon;
 use eyot::{Compiler, Target};
 use eyot_generator::Case;
+use eyot_generator::random::Lacks;
 use eyot_harness::clif::Choice;
 use eyot_harness::execute::{Program, Runner};
+use eyot_harness::object::{is_gpu, is_ptx};
 use eyot_harness::unit::Unit;
 use eyot_legalize::{Extras, Legalizer, Minimal};
 use eyot_reference::{Bytes, Config, Nans, Stop};
@@ -128,6 +130,15 @@ impl Subject {
 
     pub fn model(&self) -> Model {
         self.model
+    }
+
+    /// What its target refuses, of all that the generator writes.
+    pub fn lacks(&self) -> Lacks {
+        let target = match &self.legalizing {
+            Some(Legalizing::For(target)) => Some(target),
+            _ => self.target(),
+        };
+        Lacks { tail_calls: target.is_some_and(is_ptx), exceptions: target.is_some_and(is_gpu) }
     }
 
     pub(crate) fn header(&self) -> &str {

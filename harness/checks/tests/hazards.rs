@@ -40,8 +40,14 @@ fn the_same_bytes_at_any_thread_count() -> Result<()> {
     };
     for subject in targets::compiled()? {
         let Some(target) = subject.target() else { continue };
-        let case =
-            |seed| random::case(&format!("seed{seed}"), target.pointer_type(), &mut Dice::seeded(seed));
+        let case = |seed| {
+            random::case_without(
+                subject.lacks(),
+                &format!("seed{seed}"),
+                target.pointer_type(),
+                &mut Dice::seeded(seed),
+            )
+        };
         let functions: Vec<_> = (0..5).flat_map(|seed| case(seed).functions).collect();
         // A compiler that has seen no other function is the yardstick for those that are reused.
         let fresh = functions.iter().map(|function| Ok(image(&Compiler::new(target).compile(function)?)));

@@ -5,15 +5,18 @@ use eyot_checks::differential::{Differential, setting};
 use eyot_checks::{Subject, targets};
 use eyot_generator::{Dice, random};
 
-fn check(subjects: Vec<Subject>, count: usize, share: usize) -> Result<()> {
+fn check(mut subjects: Vec<Subject>, count: usize, share: usize) -> Result<()> {
     let first = setting("EYOT_SEED", 0) as u64;
     let seeds = first..first + setting("EYOT_CASES", count) as u64;
-    Differential { random_inputs: 6, extremes: false, share }.run(subjects, |pointer| {
-        seeds
-            .clone()
-            .map(|seed| random::case(&format!("seed{seed}"), pointer, &mut Dice::seeded(seed)))
-            .collect()
-    })
+    while let Some(lacks) = subjects.first().map(Subject::lacks) {
+        let alike = subjects.extract_if(.., |subject| subject.lacks() == lacks).collect();
+        Differential { random_inputs: 6, extremes: false, share }.run(alike, |pointer| {
+            let case =
+                |seed| random::case_without(lacks, &format!("seed{seed}"), pointer, &mut Dice::seeded(seed));
+            seeds.clone().map(case).collect()
+        })?;
+    }
+    Ok(())
 }
 
 #[test]

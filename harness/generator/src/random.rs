@@ -43,8 +43,20 @@ static CONSUMERS: LazyLock<Vec<Consumers>> = LazyLock::new(|| {
     all_types().into_iter().map(consumers).collect()
 });
 
+/// What a target refuses, and a case for it must do without.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lacks {
+    pub tail_calls: bool,
+    pub exceptions: bool,
+}
+
 /// A random case for addresses of type `pointer`.
 pub fn case(name: &str, pointer: Type, dice: &mut Dice) -> Case {
+    case_without(Lacks::default(), name, pointer, dice)
+}
+
+/// As [`case`], for a target that lacks something.
+pub fn case_without(lacks: Lacks, name: &str, pointer: Type, dice: &mut Dice) -> Case {
     let mut writer = Writer::new(name, pointer);
     let widest = dice.pick(&[128, 128, 256, 256, 256, 64, 512, 2048]);
     let fitting: Vec<Type> = all_types().into_iter().filter(|ty| ty.bits() <= widest).collect();
@@ -54,7 +66,7 @@ pub fn case(name: &str, pointer: Type, dice: &mut Dice) -> Case {
         2 => dice.pick(&[F16X2, F16X4, F16X8, F32X4, I16X8, I8X16, I32X4]),
         _ => dice.pick(&fitting),
     });
-    let style = Style { favourites: favourites.collect(), widest: widest.max(128), depth: 0 };
+    let style = Style { favourites: favourites.collect(), widest: widest.max(128), depth: 0, lacks };
     Body::new(&mut writer, dice, style, &[]).write();
     writer.into_case()
 }
@@ -67,6 +79,7 @@ struct Style {
     widest: u32,
     /// How many calls lead here.
     depth: u32,
+    lacks: Lacks,
 }
 
 /// Writes one function.

@@ -1,4 +1,4 @@
-//! Compiled functions as a file: a relocatable object, or a Wasm module.
+//! Compiled functions as a file: a relocatable object, a Wasm module or PTX.
 
 use anyhow::Result;
 use eyot::{ObjectModule, Target};
@@ -9,6 +9,14 @@ use crate::unit::Unit;
 /// An object that exports each of `units` under its symbol, and imports whatever else they refer to.
 pub fn write(target: &Target, units: &[Unit]) -> Result<Vec<u8>> {
     Ok(ObjectModule::write(target, units.iter().map(|unit| unit.definition.clone()).collect(), &[])?)
+}
+
+pub fn is_gpu(target: &Target) -> bool {
+    matches!(target.triple().architecture, Architecture::Nvptx64 | Architecture::AmdGcn)
+}
+
+pub fn is_ptx(target: &Target) -> bool {
+    target.triple().architecture == Architecture::Nvptx64
 }
 
 pub fn is_wasm(target: &Target) -> bool {

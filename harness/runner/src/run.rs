@@ -1,5 +1,7 @@
 //! Carries out a file's `; run:` and `; print:` lines.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use cranelift_codegen::ir::{AbiParam, Endianness, Signature};
 use eyot::Target;
@@ -7,6 +9,7 @@ use eyot_reference::{Config, Datum, Evaluator, Nans};
 
 use crate::clif::{Choice, ClifFile, Expectation, NamedTarget, RunLine, value};
 use crate::execute::{Argument, Executor, Outcome, Program, Runner};
+use crate::object::is_gpu;
 use crate::unit::{Failure, verify};
 
 /// What came of some run lines.
@@ -18,6 +21,8 @@ pub struct Report {
     pub errors: Vec<String>,
     /// What the `; print:` lines gave.
     pub printed: Vec<String>,
+    /// What ran the code of each GPU target, since that may be hardware or not.
+    pub runners: BTreeSet<String>,
 }
 
 impl Report {
@@ -26,6 +31,7 @@ impl Report {
         self.failed += other.failed;
         self.errors.extend(other.errors);
         self.printed.extend(other.printed);
+        self.runners.extend(other.runners);
     }
 
     fn of_error(error: impl ToString, failed: usize) -> Self {
@@ -56,8 +62,11 @@ pub fn run_on(file: &ClifFile, target: &NamedTarget, executor: &mut Executor) ->
     let mut run = || -> Result<Report> {
         let file = file.for_target(&target.target)?;
         let program = Program::compile(&target.target, &file.functions);
-        let mut loaded = executor.load_on(Runner::find(&target.target)?.careful(), &program)?;
-        let mut report = Report::default();
+        let (runner, mut report) = (Runner::find(&target.target)?.careful(), Report::default());
+        if is_gpu(&target.target) {
+            report.runners.insert(format!("{} ran on {runner}", target.target.triple().architecture));
+        }
+        let mut loaded = executor.load_on(runner, &program)?;
         for index in 0..file.functions.len() {
             if let Some(failure) = program.failure(index) {
                 let error = file.at_entity(index, failure.entity, format_args!("{failure} (on {name})"));

@@ -110,6 +110,9 @@ pub fn assembly(target: &Target, units: &[Unit]) -> Result<String> {
     if object::is_wasm(target) {
         return wasmprinter::print_bytes(object::write(target, units)?);
     }
+    if object::is_ptx(target) {
+        return Ok(String::from_utf8(object::write(target, units)?)?);
+    }
     let is_native = target.engine() == Engine::Native;
     let mut text = String::new();
     if is_native {

@@ -55,18 +55,39 @@ impl Unit {
     /// Compiles one function as it is.
     pub fn compile(compiler: &mut Compiler, function: &Function) -> Result<Self, Failure> {
         verify_anyway(compiler.target(), function)?;
-        let code = compiler.compile(function)?;
+        Ok(Self::of(function, compiler.compile(function)?))
+    }
+
+    /// Compiles one function as a kernel.
+    pub fn compile_kernel(compiler: &mut Compiler, function: &Function) -> Result<Self, Failure> {
+        verify_anyway(compiler.target(), function)?;
+        Ok(Self::of(function, compiler.compile_kernel(function)?))
+    }
+
+    fn of(function: &Function, code: CompiledFunction) -> Self {
         let symbol = symbol_of(&function.name);
         let definition = code.definition(symbol.clone(), function, &|_| None);
-        Ok(Self { symbol, signature: function.signature.clone(), code, definition })
+        Self { symbol, signature: function.signature.clone(), code, definition }
     }
 
     /// Compiles, in parallel, functions that will be linked together. The results are in the same order.
     pub fn compile_all(target: &Target, functions: &[Function], listing: bool) -> Vec<Result<Self, Failure>> {
+        Self::compile_with_kernels(target, functions, listing, &[])
+    }
+
+    /// As [`compile_all`](Self::compile_all), where those with these symbols are kernels.
+    pub fn compile_with_kernels(
+        target: &Target,
+        functions: &[Function],
+        listing: bool,
+        kernels: &[String],
+    ) -> Vec<Result<Self, Failure>> {
         let defined: HashSet<String> = functions.iter().map(|function| symbol_of(&function.name)).collect();
         // Cranelift's s390x code holds a far function's address in the text, which a shared library cannot have.
         let all_are_near = target.triple().architecture == Architecture::S390x && target.flags().is_pic();
-        Self::compile_near(target, functions, listing, &|symbol| all_are_near || defined.contains(symbol))
+        Self::compile_near(target, functions, listing, kernels, &|symbol| {
+            all_are_near || defined.contains(symbol)
+        })
     }
 
     /// Compiles `functions` with `colocated` on each callee for which `is_near` holds. That makes its calls
@@ -75,6 +96,7 @@ impl Unit {
         target: &Target,
         functions: &[Function],
         listing: bool,
+        kernels: &[String],
         is_near: &(dyn Fn(&str) -> bool + Sync),
     ) -> Vec<Result<Self, Failure>> {
         let new_compiler = || {
@@ -89,7 +111,8 @@ impl Unit {
                     function.to_mut().dfg.ext_funcs[name].colocated = true;
                 }
             }
-            Self::compile(compiler, &function)
+            let is_kernel = kernels.contains(&symbol_of(&function.name));
+            (if is_kernel { Self::compile_kernel } else { Self::compile })(compiler, &function)
         };
         functions.par_iter().map_init(new_compiler, compile).collect()
     }

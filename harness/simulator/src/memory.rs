@@ -42,6 +42,11 @@ impl Memory {
         self.regions.retain(|(start, _)| *start != address);
     }
 
+    /// Removes every region that starts within `range`.
+    pub fn unmap_within(&mut self, range: Range<u64>) {
+        self.regions.retain(|(start, _)| !range.contains(start));
+    }
+
     pub fn bytes(&self, address: u64, len: usize) -> Option<&[u8]> {
         let (region, range) = self.locate(address, len)?;
         self.regions[region].1.get(range)

@@ -118,6 +118,12 @@ impl Rules {
         self
     }
 
+    /// Adds the terms that the GPU backends share.
+    pub fn gpu(mut self) -> Self {
+        self.sources.push(prelude!("gpu.isle"));
+        self
+    }
+
     /// Adds a constructor for each instruction in these table files. Their Rust side goes to `output` in cargo's
     /// `OUT_DIR`.
     pub fn tables(self, paths: &[&str], output: &str) -> Result<Self> {

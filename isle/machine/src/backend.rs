@@ -15,6 +15,16 @@ pub trait Backend: Send + Sync {
     fn policy(&self) -> &dyn Policy;
     fn emitter(self: Arc<Self>) -> Emitter;
 
+    /// What emits functions as kernels, if this is a GPU.
+    fn kernel_emitter(self: Arc<Self>) -> Option<Emitter> {
+        None
+    }
+
+    /// Refuses what the machine cannot do, in a verified function as the user gave it.
+    fn check(&self, _: &Function) -> Result<()> {
+        Ok(())
+    }
+
     /// The names of the imports whose calls become instructions.
     fn built_ins(&self) -> &'static [&'static str] {
         &[]

@@ -47,6 +47,8 @@ pub enum RelocationKind {
     Elf(ElfAbi, u32),
     /// An `R_WASM_*` type of Wasm's object format.
     Wasm(u8),
+    /// An identifier in PTX text.
+    Ptx,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

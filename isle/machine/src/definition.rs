@@ -10,6 +10,8 @@ pub struct Definition {
     pub name: String,
     pub visibility: Visibility,
     pub kind: Kind,
+    /// Whether it is a function that a host launches on a GPU.
+    pub is_kernel: bool,
     /// Zeros follow, up to `size`. Every reference lies within them.
     pub bytes: Vec<u8>,
     pub size: u64,
@@ -49,7 +51,7 @@ pub struct Reference {
     pub kind: RelocationKind,
     pub referent: Referent,
     pub addend: i64,
-    /// For Wasm, the signature that a function or a type was declared with.
+    /// For Wasm and PTX, the signature that a function or a type was declared with.
     pub signature: Option<Box<Signature>>,
 }
 
@@ -68,7 +70,8 @@ impl Definition {
     /// An exported definition of these bytes, which refer to nothing.
     pub fn new(name: impl Into<String>, kind: Kind, bytes: Vec<u8>, alignment: u64) -> Self {
         let (name, size) = (name.into(), bytes.len() as u64);
-        Self { name, visibility: Visibility::Exported, kind, bytes, size, alignment, references: Vec::new() }
+        let (visibility, references) = (Visibility::Exported, Vec::new());
+        Self { name, visibility, kind, is_kernel: false, bytes, size, alignment, references }
     }
 
     /// Writable data that starts as zero.

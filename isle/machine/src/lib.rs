@@ -12,6 +12,7 @@ pub mod buffer;
 pub mod code;
 pub mod definition;
 pub mod emit;
+pub mod gpu;
 pub mod kinds;
 mod layout;
 pub mod listing;

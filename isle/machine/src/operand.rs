@@ -6,7 +6,7 @@ use regalloc2::{PReg, RegClass, VReg};
 use crate::code::RelocationKind;
 
 /// A place in the code or among its constants.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Label(pub u32);
 
 /// A [`SymbolUse`] of the function being compiled.

@@ -138,7 +138,11 @@ impl Body<'_, '_> {
     fn leave(&mut self) {
         let signature = &self.writer.function.signature;
         let results: Vec<Type> = signature.returns.iter().map(|result| result.value_type).collect();
-        if signature.call_conv != CallConv::Tail || self.style.depth > 2 || self.dice.one_in(2) {
+        if signature.call_conv != CallConv::Tail
+            || self.style.depth > 2
+            || self.style.lacks.tail_calls
+            || self.dice.one_in(2)
+        {
             let results = self.values(&results);
             self.writer.at().ins().return_(&results);
             return;
@@ -180,7 +184,7 @@ impl Body<'_, '_> {
         let (callee, arguments) = self.callee(call_conv, &types);
         let signature = self.writer.function.dfg.ext_funcs[callee].signature;
         let address = self.sometimes_address(callee);
-        if !matches!(call_conv, SystemV | Tail) || !self.dice.one_in(6) {
+        if !matches!(call_conv, SystemV | Tail) || self.style.lacks.exceptions || !self.dice.one_in(6) {
             let call = match address {
                 Some(address) => self.writer.at().ins().call_indirect(signature, address, &arguments),
                 None => self.writer.at().ins().call(callee, &arguments),

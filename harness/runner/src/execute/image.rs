@@ -6,6 +6,7 @@ use anyhow::Result;
 use eyot::Trap;
 use eyot_link::Part;
 use eyot_machine::definition::{Definition, Referent, Visibility};
+use eyot_machine::gpu::TRAP_POINTER;
 
 use super::memory::PAGE;
 
@@ -18,7 +19,9 @@ pub(super) fn with_data(mut functions: Vec<Definition>) -> Vec<Definition> {
     let used = functions.iter().flat_map(|function| &function.references).filter_map(|reference| {
         match &reference.referent {
             Referent::Data(name) | Referent::ThreadLocal(name)
-                if !eyot_wasm::is_supplied(reference) && !eyot_link::is_table_base(name) =>
+                if !eyot_wasm::is_supplied(reference)
+                    && !eyot_link::is_table_base(name)
+                    && name != TRAP_POINTER =>
             {
                 Some(name.as_str())
             }

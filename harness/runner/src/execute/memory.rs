@@ -21,30 +21,30 @@ pub(super) const STACK_GUARD_BYTES: usize = 32 << 20;
 pub(super) const MAX_SLOT_BYTES: u64 = 24 << 20;
 
 /// Memory that both this process and the code can reach. The code can reach nothing after it.
-pub(super) struct Window<'a> {
+pub struct Window<'a> {
     pub bytes: &'a mut [u8],
     /// Where the code sees it.
     pub address: u64,
 }
 
 impl Window<'_> {
-    pub fn frame_address(&self) -> u64 {
+    pub(super) fn frame_address(&self) -> u64 {
         self.address + PAGE as u64
     }
 
-    pub fn frame(&mut self) -> &mut [u8] {
+    pub(super) fn frame(&mut self) -> &mut [u8] {
         &mut self.bytes[PAGE..][..FRAME_BYTES]
     }
 
     /// Returns the address at which the code sees the copy.
-    pub fn put_buffer(&mut self, buffer: &[u8]) -> Result<u64> {
+    pub(super) fn put_buffer(&mut self, buffer: &[u8]) -> Result<u64> {
         ensure!(buffer.len() <= MAX_BUFFER_BYTES, "a buffer is limited to {MAX_BUFFER_BYTES} bytes");
         let start = WINDOW_BYTES - buffer.len();
         self.bytes[start..WINDOW_BYTES].copy_from_slice(buffer);
         Ok(self.address + start as u64)
     }
 
-    pub fn get_buffer(&self, buffer: &mut [u8]) {
+    pub(super) fn get_buffer(&self, buffer: &mut [u8]) {
         buffer.copy_from_slice(&self.bytes[WINDOW_BYTES - buffer.len()..WINDOW_BYTES]);
     }
 }

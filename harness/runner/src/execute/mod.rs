@@ -23,6 +23,7 @@
 //! ```
 
 mod driver;
+pub mod gpu;
 mod guard;
 mod host;
 mod image;
@@ -40,8 +41,7 @@ use std::fmt;
 use anyhow::{Result, bail, ensure};
 use cranelift_codegen::ir::TrapCode;
 use image::Image;
-pub use memory::MAX_BUFFER_BYTES;
-use memory::Window;
+pub use memory::{MAX_BUFFER_BYTES, Window};
 pub use program::Program;
 pub use runner::{Runner, Unavailable};
 use support::Frame;
@@ -96,6 +96,16 @@ trait Machine: Send {
     fn window(&mut self) -> Window<'_>;
     /// Calls the function at `entry`, with the address of the window's frame as its one argument.
     fn call(&mut self, entry: u64) -> Result<Exit>;
+
+    /// How many calls it can make at once, each with a buffer of this size.
+    fn lanes(&self, _buffer_bytes: usize) -> usize {
+        1
+    }
+
+    /// Has the trampoline at `entry` call `function` with the address of each buffer, all at once.
+    fn call_together(&mut self, _entry: u64, _function: u64, _buffers: &mut [Vec<u8>]) -> Result<Exit> {
+        bail!("only a GPU makes several calls at once")
+    }
 }
 
 /// Runs programs for any target. It starts one machine for each [`Runner`], and keeps it until it is dropped.
@@ -120,6 +130,7 @@ impl Executor {
                     Runner::Pulley => Box::new(host::InProcess::new(true)?),
                     Runner::Wasmtime => Box::new(wasm::Wasmtime::new()?),
                     Runner::Qemu(emulator) => Box::new(qemu::Qemu::start(emulator)?),
+                    gpu => Box::new(gpu::Gpu::new(gpu.open()?)?),
                 };
                 entry.insert(machine)
             }
@@ -174,10 +185,35 @@ impl Loaded<'_> {
         let exit = self.machine.call(self.image.address_of(entry.trampoline))?;
         let mut window = self.machine.window();
         window.get_buffer(buffer);
+        let results = results.iter().map(|place| window.frame()[place.clone()].to_vec()).collect();
+        self.outcome(exit, results)
+    }
+
+    /// How many buffers of this size [`call_together`](Self::call_together) takes. Only a GPU takes more than one.
+    pub fn lanes(&self, buffer_bytes: usize) -> usize {
+        self.machine.lanes(buffer_bytes)
+    }
+
+    /// Calls a function of one pointer, with no results, as the threads of one launch. Each gets its own buffer as
+    /// in [`call`](Self::call). If one does not return, the others may not have finished.
+    pub fn call_together(&mut self, index: usize, buffers: &mut [Vec<u8>]) -> Result<Outcome> {
+        let entry = self.program.entry(index).map_err(Clone::clone)?;
+        let Frame { params, results, .. } = &entry.frame;
+        ensure!(
+            matches!(&params[..], [only] if only.len() == 8) && results.is_empty(),
+            "it is no function of one pointer"
+        );
+        let lanes = self.lanes(buffers.iter().map(Vec::len).max().unwrap_or(0));
+        ensure!(lanes > 1 && (1..=lanes).contains(&buffers.len()), "these buffers do not fit one launch");
+        let [trampoline, function] =
+            [entry.trampoline, entry.function].map(|number| self.image.address_of(number));
+        let exit = self.machine.call_together(trampoline, function, buffers)?;
+        self.outcome(exit, Vec::new())
+    }
+
+    fn outcome(&mut self, exit: Exit, results: Vec<Vec<u8>>) -> Result<Outcome> {
         Ok(match exit {
-            Exit::Returned => Outcome::Returned(
-                results.iter().map(|place| window.frame()[place.clone()].to_vec()).collect(),
-            ),
+            Exit::Returned => Outcome::Returned(results),
             Exit::Trapped(code) => Outcome::Trapped(code),
             Exit::Faulted(reason) => Outcome::Faulted(reason),
             Exit::Signal { number, pc } => self.explain_signal(number, pc),

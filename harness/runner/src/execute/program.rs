@@ -12,7 +12,7 @@ use target_lexicon::{Architecture, Endianness};
 use super::image::{Layout, with_data};
 use super::memory::{FRAME_BYTES, MAX_SLOT_BYTES};
 use super::support::{self, Frame};
-use crate::object::is_wasm;
+use crate::object::{is_gpu, is_wasm};
 use crate::unit::{Failure, Unit, symbol_of};
 
 /// Functions that can call each other by name, and that an [`Executor`](super::Executor) can call by number.
@@ -28,7 +28,7 @@ pub struct Program {
 enum Code {
     Machine(Box<Layout>),
     /// A machine links these itself.
-    Wasm(Vec<Definition>),
+    Unlinked(Vec<Definition>),
 }
 
 /// How to call one function. The numbers count the functions that compiled.
@@ -95,8 +95,8 @@ impl Program {
         // Pulley's bytecode is little-endian in every variant.
         let is_big_endian = target.triple().endianness() == Ok(Endianness::Big) && !is_pulley(target);
         let functions = units.into_iter().flatten().map(|unit| (unit.definition, unit.code.traps().to_vec()));
-        let code = match is_wasm(target) {
-            true => Code::Wasm(with_data(functions.map(|(definition, _)| definition).collect())),
+        let code = match is_wasm(target) || is_gpu(target) {
+            true => Code::Unlinked(with_data(functions.map(|(definition, _)| definition).collect())),
             false => Code::Machine(Box::new(Layout::new(functions, is_big_endian))),
         };
         Self { target: target.clone(), entries, code }
@@ -116,12 +116,12 @@ impl Program {
     }
 
     pub(super) fn layout(&self) -> Result<&Layout> {
-        let Code::Machine(layout) = &self.code else { bail!("only Wasmtime runs Wasm") };
+        let Code::Machine(layout) = &self.code else { bail!("a CPU runs neither Wasm nor a GPU's code") };
         Ok(layout)
     }
 
-    pub(super) fn wasm_definitions(&self) -> Result<&[Definition]> {
-        let Code::Wasm(definitions) = &self.code else { bail!("Wasmtime runs only Wasm") };
+    pub(super) fn definitions(&self) -> Result<&[Definition]> {
+        let Code::Unlinked(definitions) = &self.code else { bail!("only a CPU runs this code") };
         Ok(definitions)
     }
 }
@@ -133,7 +133,7 @@ pub(super) fn is_pulley(target: &Target) -> bool {
 
 /// Calls stay near or far as they are written, so that both get tested. To Pulley a far callee is the host's.
 fn compile_for_loading(target: &Target, functions: &[Function]) -> Vec<Result<Unit, Failure>> {
-    Unit::compile_near(target, functions, false, &|_| is_pulley(target))
+    Unit::compile_near(target, functions, false, &[], &|_| is_pulley(target))
 }
 
 fn needed_libcalls(units: &[Result<Unit, Failure>], defined: &[String], target: &Target) -> Vec<Function> {

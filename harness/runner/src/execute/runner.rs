@@ -8,9 +8,9 @@ use std::sync::{LazyLock, Mutex};
 use eyot::{Engine, Target};
 use target_lexicon::Architecture;
 
-use super::guard;
 use super::program::is_pulley;
-use crate::object::is_wasm;
+use super::{gpu, guard};
+use crate::object::{is_ptx, is_wasm};
 
 /// Earlier versions miscompute or abort on vector conversions.
 const OLDEST_QEMU: u32 = 10;
@@ -26,6 +26,10 @@ pub enum Runner {
     Wasmtime,
     /// QEMU's user mode.
     Qemu(Emulator),
+    /// Eyot's own simulator, in this process.
+    PtxSimulator,
+    /// The first NVIDIA GPU, through its driver.
+    Cuda,
 }
 
 /// A QEMU program, and the CPU that it emulates.
@@ -52,6 +56,9 @@ impl Runner {
         let architecture = target.triple().architecture;
         if is_wasm(target) {
             return Ok(Self::Wasmtime);
+        }
+        if is_ptx(target) && gpu::version_of_device() >= Some(eyot_nvptx::version(target.features())) {
+            return Ok(Self::Cuda);
         }
         if is_pulley(target) {
             let bits = target.pointer_type().bits();
@@ -88,6 +95,7 @@ impl Runner {
             Architecture::Sparc64 | Architecture::Sparcv9 => ("sparc64", sparc64_cpu(&features)),
             Architecture::Riscv64(_) => ("riscv64", riscv64_cpu(&features)),
             Architecture::S390x => ("s390x", s390x_cpu(&features)),
+            Architecture::Nvptx64 => return Ok(Self::PtxSimulator),
             other => return Err(Unavailable::OtherMachine(format!("nothing here runs {other}"))),
         };
         let emulator = Emulator { architecture, cpu, is_stepping: false };
@@ -204,6 +212,8 @@ impl fmt::Display for Runner {
             Self::Pulley => f.write_str("Pulley's interpreter"),
             Self::Wasmtime => f.write_str("Wasmtime"),
             Self::Qemu(emulator) => f.write_str(&emulator.program()),
+            Self::PtxSimulator => f.write_str("Eyot's PTX simulator, not hardware"),
+            Self::Cuda => f.write_str("this machine's NVIDIA GPU"),
         }
     }
 }

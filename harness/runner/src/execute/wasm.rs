@@ -51,7 +51,7 @@ impl Wasmtime {
 impl Machine for Wasmtime {
     fn load(&mut self, program: &Program) -> Result<Image> {
         self.loaded = None;
-        let definitions = program.wasm_definitions()?;
+        let definitions = program.definitions()?;
         let bytes =
             link::module(definitions, &link::Memory { stack_bytes: STACK_BYTES as u32, is_shared: false })?;
         let mut store = Store::new(&self.engine, ());

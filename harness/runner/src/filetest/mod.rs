@@ -2,6 +2,7 @@
 
 mod precise;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -31,6 +32,8 @@ pub struct Verdict {
     pub skipped: Vec<String>,
     /// What the `; print:` lines gave.
     pub printed: Vec<String>,
+    /// As in a [`Report`].
+    pub runners: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -139,6 +142,7 @@ fn run_tests(path: &Path, options: Options, executor: &mut Executor, verdict: &m
         }
         verdict.errors.extend(report.errors);
         verdict.printed.extend(report.printed);
+        verdict.runners.extend(report.runners);
     }
     Ok(())
 }

@@ -1,0 +1,44 @@
+//! GPUs, real and simulated.
+
+use anyhow::{Result, bail};
+pub use eyot_simulator::Launch;
+
+use super::cuda::Cuda;
+use super::simulated::PtxSimulator;
+use crate::execute::{Runner, Window};
+
+/// Memory that a [`Device`] has allocated, counted from its first.
+#[derive(Clone, Copy)]
+pub struct Region(pub(super) usize);
+
+/// How a launch ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Finished,
+    /// A thread trapped or faulted, as described.
+    Stopped(String),
+    /// The same, and the device has dropped its program. Regions keep their bytes, but not their addresses.
+    Lost(String),
+}
+
+/// Something that loads a program and launches its kernels.
+pub trait Device: Send {
+    /// Replaces the loaded program with what `ObjectModule::finish` gave.
+    fn load(&mut self, object: &[u8]) -> Result<()>;
+    /// Zeros that the host and the code can both reach. On a simulator, nothing is mapped after them.
+    fn allocate(&mut self, bytes: usize) -> Result<Region>;
+    fn window(&mut self, region: Region) -> Window<'_>;
+    /// Runs the kernel with this symbol to its end. `parameters` has each at its natural alignment.
+    fn launch(&mut self, kernel: &str, shape: Launch, parameters: &[u8]) -> Result<Ending>;
+}
+
+impl Runner {
+    /// Opens the GPU that this is.
+    pub fn open(&self) -> Result<Box<dyn Device>> {
+        Ok(match self {
+            Self::PtxSimulator => Box::new(PtxSimulator::default()),
+            Self::Cuda => Box::new(Cuda::open()?),
+            _ => bail!("{self} is not a GPU"),
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! Calls functions on any GPU, from a kernel.
+
+mod cuda;
+mod device;
+mod kernels;
+mod simulated;
+
+use std::collections::HashSet;
+use std::num::NonZeroU8;
+
+use anyhow::{Result, bail, ensure};
+use cranelift_codegen::ir::TrapCode;
+use eyot::{Compiler, ObjectModule};
+
+pub(super) use self::cuda::version_of_device;
+pub use self::device::{Device, Ending, Launch, Region};
+use self::kernels::LANE_FRAME_BYTES;
+use super::image::Image;
+use super::memory::{PAGE, WINDOW_BYTES, Window};
+use super::{Exit, Machine, Program};
+use crate::unit::Unit;
+
+/// The threads of a block, and the buffer that each can have.
+const MOST_LANES: usize = 256;
+const LANE_BUFFER_BYTES: usize = 4 * PAGE;
+const TABLE_BYTES: usize = 1 << 20;
+
+/// An image's addresses are the numbers of its functions, since a device may move them after a trap.
+pub(super) struct Gpu {
+    device: Box<dyn Device>,
+    /// Its first word gets a trap's code.
+    main: Region,
+    /// Where a kernel leaves the address of each function.
+    table: Region,
+    lanes: Vec<Region>,
+    object: Vec<u8>,
+    addresses: Vec<u64>,
+}
+
+impl Gpu {
+    pub fn new(mut device: Box<dyn Device>) -> Result<Self> {
+        let (main, table) = (device.allocate(WINDOW_BYTES)?, device.allocate(TABLE_BYTES)?);
+        Ok(Self { device, main, table, lanes: Vec::new(), object: Vec::new(), addresses: Vec::new() })
+    }
+
+    fn launch(&mut self, kernel: &str, threads: usize, parameters: [u64; 2]) -> Result<Ending> {
+        let shape = Launch { grid: [1; 3], block: [threads as u32, 1, 1] };
+        self.device.launch(kernel, shape, parameters.map(u64::to_le_bytes).as_flattened())
+    }
+
+    /// Loads the object, and learns where its functions are.
+    fn install(&mut self) -> Result<()> {
+        self.device.load(&self.object)?;
+        let parameters = [self.main, self.table].map(|region| self.device.window(region).address);
+        let ending = self.launch(kernels::PREPARE, 1, parameters)?;
+        ensure!(ending == Ending::Finished, "the program's first kernel did not finish: {ending:?}");
+        let words = self.device.window(self.table).bytes.as_chunks().0.iter();
+        self.addresses.iter_mut().zip(words).for_each(|(address, &word)| *address = u64::from_le_bytes(word));
+        Ok(())
+    }
+
+    /// Has so many threads call `trampoline`, each with a frame that starts with the number of a function.
+    fn run(&mut self, trampoline: u64, threads: usize) -> Result<Exit> {
+        let mut window = self.device.window(self.main);
+        for frame in window.frame().chunks_mut(LANE_FRAME_BYTES).take(threads) {
+            let callee = &mut frame.as_chunks_mut().0[0];
+            *callee = self.addresses[u64::from_le_bytes(*callee) as usize].to_le_bytes();
+        }
+        let parameters = [self.addresses[trampoline as usize], window.frame_address()];
+        let ending = self.launch(kernels::CALL, threads, parameters)?;
+        let code = NonZeroU8::new(std::mem::take(&mut self.window().bytes[0]));
+        if matches!(ending, Ending::Lost(_)) {
+            self.install()?;
+        }
+        Ok(match (ending, code) {
+            (Ending::Finished, _) => Exit::Returned,
+            (_, Some(code)) => Exit::Trapped(TrapCode::from_raw(code)),
+            (Ending::Stopped(reason) | Ending::Lost(reason), None) => Exit::Faulted(reason),
+        })
+    }
+}
+
+impl Machine for Gpu {
+    fn load(&mut self, program: &Program) -> Result<Image> {
+        let (target, mut definitions) = (program.target(), program.definitions()?.to_vec());
+        if 8 * definitions.len() > TABLE_BYTES {
+            bail!("the limit for running on a GPU is {} functions", TABLE_BYTES / 8);
+        }
+        // Trampolines share a name, and a kernel finds each by its own.
+        let mut names = HashSet::new();
+        for (index, definition) in definitions.iter_mut().enumerate() {
+            if !names.insert(definition.name.clone()) {
+                definition.name += &format!("({index})");
+            }
+        }
+        self.addresses = vec![0; definitions.len()];
+        let mut compiler = Compiler::new(target);
+        for kernel in [kernels::prepare(target, &definitions), kernels::call(target)] {
+            definitions.push(Unit::compile_kernel(&mut compiler, &kernel)?.definition);
+        }
+        self.object = ObjectModule::write(target, definitions, &[])?;
+        self.install()?;
+        Ok(Image { base: 0, starts: (0..self.addresses.len() as u64).collect() })
+    }
+
+    fn window(&mut self) -> Window<'_> {
+        self.device.window(self.main)
+    }
+
+    fn call(&mut self, entry: u64) -> Result<Exit> {
+        self.run(entry, 1)
+    }
+
+    fn lanes(&self, buffer_bytes: usize) -> usize {
+        if buffer_bytes <= LANE_BUFFER_BYTES { MOST_LANES } else { 1 }
+    }
+
+    fn call_together(&mut self, entry: u64, function: u64, buffers: &mut [Vec<u8>]) -> Result<Exit> {
+        while self.lanes.len() < buffers.len() {
+            self.lanes.push(self.device.allocate(LANE_BUFFER_BYTES)?);
+        }
+        for (lane, buffer) in buffers.iter().enumerate() {
+            let (window, start) = (self.device.window(self.lanes[lane]), LANE_BUFFER_BYTES - buffer.len());
+            window.bytes[start..].copy_from_slice(buffer);
+            let frame = [function, window.address + start as u64].map(u64::to_le_bytes);
+            self.window().frame()[lane * LANE_FRAME_BYTES..][..LANE_FRAME_BYTES]
+                .copy_from_slice(frame.as_flattened());
+        }
+        let exit = self.run(entry, buffers.len())?;
+        for (buffer, &region) in buffers.iter_mut().zip(&self.lanes) {
+            let start = LANE_BUFFER_BYTES - buffer.len();
+            buffer.copy_from_slice(&self.device.window(region).bytes[start..]);
+        }
+        Ok(exit)
+    }
+}

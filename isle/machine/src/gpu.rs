@@ -1,0 +1,190 @@
+//! What the GPU backends share: kernels, the names that give a thread's place, and what no GPU can do.
+
+use std::collections::HashSet;
+
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{
+    ArgumentPurpose, FuncRef, Function, GlobalValueData, Inst, InstructionData, Opcode, Signature, types,
+};
+use eyot_ir::{Error, ErrorKind, Result};
+
+use crate::abi::check_purposes;
+use crate::definition::Definition;
+use crate::listing::symbol_of_external;
+
+/// A weak 64-bit word. If the host has put an address there, a trap first stores its code's number, as 32 bits, at
+/// that address.
+pub const TRAP_POINTER: &str = "eyot_trap_pointer";
+
+const MOST_KERNEL_PARAMETER_BYTES: u32 = 4096;
+
+/// What a thread can ask about its launch, along each of three axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coordinate {
+    ThreadIndex,
+    BlockIndex,
+    BlockSize,
+    /// In blocks.
+    GridSize,
+}
+
+/// The imports that read each [`Coordinate`], in its order.
+pub const COORDINATE_NAMES: &[&str] = &[
+    "eyot_thread_index_x",
+    "eyot_thread_index_y",
+    "eyot_thread_index_z",
+    "eyot_block_index_x",
+    "eyot_block_index_y",
+    "eyot_block_index_z",
+    "eyot_block_size_x",
+    "eyot_block_size_y",
+    "eyot_block_size_z",
+    "eyot_grid_size_x",
+    "eyot_grid_size_y",
+    "eyot_grid_size_z",
+];
+
+impl Coordinate {
+    /// The coordinate and the axis that an instruction reads, if it calls one of [`COORDINATE_NAMES`].
+    pub fn read_by(func: &Function, inst: Inst) -> Option<(Self, u32)> {
+        let InstructionData::Call { func_ref, .. } = func.dfg.insts[inst] else { return None };
+        Self::named_by(func, func_ref)
+    }
+
+    fn named_by(func: &Function, callee: FuncRef) -> Option<(Self, u32)> {
+        let symbol = symbol_of_external(&func.dfg.ext_funcs[callee].name, func);
+        let index = COORDINATE_NAMES.iter().position(|&name| name == symbol)?;
+        let all = [Self::ThreadIndex, Self::BlockIndex, Self::BlockSize, Self::GridSize];
+        Some((all[index / 3], index as u32 % 3))
+    }
+}
+
+/// The method behind the prelude `gpu.isle`. The context has a field `func`, and [`Coordinate`] is in scope.
+#[macro_export]
+macro_rules! gpu_terms {
+    () => {
+        fn coordinate(&mut self, inst: Inst) -> Option<(Coordinate, u32)> {
+            Coordinate::read_by(self.func, inst)
+        }
+    };
+}
+
+/// Where each parameter of a kernel lies in what the host passes, and the size of that. The signature is checked.
+pub fn kernel_parameters(signature: &Signature) -> (Vec<u32>, u32) {
+    let mut end = 0u32;
+    let offsets = signature.params.iter().map(|param| {
+        let size = param.value_type.bytes().max(1);
+        end = end.next_multiple_of(size) + size;
+        end - size
+    });
+    (offsets.collect(), end)
+}
+
+fn unsupported(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Unsupported, message)
+}
+
+/// Refuses a signature that a host cannot launch.
+pub fn check_kernel(signature: &Signature) -> Result<()> {
+    let bytes = kernel_parameters(signature).1;
+    let error = if !signature.returns.is_empty() {
+        Error::new(ErrorKind::Invalid, "a kernel cannot have results: store them through a pointer")
+    } else if signature.params.iter().any(|param| matches!(param.purpose, ArgumentPurpose::StructArgument(_)))
+    {
+        unsupported("a kernel cannot take an `sarg`: pass the fields, or a pointer")
+    } else if bytes > MOST_KERNEL_PARAMETER_BYTES {
+        let limit = MOST_KERNEL_PARAMETER_BYTES;
+        Error::new(
+            ErrorKind::Limit,
+            format!("the kernel's parameters take {bytes} bytes, and the limit is {limit}"),
+        )
+    } else {
+        return Ok(());
+    };
+    Err(error.at(AnyEntity::Function))
+}
+
+/// Refuses what no GPU can do, and any instruction for which `lacks` names what the backend lacks.
+pub fn check(func: &Function, lacks: impl Fn(Opcode) -> Option<&'static str>) -> Result<()> {
+    check_purposes(&func.signature).map_err(|error| error.at(AnyEntity::Function))?;
+    for (name, signature) in &func.dfg.signatures {
+        check_purposes(signature).map_err(|error| error.at(name))?;
+    }
+    if let Some(limit) = func.stack_limit {
+        return Err(unsupported("a GPU has no `stack_limit`").at(limit));
+    }
+    for (callee, data) in &func.dfg.ext_funcs {
+        let Signature { params, returns, .. } = &func.dfg.signatures[data.signature];
+        let gives_a_word = matches!(returns[..], [only] if only.value_type == types::I32);
+        if !(params.is_empty() && gives_a_word) && Coordinate::named_by(func, callee).is_some() {
+            let message =
+                format!("%{} must be declared as `() -> i32`", symbol_of_external(&data.name, func));
+            return Err(Error::new(ErrorKind::Invalid, message).at(callee));
+        }
+    }
+    for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
+        if let InstructionData::FuncAddr { func_ref, .. } = func.dfg.insts[inst]
+            && Coordinate::named_by(func, func_ref).is_some()
+        {
+            return Err(
+                has_no_address(&symbol_of_external(&func.dfg.ext_funcs[func_ref].name, func)).at(inst)
+            );
+        }
+        let opcode = func.dfg.insts[inst].opcode();
+        if let Some(feature) = every_gpu_lacks(func, inst).or_else(|| lacks(opcode)) {
+            return Err(unsupported(format!("this GPU has no {feature}, which `{opcode}` needs")).at(inst));
+        }
+    }
+    Ok(())
+}
+
+fn every_gpu_lacks(func: &Function, inst: Inst) -> Option<&'static str> {
+    use Opcode::*;
+    let data = &func.dfg.insts[inst];
+    Some(match (data.opcode(), *data) {
+        (TlsValue, _) => "thread-local symbols",
+        (_, InstructionData::UnaryGlobalValue { global_value, .. })
+            if matches!(func.global_values[global_value], GlobalValueData::Symbol { tls: true, .. }) =>
+        {
+            "thread-local symbols"
+        }
+        (TryCall | TryCallIndirect | GetExceptionHandlerAddress, _) => "exceptions",
+        (GetFramePointer | GetStackPointer | GetReturnAddress, _) => "frames that code can walk",
+        (GetPinnedReg | SetPinnedReg, _) => "pinned register",
+        (_, InstructionData::Call { func_ref, .. }) if func.dfg.ext_funcs[func_ref].patchable => {
+            "patchable calls"
+        }
+        _ if func.dfg.user_stack_map_entries(inst).is_some() => "stack maps",
+        _ => return None,
+    })
+}
+
+fn has_no_address(name: &str) -> Error {
+    Error::new(ErrorKind::Invalid, format!("%{name} can only be called: it has no address"))
+}
+
+/// Refuses what shows only once the definitions are together.
+pub fn check_definitions(definitions: &[Definition]) -> Result<()> {
+    let kernels = definitions.iter().filter(|definition| definition.is_kernel);
+    let kernels: HashSet<&str> = kernels.map(|kernel| kernel.name.as_str()).collect();
+    for definition @ Definition { name, references, .. } in definitions {
+        if COORDINATE_NAMES.contains(&name.as_str()) || name == TRAP_POINTER {
+            return Err(unsupported(format!("%{name} is reserved on a GPU, and cannot be defined")));
+        }
+        if definition.data().is_some_and(|data| data.is_thread_local) {
+            return Err(unsupported(format!("this GPU has no thread-local symbols, and %{name} is one")));
+        }
+        for other in references.iter().filter_map(|reference| reference.referent.name()) {
+            if COORDINATE_NAMES.contains(&other) {
+                return Err(Error::new(ErrorKind::Invalid, format!("in %{name}: {}", has_no_address(other))));
+            }
+            if kernels.contains(other) {
+                let message = format!(
+                    "in %{name}: %{other} is a kernel, which code can neither call nor take the address of"
+                );
+                return Err(Error::new(ErrorKind::Invalid, message));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,220 @@
+//! A function as rows of the instruction tables.
+
+use std::ops::{Deref, Range};
+
+use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
+use cranelift_codegen::ir::{ExternalName, SourceLoc, StackSlot, TrapCode, Type, types};
+use eyot_machine::operand::Label;
+use eyot_machine::table::Role;
+
+use crate::table::{Effect, Row};
+
+/// A register or a literal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Var(u32);
+entity_impl!(Var);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Symbol(u32);
+entity_impl!(Symbol);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Text(u32);
+entity_impl!(Text);
+
+pub type Test = &'static str;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Class {
+    Predicate,
+    B16,
+    B32,
+    B64,
+}
+
+impl Class {
+    /// That of each register of a value.
+    pub fn of(ty: Type) -> Self {
+        match ty {
+            types::I16 | types::F16 => Self::B16,
+            _ if ty.lane_bits() == 64 => Self::B64,
+            _ => Self::B32,
+        }
+    }
+
+    pub fn of_half(ty: Type) -> Self {
+        if ty.bits() == 64 { Self::B32 } else { Self::B16 }
+    }
+
+    pub fn of_double(ty: Type) -> Self {
+        if ty.bits() == 32 { Self::B64 } else { Self::B32 }
+    }
+
+    pub fn bits(self) -> u32 {
+        [1, 16, 32, 64][self as usize]
+    }
+}
+
+/// How many registers hold a value.
+pub fn register_count(ty: Type) -> usize {
+    ty.bits().div_ceil(Class::of(ty).bits()) as usize
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct VarData {
+    pub class: Class,
+    pub literal: Option<u64>,
+}
+
+/// What holds a value, from its low end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Regs {
+    vars: [Var; 4],
+    len: u8,
+}
+
+impl Deref for Regs {
+    type Target = [Var];
+
+    fn deref(&self) -> &[Var] {
+        &self.vars[..self.len.into()]
+    }
+}
+
+impl FromIterator<Var> for Regs {
+    fn from_iter<I: IntoIterator<Item = Var>>(vars: I) -> Self {
+        vars.into_iter().fold(Self::default(), |mut regs, var| {
+            regs.vars[usize::from(regs.len)] = var;
+            Self { len: regs.len + 1, ..regs }
+        })
+    }
+}
+
+impl From<Var> for Regs {
+    fn from(var: Var) -> Self {
+        Self::from_iter([var])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    pub base: Base,
+    pub offset: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Base {
+    /// A generic address.
+    Register(Var),
+    Slot(StackSlot),
+    /// The function's own copy of the `sarg` that is this parameter.
+    Copy(usize),
+    Global(Symbol),
+    /// The function's own, and those of the call that is being made.
+    Parameter(usize),
+    Result,
+    Argument(usize),
+    Returned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operand {
+    Regs(Regs),
+    Address(Address),
+    Label(Label),
+    Number(u32),
+    Test(Test),
+    Text(Text),
+}
+
+macro_rules! operands {
+    ($($ty:ty => $variant:ident),*) => {$(
+        impl From<$ty> for Operand {
+            fn from(operand: $ty) -> Self {
+                Self::$variant(operand)
+            }
+        }
+    )*};
+}
+
+operands!(Regs => Regs, Address => Address, Label => Label, u32 => Number, Test => Test, Text => Text);
+
+impl Operand {
+    pub fn vars(&self) -> &[Var] {
+        match self {
+            Self::Regs(regs) => regs,
+            Self::Address(Address { base: Base::Register(var), .. }) => std::slice::from_ref(var),
+            _ => &[],
+        }
+    }
+}
+
+pub struct Op {
+    pub row: &'static Row,
+    pub ty: Type,
+    /// One for each slot of the row.
+    pub operands: Range<usize>,
+    pub location: SourceLoc,
+}
+
+pub struct Block {
+    pub label: Label,
+    pub ops: Range<usize>,
+    /// What its `trap` means.
+    pub trap: Option<TrapCode>,
+}
+
+#[derive(Default)]
+pub struct Body {
+    pub vars: PrimaryMap<Var, VarData>,
+    pub symbols: PrimaryMap<Symbol, ExternalName>,
+    pub texts: PrimaryMap<Text, String>,
+    pub operands: Vec<Operand>,
+    pub ops: Vec<Op>,
+    /// In the order of the text.
+    pub blocks: Vec<Block>,
+    /// The labels that branches name, by their numbers.
+    pub targets: Vec<bool>,
+}
+
+impl Body {
+    pub fn registers(&mut self, class: Class, count: usize) -> Regs {
+        (0..count).map(|_| self.vars.push(VarData { class, literal: None })).collect()
+    }
+
+    pub fn add(&mut self, row: &'static Row, ty: Type, operands: &[Operand], location: SourceLoc) {
+        let start = self.operands.len();
+        self.operands.extend(operands);
+        self.ops.push(Op { row, ty, operands: start..self.operands.len(), location });
+    }
+
+    /// The registers that an operation writes, or else all that it reads.
+    fn vars_of(&self, op: &Op, written: bool) -> impl Iterator<Item = Var> {
+        let operands = op.row.slots.iter().zip(&self.operands[op.operands.clone()]);
+        let chosen = operands.filter(move |(slot, _)| (slot.role == Role::Out) == written);
+        chosen.flat_map(|(_, operand)| operand.vars()).copied()
+    }
+
+    /// For each operation, whether it has an effect or leads to one.
+    pub fn needed(&self) -> Vec<bool> {
+        let writes = self.ops.iter().enumerate();
+        let mut writers: Vec<(Var, usize)> =
+            writes.flat_map(|(index, op)| self.vars_of(op, true).map(move |var| (var, index))).collect();
+        writers.sort_unstable();
+        let has_effect = |op: &Op| matches!(op.row.encoding.effect, Effect::Any | Effect::Directive);
+        let mut needed: Vec<bool> = self.ops.iter().map(has_effect).collect();
+        let mut pending: Vec<usize> = (0..needed.len()).filter(|&index| needed[index]).collect();
+        let mut read = EntitySet::new();
+        while let Some(index) = pending.pop() {
+            for var in self.vars_of(&self.ops[index], false).filter(|&var| read.insert(var)) {
+                let own = &writers[writers.partition_point(|&(other, _)| other < var)..];
+                for &(_, writer) in own.iter().take_while(|&&(other, _)| other == var) {
+                    if !std::mem::replace(&mut needed[writer], true) {
+                        pending.push(writer);
+                    }
+                }
+            }
+        }
+        needed
+    }
+}

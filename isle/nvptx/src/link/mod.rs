@@ -1,0 +1,125 @@
+//! Joins functions and data into the text of a module.
+
+mod data;
+
+use std::fmt::Write;
+
+use cranelift_codegen::ir::Signature;
+use eyot_ir::{Error, ErrorKind, Result};
+use eyot_machine::code::RelocationKind;
+use eyot_machine::definition::{Definition, Kind, Referent, Visibility};
+use eyot_machine::gpu::TRAP_POINTER;
+use indexmap::IndexMap;
+
+use crate::abi;
+use crate::names::{identifier_len, spelled};
+
+/// What a name stands for. PTX has it declared before any use.
+#[derive(PartialEq, Eq)]
+enum Shape {
+    /// With the text on each side of its name.
+    Function((String, String)),
+    Data,
+}
+
+impl Shape {
+    fn of(signature: &Signature, is_kernel: bool) -> Self {
+        Self::Function(abi::header(signature, is_kernel))
+    }
+}
+
+/// The directives that start a module for this `sm_` version. Each asks for as old a driver as it can.
+pub(crate) fn preamble(version: u32) -> String {
+    let isa = match version {
+        ..=80 => "7.0",
+        ..=89 => "7.8",
+        90 => "8.0",
+        _ => "8.7",
+    };
+    format!(".version {isa}\n.target sm_{version}\n.address_size 64\n")
+}
+
+/// A module with these definitions, in which all else that they name is external.
+pub fn write(definitions: &[Definition], features: &[&str]) -> Result<Vec<u8>> {
+    let mut text = preamble(crate::version(features.iter().copied())) + "\n";
+    for (name, (shape, definition)) in symbols(definitions)? {
+        let (linkage, spelling) = (definition.map_or(".extern ", linkage), spelled(name));
+        _ = match (shape, definition) {
+            (_, Some(Definition { is_kernel: true, .. })) | (Shape::Data, Some(_)) => continue,
+            (Shape::Function((before, after)), _) => writeln!(text, "{linkage}{before}{spelling}{after};"),
+            _ if name == TRAP_POINTER => writeln!(text, ".weak .global .align 8 .u64 {spelling};"),
+            _ => writeln!(text, "{linkage}.global .b8 {spelling}[];"),
+        };
+    }
+    data::write(definitions, &mut text)?;
+
+    let mut bytes = text.into_bytes();
+    for function in definitions.iter().filter(|definition| definition.data().is_none()) {
+        bytes.extend(format!("\n{}", linkage(function)).bytes());
+        let mut copied = 0;
+        for reference in &function.references {
+            if reference.kind != RelocationKind::Ptx {
+                return Err(refusal(&function.name, format!("PTX has no relocation {:?}", reference.kind)));
+            }
+            let offset = reference.offset as usize;
+            bytes.extend(&function.bytes[copied..offset]);
+            bytes.extend(spelled(reference.referent.name().unwrap_or(&function.name)).bytes());
+            copied = offset + identifier_len(&function.bytes[offset..]);
+        }
+        bytes.extend(&function.bytes[copied..]);
+    }
+    Ok(bytes)
+}
+
+fn linkage(definition: &Definition) -> &'static str {
+    match definition.visibility {
+        Visibility::Local => "",
+        Visibility::Hidden | Visibility::Exported => ".visible ",
+        Visibility::Weak => ".weak ",
+    }
+}
+
+/// Every name that is defined or used. All of its uses must agree on what it is.
+fn symbols(definitions: &[Definition]) -> Result<IndexMap<&str, (Shape, Option<&Definition>)>> {
+    let mut symbols = IndexMap::new();
+    for definition in definitions {
+        let shape = match &definition.kind {
+            Kind::Function { signature, .. } => Shape::of(signature, definition.is_kernel),
+            Kind::Data(_) => Shape::Data,
+        };
+        symbols.insert(definition.name.as_str(), (shape, Some(definition)));
+    }
+    for Definition { name: user, references, .. } in definitions {
+        for reference in references {
+            let (name, shape) = match (&reference.referent, &reference.signature) {
+                (Referent::Function(name), Some(signature)) => (name, Shape::of(signature, false)),
+                (Referent::Data(name), _) => (name, Shape::Data),
+                (Referent::Offset(0), _) if reference.kind == RelocationKind::Ptx => continue,
+                (other, _) => {
+                    let name = other.name().map_or("an offset in code".to_owned(), |name| format!("%{name}"));
+                    return Err(refusal(
+                        user,
+                        format!("PTX takes the address of {name} only as a declared function or data"),
+                    ));
+                }
+            };
+            let problem = match (symbols.get(name.as_str()), &shape) {
+                (None, Shape::Function(_)) if name == TRAP_POINTER => "is data, and is used as a function",
+                (None, _) => {
+                    symbols.insert(name, (shape, None));
+                    continue;
+                }
+                (Some((known, _)), _) if *known == shape => continue,
+                (Some((Shape::Data, _)), _) => "is data, and is used as a function",
+                (_, Shape::Data) => "is a function, and is used as data",
+                _ => "has two signatures, and a PTX function has one",
+            };
+            return Err(refusal(user, format!("%{name} {problem}")));
+        }
+    }
+    Ok(symbols)
+}
+
+fn refusal(place: &str, problem: String) -> Error {
+    Error::new(ErrorKind::Unsupported, format!("in %{place}: {problem}"))
+}

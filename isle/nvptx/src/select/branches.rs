@@ -1,0 +1,100 @@
+//! Branches, and the moves that pass their arguments.
+
+use cranelift_codegen::ir::BlockArg;
+use eyot_ir::terms::*;
+use eyot_machine::operand::Label;
+use eyot_machine::order::Origin;
+use rustc_hash::FxHashSet;
+
+use super::terms::rules::{self, Context};
+use super::{Selector, bits_type};
+use crate::body::{Regs, Var};
+use crate::table::P_MOVE;
+use crate::writer::label_name;
+
+impl Selector<'_> {
+    /// An edge that passes nothing needs no block.
+    pub(super) fn past_empty_edge(&self, label: Label) -> Label {
+        match self.order.nodes[label.0 as usize].origin {
+            Origin::Edge { destination, .. } if destination.len(&self.dfg().value_lists) == 0 => {
+                self.order.successors(label)[0]
+            }
+            _ => label,
+        }
+    }
+
+    /// Notes that the text names this label.
+    pub(super) fn named(&mut self, label: Label) -> Label {
+        let (targets, index) = (&mut self.body.targets, label.0 as usize);
+        targets.resize(targets.len().max(index + 1), false);
+        targets[index] = true;
+        label
+    }
+
+    pub(super) fn branch(&mut self, from: Label, next: Option<Label>) {
+        let destinations: Vec<Label> =
+            self.order.destinations(from).iter().map(|&label| self.past_empty_edge(label)).collect();
+        match self.dfg().insts[self.root] {
+            InstructionData::Jump { destination, .. } => self.jump(destination, destinations[0], next),
+            InstructionData::Brif { arg, .. } => {
+                let holds = rules::constructor_predicate(self, arg);
+                if Some(destinations[0]) == next {
+                    let no = self.named(destinations[1]);
+                    self.p_branch_unless(holds, no);
+                } else {
+                    let yes = self.named(destinations[0]);
+                    self.p_branch_if(holds, yes);
+                    self.go_to(destinations[1], next);
+                }
+            }
+            InstructionData::BranchTable { arg, .. } => {
+                let (default, entries) = destinations.split_at(1);
+                let names: Vec<_> =
+                    entries.iter().chain(default).map(|&label| label_name(self.named(label))).collect();
+                let (entry, table) = (
+                    rules::constructor_table_entry(self, arg, entries.len() as u32),
+                    format!("$table{}", from.0),
+                );
+                self.directive(format!("{table}: .branchtargets {};", names.join(", ")));
+                let table = self.body.texts.push(table);
+                self.p_branch_table(entry, table);
+            }
+            other => self.fail(format!("no rule selects `{}`", other.opcode())),
+        }
+    }
+
+    pub(super) fn jump(&mut self, destination: BlockCall, label: Label, next: Option<Label>) {
+        let dfg = self.dfg();
+        let parameters = dfg.block_params(destination.block(&dfg.value_lists));
+        let mut moves: Vec<(Var, Var)> = Vec::new();
+        for (&parameter, argument) in parameters.iter().zip(destination.args(&dfg.value_lists)) {
+            let BlockArg::Value(argument) = argument else {
+                unreachable!("a checked function has no `try_call`")
+            };
+            let pairs = self.held[parameter].iter().zip(&*self.held[argument]);
+            moves.extend(pairs.filter(|(to, from)| to != from).map(|(&to, &from)| (to, from)));
+        }
+        // The moves happen at once, so what one of them overwrites is first set aside.
+        let written: FxHashSet<Var> = moves.iter().map(|&(to, _)| to).collect();
+        for (_, from) in moves.iter_mut().filter(|(_, from)| written.contains(from)) {
+            *from = self.p_move(bits_type(self.body.vars[*from].class), (*from).into())[0];
+        }
+        for (to, from) in moves {
+            let operands = [to, from].map(|var| Regs::from(var).into());
+            self.body.add(&P_MOVE.rows[0], bits_type(self.body.vars[to].class), &operands, self.location);
+        }
+        self.go_to(label, next);
+    }
+
+    fn go_to(&mut self, label: Label, next: Option<Label>) {
+        if Some(label) != next {
+            let label = self.named(label);
+            self.p_branch(label);
+        }
+    }
+
+    pub(super) fn directive(&mut self, text: impl Into<String>) {
+        let text = self.body.texts.push(text.into());
+        self.p_directive(text);
+    }
+}

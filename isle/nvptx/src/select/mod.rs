@@ -1,0 +1,213 @@
+//! Runs the selection rules, first instruction first, so that each finds the registers of its operands.
+
+mod branches;
+mod calls;
+mod shuffle;
+mod terms;
+
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::ir::{DataFlowGraph, Function, SourceLoc};
+use eyot_ir::terms::*;
+use eyot_ir::working::operation_name;
+use eyot_ir::{Error, ErrorKind, Result};
+use eyot_machine::abi::StackArea;
+use eyot_machine::operand::Label;
+use eyot_machine::order::{Order, Origin};
+use eyot_machine::table::Role;
+use eyot_machine::uses::Uses;
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use self::terms::Making;
+use self::terms::rules::{self, Context};
+use crate::body::{Block, Body, Class, Operand, Regs, Var, VarData, register_count};
+use crate::legality::Legality;
+use crate::table::{Effect, Instruction, Row};
+
+type Operands = SmallVec<[Operand; 5]>;
+
+pub struct Selector<'a> {
+    target: Legality,
+    func: &'a Function,
+    order: &'a Order,
+    uses: &'a Uses,
+    body: Body,
+    held: SecondaryMap<Value, Regs>,
+    literals: FxHashMap<VarData, Var>,
+    sources: FxHashMap<(Making, Regs), Regs>,
+    /// The results of this block's pure operations.
+    computed: FxHashMap<(*const Row, Type, Operands), Regs>,
+    /// Their blocks are labelled after the function's own.
+    traps: IndexSet<TrapCode>,
+    /// The instruction being selected.
+    root: Inst,
+    location: SourceLoc,
+    error: Option<Error>,
+}
+
+impl<'a> Selector<'a> {
+    pub fn run(target: Legality, func: &'a Function, order: &'a Order, uses: &'a Uses) -> Result<Body> {
+        check_frame(func)?;
+        let (body, held, literals, sources, computed, traps, location, error) = Default::default();
+        let root = Inst::new(0);
+        let mut selector = Self {
+            target,
+            func,
+            order,
+            uses,
+            body,
+            held,
+            literals,
+            sources,
+            computed,
+            traps,
+            root,
+            location,
+            error,
+        };
+        for &param in func.layout.blocks().skip(1).flat_map(|block| func.dfg.block_params(block)) {
+            let ty = func.dfg.value_type(param);
+            selector.held[param] = selector.body.registers(Class::of(ty), register_count(ty));
+        }
+
+        let labels = (0..order.nodes.len() as u32).map(Label);
+        let selected: Vec<Label> = labels.filter(|&label| selector.past_empty_edge(label) == label).collect();
+        let is_cold = |label: Label| order.nodes[label.0 as usize].cold;
+        let (mut layout, mut next) = (selected.clone(), vec![None; order.nodes.len()]);
+        layout.sort_by_key(|&label| is_cold(label));
+        layout.windows(2).for_each(|pair| next[pair[0].0 as usize] = Some(pair[1]));
+        for label in selected {
+            selector.block(label, None, |this| this.node(label, next[label.0 as usize]));
+        }
+        selector.body.blocks.sort_by_key(|block| is_cold(block.label));
+
+        selector.location = SourceLoc::default();
+        for code in selector.traps.clone() {
+            let (label, number) = (selector.label_of_trap(code), code.as_raw().get().into());
+            selector.block(label, Some(code), |this| rules::constructor_stop(this, number));
+        }
+        selector.error.map_or(Ok(selector.body), Err)
+    }
+
+    fn dfg(&self) -> &'a DataFlowGraph {
+        &self.func.dfg
+    }
+
+    fn block(&mut self, label: Label, trap: Option<TrapCode>, fill: impl FnOnce(&mut Self)) {
+        let start = self.body.ops.len();
+        // Clearing would take as long as the largest block did, each time.
+        self.computed = FxHashMap::default();
+        fill(self);
+        self.body.blocks.push(Block { label, ops: start..self.body.ops.len(), trap });
+    }
+
+    /// `next` is the block that follows in the text.
+    fn node(&mut self, label: Label, next: Option<Label>) {
+        match self.order.nodes[label.0 as usize].origin {
+            Origin::Edge { branch, destination } => {
+                self.location = self.func.srcloc(branch);
+                self.jump(destination, self.order.successors(label)[0], next);
+            }
+            Origin::Block(block) => {
+                if label.0 == 0 {
+                    self.receive_parameters(block);
+                }
+                for inst in self.func.layout.block_insts(block) {
+                    (self.root, self.location) = (inst, self.func.srcloc(inst));
+                    match self.dfg().insts[inst].opcode() {
+                        opcode if opcode.is_branch() => self.branch(label, next),
+                        opcode if opcode.is_call() => self.call(),
+                        Opcode::Return => self.return_values(),
+                        _ => self.instruction(),
+                    }
+                }
+            }
+        }
+    }
+
+    fn instruction(&mut self) {
+        let selected = match *self.dfg().inst_results(self.root) {
+            [result] => rules::constructor_lower(self, self.root).map(|regs| self.held[result] = regs),
+            _ => rules::constructor_lower_effect(self, self.root),
+        };
+        if selected.is_none() {
+            self.fail(format!("no rule selects `{}`", operation_name(self.dfg(), self.root)));
+        }
+    }
+
+    /// Adds the first row of `instruction` that takes the type and the inputs, and returns its result.
+    fn emit(&mut self, instruction: &'static Instruction, ty: Type, inputs: &[Operand]) -> [Regs; 1] {
+        let Some(row) = instruction.rows.iter().find(|row| self.takes(row, ty, inputs)) else {
+            self.fail(format!("no form of `{}` takes {inputs:?} at {ty:?}", instruction.name));
+            return [self.body.registers(Class::of(ty), 1)];
+        };
+        let key = (row.encoding.effect == Effect::None).then(|| (std::ptr::from_ref(row), ty, inputs.into()));
+        if let Some(&earlier) = key.as_ref().and_then(|key| self.computed.get(key)) {
+            return [earlier];
+        }
+        let (mut operands, mut result) = (Operands::new(), Regs::default());
+        for slot in row.slots {
+            let operand = match (slot.role, slot.kind.registers(ty)) {
+                (Role::In(input) | Role::InOut(input), _) => match inputs[input] {
+                    Operand::Regs(regs) if !slot.kind.takes_literal(ty) => self.in_register(regs).into(),
+                    other => other,
+                },
+                (_, registers) => {
+                    let (class, count) = registers.expect("a result is in registers");
+                    self.body.registers(class, count).into()
+                }
+            };
+            if let (Role::Out | Role::InOut(_), Operand::Regs(regs)) = (slot.role, operand) {
+                result = regs;
+            }
+            operands.push(operand);
+        }
+        self.body.add(row, ty, &operands, self.location);
+        self.computed.extend(key.map(|key| (key, result)));
+        [result]
+    }
+
+    fn takes(&self, row: &Row, ty: Type, inputs: &[Operand]) -> bool {
+        let fits = |input: usize, (class, count): (Class, usize)| {
+            let vars = inputs[input].vars();
+            vars.len() == count && vars.iter().all(|&var| self.body.vars[var].class == class)
+        };
+        row.types.contains(&ty)
+            && row.encoding.since <= self.target.version
+            && row.slots.iter().all(|slot| match (slot.role, slot.kind.registers(ty)) {
+                (Role::In(input) | Role::InOut(input), Some(registers)) => fits(input, registers),
+                _ => true,
+            })
+    }
+
+    fn in_register(&mut self, regs: Regs) -> Regs {
+        match self.body.vars[regs[0]] {
+            VarData { class, literal: Some(_) } => self.p_move(bits_type(class), regs),
+            _ => regs,
+        }
+    }
+
+    fn label_of_trap(&mut self, code: TrapCode) -> Label {
+        Label((self.order.nodes.len() + self.traps.insert_full(code).0) as u32)
+    }
+
+    /// Makes the function fail to compile, for a fault in the rules.
+    fn fail(&mut self, message: String) {
+        self.error.get_or_insert(Error::new(ErrorKind::Internal, message));
+    }
+}
+
+/// The integer type that fills a register.
+fn bits_type(class: Class) -> Type {
+    eyot_ir::working::int_type(class.bits())
+}
+
+/// Holds the slots to the limit of every backend's frames.
+fn check_frame(func: &Function) -> Result<()> {
+    let mut area = StackArea::default();
+    for (slot, data) in &func.sized_stack_slots {
+        area.take(data.size.into(), 1 << data.align_shift.min(32)).map_err(|error| error.at(slot))?;
+    }
+    Ok(())
+}
