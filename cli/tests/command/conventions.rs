@@ -19,8 +19,7 @@ const SLOT_BYTES: usize = 64;
 const STRUCTS: [&str; 2] = ["sarg(40)", "sarg(400)"];
 const COMMON: [&str; 8] = ["i8", "i16", "i32", "i64", "f32", "f64", "i32x4", "f64x2"];
 
-/// The types that fill the registers, and how many of each.
-const BALLAST: [&str; 2] = ["i64", "i32x4"];
+/// How many values of each type fill the registers.
 const BALLAST_COUNT: usize = 16;
 
 /// Each value's type and offset in the buffers.
@@ -47,6 +46,7 @@ fn signatures(convention: &'static str, extra: &[&'static str], most_results: us
 
 fn signatures_of(convention: &'static str, types: &[&'static str], most_results: usize) -> Vec<Signature> {
     let mut random = fastrand::Rng::with_seed(1);
+    let filling = ["i64", if types.contains(&"i32x4") { "i32x4" } else { "f64" }];
     let signature = |index| {
         let mut end = 0;
         let mut place = |ty| {
@@ -59,7 +59,7 @@ fn signatures_of(convention: &'static str, types: &[&'static str], most_results:
         let returned: Vec<_> = types.iter().filter(|ty| !STRUCTS.contains(ty) && bytes(ty) <= 32).collect();
         let count = random.usize(..=most_results);
         let results = (0..count).map(|_| place(**random.choice(&returned).unwrap())).collect();
-        let ballast = [(); 2].map(|()| BALLAST.repeat(BALLAST_COUNT).into_iter().map(&mut place).collect());
+        let ballast = [(); 2].map(|()| filling.repeat(BALLAST_COUNT).into_iter().map(&mut place).collect());
         Signature { convention, parameters, results, ballast }
     };
     (0..SIGNATURES).map(signature).collect()
