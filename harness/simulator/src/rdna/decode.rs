@@ -174,6 +174,11 @@ impl Operation {
         format!("{prefix}{}", self.entry.name)
     }
 
+    /// `v_mad_u64_u32` and `v_mad_i64_i32`, which on gfx11 may see their own result in their sources.
+    pub fn is_wide_multiply(&self) -> bool {
+        matches!(self.entry.opcode, 766 | 767)
+    }
+
     pub fn is_valu(&self) -> bool {
         self.entry.name.starts_with('v')
     }
@@ -209,8 +214,13 @@ fn long_vector(word: u64) -> Option<Operation> {
         return None;
     }
     let (abs, select) = if outputs.len() == 2 { (0, 0) } else { (at(8, 3), at(11, 4)) };
-    for (_, operand) in operation.narrow_operands().filter(|(index, _)| select >> index & 1 != 0) {
+    let mut unclaimed = select;
+    for (index, operand) in operation.narrow_operands().filter(|(index, _)| select >> index & 1 != 0) {
         operand.half = Half::High;
+        unclaimed ^= 1 << index;
+    }
+    if unclaimed != 0 || (inputs.ends_with(b"D") && select & 4 != 0) {
+        return None;
     }
     if inputs.ends_with(b"D") {
         operation.inputs[2] = operation.outputs[0];

@@ -141,6 +141,16 @@ impl Inputs {
         format.propagate(result, &[source]).into()
     }
 
+    /// The manual promises that the division sequence rounds correctly. For a fraction of all ones, its refinement
+    /// does so only from the correctly rounded reciprocal, so that is what such an operand gets.
+    pub fn reciprocal(&self) -> i128 {
+        match self.from {
+            _ if (self.a as u64).trailing_ones() < self.from.fraction_bits() => self.approximate(f64::recip),
+            Format::F64 => self.unary(f64::recip),
+            _ => Inputs { bias: Bias::Nearest, ..*self }.approximate(f64::recip),
+        }
+    }
+
     /// By how many bits the division sequence moves extreme operands.
     fn division_shift(&self) -> i32 {
         2 * self.from.bits() as i32

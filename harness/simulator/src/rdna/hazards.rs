@@ -182,7 +182,7 @@ fn check_operation(operation: &Operation, vector_registers: usize) -> Result<(),
     let is_signless = |index: usize| {
         inputs[index].kind.class != Class::Float && (modifiers.neg | modifiers.abs) >> index & 1 != 0
     };
-    let problem = match (entry.action, entry.opcode) {
+    let problem = match entry.action {
         _ if modifiers.omod != 0 => "has an output modifier, which IEEE mode ignores",
         _ if (0..3).any(is_signless)
             && !entry.name.starts_with("v_cndmask")
@@ -190,16 +190,20 @@ fn check_operation(operation: &Operation, vector_registers: usize) -> Result<(),
         {
             "has neg or abs on an integer"
         }
-        (Action::Packed(_), _) if modifiers.packed_neg != [0, 0] && outputs[0].kind.class != Class::Float => {
+        Action::Packed(_) if modifiers.packed_neg != [0, 0] && outputs[0].kind.class != Class::Float => {
             "has neg or abs on an integer"
         }
-        (Action::Vector(_), 766 | 767) if inputs.iter().any(|input| input.overlaps(outputs[0])) => {
+        _ if operation.is_wide_multiply()
+            && [inputs[0], inputs[1], Operand::new(inputs[2].code, b'u')]
+                .iter()
+                .any(|input| input.overlaps(outputs[0])) =>
+        {
             return Err(format!("writes {} over a source, which gfx11 forwards wrongly", outputs[0]));
         }
-        (Action::ReadLane | Action::ReadFirstLane, _) if !inputs[0].is_vector() || inputs[1].is_vector() => {
+        Action::ReadLane | Action::ReadFirstLane if !inputs[0].is_vector() || inputs[1].is_vector() => {
             "needs a vector source and a scalar lane"
         }
-        (Action::WriteLane, _) if inputs[0].is_vector() || inputs[1].is_vector() => "needs scalar sources",
+        Action::WriteLane if inputs[0].is_vector() || inputs[1].is_vector() => "needs scalar sources",
         _ => return Ok(()),
     };
     Err(problem.into())

@@ -207,7 +207,11 @@ impl Wave {
 
     fn compute(&self, operation: &Operation) -> Results {
         let Modifiers { neg, abs, clamp, packed_neg, packed_select, .. } = operation.modifiers;
-        let raw = operation.inputs.map(|input| self.read(input, operation.literal));
+        let mut raw = operation.inputs.map(|input| self.read(input, operation.literal));
+        // LLVM lets the result cover the addend's high word when it wants only the low word of the sum.
+        if operation.is_wide_multiply() && operation.inputs[2].overlaps(operation.outputs[0]) {
+            raw[2] = raw[2].map(|addend| addend ^ junk(addend) << 32);
+        }
         let mut x = self.context(operation);
         // Source `index` of `lane`, with the modifiers that have its bit set.
         let source = |index: usize, lane: usize, neg: u8, select: u8| {

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use eyot_simulator::{Launch, Memory, Options, Stop, ptx, rdna};
 
@@ -33,15 +33,18 @@ pub fn has_llvm() -> bool {
     missing.is_none()
 }
 
+pub fn try_tool(command: &str, input: &[u8]) -> Output {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(input).unwrap();
+    let mut words = command.split(' ');
+    Command::new(words.next().unwrap()).args(words).arg(file.path()).args(["-o", "-"]).output().unwrap()
+}
+
 /// What `command` makes of `input`.
 pub fn tool(command: &str, input: &[u8]) -> Vec<u8> {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("in"), input).unwrap();
-    let mut words = command.split(' ');
-    let mut process = Command::new(words.next().unwrap());
-    let output = process.args(words).args(["in", "-o", "out"]).current_dir(&folder).output().unwrap();
+    let output = try_tool(command, input);
     assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
-    std::fs::read(folder.path().join("out")).unwrap()
+    output.stdout
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,23 +66,26 @@ pub struct Device {
 }
 
 impl Device {
-    /// Compiles LLVM IR in which `KERNEL` is the calling convention of kernels, and `@THREAD` and `@BLOCK` give
-    /// indices.
+    /// Compiles LLVM IR in which `KERNEL` is the calling convention of kernels, `@THREAD` and `@BLOCK` give
+    /// indices, and `CAST` makes a pointer into the address space `STACK` generic.
     pub fn compile(gpu: Gpu, ir: &str) -> Device {
-        let spell = |kernel, thread, block| {
-            ir.replace("KERNEL", kernel).replace("THREAD", thread).replace("BLOCK", block).into_bytes()
-        };
+        let spellings = [
+            ("KERNEL", ["ptx_kernel", "amdgpu_kernel"]),
+            ("THREAD", ["llvm.nvvm.read.ptx.sreg.tid.x", "llvm.amdgcn.workitem.id.x"]),
+            ("BLOCK", ["llvm.nvvm.read.ptx.sreg.ctaid.x", "llvm.amdgcn.workgroup.id.x"]),
+            ("STACK", ["0", "5"]),
+            ("CAST", ["bitcast", "addrspacecast"]),
+        ];
+        let ir = spellings
+            .iter()
+            .fold(ir.to_string(), |ir, (word, by_gpu)| ir.replace(word, by_gpu[gpu as usize]));
+        let llc = |flags| tool(&format!("llc-22 -O2 {flags}"), ir.as_bytes());
         match gpu {
             Gpu::Ptx => {
-                let ir =
-                    spell("ptx_kernel", "llvm.nvvm.read.ptx.sreg.tid.x", "llvm.nvvm.read.ptx.sreg.ctaid.x");
-                let text = tool("llc-22 -O2 -mtriple=nvptx64-nvidia-cuda -mcpu=sm_90 -mattr=+ptx83", &ir);
+                let text = llc("-mtriple=nvptx64-nvidia-cuda -mcpu=sm_90 -mattr=+ptx83");
                 Device::from_ptx(&String::from_utf8(text).unwrap()).unwrap()
             }
-            Gpu::Rdna => {
-                let ir = spell("amdgpu_kernel", "llvm.amdgcn.workitem.id.x", "llvm.amdgcn.workgroup.id.x");
-                Device::link(&tool("llc-22 -O2 -mtriple=amdgcn-amd-amdhsa -mcpu=gfx1100 -filetype=obj", &ir))
-            }
+            Gpu::Rdna => Device::link(&llc("-mtriple=amdgcn-amd-amdhsa -mcpu=gfx1100 -filetype=obj")),
         }
     }
 
@@ -115,4 +121,42 @@ impl Device {
         }
         Ok(memory.bytes(DATA, data.len()).unwrap().to_vec())
     }
+}
+
+pub fn words(bytes: &[u8]) -> Vec<u32> {
+    bytes.chunks(4).map(|word| u32::from_le_bytes(word.try_into().unwrap())).collect()
+}
+
+/// Asserts that `result` is a stop whose message has `expected` in it.
+#[track_caller]
+pub fn assert_stops<T: std::fmt::Debug>(result: Result<T, Stop>, expected: &str) {
+    let message = result.expect_err(expected).to_string();
+    assert!(message.contains(expected), "`{message}` lacks `{expected}`");
+}
+
+/// Twelve bytes that start like some gfx1100 encoding. Reserved fields must be zero, so random bits are often cleared.
+pub fn random_instruction(random: &mut fastrand::Rng) -> Vec<u8> {
+    // The fixed bits, the opcode, and the operands that need few zeros.
+    let encodings: [(u32, u32, u32); 15] = [
+        (0x0000_0000, 0x7e00_0000, 0x01ff_ffff),
+        (0x7e00_0000, 0x0000_fe00, 0x01fe_01ff),
+        (0x7c00_0000, 0x01fe_0000, 0x0001_ffff),
+        (0x8000_0000, 0x1f80_0000, 0x007f_ffff),
+        (0xb000_0000, 0x0f80_0000, 0x007f_ffff),
+        (0xbe80_0000, 0x0000_7f00, 0x007f_00ff),
+        (0xbf00_0000, 0x001f_0000, 0x0000_ffff),
+        (0xbf80_0000, 0x003f_0000, 0x0000_ffff),
+        (0xc800_0000, 0x03fe_0000, 0x0001_ffff),
+        (0xcc00_0000, 0x003f_0000, 0x0000_ffff),
+        (0xd400_0000, 0x01ff_0000, 0x0000_ffff),
+        (0xd600_0000, 0x017f_0000, 0x0000_ffff),
+        (0xdc00_0000, 0x01ff_0000, 0x0000_ffff),
+        (0xe0a0_0000, 0x001c_0000, 0x0000_0000),
+        (0xf400_0000, 0x009c_0000, 0x0000_1fff),
+    ];
+    let (fixed, opcode, operands) = encodings[random.usize(..encodings.len())];
+    let first = fixed | random.u32(..) & (opcode | operands & [!0, !0xff00, 0][random.usize(..3)]);
+    let second = random.u32(..) & [!0, 0x07ff_ffff, 0x3_ffff, 0x1ff, 0][random.usize(..5)];
+    let no_scalar_address = if fixed == 0xdc00_0000 && random.bool() { 0x7c << 16 } else { 0 };
+    [first, second | no_scalar_address, random.u32(..)].into_iter().flat_map(u32::to_le_bytes).collect()
 }
