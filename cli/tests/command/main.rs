@@ -4,6 +4,7 @@ mod compile;
 mod conventions;
 mod explain;
 mod frames;
+mod gpu;
 mod link;
 mod machine;
 mod modules;

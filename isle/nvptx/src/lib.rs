@@ -66,7 +66,7 @@ impl Legality {
             order.compute(func, func.layout.entry_block().expect("a checked function has a block"));
             uses.count(func, &order);
             let body = Selector::run(self, func, &order, &uses)?;
-            Ok(writer::write(func, is_kernel, &body, listing))
+            Ok(writer::write(func, is_kernel, &body, &body.needed(), listing))
         })
     }
 }

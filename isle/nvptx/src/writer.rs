@@ -29,8 +29,8 @@ struct Writer<'a> {
     code: Code,
 }
 
-pub fn write(func: &Function, is_kernel: bool, body: &Body, listing: bool) -> Code {
-    let needed = body.needed();
+/// `needed` says which operations to write.
+pub fn write(func: &Function, is_kernel: bool, body: &Body, needed: &[bool], listing: bool) -> Code {
     let ops_of =
         |ops: std::ops::Range<usize>| ops.filter(|&index| needed[index]).map(|index| &body.ops[index]);
     let all = || body.blocks.iter().flat_map(|block| ops_of(block.ops.clone()));

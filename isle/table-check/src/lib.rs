@@ -15,18 +15,23 @@ use eyot_machine::table::{Instruction, Row};
 const LLVM_MC: &str = "llvm-mc-22";
 const SAMPLES: usize = 32;
 
+/// If `program` is not installed, the test says that it is skipped, or under `CI` fails.
+pub fn is_installed(program: &str) -> bool {
+    let is_found = Command::new(program).arg("--version").output().is_ok();
+    if !is_found {
+        assert!(std::env::var_os("CI").is_none(), "{program} is not installed");
+        _ = writeln!(std::io::stderr(), "skipped: {program} is not installed");
+    }
+    is_found
+}
+
 /// LLVM's assembler, with the options that choose a machine.
 pub struct Llvm(&'static [&'static str]);
 
 impl Llvm {
-    /// If it is not installed, the test says that it is skipped, or under `CI` fails.
+    /// Gives none unless it [`is_installed`].
     pub fn find(options: &'static [&'static str]) -> Option<Self> {
-        if Command::new(LLVM_MC).arg("--version").output().is_ok() {
-            return Some(Self(options));
-        }
-        assert!(std::env::var_os("CI").is_none(), "{LLVM_MC} is not installed");
-        _ = writeln!(std::io::stderr(), "skipped: {LLVM_MC} is not installed");
-        None
+        is_installed(LLVM_MC).then_some(Self(options))
     }
 
     /// Runs LLVM's assembler, and returns the lines of instructions that it prints.

@@ -1,0 +1,99 @@
+// A stand-in for libcuda.so.1. It holds its caller to the driver's rules about contexts and memory, and runs no PTX:
+// whatever the function is, it takes an i32 x and gives 1000 / x, or traps as a division by zero does.
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OK = 0, INVALID_VALUE = 1, NO_DEVICE = 100, INVALID_CONTEXT = 201, INVALID_PTX = 218, NOT_FOUND = 500, FAILED = 719 };
+enum { DIVISION_BY_ZERO = 254 };
+
+typedef struct {
+    int has_failed, region_count;
+    // Each context sees memory and functions at addresses of its own.
+    uint64_t shift;
+    struct { char *start; size_t bytes; } regions[8];
+    char *module;
+    uint32_t *trap_code;
+} Context;
+
+static _Thread_local Context *current;
+static uint64_t contexts;
+
+#define USABLE if (!current) return INVALID_CONTEXT; if (current->has_failed) return FAILED
+
+static void *on_host(uint64_t address) {
+    char *pointer = (char *)(address - current->shift);
+    for (int i = 0; i < current->region_count; i++)
+        if ((size_t)(pointer - current->regions[i].start) < current->regions[i].bytes) return pointer;
+    abort();
+}
+
+int cuInit(unsigned flags) { return flags ? INVALID_VALUE : getenv("MOCK_HAS_NO_DEVICE") ? NO_DEVICE : OK; }
+int cuDeviceGet(int *device, int ordinal) { *device = 7; return ordinal ? INVALID_VALUE : OK; }
+int cuGetErrorName(int status, const char **name) { *name = status == FAILED ? "LAUNCH_FAILED" : 0; return OK; }
+
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    *value = attribute == 75 ? 8 : 6;
+    return device == 7 && (attribute == 75 || attribute == 76) ? OK : INVALID_VALUE;
+}
+
+int cuCtxCreate_v2(Context **context, unsigned flags, int device) {
+    *context = current = calloc(1, sizeof(Context));
+    current->shift = ++contexts << 48;
+    return device == 7 && flags == 8 ? OK : INVALID_VALUE;
+}
+
+int cuCtxDestroy_v2(Context *context) { context->has_failed = 1; current = 0; return OK; }
+int cuCtxSetCurrent(Context *context) { current = context; return OK; }
+int cuCtxSetLimit(int limit, size_t value) { USABLE; return limit == 0 && value > 0 ? OK : INVALID_VALUE; }
+int cuCtxSynchronize(void) { USABLE; return OK; }
+
+int cuMemHostRegister_v2(char *start, size_t bytes, unsigned flags) {
+    USABLE;
+    current->regions[current->region_count].start = start;
+    current->regions[current->region_count++].bytes = bytes;
+    return flags == 2 ? OK : INVALID_VALUE;
+}
+
+int cuMemHostGetDevicePointer_v2(uint64_t *address, char *start, unsigned flags) {
+    USABLE;
+    on_host(*address = (uint64_t)start + current->shift);
+    return flags ? INVALID_VALUE : OK;
+}
+
+int cuModuleLoadDataEx(char **module, const char *text, unsigned count, int *options, void **values) {
+    USABLE;
+    if (count != 2 || options[0] != 5 || options[1] != 6) return INVALID_VALUE;
+    if (strstr(text, "unwelcome")) return strncpy(values[0], "not this one", (size_t)values[1]), INVALID_PTX;
+    *module = current->module = strdup(text);
+    return strncmp(text, ".version", 8) ? INVALID_PTX : OK;
+}
+
+int cuModuleUnload(char *module) { USABLE; return module == current->module ? OK : INVALID_VALUE; }
+
+int cuModuleGetFunction(char **function, char *module, const char *name) {
+    USABLE;
+    char entry[64] = ".entry ";
+    *function = strdup(name);
+    return module == current->module && strstr(module, strcat(entry, name)) ? OK : NOT_FOUND;
+}
+
+int cuLaunchKernel(char *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y, unsigned z,
+                   unsigned shared_bytes, void *stream, void **parameters, void **extra) {
+    USABLE;
+    if (grid_x * grid_y * grid_z * x * y * z != 1 || shared_bytes || stream || parameters) return INVALID_VALUE;
+    if (extra[0] != (void *)1 || extra[2] != (void *)2 || *(size_t *)extra[3] != 16 || extra[4]) return INVALID_VALUE;
+    uint64_t *arguments = extra[1];
+    if (strstr(function, "prepare")) {
+        current->trap_code = on_host(arguments[0]);
+        for (int i = 0; i < 8; i++) ((uint64_t *)on_host(arguments[1]))[i] = current->shift + i;
+        return OK;
+    }
+    struct { uint64_t callee; int32_t x, result; } *frame = on_host(arguments[1]);
+    if (arguments[0] != current->shift + 1 || frame->callee != current->shift) return INVALID_VALUE;
+    if (frame->x == 0) *current->trap_code = DIVISION_BY_ZERO;
+    if (frame->x <= 0) current->has_failed = 1;
+    else frame->result = 1000 / frame->x;
+    return OK;
+}

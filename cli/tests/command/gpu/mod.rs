@@ -1,0 +1,313 @@
+//! What holds on every GPU: kernels, coordinates, data, and the errors.
+
+#![allow(clippy::result_large_err, reason = "`ModuleError` is Cranelift's")]
+
+mod driver;
+mod ptx;
+
+use eyot::cranelift_codegen::Context;
+use eyot::cranelift_codegen::ir::{Function, Signature};
+use eyot::cranelift_module::{DataDescription, Linkage, Module, ModuleResult};
+use eyot::{Compiler, ErrorKind, ObjectModule, Target};
+use eyot_harness::clif::ClifFile;
+use eyot_harness::execute::Runner;
+use eyot_harness::execute::gpu::{Ending, Launch};
+
+use crate::{Folder, HALVE, NATIVE};
+
+const GPUS: &[&str] = &["nvptx64 sm_90"];
+const ONE_THREAD: Launch = Launch { grid: [1; 3], block: [1; 3] };
+
+fn functions(text: &str) -> Vec<Function> {
+    ClifFile::parse("gpu.clif", text).unwrap().functions
+}
+
+fn compiled(target: &str, text: &str, kernel: &str) -> Vec<u8> {
+    let folder = Folder::with(&[("a.clif", text)]);
+    folder.quietly("eyot", &["compile", "a.clif", "--target", target, "--kernel", kernel, "-o", "a.out"]);
+    std::fs::read(folder.path("a.out")).unwrap()
+}
+
+/// Launches a kernel on a simulator, with the address of so many zeros and then `rest`. Returns what they become.
+fn launch(target: &str, object: &[u8], kernel: &str, shape: Launch, bytes: usize, rest: &[u8]) -> Vec<u8> {
+    let mut device = Runner::emulating(&target.parse().unwrap()).unwrap().open().unwrap();
+    device.load(object).unwrap();
+    let region = device.allocate(bytes).unwrap();
+    let parameters = [&device.window(region).address.to_le_bytes(), rest].concat();
+    assert_eq!(device.launch(kernel, shape, &parameters).unwrap(), Ending::Finished);
+    device.window(region).bytes.to_vec()
+}
+
+fn words(bytes: &[u8]) -> Vec<u32> {
+    bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+}
+
+#[test]
+fn each_thread_reads_its_place_in_a_kernel_and_in_a_device_function() {
+    let names = ["thread_index", "block_index", "block_size", "grid_size"];
+    let names: Vec<_> =
+        names.iter().flat_map(|name| ["x", "y", "z"].map(|axis| format!("eyot_{name}_{axis}"))).collect();
+    let imports: String =
+        names.iter().enumerate().map(|(n, name)| format!("fn{n} = %{name}() -> i32\n")).collect();
+    let reads: String = (0..12).map(|n| format!("v1{n} = call fn{n}()\nistore8 v1{n}, v5+{n}\n")).collect();
+    // Each thread takes the next 12 bytes.
+    let body = format!(
+        "block0(v0: i64):\nv1 = iconst.i64 12\nv2 = atomic_rmw.i64 add v0, v1\nv3 = iconst.i64 8\nv4 = iadd v0, v3\n\
+         v5 = iadd v4, v2\n{reads}return\n}}\n"
+    );
+    let direct = format!("function %k(i64) {{\n{imports}{body}");
+    let called = format!(
+        "function %place(i64) {{\n{imports}{body}function %k(i64) {{\nfn0 = %place(i64)\nblock0(v0: i64):\ncall fn0(v0)\nreturn\n}}"
+    );
+    let points = |[x, y, z]: [u8; 3]| {
+        (0..x).flat_map(move |x| (0..y).flat_map(move |y| (0..z).map(move |z| [x, y, z])))
+    };
+    let (block, grid) = ([5, 3, 4], [2, 6, 1]);
+    let expected: Vec<Vec<u8>> = points(block)
+        .flat_map(|thread| points(grid).map(move |own| [thread, own, block, grid].concat()))
+        .collect();
+    for (target, text) in GPUS.iter().flat_map(|target| [(target, &direct), (target, &called)]) {
+        let shape = Launch { grid: grid.map(u32::from), block: block.map(u32::from) };
+        let memory = launch(target, &compiled(target, text, "k"), "k", shape, 8 + 12 * expected.len(), &[]);
+        let mut places: Vec<&[u8]> = memory[8..].chunks(12).collect();
+        places.sort();
+        assert_eq!(places, expected, "{target}");
+    }
+}
+
+#[test]
+fn kernel_parameters_lie_at_their_natural_alignment() {
+    let places = [
+        ("i8", 8),
+        ("f16", 10),
+        ("i8", 12),
+        ("f16x4", 16),
+        ("i8x2", 24),
+        ("i128", 32),
+        ("f32", 48),
+        ("f32x8", 64),
+        ("i16", 96),
+        ("f64", 104),
+    ];
+    let list = |item: &dyn Fn(usize, &str, usize) -> String| -> String {
+        places.iter().enumerate().map(|(n, &(ty, offset))| item(n + 1, ty, offset)).collect()
+    };
+    let text = format!(
+        "function %k(i64{}) {{\nblock0(v0: i64{}):\n{}return\n}}",
+        list(&|_, ty, _| format!(", {ty}")),
+        list(&|n, ty, _| format!(", v{n}: {ty}")),
+        list(&|n, _, offset| format!("store v{n}, v0+{offset}\n")),
+    );
+    let padding = [0..8, 9..10, 13..16, 26..32, 52..64, 98..104];
+    let expected: Vec<u8> =
+        (0..112).map(|at| if padding.iter().any(|gap| gap.contains(&at)) { 0 } else { 128 + at }).collect();
+    for target in GPUS {
+        let rest: Vec<u8> = (136..240).collect();
+        assert_eq!(
+            launch(target, &compiled(target, &text, "%k"), "k", ONE_THREAD, 112, &rest),
+            expected,
+            "{target}"
+        );
+    }
+}
+
+#[test]
+fn atomics_of_each_width_count_every_thread() {
+    let add = |(ty, offset): (&str, u32)| {
+        let one = if ty == "i128" { "uextend.i128 v1".to_owned() } else { format!("iconst.{ty} 1") };
+        format!(
+            "v1{offset} = {one}\nv2{offset} = iconst.i64 {offset}\nv3{offset} = iadd v0, v2{offset}\nv4{offset} = atomic_rmw.{ty} add v3{offset}, v1{offset}\n"
+        )
+    };
+    let adds = [("i8", 1), ("i16", 2), ("i32", 4), ("i64", 8), ("i128", 16)].map(add).concat();
+    let text = format!("function %k(i64) {{\nblock0(v0: i64):\nv1 = iconst.i64 1\n{adds}return\n}}");
+    for target in GPUS {
+        let memory = launch(
+            target,
+            &compiled(target, &text, "k"),
+            "k",
+            Launch { grid: [3, 1, 1], block: [40, 1, 1] },
+            32,
+            &[],
+        );
+        assert_eq!(words(&memory), [120 << 16 | 120 << 8, 120, 120, 0, 120, 0, 0, 0], "{target}");
+    }
+}
+
+#[test]
+fn what_a_gpu_cannot_do_is_a_named_error() {
+    let function = |signature: &str, preamble: &str, body: &str| {
+        format!("function %f{signature} {{\n{preamble}\nblock0(v0: i64):\n{body}\ntrap user1\n}}\n")
+    };
+    let plain = |preamble: &str, body: &str| function("(i64)", preamble, body);
+    let caller = |body: &str| plain("", "") + &plain("fn0 = %f(i64)", body).replacen("%f", "%g", 1);
+    let catching = "try_call fn0(), sig0, block1, [default: block1]\nblock1:";
+    let cases = [
+        (
+            plain("gv0 = symbol tls %x", "v1 = tls_value.i64 gv0"),
+            "no thread-local symbols, which `tls_value` needs",
+        ),
+        (plain("sig0 = ()\nfn0 = %g sig0", catching), "no exceptions, which `try_call` needs"),
+        (plain("", "v1 = get_frame_pointer.i64"), "`get_frame_pointer` needs"),
+        (plain("", "v1 = get_stack_pointer.i64"), "`get_stack_pointer` needs"),
+        (plain("", "v1 = get_return_address.i64"), "`get_return_address` needs"),
+        (plain("", "set_pinned_reg v0"), "no pinned register"),
+        (plain("fn0 = colocated patchable %g() preserve_all", "call fn0()"), "no patchable calls"),
+        (plain("ss0 = explicit_slot 8\nfn0 = %g()", "call fn0(), stack_map=[i64 @ ss0+0]"), "no stack maps"),
+        (function("(i64 vmctx)", "gv0 = vmctx\nstack_limit = gv0", ""), "no `stack_limit`"),
+        (plain("fn0 = %eyot_grid_size_y() -> i64", ""), "%eyot_grid_size_y must be declared as `() -> i32`"),
+        (
+            plain("fn0 = %eyot_grid_size_y(i8) -> i32", ""),
+            "%eyot_grid_size_y must be declared as `() -> i32`",
+        ),
+        (
+            plain("fn0 = %eyot_block_size_z() -> i32", "v1 = func_addr.i64 fn0"),
+            "%eyot_block_size_z can only be called",
+        ),
+        (
+            plain("gv0 = symbol %eyot_block_size_z", "v1 = symbol_value.i64 gv0\nstore v1, v0"),
+            "%eyot_block_size_z can only be called",
+        ),
+        (
+            plain("", "") + &plain("", "").replace("%f", "%eyot_thread_index_x"),
+            "%eyot_thread_index_x is reserved",
+        ),
+        (function("(i64) -> i32", "", ""), "a kernel cannot have results"),
+        (function("(i64 sarg(16))", "", ""), "a kernel cannot take an `sarg`"),
+        (
+            function("(i64, i128x256)", "", "").replace("v0: i64", "v0: i64, v1: i128x256"),
+            "take 8192 bytes, and the limit is 4096",
+        ),
+        (caller("call fn0(v0)"), "in %g: %f is a kernel"),
+        (caller("v1 = func_addr.i64 fn0\nstore v1, v0"), "in %g: %f is a kernel"),
+        (HALVE.to_owned(), "--kernel names %f, which the file does not define"),
+    ];
+    let on_gpus =
+        GPUS.iter().flat_map(|&target| cases.iter().map(move |(text, error)| (target, text.clone(), *error)));
+    let on_cpus = [NATIVE, "x86_64"].map(|target| (target, plain("", ""), "is not a GPU, and has no kernels"));
+    for (target, text, error) in on_gpus.chain(on_cpus) {
+        let folder = Folder::with(&[("a.clif", &text), ("a.out", "before")]);
+        let flags = ["--set", "enable_pinned_reg", "--set", "preserve_frame_pointers"];
+        let output = folder.eyot(
+            &[&["compile", "a.clif", "--target", target, "--kernel", "f", "-o", "a.out"], &flags[..]]
+                .concat(),
+        );
+        assert!(
+            output.code == 1 && output.stderr.starts_with("a.clif") && output.stderr.contains(error),
+            "{target}: {text}{}",
+            output.stderr
+        );
+        assert_eq!(folder.read("a.out"), "before");
+    }
+}
+
+/// `u0:0` is the kernel, and `u1:0` a table with a function and a pointer into `u1:1`. `u1:2` is zeros.
+const WITH_DATA: &str = "
+function u0:0(i64) {
+    gv0 = symbol u1:0
+    gv1 = symbol u1:2+4
+    sig0 = (i32) -> i32
+    fn0 = u0:2() -> i32
+block0(v0: i64):
+    v1 = symbol_value.i64 gv0
+    v2 = load.i64 v1+8
+    v3 = load.i64 v1+16
+    v4 = load.i32 v3
+    v5 = call_indirect sig0, v2(v4)
+    store v5, v0
+    v6 = uload8.i32 v1+24
+    store v6, v0+4
+    v7 = symbol_value.i64 gv1
+    v8 = call fn0()
+    v9 = atomic_rmw.i32 add v7, v8
+    v10 = load.i32 v7
+    store v10, v0+8
+    return
+}
+
+function u0:1(i32) -> i32 {
+block0(v0: i32):
+    v1 = iadd v0, v0
+    return v1
+}";
+
+fn module_with_data(target: &str) -> ModuleResult<Vec<u8>> {
+    let (mut module, functions) = (ObjectModule::new(&target.parse()?), functions(WITH_DATA));
+    let kernel = module.declare_kernel("a kernel; // é", &functions[0].signature)?;
+    let double = module.declare_anonymous_function(&functions[1].signature)?;
+    module.declare_function(
+        "eyot_block_size_x",
+        Linkage::Import,
+        &Signature { params: vec![], ..functions[1].signature.clone() },
+    )?;
+    let table = module.declare_data("0.table", Linkage::Local, false, false)?;
+    let numbers = module.declare_data("WARP_SZ", Linkage::Preemptible, false, false)?;
+    let zeros = module.declare_data("zeros", Linkage::Export, true, false)?;
+
+    let mut data = DataDescription::new();
+    data.define(Box::new([9; 25]));
+    let (function, pointee) =
+        (module.declare_func_in_data(double, &mut data), module.declare_data_in_data(numbers, &mut data));
+    data.write_function_addr(8, function);
+    data.write_data_addr(16, pointee, 4);
+    module.define_data(table, &data)?;
+    data.clear();
+    data.define(Box::new([1, 0, 0, 0, 21, 0, 0, 0]));
+    module.define_data(numbers, &data)?;
+    data.clear();
+    data.define_zeroinit(8);
+    module.define_data(zeros, &data)?;
+    for (id, function) in [kernel, double].into_iter().zip(functions) {
+        module.define_function(id, &mut Context::for_function(function))?;
+    }
+    module.finish()
+}
+
+#[test]
+fn a_module_has_data_and_any_names() {
+    for target in GPUS {
+        let memory =
+            launch(target, &module_with_data(target).unwrap(), "a kernel; // é", ONE_THREAD, 12, &[]);
+        assert_eq!(words(&memory), [42, 9, 1], "{target}");
+    }
+}
+
+#[test]
+fn the_library_refuses_what_cannot_be_a_kernel() {
+    let [halve] = &functions(HALVE)[..] else { unreachable!() };
+    let [empty] = &functions("function %f() {\nblock0:\nreturn\n}")[..] else { unreachable!() };
+    let cpu: Target = NATIVE.parse().unwrap();
+    assert_eq!(Compiler::new(&cpu).compile_kernel(empty).unwrap_err().kind(), ErrorKind::Unsupported);
+    let error = ObjectModule::new(&cpu).declare_kernel("k", &empty.signature).unwrap_err().to_string();
+    assert!(error.contains("in %k: x86_64 is not a GPU"), "{error}");
+    for target in GPUS {
+        let mut module = ObjectModule::new(&target.parse().unwrap());
+        assert_eq!(
+            Compiler::new(module.target()).compile_kernel(halve).unwrap_err().kind(),
+            ErrorKind::Invalid
+        );
+        assert!(
+            module
+                .declare_kernel("k", &halve.signature)
+                .unwrap_err()
+                .to_string()
+                .contains("cannot have results")
+        );
+        let late = module.declare_function("late", Linkage::Export, &empty.signature).unwrap();
+        module.define_function(late, &mut Context::for_function(empty.clone())).unwrap();
+        assert!(
+            module
+                .declare_kernel("late", &empty.signature)
+                .unwrap_err()
+                .to_string()
+                .contains("defined as a device function")
+        );
+        let (own, mut data) =
+            (module.declare_data("own", Linkage::Export, true, true).unwrap(), DataDescription::new());
+        data.define_zeroinit(4);
+        module.define_data(own, &data).unwrap();
+        assert!(
+            module.finish().unwrap_err().to_string().contains("no thread-local symbols, and %own is one")
+        );
+    }
+}

@@ -1,0 +1,59 @@
+//! NVIDIA's assembler accepts the PTX, which the simulator alone cannot vouch for.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use cranelift_codegen::ir::{Function, types};
+use eyot_checks::Subject;
+use eyot_generator::{Case, Dice, cases, random};
+use eyot_harness::clif::ClifFile;
+use eyot_harness::object;
+use eyot_harness::testing::{has_program, in_shared};
+use eyot_harness::unit::Unit;
+use rayon::prelude::*;
+
+const CASES_IN_A_MODULE: usize = 100;
+
+fn assemble(version: &str, cases: impl Fn(&Subject) -> Vec<Case>) -> Result<()> {
+    if !has_program("ptxas") {
+        return Ok(());
+    }
+    let subject = Subject::compiled(&format!("nvptx64 {version}"))?;
+    let (target, cases) = (subject.target().expect("it is compiled"), cases(&subject));
+    ensure!(!cases.is_empty());
+    cases.par_chunks(CASES_IN_A_MODULE).try_for_each(|cases| {
+        let functions: Vec<Function> = cases.iter().flat_map(|case| case.functions.clone()).collect();
+        let units: Vec<Unit> =
+            Unit::compile_all(target, &functions, false).into_iter().collect::<Result<_, _>>()?;
+        let folder = tempfile::tempdir()?;
+        fs::write(folder.path().join("cases.ptx"), object::write(target, &units)?)?;
+        let arguments = ["-c", "-O0", "-arch", version, "cases.ptx"];
+        let output = Command::new("ptxas").args(arguments).current_dir(&folder).output()?;
+        let errors = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success() && errors.is_empty(), "in {}: {errors}", folder.keep().display());
+        Ok(())
+    })
+}
+
+#[test]
+fn shared_cases() -> Result<()> {
+    let Some(path) = in_shared("coverage/cases64.clif") else { return Ok(()) };
+    let functions = ClifFile::read(path)?.functions;
+    assemble("sm_90", |_| functions.iter().map(|function| Case::adopt(function.clone(), 512)).collect())
+}
+
+#[test]
+fn calls_and_branches_at_each_type() -> Result<()> {
+    assemble("sm_90", |_| cases::control(types::I64).into_iter().step_by(7).collect())
+}
+
+#[test]
+fn random_functions_for_the_earliest_version() -> Result<()> {
+    assemble("sm_70", |subject| {
+        let case = |seed| {
+            random::case_without(subject.lacks(), &format!("seed{seed}"), types::I64, &mut Dice::seeded(seed))
+        };
+        (0..30).map(case).collect()
+    })
+}
