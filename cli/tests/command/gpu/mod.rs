@@ -184,7 +184,8 @@ fn what_a_gpu_cannot_do_is_a_named_error() {
     ];
     let on_gpus =
         GPUS.iter().flat_map(|&target| cases.iter().map(move |(text, error)| (target, text.clone(), *error)));
-    let on_cpus = [NATIVE, "x86_64"].map(|target| (target, plain("", ""), "is not a GPU, and has no kernels"));
+    let on_cpus =
+        [NATIVE, "x86_64"].map(|target| (target, plain("", ""), "is not a GPU, and has no kernels"));
     for (target, text, error) in on_gpus.chain(on_cpus) {
         let folder = Folder::with(&[("a.clif", &text), ("a.out", "before")]);
         let flags = ["--set", "enable_pinned_reg", "--set", "preserve_frame_pointers"];

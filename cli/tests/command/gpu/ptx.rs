@@ -145,7 +145,16 @@ fn calls_agree_with_clang() {
     if !has_program("clang-22") {
         return;
     }
-    let arguments = ["--target=nvptx64-nvidia-cuda", "-march=sm_90", "--cuda-feature=+ptx80", "-O1", "-S", "c.c", "-o", "-"];
+    let arguments = [
+        "--target=nvptx64-nvidia-cuda",
+        "-march=sm_90",
+        "--cuda-feature=+ptx80",
+        "-O1",
+        "-S",
+        "c.c",
+        "-o",
+        "-",
+    ];
     let theirs = Folder::with(&[("c.c", C_CALLEES)]).quietly("clang-22", &arguments);
     let ours = String::from_utf8(compiled(TARGET, CALLER, "k")).unwrap();
     // `ptxas` compares each of our declarations with their definition.

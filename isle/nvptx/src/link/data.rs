@@ -42,20 +42,22 @@ pub fn write(definitions: &[Definition], text: &mut String) -> Result<()> {
 fn variable(datum: &Definition, text: &mut String) -> Result<()> {
     // Only whole words can be addresses.
     let unit = if datum.references.is_empty() { 1 } else { 8 };
-    let mut elements: Vec<String> =
-        datum.bytes.chunks(unit as usize).map(|bytes| from_bytes(bytes).to_string()).collect();
-    for reference in &datum.references {
-        elements[reference.offset as usize / 8] =
-            address(reference).map_err(|problem| refusal(&datum.name, problem))?;
-    }
+    let addresses =
+        datum.references.iter().map(|reference| Ok((reference.offset as usize / 8, address(reference)?)));
+    let addresses: HashMap<usize, String> =
+        addresses.collect::<Result<_, String>>().map_err(|problem| refusal(&datum.name, problem))?;
     let (alignment, count) = (datum.alignment.max(unit), datum.size.div_ceil(unit).max(1));
     let (linkage, name) = (linkage(datum), spelled(&datum.name));
     _ = write!(text, "{linkage}.global .align {alignment} .u{} {name}[{count}]", 8 * unit);
-    if !elements.is_empty() {
-        let lines: Vec<String> = elements.chunks(PER_LINE).map(|line| line.join(", ")).collect();
-        _ = write!(text, " = {{\n    {}\n}}", lines.join(",\n    "));
+    for (index, bytes) in datum.bytes.chunks(unit as usize).enumerate() {
+        *text += if index == 0 { " = {" } else { "," };
+        *text += if index % PER_LINE == 0 { "\n    " } else { " " };
+        _ = match addresses.get(&index) {
+            Some(address) => text.write_str(address),
+            None => write!(text, "{}", from_bytes(bytes)),
+        };
     }
-    *text += ";\n";
+    *text += if datum.bytes.is_empty() { ";\n" } else { "\n};\n" };
     Ok(())
 }
 
