@@ -1,10 +1,11 @@
 //! What is particular to PTX.
 
-use eyot::ObjectModule;
+use eyot::cranelift_codegen::ir::TrapCode;
 use eyot::cranelift_module::{DataDescription, Linkage, Module};
+use eyot::{Compiler, ObjectModule};
 use eyot_harness::testing::{has_program, in_repository};
 
-use super::{ONE_THREAD, compiled, launch, module_with_data, words};
+use super::{ONE_THREAD, compiled, functions, launch, module_with_data, words};
 use crate::{Folder, HALVE};
 
 const TARGET: &str = "nvptx64 sm_90";
@@ -58,6 +59,24 @@ fn names_that_are_no_identifiers_are_spelled_apart() {
         text.lines().filter_map(|line| line.strip_prefix(".visible .global .align 8 .u8 ")).collect();
     assert_eq!(variables, names.map(|(_, spelling)| format!("{spelling}[1];")));
     assemble(text.as_bytes());
+}
+
+#[test]
+fn a_function_has_tables_of_places_in_its_text() {
+    let text =
+        "function %f(i32) {\nfn0 = %g_h()\nblock0(v0: i32):\n@0007 trapz v0, user5\ncall fn0()\nreturn\n}";
+    let code = Compiler::new(&TARGET.parse().unwrap()).compile(&functions(text)[0]).unwrap();
+    let at = |offset: u32| str::from_utf8(&code.bytes()[offset as usize..]).unwrap().trim_start();
+    let [trap] = code.traps() else { panic!("{:?}", code.traps()) };
+    assert!(trap.code == TrapCode::unwrap_user(5) && at(trap.offset).starts_with("trap;"));
+    let names: Vec<_> = code
+        .relocations()
+        .iter()
+        .map(|place| at(place.offset).split(['(', ',', ']']).next().unwrap())
+        .collect();
+    assert_eq!(names, ["f", "g_h", "eyot_trap_pointer"]);
+    let [(range, location)] = code.source_locations() else { panic!("{:?}", code.source_locations()) };
+    assert!(location.bits() == 7 && at(range.start).starts_with("setp") && at(range.end).starts_with('{'));
 }
 
 #[test]

@@ -32,7 +32,7 @@ impl Shape {
 pub(crate) fn preamble(version: u32) -> String {
     let isa = match version {
         ..=80 => "7.0",
-        ..=89 => "7.8",
+        81..=89 => "7.8",
         90 => "8.0",
         _ => "8.7",
     };
