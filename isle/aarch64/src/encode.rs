@@ -49,6 +49,8 @@ fn form(words: &[u32], reference: &'static Reference) -> Form {
 }
 
 impl Encode for Encoding {
+    type State = ();
+
     const RETURN_ADDRESS: u16 = 30;
 
     fn is_sequence(&self) -> bool {

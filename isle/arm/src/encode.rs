@@ -43,6 +43,8 @@ pub fn rotated(number: i64) -> Option<u32> {
 }
 
 impl Encode for Encoding {
+    type State = ();
+
     const RETURN_ADDRESS: u16 = 14;
 
     fn is_sequence(&self) -> bool {

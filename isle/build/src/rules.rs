@@ -100,16 +100,21 @@ impl Rules {
         Ok(self)
     }
 
-    /// Adds the machine kit's prelude, and then these [`tables`](Self::tables).
-    pub fn instructions(mut self, paths: &[&str], output: &str) -> Result<Self> {
+    /// Adds the machine kit's prelude, without the rules for a machine that has flags.
+    pub fn kit(mut self) -> Self {
         self.sources.extend([
             prelude!("machine/core.isle"),
             prelude!("machine/atomics.isle"),
-            prelude!("machine/conditions.isle"),
             prelude!("machine/lanes.isle"),
             prelude!("machine/symbols.isle"),
         ]);
-        self.tables(paths, output)
+        self
+    }
+
+    /// Adds all of that prelude, and then these [`tables`](Self::tables).
+    pub fn instructions(mut self, paths: &[&str], output: &str) -> Result<Self> {
+        self.sources.push(prelude!("machine/conditions.isle"));
+        self.kit().tables(paths, output)
     }
 
     /// Adds the kit's rules for a machine that has vectors and swaps two words atomically.

@@ -4,13 +4,14 @@ use cranelift_codegen::settings::{Flags, RegallocAlgorithm};
 use eyot_ir::{Error, ErrorKind, Result};
 use regalloc2::checker::Checker;
 use regalloc2::{
-    Algorithm, Block, Ctx, Function, Inst, InstRange, MachineEnv, Operand, Output, PRegSet, RegAllocError,
-    RegClass, RegallocOptions, VReg,
+    Algorithm, Allocation, Block, Ctx, Edit, Function, Inst, InstRange, MachineEnv, Operand, Output, PReg,
+    PRegSet, RegAllocError, RegClass, RegallocOptions, SpillSlot, VReg,
 };
 
+use crate::lockstep::wave_edges;
 use crate::operand::Label;
 use crate::order::Order;
-use crate::vcode::{Ending, VCode};
+use crate::vcode::{Ending, MachineBlock, VCode};
 
 /// The unit in which spill slots are counted.
 pub(crate) const SPILL_UNIT: u32 = 8;
@@ -55,16 +56,66 @@ impl Allocator {
         registers: &MachineEnv,
         flags: &Flags,
     ) -> Result<&Output> {
+        self.connect(code.blocks.len(), edges(order));
+        self.solve(code, order, Operands::of(code), registers, flags)
+    }
+
+    /// Allocates the general registers over the wave's path, and the others over each lane's own.
+    pub fn run_in_lockstep<E>(
+        &mut self,
+        code: &VCode<E>,
+        order: &Order,
+        registers: &MachineEnv,
+        flags: &Flags,
+    ) -> Result<&Output> {
         let count = code.blocks.len();
-        self.edges.clear();
-        for from in 0..count as u32 {
-            self.edges.extend(order.successors(Label(from)).iter().map(|to| (Block(from), Block(to.0))));
+        if count == 1 {
+            return self.run(code, order, registers, flags);
         }
+        self.connect(count, edges(order));
+        let own = self.solve(code, order, Projection::of(code, false).operands(), registers, flags)?;
+        let (allocations, edits, slots) = (own.allocs.clone(), own.edits.clone(), own.num_spillslots);
+        self.connect(count, wave_edges(order));
+        self.solve(code, order, Projection::of(code, true).operands(), registers, flags)?;
+
+        let output = &mut self.context.output;
+        let after_own = |allocation: &mut Allocation| {
+            if let Some(slot) = allocation.as_stack() {
+                *allocation = Allocation::stack(SpillSlot::new(slots + slot.index()));
+            }
+        };
+        output.edits.iter_mut().flat_map(|(_, Edit::Move { from, to })| [from, to]).for_each(after_own);
+        output.edits.extend(edits);
+        output.edits.sort_by_key(|edit| edit.0);
+        output.num_spillslots += slots;
+        let constraints = code.insts.iter().flat_map(|inst| &code.constraints[inst.constraints.clone()]);
+        for ((allocation, own), constraint) in output.allocs.iter_mut().zip(allocations).zip(constraints) {
+            if constraint.class() != RegClass::Int {
+                *allocation = own;
+            }
+        }
+        Ok(output)
+    }
+
+    /// `edges` is sorted by its first blocks.
+    fn connect(&mut self, count: usize, edges: impl Iterator<Item = (Label, Label)>) {
+        self.edges.clear();
+        self.edges.extend(edges.map(|(from, to)| (Block(from.0), Block(to.0))));
         self.successors.fill(count, self.edges.iter().copied());
         self.edges.sort_unstable_by_key(|&(from, to)| (to, from));
         self.predecessors.fill(count, self.edges.iter().map(|&(from, to)| (to, from)));
+    }
 
-        let view = View { code, order, successors: &self.successors, predecessors: &self.predecessors };
+    fn solve<E>(
+        &mut self,
+        code: &VCode<E>,
+        order: &Order,
+        operands: Operands,
+        registers: &MachineEnv,
+        flags: &Flags,
+    ) -> Result<&Output> {
+        let view =
+            View { code, order, operands, successors: &self.successors, predecessors: &self.predecessors };
         let options = RegallocOptions {
             verbose_log: flags.regalloc_verbose_logs(),
             validate_ssa: flags.regalloc_checker(),
@@ -90,8 +141,61 @@ impl Allocator {
     }
 }
 
+fn edges(order: &Order) -> impl Iterator<Item = (Label, Label)> {
+    (0..order.nodes.len() as u32)
+        .map(Label)
+        .flat_map(|from| order.successors(from).iter().map(move |&to| (from, to)))
+}
+
+/// The registers that one run allocates.
+#[derive(Clone, Copy)]
+struct Operands<'a> {
+    blocks: &'a [MachineBlock],
+    block_registers: &'a [VReg],
+    constraints: &'a [Operand],
+    /// Whether control goes on from each block but the last, even one that its lanes never leave.
+    is_wave: bool,
+}
+
+impl<'a> Operands<'a> {
+    fn of<E>(VCode { blocks, block_registers, constraints, .. }: &'a VCode<E>) -> Self {
+        Self { blocks, block_registers, constraints, is_wave: false }
+    }
+}
+
+/// The general registers of some code, or all the others. A placeholder keeps each operand's position.
+struct Projection {
+    blocks: Vec<MachineBlock>,
+    block_registers: Vec<VReg>,
+    constraints: Vec<Operand>,
+    is_wave: bool,
+}
+
+impl Projection {
+    fn of<E>(code: &VCode<E>, is_wave: bool) -> Self {
+        let is_kept = |class| (class == RegClass::Int) == is_wave;
+        let (mut blocks, mut block_registers) = (code.blocks.clone(), Vec::new());
+        for range in blocks.iter_mut().flat_map(|block| [&mut block.parameters, &mut block.arguments]) {
+            let start = block_registers.len();
+            block_registers
+                .extend(code.block_registers[range.clone()].iter().filter(|own| is_kept(own.class())));
+            *range = start..block_registers.len();
+        }
+        let placeholder = Operand::fixed_nonallocatable(PReg::new(0, RegClass::Int));
+        let constraints =
+            code.constraints.iter().map(|&own| if is_kept(own.class()) { own } else { placeholder });
+        Self { blocks, block_registers, constraints: constraints.collect(), is_wave }
+    }
+
+    fn operands(&self) -> Operands<'_> {
+        let Self { blocks, block_registers, constraints, is_wave } = self;
+        Operands { blocks, block_registers, constraints, is_wave: *is_wave }
+    }
+}
+
 struct View<'a, E: 'static> {
     code: &'a VCode<E>,
+    operands: Operands<'a>,
     order: &'a Order,
     successors: &'a Lists,
     predecessors: &'a Lists,
@@ -124,23 +228,29 @@ impl<E> Function for View<'_, E> {
     }
 
     fn block_params(&self, block: Block) -> &[VReg] {
-        &self.code.block_registers[self.code.blocks[block.index()].parameters.clone()]
+        &self.operands.block_registers[self.operands.blocks[block.index()].parameters.clone()]
     }
 
     fn is_ret(&self, inst: Inst) -> bool {
-        self.code.insts[inst.index()].ends == Some(Ending::Exit)
+        match self.operands.is_wave {
+            true => {
+                inst.index() + 1 == self.num_insts()
+                    && self.block_succs(Block::new(self.num_blocks() - 1)).is_empty()
+            }
+            false => self.code.insts[inst.index()].ends == Some(Ending::Exit),
+        }
     }
 
     fn is_branch(&self, inst: Inst) -> bool {
-        self.code.insts[inst.index()].ends == Some(Ending::Branch)
+        self.code.insts[inst.index()].ends.is_some() && !self.is_ret(inst)
     }
 
     fn branch_blockparams(&self, block: Block, _: Inst, _: usize) -> &[VReg] {
-        &self.code.block_registers[self.code.blocks[block.index()].arguments.clone()]
+        &self.operands.block_registers[self.operands.blocks[block.index()].arguments.clone()]
     }
 
     fn inst_operands(&self, inst: Inst) -> &[Operand] {
-        &self.code.constraints[self.code.insts[inst.index()].constraints.clone()]
+        &self.operands.constraints[self.code.insts[inst.index()].constraints.clone()]
     }
 
     fn inst_clobbers(&self, inst: Inst) -> PRegSet {

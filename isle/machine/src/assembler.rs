@@ -15,6 +15,9 @@ use crate::vcode::Pool;
 
 /// A target's description of an encoding, which is the last column of its table.
 pub trait Encode: Sized + 'static {
+    /// What it remembers of a function's earlier instructions.
+    type State: Default;
+
     /// The DWARF column of the return address.
     const RETURN_ADDRESS: u16;
 
@@ -39,6 +42,9 @@ pub trait Encode: Sized + 'static {
         address
     }
 
+    /// Emits whatever else must come before the row, and may put other operands in its places.
+    fn prepare(_: &mut Assembler<Self>, _: &Row<Self>, _: Type, _: &mut [Operand]) {}
+
     /// Fills `bytes` with instructions that do nothing.
     fn nops(bytes: &mut [u8]);
 }
@@ -51,7 +57,7 @@ pub struct Withdrawn {
     text: String,
 }
 
-pub struct Assembler<'a, E> {
+pub struct Assembler<'a, E: Encode> {
     pub buffer: &'a mut Buffer,
     pub pool: &'a mut Pool,
     lister: Option<Lister<'a>>,
@@ -62,16 +68,16 @@ pub struct Assembler<'a, E> {
     locations: Vec<(Position, SourceLoc)>,
     unwind: Vec<(Position, UnwindStep)>,
     error: Option<Error>,
-    encoding: std::marker::PhantomData<E>,
+    pub state: E::State,
 }
 
 impl<'a, E: Encode> Assembler<'a, E> {
     /// `listed` is the function whose names the listing uses, if there is to be one.
     pub fn new(buffer: &'a mut Buffer, pool: &'a mut Pool, listed: Option<&'a Function>) -> Self {
         buffer.clear();
-        let (relocations, own_addresses, traps, locations, unwind, error, encoding) = Default::default();
+        let (relocations, own_addresses, traps, locations, unwind, error, state) = Default::default();
         let lister = listed.map(Lister::new);
-        Self { buffer, pool, lister, relocations, own_addresses, traps, locations, unwind, error, encoding }
+        Self { buffer, pool, lister, relocations, own_addresses, traps, locations, unwind, error, state }
     }
 
     /// Emits the first row that takes these operands, which are in the order of its syntax but for a result, which is
@@ -101,6 +107,9 @@ impl<'a, E: Encode> Assembler<'a, E> {
                 if let Operand::Memory(address) = operand {
                     *address = E::reach(self, row, ty, *address);
                 }
+            }
+            E::prepare(self, row, ty, &mut operands);
+            for operand in &operands {
                 if let Operand::Trap(code) | Operand::Memory(Address { trap: Some(code), .. }) = *operand {
                     self.traps.push((self.buffer.position(), code));
                 }

@@ -21,14 +21,14 @@ pub struct Reference {
 /// One encoding of a branch, or of another instruction that names a label.
 #[derive(Clone, Copy)]
 pub struct Form {
-    bytes: [u8; 16],
+    bytes: [u8; 24],
     length: u8,
     reference: &'static Reference,
 }
 
 impl Form {
     pub fn new(encoded: &[u8], reference: &'static Reference) -> Self {
-        let mut bytes = [0; 16];
+        let mut bytes = [0; 24];
         bytes[..encoded.len()].copy_from_slice(encoded);
         Self { bytes, length: encoded.len() as u8, reference }
     }

@@ -23,6 +23,8 @@ pub struct Code {
     /// The calls to `patchable` functions, which an embedder may overwrite with no-ops.
     pub patchable_calls: Vec<Range<u32>>,
     pub unwind: Option<Unwind>,
+    /// What an AMD GPU reads in order to launch a kernel.
+    pub descriptor: Vec<u8>,
     /// The function as assembly, if that was asked for.
     pub listing: Option<Listing>,
 }
@@ -53,6 +55,7 @@ pub enum RelocationKind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ElfAbi {
+    Amdgpu,
     Arm,
     Power,
     Sparc,

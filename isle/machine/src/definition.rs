@@ -12,6 +12,8 @@ pub struct Definition {
     pub kind: Kind,
     /// Whether it is a function that a host launches on a GPU.
     pub is_kernel: bool,
+    /// As in [`Code`](crate::code::Code).
+    pub descriptor: Vec<u8>,
     /// Zeros follow, up to `size`. Every reference lies within them.
     pub bytes: Vec<u8>,
     pub size: u64,
@@ -71,7 +73,17 @@ impl Definition {
     pub fn new(name: impl Into<String>, kind: Kind, bytes: Vec<u8>, alignment: u64) -> Self {
         let (name, size) = (name.into(), bytes.len() as u64);
         let (visibility, references) = (Visibility::Exported, Vec::new());
-        Self { name, visibility, kind, is_kernel: false, bytes, size, alignment, references }
+        Self {
+            name,
+            visibility,
+            kind,
+            is_kernel: false,
+            descriptor: Vec::new(),
+            bytes,
+            size,
+            alignment,
+            references,
+        }
     }
 
     /// Writable data that starts as zero.

@@ -62,8 +62,7 @@ pub(crate) struct Emitter<'a, F: Frame> {
 }
 
 impl<F: Frame> Emitter<'_, F> {
-    pub fn emit_function(&mut self, flags: &Flags) {
-        self.frame.enter(&mut self.assembler);
+    pub fn emit_blocks(&mut self, flags: &Flags) {
         let sequence = &self.layout.sequence;
         for (index, &block) in sequence.iter().enumerate() {
             if self.layout.is_loop_head[block.0 as usize] {
@@ -82,6 +81,10 @@ impl<F: Frame> Emitter<'_, F> {
             self.assembler.buffer.pad(bytes);
             self.assembler.list(|lister| lister.directive(&format!(".space {bytes}")));
         }
+    }
+
+    /// The traps and the data. `numbers_blocks` says that a jump table has the labels' own numbers.
+    pub fn emit_rest(&mut self, numbers_blocks: bool) {
         for index in (0..self.assembler.pool.traps.len()).rev() {
             let (label, code, location) = self.assembler.pool.traps[index];
             self.assembler.bind(label);
@@ -89,7 +92,7 @@ impl<F: Frame> Emitter<'_, F> {
             F::trap(&mut self.assembler, code);
         }
         self.assembler.locate(SourceLoc::default());
-        self.emit_data();
+        self.emit_data(numbers_blocks);
     }
 
     fn emit_block(&mut self, block: Label, next: Option<Label>) {
@@ -102,9 +105,7 @@ impl<F: Frame> Emitter<'_, F> {
             // The edits after one instruction come before the next.
             let point = ProgPoint::before(Inst::new(index));
             while let Some((_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= point) {
-                let class = from.as_reg().or(to.as_reg()).expect("a move has a register").class();
-                let (to, from) = (self.operand(*to), self.operand(*from));
-                self.frame.copy(&mut self.assembler, class, to, from);
+                self.emit_move(*to, *from);
             }
             let onward = self.emit_inst(inst, function.output.inst_allocs(Inst::new(index)), block, next);
             if let Some(target) = onward.filter(|&target| Some(target) != next) {
@@ -113,8 +114,13 @@ impl<F: Frame> Emitter<'_, F> {
         }
     }
 
+    pub fn emit_move(&mut self, to: Allocation, from: Allocation) {
+        let (class, to, from) = (class_of_move(to, from), self.operand(to), self.operand(from));
+        self.frame.copy(&mut self.assembler, class, to, from);
+    }
+
     /// Returns the block that control must then reach, if the instruction ends its own and does not go there.
-    fn emit_inst(
+    pub fn emit_inst(
         &mut self,
         inst: &MachineInst<F::Encoding>,
         allocations: &[Allocation],
@@ -195,7 +201,7 @@ impl<F: Frame> Emitter<'_, F> {
         }
     }
 
-    fn landing(&self, label: Label) -> Label {
+    pub fn landing(&self, label: Label) -> Label {
         self.layout.landing.get(label.0 as usize).copied().unwrap_or(label)
     }
 
@@ -266,7 +272,7 @@ impl<F: Frame> Emitter<'_, F> {
     }
 
     /// The constants and jump tables. The largest come first, so that one alignment serves all.
-    fn emit_data(&mut self) {
+    fn emit_data(&mut self, numbers_blocks: bool) {
         let pool = &mut *self.assembler.pool;
         let mut constants: Vec<_> = pool.constants.drain().collect();
         constants.sort_unstable_by_key(|(bytes, label)| (std::cmp::Reverse(bytes.len()), label.0));
@@ -283,6 +289,10 @@ impl<F: Frame> Emitter<'_, F> {
             let (default, others) = self.function.order.destinations(block).split_first().expect("a default");
             for (index, &target) in others.iter().chain([default]).enumerate() {
                 let target = self.landing(target);
+                if numbers_blocks {
+                    self.assembler.data(&target.0.to_le_bytes());
+                    continue;
+                }
                 self.assembler.buffer.refer(target, 4 * index as i64, F::TABLE_ENTRY);
                 self.assembler.buffer.put(&[0; 4]);
                 self.assembler.list(|lister| {
@@ -307,6 +317,10 @@ pub(crate) fn add_calls(code: &mut Code, calls: Vec<([Position; 2], bool, CallSi
         code.call_sites.push(site);
         code.patchable_calls.extend(patchable.then_some(start..end));
     }
+}
+
+pub(crate) fn class_of_move(to: Allocation, from: Allocation) -> RegClass {
+    from.as_reg().or(to.as_reg()).expect("a move has a register").class()
 }
 
 fn register(allocation: Allocation) -> PReg {

@@ -66,6 +66,8 @@ pub(crate) struct Allocated<'a, E: 'static> {
     pub code: &'a VCode<E>,
     pub order: &'a Order,
     pub output: &'a Output,
+    /// Whether only edges may be left out.
+    pub keeps_blocks: bool,
 }
 
 impl<'a, E> Allocated<'a, E> {
@@ -149,7 +151,7 @@ impl Layout {
                     && function.only_jumps(block)
                 {
                     let target = order.successors(Label(block as u32))[0].0 as usize;
-                    if edges || target > block {
+                    if edges || target > block && !function.keeps_blocks {
                         self.landing[block] = self.landing[target];
                     }
                 }

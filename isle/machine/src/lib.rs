@@ -16,6 +16,7 @@ pub mod gpu;
 pub mod kinds;
 mod layout;
 pub mod listing;
+pub mod lockstep;
 pub mod mask;
 pub mod operand;
 pub mod order;

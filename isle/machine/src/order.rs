@@ -44,6 +44,18 @@ fn branch_of(func: &Function, block: Block) -> (Inst, &[BlockCall]) {
 impl Order {
     pub fn compute(&mut self, func: &Function, entry: Block) {
         self.search(func, entry);
+        self.place_all(func);
+    }
+
+    /// Keeps the blocks as they are laid out, none of them cold. All can be reached.
+    pub fn keep(&mut self, func: &Function, entry: Block) {
+        self.search(func, entry);
+        self.postorder.sort_unstable_by_key(|&block| std::cmp::Reverse(self.position[block]));
+        self.place_all(func);
+        self.nodes.iter_mut().for_each(|node| node.cold = false);
+    }
+
+    fn place_all(&mut self, func: &Function) {
         self.nodes.clear();
         self.successors.clear();
         self.destinations.clear();
@@ -72,6 +84,11 @@ impl Order {
     /// Where each destination of the block's terminator leads.
     pub fn destinations(&self, block: Label) -> &[Label] {
         &self.destinations[self.nodes[block.0 as usize].destinations.clone()]
+    }
+
+    /// The earlier block that this one jumps back to, if it is a latch.
+    pub(crate) fn header_of(&self, block: Label) -> Option<Label> {
+        self.successors(block).first().copied().filter(|header| header.0 <= block.0)
     }
 
     /// Finds the postorder whose reverse stays closest to the function's layout.

@@ -40,21 +40,40 @@ pub fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     listing: bool,
     plan_frame: impl FnOnce(Needs) -> Result<F>,
 ) -> Result<Code> {
+    compile_with(target, func, scratch, listing, plan_frame, |emitter| emitter.emit_blocks(target.flags()))
+}
+
+pub(crate) fn compile_with<T: Select, F: Frame<Encoding = T::Encoding>>(
+    target: &T,
+    func: &Function,
+    scratch: &mut Scratch<T::Encoding>,
+    listing: bool,
+    plan_frame: impl FnOnce(Needs) -> Result<F>,
+    emit_blocks: impl FnOnce(&mut Emitter<F>),
+) -> Result<Code> {
     let Scratch { order, state, code, pool, allocator, layout, buffer } = scratch;
     let flags = target.flags();
     let entry = func.layout.entry_block();
-    order.compute(func, entry.ok_or_else(|| Error::new(ErrorKind::Invalid, "the function has no blocks"))?);
+    let entry = entry.ok_or_else(|| Error::new(ErrorKind::Invalid, "the function has no blocks"))?;
+    if T::IS_LOCKSTEP {
+        order.keep(func, entry)
+    } else {
+        order.compute(func, entry)
+    }
     check_purposes(&func.signature)?;
     let mut assignment = target.assign(&func.signature)?;
     T::as_seen_by_callee(&mut assignment);
     Selector::run(target, func, &assignment, order, state, code, pool)?;
-    let output = allocator.run(code, order, target.environment(&code.usage), flags)?;
+    let run = if T::IS_LOCKSTEP { Allocator::run_in_lockstep } else { Allocator::run };
+    let output = run(allocator, code, order, target.environment(&code.usage), flags)?;
 
-    let function = Allocated { func, code, order, output };
+    let function = Allocated { func, code, order, output, keeps_blocks: T::IS_LOCKSTEP };
     let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?)?;
     let assembler = Assembler::new(buffer, pool, listing.then_some(func));
     let mut emitter = Emitter { function: &function, layout, frame, assembler, calls: Vec::new() };
-    emitter.emit_function(flags);
+    emitter.frame.enter(&mut emitter.assembler);
+    emit_blocks(&mut emitter);
+    emitter.emit_rest(T::IS_LOCKSTEP);
     let Emitter { assembler, calls, .. } = emitter;
     let mut code = assembler.finish()?;
     add_calls(&mut code, calls, buffer);

@@ -76,6 +76,8 @@ pub enum Accepts {
     Part(RegClass, u8),
     /// A register, an [`Operand::Shifted`], or an immediate that fits.
     Flexible(RegClass, fn(i64) -> bool),
+    /// The same, from any of these classes. A result has the first.
+    Among(&'static [RegClass], fn(i64) -> bool),
     Fixed(PReg),
     RegisterOrMemory(RegClass),
     Memory,
@@ -108,6 +110,7 @@ impl Kind {
                 Some(class)
             }
             Accepts::Flexible(class, _) => Some(class),
+            Accepts::Among(classes, _) => classes.first().copied(),
             Accepts::Fixed(register) => Some(register.class()),
             _ => None,
         }
@@ -120,6 +123,10 @@ impl Kind {
     /// Whether it takes this operand as it is.
     pub fn takes(&self, operand: &Operand) -> bool {
         match (operand, self.accepts) {
+            (&Operand::Immediate(number), Accepts::Among(_, fits)) => fits(number),
+            (_, Accepts::Among(classes, _)) => {
+                operand.register().is_some_and(|own| classes.contains(&own.class()))
+            }
             (_, Accepts::Part(_, start)) => operand.start() == start.into(),
             (Operand::Register(register) | Operand::Part(register, _), _) => {
                 self.class() == Some(register.class())

@@ -29,6 +29,8 @@ static SECOND_JUMP: Reference =
     Reference { reach: 4 - (1 << 25)..=1 << 25, patch: |bytes, to| (JUMP.patch)(&mut bytes[4..], to - 4) };
 
 impl Encode for Encoding {
+    type State = ();
+
     const RETURN_ADDRESS: u16 = 65;
 
     fn is_sequence(&self) -> bool {

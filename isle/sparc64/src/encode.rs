@@ -51,6 +51,8 @@ fn set(bytes: &mut [u8], number: i64, width: u32) {
 }
 
 impl Encode for Encoding {
+    type State = ();
+
     const RETURN_ADDRESS: u16 = 15;
     const HAS_RESULT_LAST: bool = true;
 

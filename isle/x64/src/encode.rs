@@ -30,6 +30,8 @@ fn put_i32(bytes: &mut [u8], number: i64) {
 }
 
 impl Encode for Encoding {
+    type State = ();
+
     const RETURN_ADDRESS: u16 = 16;
 
     fn is_sequence(&self) -> bool {

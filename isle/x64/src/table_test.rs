@@ -47,6 +47,7 @@ fn operand(
     match kind.accepts {
         Accepts::RegisterOrMemory(class) if sample.is_multiple_of(2) => register(class),
         Accepts::Register(class) | Accepts::Part(class, _) | Accepts::Flexible(class, _) => register(class),
+        Accepts::Among(classes, _) => register(classes[0]),
         Accepts::Fixed(register) => register.into(),
         Accepts::Memory | Accepts::Displaced(_) | Accepts::RegisterOrMemory(_) => {
             address(sample, assembler.pool).into()

@@ -217,7 +217,7 @@ impl<T: Select> Selector<'_, T> {
 
     fn pass(&mut self, value: Value, passing: Passing, area: Address, constraints: &mut Constraints) {
         // The value is read before any argument is stored, since a store could change what its load reads.
-        let register = Operand::Register(self.register(value.into()));
+        let register = self.passed(value).into();
         let at = |offset: u32| Address { offset: offset as i32, ..area };
         match passing {
             Passing::Direct { ty, place, extension } => {

@@ -27,7 +27,9 @@ pub(super) struct Request<E: 'static> {
 
 impl<E> Request<E> {
     fn written(&self, result: VReg) -> Operand {
-        self.destination.map_or(result.into(), |(_, start)| Operand::Part(Register::Virtual(result), start))
+        self.destination
+            .filter(|_| result == self.results[0])
+            .map_or(result.into(), |(_, start)| Operand::Part(Register::Virtual(result), start))
     }
 
     /// An instruction that yields neither a register nor flags is there for an effect.
@@ -85,13 +87,25 @@ impl<T: Select> Selector<'_, T> {
     /// Has the last instruction write `result` to a part of a register, and returns the whole of that.
     pub fn merged(&mut self, part: Operand, result: Operand) -> Operand {
         let whole = self.virtual_register(part);
+        let merged = self.code.register(whole.class());
         match self.state.pending.last_mut() {
             Some(Pending::Request(request)) if result == request.results[0].into() => {
-                request.destination = Some((whole, part.start() as u8));
+                (request.results[0], request.destination) = (merged, Some((whole, part.start() as u8)));
             }
             _ => self.fail(ErrorKind::Internal, "a rule merges what is not the last result"),
         }
-        result
+        merged.into()
+    }
+
+    /// Whether `result` is so many bytes that the last instruction could write to `part` instead.
+    pub fn can_merge(&self, part: Operand, result: Operand, bytes: u32) -> bool {
+        let Some(Pending::Request(request)) = self.state.pending.last() else { return false };
+        let row = request.instruction.rows.iter().rfind(|row| row.types.contains(&request.ty));
+        let written = row.and_then(|row| row.slots.iter().find(|slot| !matches!(slot.role, Role::In(_))));
+        let suits = |slot: &Slot| {
+            slot.role == Role::Out && slot.kind.takes(&part) && (slot.kind.bytes)(request.ty) == bytes
+        };
+        result == request.results[0].into() && request.destination.is_none() && written.is_some_and(suits)
     }
 
     /// The flags as they are now.
@@ -159,9 +173,11 @@ impl<T: Select> Selector<'_, T> {
     /// How well a row suits the inputs, if it takes them. Absorbing one saves an instruction, and overwriting one
     /// that dies here may save a move.
     fn score(&self, request: &Request<T::Encoding>, row: &Row<T::Encoding>, swapped: bool) -> Option<u32> {
+        let mut results = request.results.into_iter();
         let score = |slot: &Slot| {
+            let result = if let Role::In(_) = slot.role { None } else { results.next() };
             let (Role::In(index) | Role::InOut(index)) = slot.role else {
-                return slot.kind.takes(&request.written(request.results[0])).then_some(0);
+                return slot.kind.takes(&request.written(result?)).then_some(0);
             };
             let input = self.input(request, index, swapped);
             Some(match (self.fit(slot.kind, request.ty, input)?, slot.role, input) {
@@ -208,7 +224,7 @@ impl<T: Select> Selector<'_, T> {
                 Some((_, Fit::Load(piece))) => self.absorb(piece).into(),
                 None => request.written(results.next()?),
             };
-            if let (Some(class), Some(_)) = (slot.kind.class(), operand.register()) {
+            if let Some(class) = slot.kind.class().and(operand.register()).map(Register::class) {
                 self.code.usage.touch(class, operand.start() + bytes);
                 self.code.usage.confine(class, slot.kind.nameable);
             }

@@ -36,6 +36,9 @@ pub trait Select: Conventions + Sized {
     /// How code that is not position-independent gets at a symbol that may be anywhere.
     const FAR_REACH: Reach = Reach::Far;
 
+    /// Whether the lanes of a wave execute together, as [`lockstep`](crate::lockstep) describes.
+    const IS_LOCKSTEP: bool = false;
+
     fn lower(selector: &mut Selector<Self>, inst: Inst) -> Option<Operand>;
     fn lower_effect(selector: &mut Selector<Self>, inst: Inst) -> Option<()>;
     fn address(selector: &mut Selector<Self>, pointer: Value, offset: i32) -> Address;
@@ -54,6 +57,26 @@ pub trait Select: Conventions + Sized {
     /// The whole register, once a value is in that part of it.
     fn write_part(_: &mut Selector<Self>, _: Type, part: Operand, _: Operand) -> Operand {
         unreachable!("no convention passes a value in {part:?}")
+    }
+
+    /// Whether a wave has one copy of the value, in a general register, whatever its type.
+    fn is_shared(&self, _: Value) -> bool {
+        false
+    }
+
+    /// What a rule gave for a value, as a whole register of the value's class.
+    fn settled(_: &mut Selector<Self>, _: Value, given: Operand) -> Operand {
+        given
+    }
+
+    /// A value in the class that its type has, as a call or a block takes it.
+    fn passed(_: &mut Selector<Self>, value: Value) -> Operand {
+        value.into()
+    }
+
+    /// Whether the rules select this call themselves.
+    fn is_built_in(_: &Function, _: Inst) -> bool {
+        false
     }
 
     fn flags(&self) -> &Flags;
@@ -209,7 +232,9 @@ impl<'a, T: Select> Selector<'a, T> {
             (data, _) if data.opcode() == Opcode::StackSwitch => {
                 return self.fail(ErrorKind::Unsupported, "`stack_switch` is not supported");
             }
-            (data, _) if data.opcode().is_call() => return self.call(inst),
+            (data, _) if data.opcode().is_call() && !T::is_built_in(self.func, inst) => {
+                return self.call(inst);
+            }
             (_, &[result]) => T::lower(self, inst).map(|register| self.define(result, register)),
             _ => None,
         };
@@ -235,9 +260,15 @@ impl<'a, T: Select> Selector<'a, T> {
 
     fn jump(&mut self, destination: BlockCall) {
         let start = self.code.block_registers.len();
-        for argument in destination.args(&self.dfg().value_lists) {
+        let lists = &self.dfg().value_lists;
+        for (argument, &parameter) in
+            destination.args(lists).zip(self.dfg().block_params(destination.block(lists)))
+        {
             let register = match argument {
-                BlockArg::Value(value) => self.virtual_register(value.into()),
+                BlockArg::Value(value) if self.target.is_shared(parameter) => {
+                    self.virtual_register(value.into())
+                }
+                BlockArg::Value(value) => self.passed(value),
                 BlockArg::TryCallRet(index) => self.try_call_result(index as usize),
                 BlockArg::TryCallExn(index) => self.try_call_payload(index as usize),
             };
@@ -319,7 +350,17 @@ impl<'a, T: Select> Selector<'a, T> {
     }
 
     fn register_of(&self, value: Value) -> VReg {
-        VReg::new(value.as_u32() as usize, T::class_of(self.dfg().value_type(value)))
+        let class = if self.target.is_shared(value) {
+            RegClass::Int
+        } else {
+            T::class_of(self.dfg().value_type(value))
+        };
+        VReg::new(value.as_u32() as usize, class)
+    }
+
+    fn passed(&mut self, value: Value) -> VReg {
+        let operand = T::passed(self, value);
+        self.virtual_register(operand)
     }
 
     /// The register that holds an operand. A value is then computed into one.
@@ -348,6 +389,7 @@ impl<'a, T: Select> Selector<'a, T> {
 
     /// Says that `value` is in `register`. Its own instruction is then not selected.
     pub fn define(&mut self, value: Value, register: Operand) {
+        let register = T::settled(self, value, register);
         let (own, register) = (self.register_of(value), self.virtual_register(register));
         if own.class() != register.class() {
             self.fail(ErrorKind::Internal, format!("a rule puts {value} in the wrong class of register"));

@@ -67,6 +67,10 @@ impl<T: Select> Selector<'_, T> {
         self.order.destinations(self.block)[0]
     }
 
+    pub fn not_taken(&self) -> Label {
+        self.order.destinations(self.block)[1]
+    }
+
     pub fn trap_label(&mut self, code: TrapCode) -> Label {
         let location = self.location();
         self.pool.trap(code, location)

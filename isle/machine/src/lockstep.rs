@@ -1,0 +1,155 @@
+//! Control flow for a wave of lanes that execute together.
+//!
+//! The wave walks the blocks in the order of their layout. A lane that leaves a block notes where it is going, and is
+//! switched off until the wave gets there. The wave goes back only from a *latch*, and only if some lane is in that.
+//!
+//! The target lays the function out so that:
+//!
+//! - a block that is entered from behind has two ways in: a jump from the block just before it, and one from its latch;
+//! - only those two jumps pass shared values, which are the ones in general registers;
+//! - at most one block returns, and it is the last.
+
+use cranelift_codegen::ir::Function;
+use eyot_ir::Result;
+use regalloc2::{Edit, Inst, ProgPoint, RegClass};
+
+use crate::Scratch;
+use crate::assembler::Assembler;
+use crate::code::Code;
+use crate::emit::{Emitter, Frame, Needs, class_of_move};
+use crate::operand::Label;
+use crate::order::Order;
+use crate::pipeline::compile_with;
+use crate::select::Select;
+use crate::vcode::Action;
+
+/// How a machine switches lanes on and off. A branch's own rule sends its lanes on, by their labels' numbers.
+pub trait Lanes: Frame {
+    /// Switches on all that entered the function.
+    fn enable_all(&self, assembler: &mut Assembler<Self::Encoding>);
+    /// Switches off those that are going elsewhere.
+    fn keep_bound_for(assembler: &mut Assembler<Self::Encoding>, block: Label);
+    fn send(assembler: &mut Assembler<Self::Encoding>, block: Label);
+    fn jump_if_idle(assembler: &mut Assembler<Self::Encoding>, target: Label);
+    /// Binds a label at which two of the wave's paths meet.
+    fn join(assembler: &mut Assembler<Self::Encoding>, label: Label);
+}
+
+/// As [`compile`](crate::compile), for a target whose [`Select::IS_LOCKSTEP`] is set.
+pub fn compile<T: Select, F: Lanes<Encoding = T::Encoding>>(
+    target: &T,
+    func: &Function,
+    scratch: &mut Scratch<T::Encoding>,
+    listing: bool,
+    plan_frame: impl FnOnce(Needs) -> Result<F>,
+) -> Result<Code> {
+    compile_with(target, func, scratch, listing, plan_frame, |emitter| {
+        Walk { emitter, skip: None, has_lanes: true }.run()
+    })
+}
+
+/// The wave's own control flow. It passes over a latch that has no lanes, and is in every other block in turn.
+pub(crate) fn wave_edges(order: &Order) -> impl Iterator<Item = (Label, Label)> {
+    let count = order.nodes.len() as u32;
+    (0..count).map(Label).flat_map(move |from| {
+        let back = order.header_of(from);
+        let is_reached =
+            move |&to: &u32| back.is_none() && (to == from.0 + 1 || order.header_of(Label(to - 1)).is_some());
+        (from.0 + 1..count).take_while(is_reached).map(Label).chain(back).map(move |to| (from, to))
+    })
+}
+
+struct Walk<'a, 'b, F: Lanes> {
+    emitter: &'a mut Emitter<'b, F>,
+    /// The end of the code that the wave is jumping over if it has no lanes.
+    skip: Option<Label>,
+    /// Whether some lane is known to be on.
+    has_lanes: bool,
+}
+
+impl<F: Lanes> Walk<'_, '_, F> {
+    fn run(&mut self) {
+        let (function, layout) = (self.emitter.function, self.emitter.layout);
+        // The first block that sends lanes to each, and the last.
+        let mut sources = vec![None; function.order.nodes.len()];
+        for &block in &layout.sequence {
+            for &successor in function.order.successors(block) {
+                sources[self.emitter.landing(successor).0 as usize].get_or_insert((block, block)).1 = block;
+            }
+        }
+        let follows = |block: Label, previous| {
+            layout.is_loop_head[block.0 as usize] || sources[block.0 as usize] == Some((previous, previous))
+        };
+        let mut has_fallen = true;
+        for (index, &block) in layout.sequence.iter().enumerate() {
+            let last = &function.code.insts[function.code.blocks[block.0 as usize].insts.end - 1];
+            let header = function.order.header_of(block);
+            if matches!(last.action, Action::Return) && index > 0 {
+                self.end_skip();
+                self.emitter.frame.enable_all(&mut self.emitter.assembler);
+                self.has_lanes = true;
+            } else if !has_fallen {
+                self.end_skip();
+                if !follows(block, layout.sequence[index - 1]) {
+                    self.emitter.frame.enable_all(&mut self.emitter.assembler);
+                }
+                F::keep_bound_for(&mut self.emitter.assembler, block);
+                self.has_lanes = false;
+            }
+            if header.is_some() {
+                self.end_skip();
+                self.start_skip();
+            } else if layout.is_loop_head[block.0 as usize] {
+                self.start_skip();
+                F::join(&mut self.emitter.assembler, block);
+            }
+            let onward = self.emit_block(block, header.is_some());
+            has_fallen =
+                onward.is_some_and(|to| layout.sequence.get(index + 1) == Some(&to) && follows(to, block));
+            match (header, onward) {
+                (Some(header), _) => F::jump(&mut self.emitter.assembler, header),
+                (None, Some(target)) if !has_fallen => F::send(&mut self.emitter.assembler, target),
+                _ => {}
+            }
+        }
+        self.end_skip();
+    }
+
+    fn start_skip(&mut self) {
+        if !std::mem::replace(&mut self.has_lanes, true) {
+            let end = *self.skip.insert(self.emitter.assembler.pool.label());
+            F::jump_if_idle(&mut self.emitter.assembler, end);
+        }
+    }
+
+    fn end_skip(&mut self) {
+        if let Some(end) = self.skip.take() {
+            F::join(&mut self.emitter.assembler, end);
+            self.has_lanes = false;
+        }
+    }
+
+    /// Returns where the block jumps, if it ends so.
+    fn emit_block(&mut self, block: Label, is_latch: bool) -> Option<Label> {
+        let function = self.emitter.function;
+        let insts = function.code.blocks[block.0 as usize].insts.clone();
+        let mut edits = function.edits_from(insts.start).iter().peekable();
+        for index in insts {
+            let (inst, point) = (&function.code.insts[index], ProgPoint::before(Inst::new(index)));
+            self.emitter.assembler.locate(inst.location);
+            while let Some(&(_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= point) {
+                // Later blocks rely on this move, whether or not this one has lanes.
+                if class_of_move(to, from) == RegClass::Int && !is_latch {
+                    self.end_skip();
+                }
+                self.emitter.emit_move(to, from);
+            }
+            if matches!(inst.action, Action::Jump) {
+                return Some(self.emitter.landing(function.order.successors(block)[0]));
+            }
+            self.start_skip();
+            self.emitter.emit_inst(inst, function.output.inst_allocs(Inst::new(index)), block, None);
+        }
+        None
+    }
+}
