@@ -20,10 +20,7 @@ use eyot_harness::execute::gpu::{Ending, Launch};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const TARGETS: &[&str] = &[
-    // One line for each kind of GPU.
-    "nvptx64 sm_90",
-];
+const TARGETS: &[&str] = &["nvptx64 sm_90", "amdgcn gfx1100"];
 const KERNEL: &str = "square_and_add";
 const BLOCK_SIZE: u32 = 32;
 

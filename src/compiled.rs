@@ -6,7 +6,7 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::gimli::write::{Address, CommonInformationEntry, FrameDescriptionEntry};
 use cranelift_codegen::ir::{ExternalName, Signature, SourceLoc, TrapCode};
 use cranelift_codegen::isa::unwind::UnwindInfo;
-use eyot_machine::code::{self, Code, ElfAbi, Listing};
+use eyot_machine::code::{self, Code, ElfAbi, Listing, Resources};
 pub use eyot_machine::code::{CallSite, Handler};
 use eyot_machine::unwind::Description;
 
@@ -27,6 +27,7 @@ pub struct CompiledFunction {
     pub(crate) windows_unwind: Option<UnwindInfo>,
     pub(crate) listing: Option<Listing>,
     pub(crate) is_kernel: bool,
+    pub(crate) resources: Option<Resources>,
 }
 
 /// A place in the code that the linker or loader must fill in.
@@ -123,6 +124,7 @@ impl CompiledFunction {
             windows_unwind: None,
             listing: code.listing,
             is_kernel: false,
+            resources: code.resources,
         }
     }
 

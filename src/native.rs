@@ -29,6 +29,8 @@ pub(crate) fn lookup(settings: &Settings) -> Result<Constructor> {
         target_lexicon::Architecture::Wasm32 => Ok(eyot_wasm::backend),
         #[cfg(feature = "nvptx64")]
         target_lexicon::Architecture::Nvptx64 => Ok(eyot_nvptx::backend),
+        #[cfg(feature = "amdgcn")]
+        target_lexicon::Architecture::AmdGcn => Ok(eyot_amdgpu::backend),
         other => {
             Err(Error::settings(format!("there is no native backend for {other}: use the stock engine")))
         }

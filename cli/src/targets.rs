@@ -9,7 +9,7 @@ use eyot::{Engine, Target};
 use eyot_harness::execute::Runner;
 
 /// Each architecture, and the sets of its features that change the code most.
-const TARGETS: [&str; 20] = [
+const TARGETS: [&str; 21] = [
     "x86_64 x86-64-v3",
     "x86_64",
     "aarch64",
@@ -24,6 +24,7 @@ const TARGETS: [&str; 20] = [
     "wasm32",
     "wasm32 has_atomics",
     "nvptx64 sm_90",
+    "amdgcn gfx1100",
     "riscv64",
     "riscv64 has_v has_zfh has_zvfh",
     "s390x",
@@ -31,9 +32,6 @@ const TARGETS: [&str; 20] = [
     "pulley32",
     "pulley64",
 ];
-
-/// The targets that are named, but have no backend.
-const WITHOUT_BACKEND: [&str; 1] = ["amdgcn"];
 
 pub fn table() -> Result<String> {
     let mut text = format!("{:32}{:15}{}\n", "TARGET", "ENGINES", "RUNS HERE ON");
@@ -48,9 +46,8 @@ pub fn table() -> Result<String> {
             Runner::find(&target).map_or_else(|why| format!("nothing: {why}"), |runner| runner.to_string());
         writeln!(text, "{name:32}{engines:15}{runner}")?;
     }
-    writeln!(text, "\nNo backend: {}", WITHOUT_BACKEND.join(", "))?;
     if let Ok(host) = Target::host().and_then(|builder| builder.finish()) {
-        writeln!(text, "Host: {}, {} engine", host.triple(), host.engine())?;
+        writeln!(text, "\nHost: {}, {} engine", host.triple(), host.engine())?;
         text += &wrapped(host.features());
     }
     for architecture in ["x86_64", "aarch64", "riscv64", "s390x"] {
@@ -66,6 +63,7 @@ pub fn table() -> Result<String> {
     text += "\narmv7 features:\n  has_fp16 flush_subnormals\n";
     text += "\npowerpc64le features:\n  power9\n\nsparc64 features:\n  has_vis3 has_fma\n";
     text += "\nnvptx64 features:\n  sm_70 sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120\n";
+    text += "\namdgcn features:\n  gfx1100\n";
     Ok(text + "\nwasm32 features:\n  has_tail_call has_exceptions has_atomics relocatable\n")
 }
 

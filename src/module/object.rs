@@ -81,6 +81,10 @@ impl ObjectModule {
         if target.triple().architecture == target_lexicon::Architecture::Nvptx64 {
             return eyot_nvptx::link::write(&definitions, &features).map_err(Error);
         }
+        #[cfg(feature = "amdgcn")]
+        if target.triple().architecture == target_lexicon::Architecture::AmdGcn {
+            definitions.extend(eyot_amdgpu::link::supplements(&definitions).map_err(Error)?);
+        }
         eyot_link::object::write(target.triple(), &features, &definitions, optional).map_err(Error)
     }
 

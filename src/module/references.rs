@@ -53,6 +53,7 @@ impl CompiledFunction {
         Definition {
             references,
             is_kernel: self.is_kernel,
+            resources: self.resources,
             ..Definition::new(name, kind, self.bytes.clone(), self.alignment.into())
         }
     }

@@ -50,6 +50,7 @@ pub(super) fn read(code: &CompiledCode, unwind: Option<UnwindInfo>, isa: &dyn Ta
         dwarf,
         windows_unwind,
         is_kernel: false,
+        resources: None,
         listing: code.vcode.as_ref().map(listing),
     }
 }

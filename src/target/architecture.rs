@@ -37,8 +37,7 @@ macro_rules! own {
     }};
 }
 
-const NAMES: &str =
-    "x86_64, aarch64, armv7, powerpc64le, sparc64, wasm32, nvptx64, riscv64, s390x, pulley32 and pulley64";
+const NAMES: &str = "x86_64, aarch64, armv7, powerpc64le, sparc64, wasm32, nvptx64, amdgcn, riscv64, s390x, pulley32 and pulley64";
 
 /// The cargo feature that an architecture needs, and its origin.
 fn describe(architecture: Architecture) -> Option<(&'static str, Origin)> {
@@ -50,6 +49,7 @@ fn describe(architecture: Architecture) -> Option<(&'static str, Origin)> {
         Architecture::Sparc64 | Architecture::Sparcv9 => own!("sparc64", eyot_sparc64),
         Architecture::Wasm32 => own!("wasm32", eyot_wasm),
         Architecture::Nvptx64 => own!("nvptx64", eyot_nvptx),
+        Architecture::AmdGcn => own!("amdgcn", eyot_amdgpu),
         Architecture::Riscv64(_) => ("riscv64", Origin::Cranelift),
         Architecture::S390x => ("s390x", Origin::Cranelift),
         Architecture::Pulley32 | Architecture::Pulley32be => ("pulley", Origin::Cranelift),

@@ -11,7 +11,7 @@ use eyot_generator::Case;
 use eyot_generator::random::Lacks;
 use eyot_harness::clif::Choice;
 use eyot_harness::execute::{Program, Runner};
-use eyot_harness::object::{is_gpu, is_ptx};
+use eyot_harness::object::is_gpu;
 use eyot_harness::unit::Unit;
 use eyot_legalize::{Extras, Legalizer, Minimal};
 use eyot_reference::{Bytes, Config, Nans, Stop};
@@ -138,7 +138,7 @@ impl Subject {
             Some(Legalizing::For(target)) => Some(target),
             _ => self.target(),
         };
-        Lacks { tail_calls: target.is_some_and(is_ptx), exceptions: target.is_some_and(is_gpu) }
+        Lacks { tail_calls: target.is_some_and(is_gpu), exceptions: target.is_some_and(is_gpu) }
     }
 
     pub(crate) fn header(&self) -> &str {

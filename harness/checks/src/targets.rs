@@ -31,6 +31,8 @@ pub const TARGETS: &[&str] = &[
     "wasm32 has_tail_call has_exceptions has_atomics is_pic enable_nan_canonicalization",
     "nvptx64 sm_90",
     "nvptx64 sm_70 enable_nan_canonicalization",
+    "amdgcn gfx1100 regalloc_checker",
+    "amdgcn gfx1100 regalloc_checker regalloc_algorithm=single_pass enable_nan_canonicalization is_pic",
     "aarch64 engine=stock",
     "aarch64 has_fp16 has_lse engine=stock",
     "riscv64",

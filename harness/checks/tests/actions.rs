@@ -29,6 +29,7 @@ const PAGES: &[(&str, &str)] = &[
     ("sparc64", "sparc64"),
     ("wasm32", "wasm32 has_atomics"),
     ("nvptx64", "nvptx64 sm_90"),
+    ("amdgcn", "amdgcn gfx1100"),
     ("stock-x86-64", "x86_64"),
     ("stock-x86-64-v3", "x86_64 x86-64-v3 has_avx engine=stock"),
     ("stock-aarch64", "aarch64 engine=stock"),

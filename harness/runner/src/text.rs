@@ -133,6 +133,11 @@ pub fn assembly(target: &Target, units: &[Unit]) -> Result<String> {
             format!("{symbol}:\n{listing}")
         };
     }
+    if target.triple().architecture == Architecture::AmdGcn {
+        let definitions: Vec<_> = units.iter().map(|unit| unit.definition.clone()).collect();
+        eyot_machine::gpu::check_definitions(&definitions)?;
+        text += &eyot_amdgpu::link::assembly(&definitions)?;
+    }
     let lock = Referent::Data(ATOMIC_LOCK_SYMBOL.to_owned());
     if is_native
         && units
@@ -165,6 +170,9 @@ fn dialect(target: &Target) -> String {
         }
         Architecture::Arm(_) => {
             vec![".syntax unified", ".cpu cortex-a15", ".fpu neon-vfpv4", ".arm", HARD_FLOAT]
+        }
+        Architecture::AmdGcn => {
+            vec![".amdgcn_target \"amdgcn-amd-amdhsa--gfx1100\"", ".amdhsa_code_object_version 5"]
         }
         Architecture::Powerpc64le => {
             vec![".abiversion 2", if has("power9") { ".machine power9" } else { ".machine power8" }]

@@ -22,6 +22,7 @@ const NATIVE: &[(&str, &str)] = &[
     ("wasm32 has_tail_call", "pulley32"),
     ("nvptx64 sm_90", "pulley64"),
     ("nvptx64 sm_70", "pulley64"),
+    ("amdgcn gfx1100", "pulley64"),
 ];
 
 /// Runs each file in `folder` on the targets that `choose` gives for it.

@@ -175,13 +175,16 @@ fn damaged_objects_and_random_code_never_panic() {
         return;
     }
     let relocatable = assemble(&DESCRIPTOR.replace("vgpr 16", "vgpr 256"), ".fill 4, 4, 0xbf800000");
-    assert_stops(rdna::load(&mut Memory::new(), &relocatable, CODE), "not a shared object");
+    assert_stops(
+        rdna::load(&mut Memory::new(), &[&relocatable[..18], &[62], &relocatable[19..]].concat(), CODE),
+        "not an object for AMDGPU",
+    );
     let object = tool("ld.lld-22 -shared", &relocatable);
     let (launch, options) =
         (Launch { grid: [1; 3], block: [3, 1, 1] }, Options { step_limit: 50, ..Options::default() });
     let (mut random, mut outcomes) = (fastrand::Rng::with_seed(1), [0; 2]);
     for round in 0..200_000 {
-        let (mut memory, mut object) = (Memory::new(), object.clone());
+        let (mut memory, mut object) = (Memory::new(), [&object, &relocatable][round / 10 % 2].clone());
         if round % 10 == 0 {
             let position = random.usize(..object.len());
             object[position] = random.u8(..);

@@ -30,6 +30,13 @@ pub trait Conventions {
     /// Assigns a place to each piece of each parameter and result.
     fn assign(&self, signature: &Signature) -> Result<Assignment>;
 
+    /// The same for the function being compiled, as it sees them.
+    fn assign_own(&self, signature: &Signature) -> Result<Assignment> {
+        let mut assignment = self.assign(signature)?;
+        Self::as_seen_by_callee(&mut assignment);
+        Ok(assignment)
+    }
+
     /// Renames the registers, on a machine whose callees see them through another window.
     fn as_seen_by_callee(_: &mut Assignment) {}
 

@@ -23,10 +23,19 @@ pub struct Code {
     /// The calls to `patchable` functions, which an embedder may overwrite with no-ops.
     pub patchable_calls: Vec<Range<u32>>,
     pub unwind: Option<Unwind>,
-    /// What an AMD GPU reads in order to launch a kernel.
-    pub descriptor: Vec<u8>,
+    /// What a launch must give it, if it is a kernel for an AMD GPU.
+    pub resources: Option<Resources>,
     /// The function as assembly, if that was asked for.
     pub listing: Option<Listing>,
+}
+
+/// What each thread of a kernel needs.
+#[derive(Clone, Copy, Debug)]
+pub struct Resources {
+    pub vector_registers: u32,
+    pub stack_bytes: u32,
+    /// Whether it calls, and so could use any amount of stack.
+    pub calls: bool,
 }
 
 /// The relocation that goes with [`Code::type_indices`].

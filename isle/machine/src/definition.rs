@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::Signature;
 
-use crate::code::RelocationKind;
+use crate::code::{RelocationKind, Resources};
 use crate::unwind::Description;
 
 #[derive(Clone, Debug)]
@@ -13,7 +13,7 @@ pub struct Definition {
     /// Whether it is a function that a host launches on a GPU.
     pub is_kernel: bool,
     /// As in [`Code`](crate::code::Code).
-    pub descriptor: Vec<u8>,
+    pub resources: Option<Resources>,
     /// Zeros follow, up to `size`. Every reference lies within them.
     pub bytes: Vec<u8>,
     pub size: u64,
@@ -73,17 +73,7 @@ impl Definition {
     pub fn new(name: impl Into<String>, kind: Kind, bytes: Vec<u8>, alignment: u64) -> Self {
         let (name, size) = (name.into(), bytes.len() as u64);
         let (visibility, references) = (Visibility::Exported, Vec::new());
-        Self {
-            name,
-            visibility,
-            kind,
-            is_kernel: false,
-            descriptor: Vec::new(),
-            bytes,
-            size,
-            alignment,
-            references,
-        }
+        Self { name, visibility, kind, is_kernel: false, resources: None, bytes, size, alignment, references }
     }
 
     /// Writable data that starts as zero.

@@ -104,8 +104,8 @@ pub fn check_kernel(signature: &Signature) -> Result<()> {
     Err(error.at(AnyEntity::Function))
 }
 
-/// Refuses what no GPU can do, and any instruction for which `lacks` names what the backend lacks.
-pub fn check(func: &Function, lacks: impl Fn(Opcode) -> Option<&'static str>) -> Result<()> {
+/// Refuses what no GPU can do.
+pub fn check(func: &Function) -> Result<()> {
     check_purposes(&func.signature).map_err(|error| error.at(AnyEntity::Function))?;
     for (name, signature) in &func.dfg.signatures {
         check_purposes(signature).map_err(|error| error.at(name))?;
@@ -131,7 +131,7 @@ pub fn check(func: &Function, lacks: impl Fn(Opcode) -> Option<&'static str>) ->
             );
         }
         let opcode = func.dfg.insts[inst].opcode();
-        if let Some(feature) = every_gpu_lacks(func, inst).or_else(|| lacks(opcode)) {
+        if let Some(feature) = every_gpu_lacks(func, inst) {
             return Err(unsupported(format!("this GPU has no {feature}, which `{opcode}` needs")).at(inst));
         }
     }
@@ -149,6 +149,7 @@ fn every_gpu_lacks(func: &Function, inst: Inst) -> Option<&'static str> {
             "thread-local symbols"
         }
         (TryCall | TryCallIndirect | GetExceptionHandlerAddress, _) => "exceptions",
+        (ReturnCall | ReturnCallIndirect, _) => "tail calls",
         (GetFramePointer | GetStackPointer | GetReturnAddress, _) => "frames that code can walk",
         (GetPinnedReg | SetPinnedReg, _) => "pinned register",
         (_, InstructionData::Call { func_ref, .. }) if func.dfg.ext_funcs[func_ref].patchable => {

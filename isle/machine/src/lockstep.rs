@@ -31,8 +31,6 @@ pub trait Lanes: Frame {
     fn keep_bound_for(assembler: &mut Assembler<Self::Encoding>, block: Label);
     fn send(assembler: &mut Assembler<Self::Encoding>, block: Label);
     fn jump_if_idle(assembler: &mut Assembler<Self::Encoding>, target: Label);
-    /// Binds a label at which two of the wave's paths meet.
-    fn join(assembler: &mut Assembler<Self::Encoding>, label: Label);
 }
 
 /// As [`compile`](crate::compile), for a target whose [`Select::IS_LOCKSTEP`] is set.
@@ -101,7 +99,7 @@ impl<F: Lanes> Walk<'_, '_, F> {
                 self.start_skip();
             } else if layout.is_loop_head[block.0 as usize] {
                 self.start_skip();
-                F::join(&mut self.emitter.assembler, block);
+                self.emitter.assembler.bind(block);
             }
             let onward = self.emit_block(block, header.is_some());
             has_fallen =
@@ -124,7 +122,7 @@ impl<F: Lanes> Walk<'_, '_, F> {
 
     fn end_skip(&mut self) {
         if let Some(end) = self.skip.take() {
-            F::join(&mut self.emitter.assembler, end);
+            self.emitter.assembler.bind(end);
             self.has_lanes = false;
         }
     }

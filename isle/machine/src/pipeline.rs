@@ -61,8 +61,7 @@ pub(crate) fn compile_with<T: Select, F: Frame<Encoding = T::Encoding>>(
         order.compute(func, entry)
     }
     check_purposes(&func.signature)?;
-    let mut assignment = target.assign(&func.signature)?;
-    T::as_seen_by_callee(&mut assignment);
+    let assignment = target.assign_own(&func.signature)?;
     Selector::run(target, func, &assignment, order, state, code, pool)?;
     let run = if T::IS_LOCKSTEP { Allocator::run_in_lockstep } else { Allocator::run };
     let output = run(allocator, code, order, target.environment(&code.usage), flags)?;

@@ -25,7 +25,7 @@ mod writer;
 
 use std::sync::Arc;
 
-use cranelift_codegen::ir::{Function, Opcode};
+use cranelift_codegen::ir::Function;
 use eyot_ir::{Policy, Result};
 use eyot_machine::backend::{Backend, Emitter, Settings};
 use eyot_machine::gpu;
@@ -77,9 +77,7 @@ impl Backend for Legality {
     }
 
     fn check(&self, func: &Function) -> Result<()> {
-        gpu::check(func, |opcode| {
-            matches!(opcode, Opcode::ReturnCall | Opcode::ReturnCallIndirect).then_some("tail calls")
-        })?;
+        gpu::check(func)?;
         abi::check(func)
     }
 

@@ -2,6 +2,7 @@
 
 #![allow(clippy::result_large_err, reason = "`ModuleError` is Cranelift's")]
 
+mod amdgpu;
 mod driver;
 mod ptx;
 
@@ -15,7 +16,7 @@ use eyot_harness::execute::gpu::{Ending, Launch};
 
 use crate::{Folder, HALVE, NATIVE};
 
-const GPUS: &[&str] = &["nvptx64 sm_90"];
+const GPUS: &[&str] = &["nvptx64 sm_90", "amdgcn gfx1100"];
 const ONE_THREAD: Launch = Launch { grid: [1; 3], block: [1; 3] };
 
 fn functions(text: &str) -> Vec<Function> {
@@ -148,6 +149,10 @@ fn what_a_gpu_cannot_do_is_a_named_error() {
             "no thread-local symbols, which `tls_value` needs",
         ),
         (plain("sig0 = ()\nfn0 = %g sig0", catching), "no exceptions, which `try_call` needs"),
+        (
+            plain("fn0 = %g() tail", "return_call fn0()\nblock1:").replacen("(i64)", "(i64) tail", 1),
+            "no tail calls, which `return_call` needs",
+        ),
         (plain("", "v1 = get_frame_pointer.i64"), "`get_frame_pointer` needs"),
         (plain("", "v1 = get_stack_pointer.i64"), "`get_stack_pointer` needs"),
         (plain("", "v1 = get_return_address.i64"), "`get_return_address` needs"),

@@ -26,8 +26,9 @@ pub enum Runner {
     Wasmtime,
     /// QEMU's user mode.
     Qemu(Emulator),
-    /// Eyot's own simulator, in this process.
+    /// Eyot's own simulators, in this process.
     PtxSimulator,
+    RdnaSimulator,
     /// The first NVIDIA GPU, through its driver.
     Cuda,
 }
@@ -96,6 +97,7 @@ impl Runner {
             Architecture::Riscv64(_) => ("riscv64", riscv64_cpu(&features)),
             Architecture::S390x => ("s390x", s390x_cpu(&features)),
             Architecture::Nvptx64 => return Ok(Self::PtxSimulator),
+            Architecture::AmdGcn => return Ok(Self::RdnaSimulator),
             other => return Err(Unavailable::OtherMachine(format!("nothing here runs {other}"))),
         };
         let emulator = Emulator { architecture, cpu, is_stepping: false };
@@ -213,6 +215,7 @@ impl fmt::Display for Runner {
             Self::Wasmtime => f.write_str("Wasmtime"),
             Self::Qemu(emulator) => f.write_str(&emulator.program()),
             Self::PtxSimulator => f.write_str("Eyot's PTX simulator, not hardware"),
+            Self::RdnaSimulator => f.write_str("Eyot's gfx1100 simulator, not hardware"),
             Self::Cuda => f.write_str("this machine's NVIDIA GPU"),
         }
     }

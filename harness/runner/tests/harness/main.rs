@@ -1,5 +1,6 @@
 //! Tests of the harness itself.
 
+mod approximations;
 mod execute;
 mod objects;
 mod reader;

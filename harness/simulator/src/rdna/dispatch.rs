@@ -71,6 +71,12 @@ impl Descriptor {
         pairs.flat_map(|(pair, _)| [pair as u32, (pair >> 32) as u32]).chain(size).collect()
     }
 
+    /// A runtime gives a kernel with a dynamic stack more than it asks for.
+    fn scratch_bytes(&self) -> usize {
+        (self.private_size as usize).min(STACK_LIMIT)
+            + STACK_LIMIT * usize::from(field(self.properties, 11, 1))
+    }
+
     /// The HSA kernel dispatch packet, whose grid is counted in work-items.
     fn packet(&self, Launch { grid, block }: Launch) -> Option<Vec<u8>> {
         let (kernel_dispatch, dimensions) = (2, 3);
@@ -78,16 +84,14 @@ impl Descriptor {
         for axis in 0..3 {
             words.push(grid[axis].checked_mul(block[axis])?);
         }
-        words.extend([self.private_size, self.group_size]);
+        words.extend([self.scratch_bytes() as u32, self.group_size]);
         let words = words.into_iter().flat_map(u32::to_le_bytes);
         Some(words.chain(self.address.to_le_bytes()).chain(ARGUMENTS.to_le_bytes()).collect())
     }
 
     fn wave(&self, group: [u32; 3], items: &[[u32; 3]], options: Options) -> Wave {
         let vector_registers = 8 * (usize::from(field(self.resources1, 0, 6)) + 1);
-        let extra = STACK_LIMIT * usize::from(field(self.properties, 11, 1));
-        let scratch = (self.private_size as usize).min(STACK_LIMIT) + extra;
-        let scratch = scratch * usize::from(field(self.resources2, 0, 1));
+        let scratch = self.scratch_bytes() * usize::from(field(self.resources2, 0, 1));
         let mut wave = Wave::new(self.entry, items.len(), vector_registers, scratch, options.bias);
         let user = self.user_registers();
         wave.scalars[..user.len()].copy_from_slice(&user);

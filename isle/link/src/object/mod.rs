@@ -1,5 +1,6 @@
 //! Relocatable objects: ELF, Mach-O and COFF.
 
+pub mod amdgpu;
 mod arm;
 mod relocations;
 mod symbols;
@@ -50,7 +51,11 @@ pub fn write(
     if object.architecture() == Architecture::Arm {
         return arm::finish(object, text, functions);
     }
-    object.write().map_err(unwritable)
+    let mut bytes = object.write().map_err(unwritable)?;
+    if triple.architecture == Machine::AmdGcn {
+        amdgpu::name_machine(&mut bytes);
+    }
+    Ok(bytes)
 }
 
 fn unwritable(error: impl std::fmt::Display) -> Error {
@@ -60,7 +65,7 @@ fn unwritable(error: impl std::fmt::Display) -> Error {
 /// The `object` crate's names for a triple's machine and byte order.
 fn machine_of(triple: &Triple) -> Result<(Architecture, Endianness)> {
     let architecture = match triple.architecture {
-        Machine::X86_64 => Architecture::X86_64,
+        Machine::X86_64 | Machine::AmdGcn => Architecture::X86_64,
         Machine::Aarch64(_) => Architecture::Aarch64,
         Machine::Arm(_) => Architecture::Arm,
         Machine::Powerpc64le => Architecture::PowerPc64,
@@ -82,6 +87,7 @@ fn empty_object(triple: &Triple, features: &[&str]) -> Result<Object<'static>> {
     let (architecture, byte_order) = machine_of(triple)?;
     let is_desktop = matches!(architecture, Architecture::X86_64 | Architecture::Aarch64);
     let format = match triple.binary_format {
+        _ if triple.architecture == Machine::AmdGcn => BinaryFormat::Elf,
         target_lexicon::BinaryFormat::Elf => BinaryFormat::Elf,
         target_lexicon::BinaryFormat::Macho if is_desktop => BinaryFormat::MachO,
         target_lexicon::BinaryFormat::Coff if is_desktop => BinaryFormat::Coff,
@@ -97,6 +103,7 @@ fn empty_object(triple: &Triple, features: &[&str]) -> Result<Object<'static>> {
         Machine::Arm(_) => {
             object.flags = elf_flags(elf::ELFOSABI_NONE, elf::EF_ARM_EABI_VER5 | elf::EF_ARM_ABI_FLOAT_HARD)
         }
+        Machine::AmdGcn => object.flags = amdgpu::FLAGS,
         Machine::Powerpc64le => object.flags = elf_flags(elf::ELFOSABI_NONE, POWER_ELF_V2),
         Machine::Pulley32 | Machine::Pulley32be => object.flags = elf_flags(WASMTIME_OS_ABI, PULLEY32_FLAG),
         Machine::Pulley64 | Machine::Pulley64be => object.flags = elf_flags(WASMTIME_OS_ABI, PULLEY64_FLAG),

@@ -1,12 +1,14 @@
 //! What each object format calls Cranelift's relocations.
 
 use cranelift_codegen::binemit::Reloc::{self, *};
-use eyot_machine::code::ElfAbi::{Arm, Power, Sparc};
+use eyot_machine::code::ElfAbi::{Amdgpu, Arm, Power, Sparc};
 use eyot_machine::code::RelocationKind::{self as Kind, Cranelift, Elf};
 use object::write::Object;
 use object::{
     Architecture, BinaryFormat, RelocationEncoding, RelocationFlags, RelocationKind, elf, macho, pe,
 };
+
+use super::amdgpu;
 
 pub(super) fn flags(kind: Kind, object: &Object) -> Option<RelocationFlags> {
     let format = object.format();
@@ -21,6 +23,8 @@ pub(super) fn flags(kind: Kind, object: &Object) -> Option<RelocationFlags> {
         (Abs8, _) if object.architecture() == Architecture::Sparc64 => {
             Some(RelocationFlags::Elf { r_type: elf::R_SPARC_UA64 })
         }
+        (Abs8, _) if object.flags == amdgpu::FLAGS => Some(RelocationFlags::Elf { r_type: amdgpu::ABS64 }),
+        _ if object.flags == amdgpu::FLAGS => None,
         (Abs4, _) => generic(RelocationKind::Absolute, RelocationEncoding::Generic, 32),
         (Abs8, _) => generic(RelocationKind::Absolute, RelocationEncoding::Generic, 64),
         (X86PCRel4, _) => generic(RelocationKind::Relative, RelocationEncoding::Generic, 32),
@@ -44,7 +48,8 @@ pub(super) fn is_distance(kind: Kind) -> bool {
     let Cranelift(kind) = kind else {
         return matches!(
             kind,
-            Elf(Arm, elf::R_ARM_REL32)
+            Elf(Amdgpu, amdgpu::REL32_LO | amdgpu::REL32_HI | amdgpu::REL64)
+                | Elf(Arm, elf::R_ARM_REL32)
                 | Elf(Power, elf::R_PPC64_TOC16_HA | elf::R_PPC64_TOC16_LO)
                 | Elf(Sparc, elf::R_SPARC_PC22 | elf::R_SPARC_PC10)
         );

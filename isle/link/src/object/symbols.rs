@@ -83,7 +83,7 @@ impl<'a> Writer<'a> {
             (true, _) => (StandardSection::Tls, SectionKind::Tls),
             (_, true) if is_zero => (StandardSection::UninitializedData, SectionKind::UninitializedData),
             (_, true) => (StandardSection::Data, SectionKind::Data),
-            _ if definition.references.is_empty() => {
+            _ if definition.references.iter().all(|reference| relocations::is_distance(reference.kind)) => {
                 (StandardSection::ReadOnlyData, SectionKind::ReadOnlyData)
             }
             _ => (StandardSection::ReadOnlyDataWithRel, SectionKind::ReadOnlyDataWithRel),
@@ -92,6 +92,12 @@ impl<'a> Writer<'a> {
         let section = match data.section.as_deref() {
             None if is_retained => self.object.add_subsection(standard, definition.name.as_bytes()),
             None => self.object.section_id(standard),
+            Some(name @ ".note") if self.object.format() == BinaryFormat::Elf => {
+                let section = self.named_section(name, SectionKind::Note, is_retained)?;
+                self.object.section_mut(section).flags =
+                    SectionFlags::Elf { sh_flags: elf::SHF_ALLOC.into() };
+                section
+            }
             Some(name) => self.named_section(name, kind, is_retained)?,
         };
         if is_retained && let SectionFlags::Elf { sh_flags } = self.object.section_flags_mut(section) {

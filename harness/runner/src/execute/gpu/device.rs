@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 pub use eyot_simulator::Launch;
 
 use super::cuda::Cuda;
-use super::simulated::PtxSimulator;
+use super::simulated::{PtxSimulator, RdnaSimulator};
 use crate::execute::{Runner, Window};
 
 /// Memory that a [`Device`] has allocated, counted from its first.
@@ -37,6 +37,7 @@ impl Runner {
     pub fn open(&self) -> Result<Box<dyn Device>> {
         Ok(match self {
             Self::PtxSimulator => Box::new(PtxSimulator::default()),
+            Self::RdnaSimulator => Box::new(RdnaSimulator::default()),
             Self::Cuda => Box::new(Cuda::open()?),
             _ => bail!("{self} is not a GPU"),
         })

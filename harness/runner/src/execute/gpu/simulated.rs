@@ -1,7 +1,9 @@
 //! The simulators as devices.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result};
-use eyot_simulator::{Launch, Memory, Options, Stop, ptx};
+use eyot_simulator::{Launch, Memory, Options, Stop, ptx, rdna};
 
 use super::{Device, Ending, Region};
 use crate::execute::Window;
@@ -74,5 +76,32 @@ impl Device for PtxSimulator {
         let (module, kernel) =
             (self.module.as_ref().context("no program is loaded")?, eyot_nvptx::spelled(kernel));
         ending(module.launch(&mut self.regions.memory, &kernel, shape, parameters, Options::default()))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct RdnaSimulator {
+    regions: Regions,
+    symbols: HashMap<String, u64>,
+}
+
+impl Device for RdnaSimulator {
+    fn load(&mut self, object: &[u8]) -> Result<()> {
+        self.symbols = rdna::load(self.regions.make_room(), object, PROGRAM)?;
+        Ok(())
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<Region> {
+        self.regions.allocate(bytes)
+    }
+
+    fn window(&mut self, region: Region) -> Window<'_> {
+        self.regions.window(region)
+    }
+
+    fn launch(&mut self, kernel: &str, shape: Launch, parameters: &[u8]) -> Result<Ending> {
+        let descriptor = self.symbols.get(&eyot_amdgpu::link::descriptor_name(kernel));
+        let descriptor = *descriptor.with_context(|| format!("the program has no kernel `{kernel}`"))?;
+        ending(rdna::launch(&mut self.regions.memory, descriptor, shape, parameters, Options::default()))
     }
 }

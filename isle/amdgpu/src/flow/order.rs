@@ -1,0 +1,152 @@
+//! Lays the blocks out in the order that the wave walks them, with one way into each loop and one way back.
+
+use std::cmp::Reverse;
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{
+    Block, BlockArg, BlockCall, Function, Inst, InstBuilder, InstructionData, Layout, Opcode,
+};
+use eyot_structure::{Graph, Step, Structure};
+
+#[derive(Clone, Copy)]
+pub struct Loop {
+    pub header: Block,
+    /// The loop's last block, which only jumps to the header.
+    pub latch: Block,
+}
+
+/// A branch, and the number of one of its destinations.
+type Edge = (Inst, usize);
+
+/// Returns the loops, unless some cycle has several entries.
+pub fn arrange(func: &mut Function) -> Option<Vec<Loop>> {
+    let (blocks, loop_ends, is_reducible) = sorted(func);
+    let mut position = SecondaryMap::<Block, usize>::new();
+    blocks.iter().enumerate().for_each(|(index, &block)| position[block] = index);
+    // For each block, the edges from before it and the others, and the last block of its loop.
+    let mut edges = vec![[Vec::<Edge>::new(), Vec::new()]; blocks.len()];
+    let mut ends: Vec<usize> = blocks.iter().map(|&block| loop_ends[block]).collect();
+    for (from, &block) in blocks.iter().enumerate() {
+        let branch = last_inst(func, block);
+        // Another branch may have the same table.
+        let dfg = &mut func.stencil.dfg;
+        if let InstructionData::BranchTable { table, .. } = &mut dfg.insts[branch] {
+            *table = dfg.jump_tables.push(dfg.jump_tables[*table].clone());
+        }
+        for (index, to) in successors(func, block).map(|to| position[to]).enumerate() {
+            edges[to][usize::from(to <= from)].push((branch, index));
+            ends[to] = ends[to].max(from);
+        }
+    }
+
+    // Each block, with what sorts it: an inner loop's latch comes before an outer one's.
+    let mut placed: Vec<_> =
+        (0..).zip(&blocks).map(|(index, &block)| ((index, 1, Reverse(0)), block)).collect();
+    let mut loops = Vec::new();
+    for (index, [forward, backward]) in edges.iter().enumerate().filter(|(_, edges)| !edges[1].is_empty()) {
+        let header = blocks[index];
+        let (entrance, latch) = (funnel(func, header, forward), funnel(func, header, backward));
+        placed.extend([((index, 0, Reverse(0)), entrance), ((ends[index], 2, Reverse(index)), latch)]);
+        loops.push(Loop { header, latch });
+    }
+    placed.sort_unstable();
+    let exit = join_returns(func, &blocks);
+
+    let old = std::mem::replace(&mut func.layout, Layout::new());
+    for block in placed.into_iter().map(|(_, block)| block).chain(exit) {
+        func.layout.append_block(block);
+        old.block_insts(block).for_each(|inst| func.layout.append_inst(inst, block));
+    }
+    is_reducible.then_some(loops)
+}
+
+fn last_inst(func: &Function, block: Block) -> Inst {
+    func.layout.last_inst(block).expect("a block ends in a terminator")
+}
+
+fn successors(func: &Function, block: Block) -> impl Iterator<Item = Block> {
+    let dfg = &func.dfg;
+    let destinations =
+        dfg.insts[last_inst(func, block)].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
+    destinations.iter().map(|destination| destination.block(&dfg.value_lists))
+}
+
+/// Whether a block only waits for another thread, as that of a spin lock does.
+fn spins(func: &Function, block: Block) -> bool {
+    let is_atomic = |inst| matches!(func.dfg.insts[inst].opcode(), Opcode::AtomicCas | Opcode::AtomicRmw);
+    func.dfg.num_block_params(block) == 0
+        && successors(func, block).any(|successor| successor == block)
+        && func.layout.block_insts(block).any(is_atomic)
+}
+
+/// The blocks that can be reached, each loop's together; where each header's loop ends; and whether all are nested.
+fn sorted(func: &Function) -> (Vec<Block>, SecondaryMap<Block, usize>, bool) {
+    let blocks: Vec<Block> = func.layout.blocks().collect();
+    let (mut node, mut spinner) =
+        (SecondaryMap::<Block, usize>::new(), SecondaryMap::<Block, Option<usize>>::new());
+    for (index, &block) in blocks.iter().enumerate() {
+        node[block] = index;
+        // The lane that gets a lock must go on to release it before the others try again.
+        if spins(func, block) {
+            successors(func, block).for_each(|successor| spinner[successor] = Some(index));
+        }
+    }
+    let mut graph = Graph::default();
+    for &block in &blocks {
+        graph.push(successors(func, block).map(|successor| node[successor]).chain(spinner[block]));
+    }
+    let Structure { steps, added, .. } = Structure::of(graph, |_, _| false);
+    let (mut order, mut ends, mut open) = (Vec::new(), SecondaryMap::new(), Vec::new());
+    for step in steps {
+        match step {
+            Step::Node(node) => order.extend(blocks.get(node)),
+            Step::Block(_) => open.push(None),
+            Step::Loop(header) => open.push(blocks.get(header)),
+            Step::End => open.pop().flatten().into_iter().for_each(|&header| ends[header] = order.len() - 1),
+        }
+    }
+    (order, ends, added.is_empty())
+}
+
+/// Sends the edges through a new block. That of a single edge has no parameters, so shared values stay so.
+fn funnel(func: &mut Function, target: Block, edges: &[Edge]) -> Block {
+    let (block, dfg) = (func.dfg.make_block(), &mut func.stencil.dfg);
+    let mut passed: Vec<BlockArg> = Vec::new();
+    if edges.len() > 1 {
+        let types: Vec<_> =
+            dfg.block_params(target).iter().map(|&parameter| dfg.value_type(parameter)).collect();
+        passed.extend(types.into_iter().map(|ty| BlockArg::Value(dfg.append_block_param(block, ty))));
+    }
+    for &(branch, index) in edges {
+        let destination = &mut dfg.insts[branch]
+            .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables)[index];
+        let mut arguments: Vec<BlockArg> = destination.args(&dfg.value_lists).collect();
+        if edges.len() == 1 {
+            passed.append(&mut arguments);
+        }
+        *destination = BlockCall::new(block, arguments, &mut dfg.value_lists);
+    }
+    func.layout.append_block(block);
+    FuncCursor::new(func).at_bottom(block).ins().jump(target, &passed);
+    block
+}
+
+/// Makes each return a jump to one new block, if there are any.
+fn join_returns(func: &mut Function, blocks: &[Block]) -> Option<Block> {
+    let returns = blocks.iter().map(|&block| last_inst(func, block));
+    let returns: Vec<Inst> =
+        returns.filter(|&inst| func.dfg.insts[inst].opcode() == Opcode::Return).collect();
+    let types: Vec<_> =
+        func.dfg.inst_args(*returns.first()?).iter().map(|&value| func.dfg.value_type(value)).collect();
+    let exit = func.dfg.make_block();
+    let results: Vec<_> = types.into_iter().map(|ty| func.dfg.append_block_param(exit, ty)).collect();
+    for inst in returns {
+        let arguments: Vec<BlockArg> = func.dfg.inst_args(inst).iter().map(|&value| value.into()).collect();
+        let destination = func.dfg.block_call(exit, &arguments);
+        func.dfg.insts[inst] = InstructionData::Jump { opcode: Opcode::Jump, destination };
+    }
+    func.layout.append_block(exit);
+    FuncCursor::new(func).at_bottom(exit).ins().return_(&results);
+    Some(exit)
+}

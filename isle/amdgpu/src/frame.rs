@@ -1,0 +1,308 @@
+//! Frames, calls, traps, and the switching of lanes.
+//!
+//! The stack grows upward, and is the same for all lanes. A frame has its outgoing arguments, spills and slots, and then
+//! a word whose lanes hold the scalar registers that the function keeps for its caller.
+
+use cranelift_codegen::ir::types::{I32, I64, I128, INVALID};
+use cranelift_codegen::ir::{ExternalName, SourceLoc, TrapCode};
+use eyot_ir::{Error, ErrorKind, Result};
+use eyot_link::object::amdgpu::GOTPCREL32_LO;
+use eyot_machine::Call;
+use eyot_machine::assembler::Assembler;
+use eyot_machine::buffer::{Position, Reference};
+use eyot_machine::code::ElfAbi::Amdgpu;
+use eyot_machine::code::RelocationKind::Elf;
+use eyot_machine::code::Resources;
+use eyot_machine::emit::{Frame, Needs};
+use eyot_machine::gpu::TRAP_POINTER;
+use eyot_machine::lockstep::Lanes;
+use eyot_machine::operand::{Address, Label, Operand, SymbolUse};
+use regalloc2::{PReg, RegClass};
+
+use crate::abi::STACK_ALIGNMENT;
+use crate::encode::WORD;
+use crate::encoding::Encoding;
+use crate::registers::*;
+use crate::sequences::{FLAT_REACH, symbol_address};
+use crate::table::*;
+
+type Out<'a, 'b> = &'a mut Assembler<'b, Encoding>;
+
+/// What a kernel that calls asks for beyond its own frame. A runtime may give it more.
+const BYTES_FOR_CALLEES: u32 = 4096;
+/// The most scratch that a descriptor can ask for, for each lane.
+const MOST_SCRATCH: u32 = (256 << 10) - 8;
+/// Where the dispatch packet has the scratch that each lane was given.
+const PRIVATE_SIZE_IN_PACKET: u32 = 24;
+
+/// What [`NEXT`] holds during a call through a pointer that differs between lanes. No block has these numbers.
+const YET_TO_CALL: i32 = -1;
+const HAS_CALLED: i32 = -2;
+
+const KEPT_FOR_CALLER: [Operand; 5] = [RETURN_ADDRESS, s(31), s(34), s(36), CALLER_LANES];
+
+pub struct WaveFrame {
+    is_kernel: bool,
+    calls: bool,
+    has_branches: bool,
+    /// Whether the function has a stack at all.
+    is_used: bool,
+    local_bytes: u32,
+    alignment: u32,
+    argument_bytes: u32,
+    /// How much of a quad a move keeps.
+    quad_bytes: u32,
+}
+
+impl WaveFrame {
+    pub fn new(needs: &Needs, is_kernel: bool) -> Self {
+        let Needs { func, usage, locals, .. } = needs;
+        Self {
+            is_kernel,
+            calls: usage.calls,
+            has_branches: func.layout.entry_block() != func.layout.last_block(),
+            is_used: usage.calls || locals.bytes() > 0 || !func.sized_stack_slots.is_empty(),
+            local_bytes: locals.bytes().next_multiple_of(4),
+            alignment: locals.alignment(),
+            argument_bytes: needs.assignment.argument_bytes,
+            quad_bytes: if usage.widest(QUADS) > 8 { 16 } else { 8 },
+        }
+    }
+
+    /// What a launch must give this kernel.
+    pub fn resources(&self, needs: &Needs) -> Result<Resources> {
+        let end = |register: PReg| code_of(register).saturating_sub(FIRST_VECTOR) / 4 * 4 + 4;
+        let own = if self.is_used { self.start_in_kernel() + self.bytes() } else { 0 };
+        let stack_bytes = own + if self.calls { BYTES_FOR_CALLEES } else { 0 };
+        if stack_bytes > MOST_SCRATCH {
+            let message =
+                format!("the kernel needs {stack_bytes} bytes of stack, and the limit is {MOST_SCRATCH}");
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        let vector_registers = needs.written.into_iter().map(end).max().unwrap_or(4);
+        Ok(Resources { vector_registers, stack_bytes, calls: self.calls })
+    }
+
+    fn start_in_kernel(&self) -> u32 {
+        self.alignment.max(FLAT_REACH as u32)
+    }
+
+    fn keeps_for_caller(&self) -> bool {
+        self.calls && !self.is_kernel
+    }
+
+    fn bytes(&self) -> u32 {
+        (self.local_bytes + 4 * u32::from(self.keeps_for_caller())).next_multiple_of(STACK_ALIGNMENT)
+    }
+
+    fn base(&self) -> PReg {
+        match (self.calls || self.is_kernel, self.alignment > STACK_ALIGNMENT) {
+            (true, _) => FRAME,
+            (false, true) => LEAF_FRAME,
+            (false, false) => STACK_TOP,
+        }
+    }
+
+    fn entry_lanes(&self) -> Operand {
+        if self.calls { CALLER_LANES } else { LEAF_LANES }
+    }
+
+    /// Gives a device function its frame, or traps if the launch has no room for it.
+    fn take_stack(&self, out: Out) {
+        let ([end, _], base) = (SCALAR_TEMPORARIES, self.base().into());
+        if self.alignment > STACK_ALIGNMENT {
+            out.emit(&S_ADD, I32, &[base, STACK_TOP.into(), (self.alignment - 1).into()]);
+            out.emit(&S_AND, I32, &[base, base, self.alignment.wrapping_neg().into()]);
+        } else if self.calls {
+            out.emit(&S_MOV, I32, &[base, STACK_TOP.into()]);
+        }
+        let overflow = out.pool.trap(TrapCode::STACK_OVERFLOW, SourceLoc::default());
+        out.emit(&S_ADD, I32, &[end, base, self.bytes().into()]);
+        out.emit(&S_CMP_ABOVE, I32, &[end, STACK_LIMIT]);
+        out.emit(&S_CBRANCH_SCC, INVALID, &[overflow.into()]);
+    }
+
+    fn call_through(&self, out: Out, pointer: Operand) {
+        out.emit(&S_ADD, I32, &[STACK_TOP.into(), FRAME.into(), self.bytes().into()]);
+        out.emit(&S_SWAPPC, INVALID, &[RETURN_ADDRESS, pointer]);
+    }
+
+    /// Calls the first lane's callee with all the lanes that share it, until none is left.
+    fn call_each(&self, out: Out, pointers: Operand) {
+        let (again, [low, high]) = (out.pool.label(), SCALAR_TEMPORARIES);
+        out.emit(&S_WAIT_FOR_LOADS, INVALID, &[]);
+        out.emit(&V_MOV, I32, &[NEXT, YET_TO_CALL.into()]);
+        out.bind(again);
+        out.emit(&V_READFIRSTLANE, I32, &[low, pointers]);
+        out.emit(&V_READFIRSTLANE, I32, &[high, further(pointers, 4)]);
+        out.emit(&V_CMPX_EQ, I64, &[low, pointers]);
+        self.call_through(out, low);
+        out.emit(&V_MOV, I32, &[NEXT, HAS_CALLED.into()]);
+        self.enable_all(out);
+        out.emit(&V_CMPX_EQ, I32, &[YET_TO_CALL.into(), NEXT]);
+        out.emit(&S_CBRANCH_EXECNZ, INVALID, &[again.into()]);
+        self.enable_all(out);
+        out.emit(&V_CMPX_EQ, I32, &[HAS_CALLED.into(), NEXT]);
+    }
+}
+
+// Scalar registers go to memory as the first lanes of a vector temporary, whichever lanes are on.
+
+fn stage(out: Out, scalars: &[Operand]) {
+    for (lane, &scalar) in (0..).zip(scalars) {
+        out.emit(&V_WRITELANE, I32, &[VECTOR_TEMPORARIES[0], scalar, Operand::Immediate(lane)]);
+    }
+}
+
+fn with_first_lanes(out: Out, count: usize, access: impl FnOnce(Out)) {
+    let [_, lanes] = SCALAR_TEMPORARIES;
+    out.emit(&S_MOV, I32, &[lanes, EXEC]);
+    out.emit(&S_MOV, I32, &[EXEC, Operand::Immediate((1 << count) - 1)]);
+    access(out);
+    out.emit(&S_MOV, I32, &[EXEC, lanes]);
+}
+
+fn store_staged(out: Out, count: usize, place: Operand) {
+    with_first_lanes(out, count, |out| out.emit(&WRITE, I32, &[place, VECTOR_TEMPORARIES[0]]));
+}
+
+fn load_scalars(out: Out, scalars: &[Operand], place: Operand) {
+    with_first_lanes(out, scalars.len(), |out| out.emit(&READ, I32, &[VECTOR_TEMPORARIES[0], place]));
+    for (lane, &scalar) in (0..).zip(scalars) {
+        out.emit(&V_READLANE, I32, &[scalar, VECTOR_TEMPORARIES[0], Operand::Immediate(lane)]);
+    }
+}
+
+impl Frame for WaveFrame {
+    type Encoding = Encoding;
+
+    const FUNCTION_ALIGNMENT: u32 = 4;
+    const LOOP_ALIGNMENT: u32 = 4;
+    const STACK_ALIGNMENT: u32 = STACK_ALIGNMENT;
+    const TABLE_ENTRY: &'static Reference = &WORD;
+
+    fn locals(&self) -> Address {
+        Address::at(self.base(), 0)
+    }
+
+    fn incoming_end(&self) -> Address {
+        Address::at(if self.calls { CALLER_FRAME } else { FRAME }, self.argument_bytes as i32)
+    }
+
+    fn return_address(&self) -> Address {
+        Address::at(FRAME, self.local_bytes as i32)
+    }
+
+    fn size(&self) -> Option<u32> {
+        None
+    }
+
+    fn enter(&self, out: Out) {
+        if self.keeps_for_caller() {
+            stage(out, &KEPT_FOR_CALLER);
+            out.emit(&S_MOV, I32, &[CALLER_FRAME.into(), FRAME.into()]);
+            self.take_stack(out);
+            store_staged(out, KEPT_FOR_CALLER.len(), self.return_address().into());
+        } else if self.is_used && self.is_kernel {
+            out.emit(&S_MOV, I32, &[FRAME.into(), self.start_in_kernel().into()]);
+        } else if self.is_used {
+            self.take_stack(out);
+        }
+        if self.calls && self.is_kernel {
+            out.emit(&S_LOAD, I32, &[STACK_LIMIT, DISPATCH_PACKET, PRIVATE_SIZE_IN_PACKET.into()]);
+        }
+        if self.calls || self.has_branches {
+            out.emit(&S_MOV, I32, &[self.entry_lanes(), EXEC]);
+        }
+    }
+
+    fn leave(&self, out: Out) {
+        if self.is_kernel {
+            return out.emit(&S_ENDPGM, INVALID, &[]);
+        }
+        if self.calls {
+            load_scalars(out, &KEPT_FOR_CALLER, self.return_address().into());
+        }
+        out.emit(&S_SETPC, INVALID, &[RETURN_ADDRESS]);
+    }
+
+    fn call(&self, out: Out, _: &Call, callee: Operand) -> [Position; 2] {
+        let start = out.buffer.position();
+        match callee {
+            Operand::Symbol(symbol) => {
+                symbol_address(out, SCALAR_TEMPORARIES[0], symbol);
+                self.call_through(out, SCALAR_TEMPORARIES[0]);
+            }
+            _ if is_in_lanes(callee) => self.call_each(out, callee),
+            _ => self.call_through(out, callee),
+        }
+        [start, out.buffer.position()]
+    }
+
+    fn tail_call(&self, _: Out, _: &Call, _: Operand) {
+        unreachable!("a GPU refuses tail calls");
+    }
+
+    fn copy(&self, out: Out, class: RegClass, to: Operand, from: Operand) {
+        let bytes = if class == SINGLES { 4 } else { self.quad_bytes };
+        let ty = [I32, I64, I128][bytes as usize / 8];
+        match (class, to, from) {
+            (PAIRS, Operand::Memory(_), _) => {
+                stage(out, &[from, further(from, 4)]);
+                store_staged(out, 2, to);
+            }
+            (PAIRS, _, Operand::Memory(_)) => load_scalars(out, &[to, further(to, 4)], from),
+            (PAIRS, ..) => out.emit(&S_MOV, I64, &[to, from]),
+            (_, Operand::Memory(_), _) => out.emit(&WRITE, ty, &[to, from]),
+            (_, _, Operand::Memory(_)) => out.emit(&READ, ty, &[to, from]),
+            _ => (0..bytes)
+                .step_by(4)
+                .for_each(|at| out.emit(&V_MOV, I32, &[further(to, at), further(from, at)])),
+        }
+    }
+
+    fn jump(out: Out, target: Label) {
+        out.emit(&S_BRANCH, INVALID, &[target.into()]);
+    }
+
+    fn trap(out: Out, code: TrapCode) {
+        let ([zero, number], [pointer, _]) = (VECTOR_TEMPORARIES, SCALAR_TEMPORARIES);
+        out.emit(&V_MOV, I32, &[number, code.as_raw().get().into()]);
+        if let Some(last_steps) = out.state.last_steps_of_trap {
+            return Self::jump(out, last_steps);
+        }
+        let (last_steps, stop) = (out.pool.label(), out.pool.label());
+        out.state.last_steps_of_trap = Some(last_steps);
+        out.bind(last_steps);
+        let (name, kind) = (ExternalName::testcase(TRAP_POINTER), Elf(Amdgpu, GOTPCREL32_LO));
+        let symbol = out.pool.symbol(SymbolUse { name, kind, offset: 0 });
+        symbol_address(out, pointer, symbol);
+        out.emit(&S_LOAD, I64, &[pointer, pointer, 0.into()]);
+        out.emit(&S_CMP_EQ, I64, &[pointer, 0.into()]);
+        out.emit(&S_CBRANCH_SCC, INVALID, &[stop.into()]);
+        out.emit(&V_MOV, I32, &[zero, 0.into()]);
+        out.emit(&GLOBAL_STORE, I32, &[zero, number, pointer]);
+        out.emit(&S_WAIT_FOR_STORES, INVALID, &[]);
+        out.bind(stop);
+        out.emit(&S_TRAP, INVALID, &[]);
+        out.emit(&S_ENDPGM, INVALID, &[]);
+    }
+}
+
+impl Lanes for WaveFrame {
+    fn enable_all(&self, out: Out) {
+        out.emit(&S_MOV, I32, &[EXEC, self.entry_lanes()]);
+    }
+
+    fn keep_bound_for(out: Out, block: Label) {
+        out.emit(&V_CMPX_EQ, I32, &[block.0.into(), NEXT]);
+    }
+
+    fn send(out: Out, block: Label) {
+        out.emit(&V_MOV, I32, &[NEXT, block.0.into()]);
+    }
+
+    fn jump_if_idle(out: Out, target: Label) {
+        out.emit(&S_CBRANCH_EXECZ, INVALID, &[target.into()]);
+    }
+}

@@ -1,0 +1,119 @@
+//! How the allocator's three classes map onto the two register files, and the registers with a role.
+
+use cranelift_codegen::ir::Type;
+use eyot_machine::operand::{Operand, Register};
+use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
+
+/// Aligned pairs of scalar registers.
+pub const PAIRS: RegClass = RegClass::Int;
+/// Single vector registers. They fill every third block of four, so that a low count has some of each class.
+pub const SINGLES: RegClass = RegClass::Float;
+/// The other blocks of four vector registers.
+pub const QUADS: RegClass = RegClass::Vector;
+
+/// What a source field adds to the number of a vector register.
+pub const FIRST_VECTOR: u32 = 256;
+/// A wave that keeps to so many vector registers leaves room for as many other waves as there can be.
+const CHEAP_VECTORS: u32 = 96;
+
+pub const fn pair(first: usize) -> PReg {
+    PReg::new(first / 2, PAIRS)
+}
+
+pub const fn s(number: usize) -> Operand {
+    Operand::Part(Register::Physical(pair(number)), number as u8 % 2 * 4)
+}
+
+/// One of the first four vector registers, which are never allocated.
+const fn v(number: u8) -> Operand {
+    Operand::Part(Register::Physical(PReg::new(0, QUADS)), 4 * number)
+}
+
+pub const VCC: PReg = pair(106);
+pub const NULL: u32 = 124;
+pub const EXEC: Operand = s(126);
+
+// A kernel starts with these, and no function changes them.
+pub const DISPATCH_PACKET: Operand = s(0);
+pub const KERNEL_PARAMETERS: Operand = s(2);
+pub const STACK_LIMIT: Operand = s(12);
+pub const FIRST_BLOCK_INDEX: usize = 13;
+pub const THREAD_INDICES: Operand = v(0);
+
+/// The number of the block that each waiting lane is bound for.
+pub const NEXT: Operand = v(1);
+
+// Any instruction may change these. The first of each two also names both.
+pub const SCALAR_TEMPORARIES: [Operand; 2] = [s(4), s(5)];
+pub const VECTOR_TEMPORARIES: [Operand; 2] = [v(2), v(3)];
+
+pub const RETURN_ADDRESS: Operand = s(30);
+/// Where a callee's frame may start.
+pub const STACK_TOP: PReg = pair(32);
+/// The frame of a function that calls, which starts with its callees' arguments.
+pub const FRAME: PReg = pair(34);
+/// In a function that calls, its caller's [`FRAME`], and the lanes that entered.
+pub const CALLER_FRAME: PReg = pair(36);
+pub const CALLER_LANES: Operand = s(37);
+/// In one that does not, its frame if that is realigned, and the lanes that entered.
+pub const LEAF_FRAME: PReg = pair(6);
+pub const LEAF_LANES: Operand = s(7);
+
+pub fn class_of(ty: Type) -> RegClass {
+    if ty.bytes() <= 4 { SINGLES } else { QUADS }
+}
+
+/// The number that a source field has for the first word of a register.
+pub fn code_of(register: PReg) -> u32 {
+    let number = register.hw_enc() as u32;
+    match register.class() {
+        PAIRS => 2 * number,
+        SINGLES => FIRST_VECTOR + 4 * (3 * (number / 4) + 1) + number % 4,
+        QUADS => FIRST_VECTOR + 4 * number,
+    }
+}
+
+/// The same for the word that an operand starts in, if it is a register.
+pub fn code(operand: Operand) -> Option<u32> {
+    let Register::Physical(register) = operand.register()? else { unreachable!("registers are allocated") };
+    Some(code_of(register) + operand.start() / 4)
+}
+
+pub fn is_in_lanes(operand: Operand) -> bool {
+    operand.register().is_some_and(|register| register.class() != PAIRS)
+}
+
+/// An operand from so many bytes further on.
+pub fn further(operand: Operand, bytes: u32) -> Operand {
+    match operand {
+        Operand::Immediate(number) => (number >> (8 * bytes)).into(),
+        _ => Operand::Part(operand.register().expect("a register"), (operand.start() + bytes) as u8),
+    }
+}
+
+/// The allocatable vector registers of a class, from the lowest.
+pub fn vectors(class: RegClass) -> impl Iterator<Item = PReg> {
+    let is_free = move |&number: &usize| class == SINGLES || number > 0 && (number % 3 != 1 || number >= 48);
+    (0..64).filter(is_free).map(move |number| PReg::new(number, class))
+}
+
+pub fn allocatable() -> PRegSet {
+    let pairs = [8..12, 16..30, 38..108].into_iter().flatten().map(pair);
+    pairs.chain(vectors(SINGLES)).chain(vectors(QUADS)).collect()
+}
+
+pub fn environment() -> MachineEnv {
+    let by_class = |are_preferred: bool| {
+        [PAIRS, SINGLES, QUADS].map(|class| {
+            let is_preferred = |register| register != VCC && code_of(register) < FIRST_VECTOR + CHEAP_VECTORS;
+            let registers = allocatable().into_iter();
+            registers.filter(|&own| own.class() == class && is_preferred(own) == are_preferred).collect()
+        })
+    };
+    MachineEnv {
+        preferred_regs_by_class: by_class(true),
+        non_preferred_regs_by_class: by_class(false),
+        scratch_by_class: [None; 3],
+        fixed_stack_slots: Vec::new(),
+    }
+}

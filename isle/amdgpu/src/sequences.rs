@@ -1,0 +1,119 @@
+//! The rows that stand for several instructions.
+
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::types::{I32, I64, INVALID};
+use eyot_ir::working::int_type;
+use eyot_link::object::amdgpu::GOTPCREL32_LO;
+use eyot_machine::assembler::Assembler;
+use eyot_machine::code::ElfAbi::Amdgpu;
+use eyot_machine::code::RelocationKind::Elf;
+use eyot_machine::operand::{Address, Base, Operand, Symbol};
+
+use crate::encoding::{Encoding, Sequence};
+use crate::print::number;
+use crate::registers::{NEXT, SCALAR_TEMPORARIES, VECTOR_TEMPORARIES, further, is_in_lanes};
+use crate::table::*;
+
+/// The offsets that a flat access holds itself. The hardware tells scratch from global memory before it adds one, so
+/// the stack starts this far into scratch.
+pub const FLAT_REACH: i32 = 512;
+const SCRATCH_REACH: i32 = 4096;
+
+type Out<'a, 'b> = &'a mut Assembler<'b, Encoding>;
+
+pub fn emit(out: Out, sequence: Sequence, ty: Type, operands: &[Operand]) {
+    let [scalar, scalar_high] = SCALAR_TEMPORARIES;
+    match (sequence, operands) {
+        (Sequence::Nothing, _) => {}
+        (Sequence::WithCarry(low, high), &[to, x0, y0, x1, y1]) => {
+            out.emit(low, I32, &[to, x0, y0]);
+            out.emit(high, I32, &[further(to, 4), x1, y1]);
+        }
+        (Sequence::SymbolAddress, &[to, Operand::Symbol(symbol)]) => symbol_address(out, to, symbol),
+        (Sequence::FrameAddress, &[to, Operand::Memory(address)]) => {
+            out.emit(&S_PRIVATE_BASE, INVALID, &[scalar]);
+            out.emit(&V_ADD, I32, &[to, base_of(address), address.offset.into()]);
+            out.emit(&V_MOV, I32, &[further(to, 4), scalar_high]);
+        }
+        (Sequence::Load(flat, scratch), &[to, Operand::Memory(address)]) => {
+            let [base, offset] = reach(out, address);
+            out.emit(if is_in_lanes(base) { flat } else { scratch }, ty, &[to, base, offset]);
+        }
+        (Sequence::Store, &[Operand::Memory(address), value]) => match reach(out, address) {
+            [base, offset] if is_in_lanes(base) => out.emit(&FLAT_STORE, ty, &[base, value, offset]),
+            [base, offset] => out.emit(&SCRATCH_STORE, ty, &[value, base, offset]),
+        },
+        (Sequence::CopyToFrame, &[count, Operand::Memory(to), from, bytes]) => {
+            copy_to_frame(out, count, to, from, number(bytes));
+        }
+        (Sequence::SendByMask, &[mask, Operand::Label(taken), Operand::Label(otherwise)]) => {
+            out.emit(&V_CNDMASK, I32, &[NEXT, otherwise.0.into(), taken.0.into(), mask]);
+        }
+        (Sequence::SendByTable, &[entry, table]) => {
+            out.emit(&S_GETPC, INVALID, &[scalar]);
+            out.emit(&S_ADD_DISTANCE, INVALID, &[scalar, scalar, table]);
+            out.emit(&S_ADDC, I32, &[scalar_high, scalar_high, 0.into()]);
+            out.emit(&GLOBAL_LOAD, I32, &[NEXT, entry, scalar]);
+        }
+        _ => unreachable!("the table gives each sequence its operands"),
+    }
+}
+
+/// The high half's relocation is the one after the low half's.
+pub fn symbol_address(out: Out, to: Operand, symbol: Symbol) {
+    let Elf(_, r_type) = out.pool[symbol].kind else {
+        unreachable!("the backend has only its own relocations")
+    };
+    let (high, high_half) = (further(to, 4), out.rekind(symbol, Elf(Amdgpu, r_type + 1)));
+    out.emit(&S_GETPC, INVALID, &[to]);
+    out.emit(&S_ADD_DISTANCE, INVALID, &[to, to, symbol.into()]);
+    out.emit(&S_ADDC_DISTANCE, INVALID, &[high, high, high_half.into()]);
+    if r_type == GOTPCREL32_LO {
+        out.emit(&S_LOAD, I64, &[to, to, 0.into()]);
+    }
+}
+
+/// A vector register is a flat address, and a scalar one an offset in scratch.
+fn base_of(address: Address) -> Operand {
+    let Base::Register(base) = address.base else { unreachable!("the frame has been placed") };
+    Operand::Register(base)
+}
+
+/// A base and an offset that an access can hold. Of the scalar temporaries it changes only the first.
+fn reach(out: Out, address: Address) -> [Operand; 2] {
+    let (base, offset) = (base_of(address), address.offset);
+    if (0..if is_in_lanes(base) { FLAT_REACH } else { SCRATCH_REACH }).contains(&offset) {
+        return [base, offset.into()];
+    }
+    if is_in_lanes(base) {
+        return [advanced(out, base, offset.into(), (offset >> 31).into()), 0.into()];
+    }
+    out.emit(&S_ADD, I32, &[SCALAR_TEMPORARIES[0], base, offset.into()]);
+    [SCALAR_TEMPORARIES[0], 0.into()]
+}
+
+fn advanced(out: Out, pointer: Operand, by_low: Operand, by_high: Operand) -> Operand {
+    let ([low, high], [carry, _]) = (VECTOR_TEMPORARIES, SCALAR_TEMPORARIES);
+    out.emit(&V_ADD_CO, I32, &[low, carry, pointer, by_low]);
+    out.emit(&V_ADD_CI, I32, &[high, further(pointer, 4), by_high, carry]);
+    low
+}
+
+fn copy_to_frame(out: Out, count: Operand, to: Address, from: Operand, bytes: u32) {
+    if bytes == 0 {
+        return;
+    }
+    let (ty, place, again) =
+        (int_type(8 << bytes.trailing_zeros().min(3)), SCALAR_TEMPORARIES[0], out.pool.label());
+    out.emit(&S_WAIT_FOR_LOADS, INVALID, &[]);
+    out.emit(&S_MOV, I32, &[count, 0.into()]);
+    out.bind(again);
+    let data = advanced(out, from, count, 0.into());
+    out.emit(&FLAT_LOAD, ty, &[data, data, 0.into()]);
+    out.emit(&S_ADD, I32, &[place, base_of(to), to.offset.into()]);
+    out.emit(&S_ADD, I32, &[place, place, count]);
+    out.emit(&SCRATCH_STORE, ty, &[data, place, 0.into()]);
+    out.emit(&S_ADD, I32, &[count, count, ty.bytes().into()]);
+    out.emit(&S_CMP_ABOVE, I32, &[bytes.into(), count]);
+    out.emit(&S_CBRANCH_SCC, INVALID, &[again.into()]);
+}
