@@ -33,8 +33,8 @@
 //! `JitModule` and `ObjectModule` implement `cranelift_module::Module`, behind the default features `jit` and `object`.
 //! With the feature `wasmtime`, `WasmtimeEngine` has an unmodified Wasmtime run Eyot's code.
 //!
-//! Each architecture is a cargo feature: `x86_64` (the default), `aarch64`, `armv7`, `wasm32`, `nvptx64`, `riscv64`,
-//! `s390x` and `pulley`, or `all-targets` for all of them.
+//! Each architecture is a cargo feature: `x86_64` (the default), `aarch64`, `armv7`, `powerpc64le`, `sparc64`,
+//! `wasm32`, `nvptx64`, `riscv64`, `s390x` and `pulley`, or `all-targets` for all of them.
 
 #![warn(missing_docs)]
 
