@@ -34,7 +34,7 @@
 //! With the feature `wasmtime`, `WasmtimeEngine` has an unmodified Wasmtime run Eyot's code.
 //!
 //! Each architecture is a cargo feature: `x86_64` (the default), `aarch64`, `armv7`, `powerpc64le`, `sparc64`,
-//! `wasm32`, `nvptx64`, `riscv64`, `s390x` and `pulley`, or `all-targets` for all of them.
+//! `wasm32`, `nvptx64`, `amdgcn`, `riscv64`, `s390x` and `pulley`, or `all-targets` for all of them.
 
 #![warn(missing_docs)]
 

@@ -126,8 +126,10 @@ fn llvm_makes_the_same_code_of_each_listing() {
         let [ours, theirs] =
             [std::fs::read(folder.path("a.o")).unwrap(), assembled(&[], &text)].map(|object| {
                 let listing = linked(&object).0.quietly("llvm-objdump-22", &["-d", "a.hsaco"]);
-                // Distances differ with the sizes of the symbol tables.
-                let lines = listing.lines().filter(|line| line.starts_with('\t') && !line.contains("s_add"));
+                // Distances differ with the sizes of the symbol tables, and so does the padding.
+                let is_comparable =
+                    |line: &&str| !["s_add", "s_nop", "..."].iter().any(|text| line.contains(text));
+                let lines = listing.lines().filter(|line| line.starts_with('\t')).filter(is_comparable);
                 lines.filter_map(|line| line.split("//").next()).map(str::to_owned).collect::<Vec<_>>()
             });
         assert!(ours.len() > 100 && ours == theirs, "{name}");
@@ -161,7 +163,7 @@ fn a_kernel_computes_on_its_parameters_in_scalar_registers() {
 
 #[test]
 fn a_frame_that_does_not_fit_traps() {
-    let text = "function %f() {\nss0 = explicit_slot 1048576\nfn0 = %f()\nblock0:\ncall fn0()\nreturn\n}\n; run: %f()\n";
+    let text = "function %f() -> i8 {\nss0 = explicit_slot 1048576\nfn0 = %f() -> i8\nblock0:\nv0 = call fn0()\nreturn v0\n}\n; run: %f() == 0\n";
     let output = Folder::with(&[("a.clif", text)]).eyot(&["run", "a.clif", "--target", TARGET]);
     assert!(
         (output.stdout.clone() + &output.stderr).contains("stk_ovf"),
