@@ -25,6 +25,8 @@ pub const STACK_ALIGNMENT: u32 = 16;
 pub struct Target {
     pub flags: Flags,
     pub is_kernel: bool,
+    /// Whether the function being compiled can meet no address on a stack.
+    pub has_only_global_pointers: bool,
     /// Which values of the function being compiled are in scalar registers.
     pub shared: SecondaryMap<Value, bool>,
     /// Where the lane that is being selected belongs.
@@ -36,7 +38,15 @@ pub struct Target {
 impl Target {
     pub fn new(flags: Flags, is_kernel: bool) -> Self {
         let (environment, allocatable) = (registers::environment(), registers::allocatable());
-        Self { flags, is_kernel, shared: SecondaryMap::new(), answer: None.into(), environment, allocatable }
+        Self {
+            flags,
+            is_kernel,
+            has_only_global_pointers: false,
+            shared: SecondaryMap::new(),
+            answer: None.into(),
+            environment,
+            allocatable,
+        }
     }
 }
 

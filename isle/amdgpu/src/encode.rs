@@ -50,8 +50,16 @@ fn patch_far(bytes: &mut [u8], distance: i64) {
     }
 }
 
+#[derive(Default)]
+pub struct State {
+    pub under_way: hazards::UnderWay,
+    pub has_only_global_pointers: bool,
+    /// The code that all of the function's traps end in.
+    pub last_steps_of_trap: Option<Label>,
+}
+
 impl Encode for Encoding {
-    type State = hazards::State;
+    type State = State;
 
     const RETURN_ADDRESS: u16 = 16;
 
@@ -98,7 +106,11 @@ impl Encode for Encoding {
                 let place = |letter| places.find(letter).and_then(|position| code(operands[position]));
                 let byte = |letter| place(letter).unwrap_or(0) & 0xff;
                 smallvec![
-                    0xdc00_0000 | opcode << 18 | segment << 16 | u32::from(is_coherent) << 14 | immediate,
+                    0xdc00_0000
+                        | opcode << 18
+                        | segment << 16
+                        | u32::from(is_coherent) << 14
+                        | immediate & 0x1fff,
                     byte('d') << 24 | place('s').unwrap_or(NULL) << 16 | byte('v') << 8 | byte('a'),
                 ]
             }

@@ -68,14 +68,21 @@ pub enum Effect {
     Leaves,
 }
 
+/// The same access for any address, for global memory alone, and for the frame.
+#[derive(Clone, Copy)]
+pub struct Spaces {
+    pub flat: Other,
+    pub global: Other,
+    pub scratch: Other,
+}
+
 #[derive(Clone, Copy)]
 pub enum Sequence {
     Nothing,
     WithCarry(Other, Other),
     SymbolAddress,
     FrameAddress,
-    /// The flat instruction, and the one for scratch.
-    Load(Other, Other),
+    Load(Spaces),
     Store,
     CopyToFrame,
     SendByMask,

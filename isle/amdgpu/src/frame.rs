@@ -19,7 +19,7 @@ use eyot_machine::lockstep::Lanes;
 use eyot_machine::operand::{Address, Label, Operand, SymbolUse};
 use regalloc2::{PReg, RegClass};
 
-use crate::abi::STACK_ALIGNMENT;
+use crate::abi::{STACK_ALIGNMENT, Target};
 use crate::encode::WORD;
 use crate::encoding::Encoding;
 use crate::registers::*;
@@ -43,6 +43,7 @@ const KEPT_FOR_CALLER: [Operand; 5] = [RETURN_ADDRESS, s(31), s(34), s(36), CALL
 
 pub struct WaveFrame {
     is_kernel: bool,
+    has_only_global_pointers: bool,
     calls: bool,
     has_branches: bool,
     /// Whether the function has a stack at all.
@@ -55,10 +56,11 @@ pub struct WaveFrame {
 }
 
 impl WaveFrame {
-    pub fn new(needs: &Needs, is_kernel: bool) -> Self {
+    pub fn new(needs: &Needs, target: &Target) -> Self {
         let Needs { func, usage, locals, .. } = needs;
         Self {
-            is_kernel,
+            is_kernel: target.is_kernel,
+            has_only_global_pointers: target.has_only_global_pointers,
             calls: usage.calls,
             has_branches: func.layout.entry_block() != func.layout.last_block(),
             is_used: usage.calls || locals.bytes() > 0 || !func.sized_stack_slots.is_empty(),
@@ -198,6 +200,7 @@ impl Frame for WaveFrame {
     }
 
     fn enter(&self, out: Out) {
+        out.state.has_only_global_pointers = self.has_only_global_pointers;
         if self.keeps_for_caller() {
             stage(out, &KEPT_FOR_CALLER);
             out.emit(&S_MOV, I32, &[CALLER_FRAME.into(), FRAME.into()]);
@@ -281,7 +284,7 @@ impl Frame for WaveFrame {
         out.emit(&S_CMP_EQ, I64, &[pointer, 0.into()]);
         out.emit(&S_CBRANCH_SCC, INVALID, &[stop.into()]);
         out.emit(&V_MOV, I32, &[zero, 0.into()]);
-        out.emit(&GLOBAL_STORE, I32, &[zero, number, pointer]);
+        out.emit(&GLOBAL_STORE_INDEXED, I32, &[zero, number, pointer]);
         out.emit(&S_WAIT_FOR_STORES, INVALID, &[]);
         out.bind(stop);
         out.emit(&S_TRAP, INVALID, &[]);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::INVALID;
 use eyot_machine::assembler::Assembler;
-use eyot_machine::operand::{Label, Operand};
+use eyot_machine::operand::Operand;
 use eyot_machine::table::{Role, Row};
 use smallvec::SmallVec;
 
@@ -28,12 +28,10 @@ struct Approximation {
 
 /// What is under way. Nothing is when a branch is taken, except one to a trap.
 #[derive(Default)]
-pub struct State {
+pub struct UnderWay {
     /// Each load's registers and counters.
     loads: Vec<(Words, u8)>,
     approximations: SmallVec<[Approximation; 2]>,
-    /// The code that all of the function's traps end in.
-    pub last_steps_of_trap: Option<Label>,
 }
 
 /// Waits for what the row needs, and notes what it starts.
@@ -53,7 +51,7 @@ pub fn wait(assembler: &mut Assembler<Encoding>, row: &Row<Encoding>, ty: Type, 
     let overlaps =
         |is_read, other: &Words| words(is_read).any(|own| own.start < other.end && other.start < own.end);
 
-    let needed = assembler.state.loads.iter();
+    let needed = assembler.state.under_way.loads.iter();
     let needed =
         needed.filter(|(load, _)| effect == Effect::Leaves || overlaps(true, load) || overlaps(false, load));
     match needed.fold(0, |all, (_, counters)| all | counters) {
@@ -64,12 +62,12 @@ pub fn wait(assembler: &mut Assembler<Encoding>, row: &Row<Encoding>, ty: Type, 
     }
     let is_needed =
         |own: &Approximation| effect == Effect::Leaves || is_vector && overlaps(true, &own.result);
-    if assembler.state.approximations.iter().any(is_needed) {
-        assembler.state.approximations.clear();
+    if assembler.state.under_way.approximations.iter().any(is_needed) {
+        assembler.state.under_way.approximations.clear();
         assembler.emit(&S_WAIT_FOR_RESULTS, INVALID, &[]);
     }
 
-    let State { loads, approximations, .. } = &mut assembler.state;
+    let UnderWay { loads, approximations } = &mut assembler.state.under_way;
     approximations.retain(|own| {
         own.vectors_since += u8::from(is_vector);
         own.transcendentals_since += u8::from(effect == Effect::Approximates);

@@ -61,10 +61,10 @@ impl Gfx1100 {
     fn emitter_of(&self, is_kernel: bool) -> Emitter {
         let (mut target, mut scratch) = (Target::new(self.flags.clone(), is_kernel), Scratch::default());
         Box::new(move |func, listing| {
-            let func = flow::prepare(func, is_kernel, &mut target.shared);
+            let func = flow::prepare(func, &mut target);
             let mut resources = None;
             let code = lockstep::compile(&target, &func, &mut scratch, listing, |needs| {
-                let frame = WaveFrame::new(&needs, is_kernel);
+                let frame = WaveFrame::new(&needs, &target);
                 resources = is_kernel.then(|| frame.resources(&needs)).transpose()?;
                 Ok(frame)
             })?;

@@ -61,7 +61,7 @@ fn register(operand: Operand, bytes: u32) -> String {
 }
 
 pub fn offset(_: Type, offset: Operand) -> String {
-    if number(offset) == 0 { String::new() } else { format!(" offset:{}", number(offset)) }
+    if number(offset) == 0 { String::new() } else { format!(" offset:{}", number(offset) as i32) }
 }
 
 pub fn int_test(_: Type, test: Operand) -> String {

@@ -1,5 +1,7 @@
 //! The rows that stand for several instructions.
 
+use std::ops::Range;
+
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{I32, I64, INVALID};
 use eyot_ir::working::int_type;
@@ -9,7 +11,7 @@ use eyot_machine::code::ElfAbi::Amdgpu;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::operand::{Address, Base, Operand, Symbol};
 
-use crate::encoding::{Encoding, Sequence};
+use crate::encoding::{Encoding, Sequence, Spaces};
 use crate::print::number;
 use crate::registers::{NEXT, SCALAR_TEMPORARIES, VECTOR_TEMPORARIES, further, is_in_lanes};
 use crate::table::*;
@@ -17,7 +19,12 @@ use crate::table::*;
 /// The offsets that a flat access holds itself. The hardware tells scratch from global memory before it adds one, so
 /// the stack starts this far into scratch.
 pub const FLAT_REACH: i32 = 512;
-const SCRATCH_REACH: i32 = 4096;
+const REACH: i32 = 4096;
+
+/// The offsets that an access through a pointer holds itself.
+pub fn offsets_from_pointer(is_global: bool) -> Range<i32> {
+    if is_global { -REACH..REACH } else { 0..FLAT_REACH }
+}
 
 type Out<'a, 'b> = &'a mut Assembler<'b, Encoding>;
 
@@ -35,12 +42,16 @@ pub fn emit(out: Out, sequence: Sequence, ty: Type, operands: &[Operand]) {
             out.emit(&V_ADD, I32, &[to, base_of(address), address.offset.into()]);
             out.emit(&V_MOV, I32, &[further(to, 4), scalar_high]);
         }
-        (Sequence::Load(flat, scratch), &[to, Operand::Memory(address)]) => {
+        (Sequence::Load(Spaces { flat, global, scratch }), &[to, Operand::Memory(address)]) => {
             let [base, offset] = reach(out, address);
-            out.emit(if is_in_lanes(base) { flat } else { scratch }, ty, &[to, base, offset]);
+            let by_pointer = if out.state.has_only_global_pointers { global } else { flat };
+            out.emit(if is_in_lanes(base) { by_pointer } else { scratch }, ty, &[to, base, offset]);
         }
         (Sequence::Store, &[Operand::Memory(address), value]) => match reach(out, address) {
-            [base, offset] if is_in_lanes(base) => out.emit(&FLAT_STORE, ty, &[base, value, offset]),
+            [base, offset] if is_in_lanes(base) => {
+                let store = if out.state.has_only_global_pointers { &GLOBAL_STORE } else { &FLAT_STORE };
+                out.emit(store, ty, &[base, value, offset]);
+            }
             [base, offset] => out.emit(&SCRATCH_STORE, ty, &[value, base, offset]),
         },
         (Sequence::CopyToFrame, &[count, Operand::Memory(to), from, bytes]) => {
@@ -53,7 +64,7 @@ pub fn emit(out: Out, sequence: Sequence, ty: Type, operands: &[Operand]) {
             out.emit(&S_GETPC, INVALID, &[scalar]);
             out.emit(&S_ADD_DISTANCE, INVALID, &[scalar, scalar, table]);
             out.emit(&S_ADDC, I32, &[scalar_high, scalar_high, 0.into()]);
-            out.emit(&GLOBAL_LOAD, I32, &[NEXT, entry, scalar]);
+            out.emit(&GLOBAL_LOAD_INDEXED, I32, &[NEXT, entry, scalar]);
         }
         _ => unreachable!("the table gives each sequence its operands"),
     }
@@ -82,7 +93,9 @@ fn base_of(address: Address) -> Operand {
 /// A base and an offset that an access can hold. Of the scalar temporaries it changes only the first.
 fn reach(out: Out, address: Address) -> [Operand; 2] {
     let (base, offset) = (base_of(address), address.offset);
-    if (0..if is_in_lanes(base) { FLAT_REACH } else { SCRATCH_REACH }).contains(&offset) {
+    let held =
+        if is_in_lanes(base) { offsets_from_pointer(out.state.has_only_global_pointers) } else { 0..REACH };
+    if held.contains(&offset) {
         return [base, offset.into()];
     }
     if is_in_lanes(base) {

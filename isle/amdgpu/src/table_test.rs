@@ -68,7 +68,7 @@ fn operands(
             }
             Accepts::Fixed(register) => register.into(),
             Accepts::Immediate(fits) => {
-                (0..16).chain([4095]).filter(|&n| fits(n)).cycle().nth(sample).unwrap().into()
+                (0..16).chain([4095, -4096]).filter(|&n| fits(n)).cycle().nth(sample).unwrap().into()
             }
             Accepts::Label => here(assembler).into(),
             _ => {

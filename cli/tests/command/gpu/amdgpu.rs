@@ -137,7 +137,7 @@ fn llvm_makes_the_same_code_of_each_listing() {
 }
 
 #[test]
-fn a_kernel_computes_on_its_parameters_in_scalar_registers() {
+fn a_kernel_has_its_parameters_in_scalar_registers_and_its_pointers_are_global() {
     let text = "function %k(i64, i32) {
         fn0 = %eyot_block_index_x() -> i32
     block0(v0: i64, v1: i32):
@@ -145,20 +145,21 @@ fn a_kernel_computes_on_its_parameters_in_scalar_registers() {
         v3 = imul v2, v1
         v4 = uextend.i64 v3
         v5 = iadd v0, v4
-        store v3, v5
+        v6 = sload8.i32 v5+8
+        v7 = iconst.i64 5000
+        v8 = iadd v5, v7
+        v9 = isub v3, v6
+        store v9, v8-4096
         return
     }";
     let arguments = ["compile", "a.clif", "--target", TARGET, "--kernel", "k", "--emit", "asm"];
     let listing = Folder::with(&[("a.clif", text)]).quietly("eyot", &arguments);
-    assert!(
-        listing.contains("s_mul_i32") && listing.contains("s_addc_u32") && !listing.contains("v_add"),
-        "{listing}"
-    );
+    for expected in ["s_mul_i32", "s_addc_u32", "global_load_i8", "off offset:904"] {
+        assert!(listing.contains(expected), "{expected} in {listing}");
+    }
     let shape = Launch { grid: [3, 1, 1], block: [2, 1, 1] };
-    assert_eq!(
-        words(&launch(TARGET, &compiled(TARGET, text, "k"), "k", shape, 12, &[4, 0, 0, 0])),
-        [0, 4, 8]
-    );
+    let memory = launch(TARGET, &compiled(TARGET, text, "k"), "k", shape, 916, &[4, 0, 0, 0]);
+    assert_eq!(words(&memory[904..]), [0, 4, 8]);
 }
 
 #[test]

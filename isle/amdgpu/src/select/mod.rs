@@ -17,7 +17,7 @@ use crate::abi::Target;
 use crate::constants;
 use crate::encoding::Encoding;
 use crate::registers::{self, DISPATCH_PACKET, KERNEL_PARAMETERS, PAIRS, QUADS, THREAD_INDICES, class_of};
-use crate::sequences::FLAT_REACH;
+use crate::sequences::offsets_from_pointer;
 use crate::table;
 
 eyot_ir::include_rules!(mod rules = "select.rs");
@@ -178,8 +178,8 @@ impl rules::Context for Selector<'_, Target> {
             .then_some(address.offset as u32)
     }
 
-    fn is_within_flat_reach(&mut self, offset: i32) -> bool {
-        (0..FLAT_REACH).contains(&offset)
+    fn fits_access(&mut self, offset: i32) -> bool {
+        offsets_from_pointer(self.target.has_only_global_pointers).contains(&offset)
     }
 
     fn not_taken(&mut self) -> Label {
