@@ -5,7 +5,7 @@ use eyot::cranelift_module::Module;
 use eyot_harness::testing::{has_program, in_repository};
 
 use super::{Launch, ONE_THREAD, compiled, functions, launch, module_with_data, words};
-use crate::{Folder, HALVE};
+use crate::{Folder, HALVE, Output};
 
 const TARGET: &str = "amdgcn gfx1100";
 
@@ -160,6 +160,37 @@ fn a_kernel_has_its_parameters_in_scalar_registers_and_its_pointers_are_global()
     let shape = Launch { grid: [3, 1, 1], block: [2, 1, 1] };
     let memory = launch(TARGET, &compiled(TARGET, text, "k"), "k", shape, 916, &[4, 0, 0, 0]);
     assert_eq!(words(&memory[904..]), [0, 4, 8]);
+}
+
+#[test]
+fn branches_reach_over_more_than_128_kib() {
+    let steps: String = (10..20_010).map(|n| format!("v{} = iadd v{n}, v2\n", n + 1)).collect();
+    let text = format!(
+        "function %f(i32) -> i32 {{
+        block0(v0: i32):
+            v1 = iconst.i32 1
+            v2 = iconst.i32 100
+            trapz v0, user3
+            v3 = isub v0, v1
+            brif v3, block1(v3, v0), block2(v0)
+        block1(v4: i32, v10: i32):
+            {steps}
+            v5 = isub v4, v1
+            brif v5, block1(v5, v20010), block2(v20010)
+        block2(v6: i32):
+            return v6
+        }}
+        ; run: %f(1) == 1
+        ; run: %f(3) == 4000003
+        ; run: %f(0) == 0"
+    );
+    let folder = Folder::with(&[("a.clif", &text)]);
+    let Output { stdout, stderr, .. } =
+        folder.eyot(&["run", "a.clif", "--target", TARGET, "--set", "opt_level=none"]);
+    assert!(stdout.contains("2 passed, 1 failed") && stderr.contains("user3"), "{stdout}{stderr}");
+    folder
+        .quietly("eyot", &["compile", "a.clif", "--target", TARGET, "--set", "opt_level=none", "-o", "a.o"]);
+    assert!(std::fs::metadata(folder.path("a.o")).unwrap().len() > 128 << 10);
 }
 
 #[test]
