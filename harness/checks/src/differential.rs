@@ -1,15 +1,14 @@
 //! Runs many cases on many subjects, and reports what differs.
 
 use std::cell::OnceCell;
-use std::io::Write;
-use std::path::Path;
+use std::env;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::{env, fmt, fs, io};
 
 use anyhow::{Result, ensure};
 use cranelift_codegen::ir::Type;
 use eyot_generator::{Case, Dice};
 use eyot_harness::clif::function_text;
+use eyot_harness::testing::note;
 use rayon::prelude::*;
 
 use crate::{Finding, Model, Subject, Trial, filetest, reduce, targets};
@@ -19,32 +18,19 @@ const MOST_SAVED: usize = 8;
 /// The cases of a batch are loaded together, which matters under an emulator.
 const MOST_IN_A_BATCH: usize = 64;
 
-/// Prints a line even from a test that passes, whose `eprintln!` would be captured.
-pub fn say(line: fmt::Arguments) {
-    _ = writeln!(io::stderr().lock(), "{line}");
-}
-
 /// The number in an environment variable, or `default` where it is not set.
 pub fn setting(name: &str, default: usize) -> usize {
     env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
-/// Writes a finding out as a filetest, and returns where.
-pub(crate) fn save(subject: &Subject, trial: &Trial, finding: &Finding) -> String {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the workspace");
-    let folder = root.join("target/findings");
-    let path = folder.join(format!("{}-{}.clif", trial.case.name(), subject.name().replace([' ', '='], "-")));
-    let text = filetest::text(subject.header(), trial, finding);
-    match fs::create_dir_all(&folder).and_then(|()| fs::write(&path, text)) {
-        Ok(()) => path.display().to_string(),
-        Err(error) => format!("cannot write {}: {error}", path.display()),
-    }
-}
-
 /// Reduces a finding, writes it out, and returns a description of it.
 pub fn reduce_and_save(subject: &Subject, trial: &Trial, finding: &Finding) -> String {
     let (reduced, finding) = reduce::reduce(trial, finding, |candidate| subject.check(candidate));
-    format!("{}: {}", save(subject, &reduced, &finding), reduced.describe(&finding))
+    format!(
+        "{}: {}",
+        filetest::save(subject.name(), subject.header(), &reduced, &finding),
+        reduced.describe(&finding)
+    )
 }
 
 /// One run. `EYOT_TARGET` and `EYOT_CASE` filter it, and `EYOT_INPUTS` and `EYOT_SHARE` override its sizes.
@@ -88,7 +74,7 @@ impl Differential {
             });
         }
         let [passed, failed, calls] = [tally.passed, tally.failed, tally.calls].map(AtomicUsize::into_inner);
-        say(format_args!(
+        note(format_args!(
             "{passed} passed, {failed} failed, in {calls} calls on {} subjects",
             subjects.len()
         ));
@@ -122,7 +108,7 @@ impl Tally {
         }
         for trial in trials.iter().filter(|_| env::var_os("EYOT_SHOW").is_some()) {
             let functions = subject.prepare(&trial.case.functions).unwrap_or(trial.case.functions.clone());
-            say(format_args!(
+            note(format_args!(
                 "; {}\n{}",
                 subject.name(),
                 functions.iter().map(function_text).collect::<String>()
@@ -134,14 +120,14 @@ impl Tally {
                 self.passed.fetch_add(1, Relaxed);
                 continue;
             };
-            say(format_args!(
+            note(format_args!(
                 "FAIL [{}] {}: {}",
                 subject.name(),
                 trial.case.name(),
                 trial.describe(&finding)
             ));
             if self.failed.fetch_add(1, Relaxed) < MOST_SAVED {
-                say(format_args!("  saved {}", reduce_and_save(subject, trial, &finding)));
+                note(format_args!("  saved {}", reduce_and_save(subject, trial, &finding)));
             }
         }
     }

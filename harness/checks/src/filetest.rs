@@ -1,13 +1,25 @@
 //! Writes a finding out as a file for `eyot test`.
 
 use std::fmt::Write;
+use std::fs;
 
 use eyot_harness::clif::function_text;
+use eyot_harness::testing::in_repository;
 use eyot_reference::Bytes;
 
 use crate::trial::{Finding, Outcome, Trial, evaluate};
 
 const WORD: usize = 4;
+
+/// Writes a finding out under the name of its case and its subject, and returns where.
+pub fn save(subject: &str, header: &str, trial: &Trial, finding: &Finding) -> String {
+    let folder = in_repository("target/findings");
+    let path = folder.join(format!("{}-{}.clif", trial.case.name(), subject.replace([' ', '='], "-")));
+    match fs::create_dir_all(&folder).and_then(|()| fs::write(&path, text(header, trial, finding))) {
+        Ok(()) => path.display().to_string(),
+        Err(error) => format!("cannot write {}: {error}", path.display()),
+    }
+}
 
 /// A filetest that starts with `header` and fails as `trial` did.
 pub fn text(header: &str, trial: &Trial, finding: &Finding) -> String {

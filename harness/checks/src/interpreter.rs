@@ -13,7 +13,7 @@ use cranelift_interpreter::step::{ControlFlow, CraneliftTrap};
 use eyot_reference::Bytes;
 
 use crate::Outcome;
-use crate::reduce::instructions;
+use crate::trial::instructions;
 
 /// The interpreter's addresses do not wrap, so the buffer starts as far in as an offset may reach.
 const MAX_OFFSET: i32 = 1 << 16;

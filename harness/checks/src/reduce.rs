@@ -6,17 +6,13 @@ use std::mem::discriminant;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
-    Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, UserFuncName, Value,
+    Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, UserFuncName, Value,
 };
 use cranelift_codegen::{settings, verify_function};
 use eyot_generator::Case;
 use eyot_reference::{Bytes, Config, Stop};
 
-use crate::trial::{Finding, Trial, evaluate, evaluate_after};
-
-pub(crate) fn instructions(function: &Function) -> Vec<Inst> {
-    function.layout.blocks().flat_map(|block| function.layout.block_insts(block)).collect()
-}
+use crate::trial::{Finding, Trial, evaluate, evaluate_after, instructions};
 
 /// A way to simplify one instruction.
 #[derive(Clone, Copy)]

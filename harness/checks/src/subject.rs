@@ -12,12 +12,13 @@ use eyot_generator::random::Lacks;
 use eyot_harness::clif::Choice;
 use eyot_harness::execute::{Program, Runner};
 use eyot_harness::object::is_gpu;
+use eyot_harness::testing::note;
 use eyot_harness::unit::Unit;
 use eyot_legalize::{Extras, Legalizer, Minimal};
 use eyot_reference::{Bytes, Config, Nans, Stop};
 
-use crate::machine;
 use crate::trial::{Finding, Model, Outcome, Trial, evaluate};
+use crate::{filetest, machine};
 
 /// A way from CLIF to results: perhaps a legalizing step, then something that executes.
 pub struct Subject {
@@ -265,13 +266,9 @@ struct PanicNotice<'a> {
 impl Drop for PanicNotice<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let path =
-                crate::differential::save(self.subject, self.trial, &Finding::Refused("a panic".into()));
-            crate::differential::say(format_args!(
-                "PANIC [{}] {}: {path}",
-                self.subject.name,
-                self.trial.case.name()
-            ));
+            let Subject { name, header, .. } = self.subject;
+            let path = filetest::save(name, header, self.trial, &Finding::Refused("a panic".into()));
+            note(format_args!("PANIC [{name}] {}: {path}", self.trial.case.name()));
         }
     }
 }

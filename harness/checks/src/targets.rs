@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use cranelift_codegen::ir::{Endianness, types};
+use eyot_harness::testing::note;
 use eyot_legalize::{Extras, Minimal};
 
 use crate::Subject;
@@ -95,7 +96,7 @@ pub fn runnable(subjects: Vec<Subject>, filter: Option<&str>) -> Result<Vec<Subj
             Err(error) if std::env::var_os("CI").is_some() => {
                 return Err(error.context(subject.name().to_owned()));
             }
-            Err(error) => crate::differential::say(format_args!("skipped {}: {error:#}", subject.name())),
+            Err(error) => note(format_args!("skipped {}: {error:#}", subject.name())),
         }
     }
     Ok(kept)

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cranelift_codegen::ir::{Endianness, Function, InstructionData, Opcode, TrapCode, Type};
+use cranelift_codegen::ir::{Endianness, Function, Inst, InstructionData, Opcode, TrapCode, Type};
 use eyot_generator::{Case, Operand};
 use eyot_reference::{Bytes, Config, Datum, Evaluator, Nans, Stop};
 
@@ -152,16 +152,14 @@ impl Trial {
     /// The result that covers `offset`, or failing that the byte there.
     fn stored_at(&self, offset: usize) -> Operand {
         let stores = self.case.functions.iter().flat_map(|function| {
-            crate::reduce::instructions(function).into_iter().filter_map(|inst| {
-                match function.dfg.insts[inst] {
-                    InstructionData::Store { opcode: Opcode::Store, args: [value, _], offset, .. } => {
-                        Some(Operand {
-                            offset: i32::from(offset).try_into().ok()?,
-                            ty: function.dfg.value_type(value),
-                        })
-                    }
-                    _ => None,
+            instructions(function).into_iter().filter_map(|inst| match function.dfg.insts[inst] {
+                InstructionData::Store { opcode: Opcode::Store, args: [value, _], offset, .. } => {
+                    Some(Operand {
+                        offset: i32::from(offset).try_into().ok()?,
+                        ty: function.dfg.value_type(value),
+                    })
                 }
+                _ => None,
             })
         });
         let end = |store: &Operand| store.offset + store.ty.bytes() as usize;
@@ -169,4 +167,8 @@ impl Trial {
             .filter(|store| (store.offset..end(store)).contains(&offset) && end(store) <= self.case.len);
         covering.next().unwrap_or(Operand { offset, ty: cranelift_codegen::ir::types::I8 })
     }
+}
+
+pub(crate) fn instructions(function: &Function) -> Vec<Inst> {
+    function.layout.blocks().flat_map(|block| function.layout.block_insts(block)).collect()
 }

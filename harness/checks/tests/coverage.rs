@@ -1,13 +1,12 @@
 //! Every listed case agrees with the reference evaluator, on every target.
 
-use std::path::Path;
-
 use anyhow::Result;
 use cranelift_codegen::ir::{Type, types};
-use eyot_checks::differential::{Differential, say};
+use eyot_checks::differential::Differential;
 use eyot_checks::{Subject, targets};
 use eyot_generator::{Case, cases};
 use eyot_harness::clif::ClifFile;
+use eyot_harness::testing::in_shared;
 
 fn subjects() -> Result<Vec<Subject>> {
     Ok(targets::compiled()?.into_iter().chain(targets::minimal()?).collect())
@@ -39,11 +38,7 @@ fn control() -> Result<()> {
 
 #[test]
 fn shared_files() -> Result<()> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/coverage");
-    if !folder.exists() {
-        say(format_args!("skipped the cases in ../shared/coverage, which is not there"));
-        return Ok(());
-    }
+    let Some(folder) = in_shared("coverage") else { return Ok(()) };
     check(1, |pointer| {
         let read = |name: &str| std::fs::read_to_string(folder.join(name)).unwrap();
         let mut optimizer = read("optimizer.clif");

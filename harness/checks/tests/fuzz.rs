@@ -3,17 +3,16 @@
 use std::fs;
 use std::path::Path;
 
-use eyot_checks::differential::{say, setting};
+use eyot_checks::differential::setting;
 use eyot_checks::fuzz;
 use eyot_generator::Dice;
 use eyot_harness::filetest::find_files;
+use eyot_harness::testing::note;
 
 #[test]
 fn structured_targets_take_any_bytes() {
     if std::env::var_os("EYOT_TARGET").is_some() {
-        return say(format_args!(
-            "skipped the fuzz targets, since EYOT_TARGET may leave one with no subject"
-        ));
+        return note("skipped the fuzz targets, since EYOT_TARGET may leave one with no subject");
     }
     let mut dice = Dice::seeded(0);
     for len in (0..1000).step_by(50) {

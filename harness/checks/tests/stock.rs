@@ -2,17 +2,17 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use cranelift_codegen::ir::{ExternalName, Function, types};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::{Context, FinalizedRelocTarget, isa};
 use eyot::{Compiler, Target};
-use eyot_checks::differential::{Differential, say};
+use eyot_checks::differential::Differential;
 use eyot_checks::{Subject, targets};
 use eyot_generator::{Case, Dice, cases, random};
 use eyot_harness::clif::{Choice, ClifFile};
+use eyot_harness::testing::{in_shared, note};
 use rayon::prelude::*;
 
 /// The columns of `stock.tsv`, and the targets that they were measured on.
@@ -68,11 +68,7 @@ fn seeded(pointer: types::Type, count: u64) -> impl Iterator<Item = Case> {
 
 #[test]
 fn what_stock_gets_right_is_unchanged() -> Result<()> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/coverage");
-    if !folder.exists() {
-        say(format_args!("skipped the cases in ../shared/coverage, which is not there"));
-        return Ok(());
-    }
+    let Some(folder) = in_shared("coverage") else { return Ok(()) };
     let functions = ClifFile::read(folder.join("cases64.clif"))?.functions;
     let table = fs::read_to_string(folder.join("stock.tsv"))?;
     let rows: Vec<Vec<&str>> = table.lines().map(|line| line.split('\t').collect()).collect();
@@ -94,7 +90,7 @@ fn what_stock_gets_right_is_unchanged() -> Result<()> {
                 );
             }
         }
-        say(format_args!("{column}: {unchanged} of {} cases are unchanged", right.len()));
+        note(format_args!("{column}: {unchanged} of {} cases are unchanged", right.len()));
     }
     ensure!(surprises.is_empty(), "`REWRITTEN` is wrong about {}", surprises.join(", "));
     Ok(())

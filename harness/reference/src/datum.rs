@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::{Endianness, Type};
+use cranelift_codegen::ir::Type;
 use smallvec::SmallVec;
 
-use crate::{Bytes, Stop};
+use crate::Stop;
 
 /// The low `width` bits.
 pub(crate) fn ones(width: u32) -> u128 {
@@ -118,29 +117,6 @@ impl Datum {
         Self::filled(ty, Lane::exact(bits))
     }
 
-    /// The value that a little-endian load from `bytes` gives.
-    pub fn from_le_bytes(ty: Type, bytes: &[u8]) -> Self {
-        Bytes::exact(&bytes[..ty.bytes() as usize]).read(0, ty, Endianness::Little)
-    }
-
-    /// A value of a `; run:` line, which does not know a vector's lanes, as a `ty`.
-    pub fn from_data_value(ty: Type, value: &DataValue) -> Self {
-        let mut bytes = vec![0; ty.bytes().max(16) as usize];
-        value.write_to_slice_le(&mut bytes);
-        Self::from_le_bytes(ty, &bytes)
-    }
-
-    /// What a little-endian store of the value writes.
-    pub fn to_le_bytes(&self) -> Bytes {
-        self.to_bytes(Endianness::Little)
-    }
-
-    pub(crate) fn to_bytes(&self, order: Endianness) -> Bytes {
-        let mut bytes = Bytes::unspecified(self.ty.bytes() as usize);
-        bytes.write(0, self, order);
-        bytes
-    }
-
     /// The value's type.
     pub fn ty(&self) -> Type {
         self.ty
@@ -153,12 +129,6 @@ impl Datum {
 
     pub(crate) fn scalar(&self) -> Lane {
         self.lanes[0]
-    }
-
-    /// Whether a `; run:` line's value is one of those that this stands for.
-    pub fn admits(&self, value: &DataValue) -> bool {
-        let value = Self::from_data_value(self.ty, value);
-        self.lanes.iter().zip(&value.lanes).all(|(lane, actual)| lane.admits(actual.bits))
     }
 }
 

@@ -25,7 +25,6 @@ mod table_test;
 use std::sync::Arc;
 
 use eyot_ir::{Policy, Result};
-use eyot_machine::Scratch;
 use eyot_machine::abi::Conventions;
 use eyot_machine::backend::{Backend, Emitter, Settings, refusal};
 use eyot_neon::frame::LinkFrame;
@@ -53,18 +52,10 @@ impl Backend for Target {
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {
-        let mut scratch = Scratch::default();
-        Box::new(move |func, listing| {
-            let own = func.signature.call_conv;
-            eyot_machine::compile(&*self, func, &mut scratch, listing, |needs| {
-                LinkFrame::new(
-                    &needs,
-                    &self.flags,
-                    &self.legality,
-                    self.registers.preserved(own),
-                    Self::preserved_bytes(own),
-                )
-            })
+        eyot_machine::emitter(self, |needs, target| {
+            let own = needs.func.signature.call_conv;
+            let preserved = target.registers.preserved(own);
+            LinkFrame::new(needs, &target.flags, &target.legality, preserved, Self::preserved_bytes(own))
         })
     }
 }

@@ -16,8 +16,10 @@ use eyot_risc::Risc;
 use eyot_risc::operands::{fill, set_bits, value};
 
 use crate::encoding::Encoding;
+use crate::immediates::rotated;
+use crate::print::{self, d_number, s_number};
+use crate::sequences;
 use crate::table::LEA;
-use crate::{print, sequences};
 
 /// An instruction reads PC as its own address and this much more.
 const PC_AHEAD: i64 = 8;
@@ -34,12 +36,6 @@ const FAR: std::ops::RangeInclusive<i64> = -0x7fff_0000..=0x7fff_0000;
 
 fn halfword(bits: u32) -> u32 {
     (bits & 0xf000) << 4 | bits & 0xfff
-}
-
-/// The field for a byte that is rotated right by an even amount.
-pub fn rotated(number: i64) -> Option<u32> {
-    let byte = |half: u32| (number as u32).rotate_left(2 * half);
-    (0..16).find(|&half| byte(half) < 256).map(|half| half << 8 | byte(half))
 }
 
 impl Encode for Encoding {
@@ -120,15 +116,6 @@ fn type_field(letter: u8, ty: Type) -> u32 {
         b'Z' => u32::from(size == 1) << 20,
         _ => unreachable!("`{}` is no field of a type", letter as char),
     }
-}
-
-/// The number of the D register that a part of a Q register is in.
-pub fn d_number(operand: Operand) -> u32 {
-    2 * value(operand) as u32 + operand.start() / 8
-}
-
-pub fn s_number(operand: Operand) -> u32 {
-    4 * value(operand) as u32 + operand.start() / 4
 }
 
 /// `bytes` is how much of a register the operand is.

@@ -12,6 +12,7 @@
 mod abi;
 mod encode;
 mod encoding;
+mod immediates;
 mod legality;
 mod print;
 mod registers;
@@ -24,7 +25,7 @@ mod table_test;
 use std::sync::Arc;
 
 use eyot_ir::{Policy, Result};
-use eyot_machine::Scratch;
+use eyot_machine::abi::Conventions;
 use eyot_machine::backend::{Backend, Emitter, Settings, refusal};
 use eyot_neon::frame::LinkFrame;
 use target_lexicon::Environment::{Eabihf, Gnueabihf, Musleabihf, Uclibceabihf, Unknown};
@@ -57,17 +58,10 @@ impl Backend for Target {
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {
-        let mut scratch = Scratch::default();
-        Box::new(move |func, listing| {
-            eyot_machine::compile(&*self, func, &mut scratch, listing, |needs| {
-                LinkFrame::new(
-                    &needs,
-                    &self.flags,
-                    &self.legality,
-                    self.registers.preserved(func.signature.call_conv),
-                    16,
-                )
-            })
+        eyot_machine::emitter(self, |needs, target| {
+            let own = needs.func.signature.call_conv;
+            let preserved = target.registers.preserved(own);
+            LinkFrame::new(needs, &target.flags, &target.legality, preserved, Self::preserved_bytes(own))
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Operands as LLVM's assembler reads them.
+//! Registers' numbers, and operands as LLVM's assembler reads them.
 
 use cranelift_codegen::ir::Type;
 use eyot_machine::Pool;
@@ -9,7 +9,14 @@ use eyot_neon::operands::shift_text;
 use eyot_risc::operands::value;
 use regalloc2::RegClass;
 
-use crate::encode::{d_number, s_number};
+/// The number of the D register that a part of a Q register is in.
+pub fn d_number(operand: Operand) -> u32 {
+    2 * value(operand) as u32 + operand.start() / 8
+}
+
+pub fn s_number(operand: Operand) -> u32 {
+    4 * value(operand) as u32 + operand.start() / 4
+}
 
 pub fn operand(names: &mut Lister, pool: &Pool, bytes: u32, operand: Operand) -> String {
     match (operand, operand.register()) {

@@ -9,6 +9,7 @@ use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
 use eyot_neon::terms::*;
 use eyot_risc::operands::physical;
+use object::elf::{R_ARM_GOT_PREL, R_ARM_JUMP24, R_ARM_REL32, R_ARM_TLS_GD32};
 
 use crate::abi::Target;
 use crate::encoding::Encoding;
@@ -18,11 +19,6 @@ use crate::table;
 eyot_ir::include_rules!(mod rules = "select.rs");
 
 const PINNED_REGISTER: Gpr = physical(PINNED);
-
-pub const R_ARM_REL32: u32 = 3;
-const R_ARM_JUMP24: u32 = 29;
-pub const R_ARM_GOT_PREL: u32 = 96;
-const R_ARM_TLS_GD32: u32 = 104;
 
 impl Select for Target {
     type Encoding = Encoding;

@@ -10,11 +10,11 @@ use eyot_machine::table::Instruction;
 use eyot_neon::operands::{LSL, shifted};
 use eyot_risc::operands::value;
 use eyot_risc::{exclusive, loops};
+use object::elf::{R_ARM_GOT_PREL, R_ARM_REL32};
 
-use crate::encode::rotated;
 use crate::encoding::{Encoding, Sequence};
+use crate::immediates::rotated;
 use crate::registers::PC;
-use crate::select::{R_ARM_GOT_PREL, R_ARM_REL32};
 use crate::table::*;
 
 type Assembler<'a> = eyot_machine::assembler::Assembler<'a, Encoding>;

@@ -7,9 +7,9 @@ use eyot_neon::immediates::{byte_mask, float_byte, shifted_byte, show_float};
 use eyot_neon::operands::full;
 use eyot_risc::operands::{SIGNEDNESS, number, value, x};
 
-use crate::encode::rotated;
 use crate::encoding::Sequence::*;
 use crate::encoding::{Encoding, op, sequence};
+use crate::immediates::rotated;
 use crate::print;
 
 include!(concat!(env!("OUT_DIR"), "/table.rs"));

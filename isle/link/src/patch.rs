@@ -1,10 +1,10 @@
 //! Fills in relocations.
 
 use cranelift_codegen::binemit::Reloc::{self, *};
-use eyot_ir::{Error, ErrorKind, Result};
+use eyot_ir::{Error, Result};
 use eyot_machine::code::RelocationKind::{self, Cranelift, Elf};
 
-use crate::recipes::{Origin, Recipe, Subject, recipe};
+use crate::recipes::{Origin, Recipe, Subject, recipe, signed};
 use crate::unsupported;
 
 /// How many bytes a relocation needs to have at its offset.
@@ -127,14 +127,6 @@ pub(crate) fn add_pulley_offset(code: &mut [u8], distance: i64) -> Result<()> {
     let offset = i32::from_le_bytes(std::array::from_fn(|index| code[index]));
     code[..4].copy_from_slice(&signed(distance + i64::from(offset), 32)?.to_le_bytes());
     Ok(())
-}
-
-/// The low `bits` bits of `value`, which must hold all of it.
-pub(crate) fn signed(value: i64, bits: u32) -> Result<u32> {
-    if !matches!(value >> (bits - 1), 0 | -1) {
-        return Err(Error::new(ErrorKind::Limit, format!("it is too far away for a {bits}-bit reference")));
-    }
-    Ok(value as u32 & u32::MAX >> (32 - bits))
 }
 
 /// Sets bits in a little-endian instruction.

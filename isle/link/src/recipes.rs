@@ -1,10 +1,8 @@
 //! The ELF relocations of the machines that Cranelift has no names for.
 
-use eyot_ir::Result;
+use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::code::ElfAbi;
 use object::elf::*;
-
-use crate::patch::signed;
 
 /// What a relocation refers to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,6 +68,14 @@ pub(crate) fn recipe(abi: ElfAbi, r_type: u32) -> Option<Recipe> {
         _ => return None,
     };
     Some(Recipe { subject, origin, field })
+}
+
+/// The low `bits` bits of `value`, which must hold all of it.
+pub(crate) fn signed(value: i64, bits: u32) -> Result<u32> {
+    if !matches!(value >> (bits - 1), 0 | -1) {
+        return Err(Error::new(ErrorKind::Limit, format!("it is too far away for a {bits}-bit reference")));
+    }
+    Ok(value as u32 & u32::MAX >> (32 - bits))
 }
 
 fn low<const BITS: u32>(value: i64) -> Result<u32> {

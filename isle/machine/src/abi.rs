@@ -5,7 +5,7 @@ use cranelift_codegen::isa::CallConv;
 use eyot_ir::{Error, ErrorKind, Result};
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
-use crate::vcode::Usage;
+use crate::usage::Usage;
 
 /// The most bytes that a frame may have. The stack arguments of one signature have the same limit.
 pub const FRAME_LIMIT: u32 = 1 << 29;

@@ -9,7 +9,8 @@ use crate::abi::{Assignment, StackArea};
 use crate::allocate::SPILL_UNIT;
 use crate::operand::Label;
 use crate::order::{Order, Origin};
-use crate::vcode::{Action, Usage, VCode};
+use crate::usage::Usage;
+use crate::vcode::{Action, VCode};
 
 /// What a target's frame has to provide.
 pub struct Needs<'a> {

@@ -25,8 +25,10 @@ pub mod select;
 pub mod stack_limit;
 pub mod table;
 pub mod unwind;
+mod usage;
 pub mod uses;
 mod vcode;
 
-pub use pipeline::{Scratch, compile};
-pub use vcode::{Call, Pool, Usage};
+pub use pipeline::{Scratch, compile, emitter};
+pub use usage::Usage;
+pub use vcode::{Call, Pool};

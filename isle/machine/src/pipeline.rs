@@ -1,11 +1,14 @@
 //! Takes a legalized function through the kit's stages.
 
+use std::sync::Arc;
+
 use cranelift_codegen::ir::Function;
 use eyot_ir::{Error, ErrorKind, Result};
 
 use crate::abi::check_purposes;
 use crate::allocate::Allocator;
 use crate::assembler::Assembler;
+use crate::backend;
 use crate::buffer::Buffer;
 use crate::code::Code;
 use crate::emit::{Emitter, Frame, add_calls};
@@ -30,6 +33,19 @@ impl<E> Default for Scratch<E> {
         let (order, state, code, pool, allocator, layout, buffer) = Default::default();
         Self { order, state, code, pool, allocator, layout, buffer }
     }
+}
+
+/// What [`compile`]s one function after another for `target`, in the same memory.
+pub fn emitter<T, F>(target: Arc<T>, plan_frame: fn(&Needs, &T) -> Result<F>) -> backend::Emitter
+where
+    T: Select + Send + Sync + 'static,
+    F: Frame<Encoding = T::Encoding> + 'static,
+    Scratch<T::Encoding>: Send,
+{
+    let mut scratch = Scratch::default();
+    Box::new(move |func, listing| {
+        compile(&*target, func, &mut scratch, listing, |needs| plan_frame(&needs, &target))
+    })
 }
 
 /// Compiles `func`. `plan_frame` lays out its frame once the registers are allocated.

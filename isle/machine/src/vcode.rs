@@ -12,49 +12,7 @@ use smallvec::SmallVec;
 use crate::abi::Assignment;
 use crate::operand::{Label, Operand, Symbol, SymbolUse};
 use crate::table::Row;
-
-/// What a function's code asks of its frame.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
-    /// The most bytes of a register that any instruction touches, by class.
-    widest: [u32; 3],
-    /// The least [`Kind::nameable`](crate::table::Kind::nameable) of any operand, by class.
-    nameable: [Option<u8>; 3],
-    /// Whether it makes a call that returns.
-    pub calls: bool,
-    pub has_tail_calls: bool,
-    /// Whether it has a `try_call`.
-    pub catches: bool,
-    /// Whether it takes the address of a symbol, a constant or a label.
-    pub takes_addresses: bool,
-    /// The registers of which its callees may change what its own convention would keep.
-    pub(crate) lost: PRegSet,
-    pub needs_frame_pointer: bool,
-    pub outgoing_bytes: u32,
-    pub outgoing_alignment: u32,
-    /// The most stack arguments that any tail call passes.
-    pub tail_call_bytes: u32,
-}
-
-impl Usage {
-    /// How many bytes a move or a spill of this class must keep.
-    pub fn widest(&self, class: RegClass) -> u32 {
-        self.widest[class as usize]
-    }
-
-    /// How many registers of this class, from the first, every instruction can name.
-    pub fn nameable(&self, class: RegClass) -> u8 {
-        self.nameable[class as usize].unwrap_or(u8::MAX)
-    }
-
-    pub(crate) fn confine(&mut self, class: RegClass, nameable: u8) {
-        self.nameable[class as usize] = Some(self.nameable(class).min(nameable));
-    }
-
-    pub(crate) fn touch(&mut self, class: RegClass, bytes: u32) {
-        self.widest[class as usize] = self.widest(class).max(bytes);
-    }
-}
+use crate::usage::Usage;
 
 /// What a target needs in order to emit a call.
 #[derive(Clone, Debug)]

@@ -25,19 +25,7 @@ use eyot_risc::operands::DISTANCE;
 use eyot_risc::{stack, transfer};
 use regalloc2::{PReg, PRegSet, RegClass};
 
-use crate::Arm;
-
-/// Registers that one instruction pushes, the first at the lowest address, and what is kept of each.
-pub struct Group {
-    pub registers: Vec<PReg>,
-    pub ty: Type,
-}
-
-impl Group {
-    fn bytes(&self) -> i32 {
-        self.registers.len() as i32 * self.ty.bytes() as i32
-    }
-}
+use crate::{Arm, Group};
 
 pub struct LinkFrame<A> {
     has_frame_pointer: bool,

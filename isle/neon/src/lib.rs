@@ -10,12 +10,11 @@ pub mod operands;
 pub mod shuffle;
 pub mod terms;
 
+use cranelift_codegen::ir::Type;
 use eyot_machine::assembler::Assembler;
 use eyot_machine::table::Instruction;
 use eyot_risc::Risc;
 use regalloc2::{PReg, PRegSet};
-
-use crate::frame::Group;
 
 /// What the shared code needs to know of either machine. Its `Encoding` implements this.
 pub trait Arm: Risc {
@@ -31,6 +30,18 @@ pub trait Arm: Risc {
 
     /// The DWARF numbers of a register's parts, in memory order.
     fn dwarf_numbers(register: PReg) -> std::ops::Range<u16>;
+}
+
+/// Registers that one instruction pushes, the first at the lowest address, and what is kept of each.
+pub struct Group {
+    pub registers: Vec<PReg>,
+    pub ty: Type,
+}
+
+impl Group {
+    fn bytes(&self) -> i32 {
+        self.registers.len() as i32 * self.ty.bytes() as i32
+    }
 }
 
 eyot_risc::instruction_set! {

@@ -3,10 +3,11 @@
 use std::ops::{Deref, Range};
 
 use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
-use cranelift_codegen::ir::{ExternalName, SourceLoc, StackSlot, TrapCode, Type, types};
+use cranelift_codegen::ir::{ExternalName, SourceLoc, StackSlot, TrapCode, Type};
 use eyot_machine::operand::Label;
 use eyot_machine::table::Role;
 
+use crate::class::Class;
 use crate::table::{Effect, Row};
 
 /// A register or a literal.
@@ -23,42 +24,6 @@ pub struct Text(u32);
 entity_impl!(Text);
 
 pub type Test = &'static str;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Class {
-    Predicate,
-    B16,
-    B32,
-    B64,
-}
-
-impl Class {
-    /// That of each register of a value.
-    pub fn of(ty: Type) -> Self {
-        match ty {
-            types::I16 | types::F16 => Self::B16,
-            _ if ty.lane_bits() == 64 => Self::B64,
-            _ => Self::B32,
-        }
-    }
-
-    pub fn of_half(ty: Type) -> Self {
-        if ty.bits() == 64 { Self::B32 } else { Self::B16 }
-    }
-
-    pub fn of_double(ty: Type) -> Self {
-        if ty.bits() == 32 { Self::B64 } else { Self::B32 }
-    }
-
-    pub fn bits(self) -> u32 {
-        [1, 16, 32, 64][self as usize]
-    }
-}
-
-/// How many registers hold a value.
-pub fn register_count(ty: Type) -> usize {
-    ty.bits().div_ceil(Class::of(ty).bits()) as usize
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct VarData {

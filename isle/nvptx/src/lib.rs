@@ -14,6 +14,7 @@
 
 mod abi;
 mod body;
+mod class;
 mod legality;
 pub mod link;
 mod names;

@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::types::*;
 use eyot_machine::table::{Role, Slot};
 
-use crate::body::Class;
+use crate::class::Class;
 
 pub type Instruction<E = Encoding> = eyot_machine::table::Instruction<E, Kind>;
 pub type Row<E = Encoding> = eyot_machine::table::Row<E, Kind>;

@@ -8,7 +8,8 @@ use cranelift_codegen::ir::{
 use eyot_machine::operand::Label;
 use eyot_machine::table::{Role, Slot};
 
-use crate::body::{Address, Base, Block, Body, Class, Operand, Regs, VarData};
+use crate::body::{Address, Base, Block, Body, Operand, Regs, VarData};
+use crate::class::Class;
 use crate::table::{ALL, Kind, P_DIRECTIVE, Row};
 use crate::{link, writer};
 

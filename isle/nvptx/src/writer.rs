@@ -10,7 +10,8 @@ use eyot_machine::listing::symbol_of_external;
 use eyot_machine::operand::Label;
 
 use crate::abi;
-use crate::body::{Address, Base, Body, Class, Op, Operand, Var, VarData};
+use crate::body::{Address, Base, Body, Op, Operand, Var, VarData};
+use crate::class::Class;
 use crate::names::spelled;
 use crate::table::{Effect, Kind, P_TRAP};
 

@@ -7,7 +7,7 @@ use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
 use eyot_generator::Case;
 
-use super::instructions;
+use crate::trial::instructions;
 
 pub fn remove_unreachable_blocks(function: &mut Function) {
     function.dfg.resolve_all_aliases();

@@ -4,11 +4,12 @@ use anyhow::Result;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{Endianness, Opcode};
 use eyot_generator::Writer;
+use eyot_harness::testing::note;
 use eyot_reference::Bytes;
 use rayon::prelude::*;
 
-use super::{BLOCK, Operation, Selection, Summary, progress_bar};
-use crate::differential::say;
+use super::operation::{BLOCK, Operation};
+use super::{Selection, Summary, progress_bar};
 use crate::trial::{Finding, Model, Outcome, Trial};
 use crate::{Subject, targets};
 
@@ -85,7 +86,7 @@ pub fn sweep_half(selection: &Selection) -> Result<Summary> {
             let finding = subject.check(trial).map(|finding| describe(operation, trial, &finding));
             if let Some(finding) = &finding {
                 bar.suspend(|| {
-                    say(format_args!("FAIL [{}] {}: {finding}", subject.name(), operation.name(lanes)))
+                    note(format_args!("FAIL [{}] {}: {finding}", subject.name(), operation.name(lanes)))
                 });
             }
             bar.inc(1);

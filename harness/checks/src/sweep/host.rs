@@ -1,33 +1,20 @@
 //! Operations with 2^32 inputs, on the host.
 
 use anyhow::{Result, anyhow, bail};
-use cranelift_codegen::ir::types::*;
-use cranelift_codegen::ir::{Endianness, Opcode};
+use cranelift_codegen::ir::Endianness;
+use cranelift_codegen::ir::types::I64;
 use eyot_harness::execute::{Executor, Loaded};
+use eyot_harness::testing::note;
 use eyot_reference::{Bytes, Datum};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use super::{Operation, Selection, Summary, oracle, progress_bar};
-use crate::differential::say;
+use super::operation::{BLOCK, Operation, host_operations};
+use super::{Selection, Summary, oracle, progress_bar};
 use crate::{Subject, machine, targets};
 
 /// How many blocks a job takes, so that compiling its kernels is little beside running them.
 const BLOCKS_PER_JOB: usize = 1024;
-
-pub(super) fn operations() -> Vec<Operation> {
-    use Opcode::*;
-    let mut operations = vec![Operation { opcode: Fdemote, from: F32, to: F16 }];
-    for opcode in [FcvtToSintSat, FcvtToUintSat] {
-        operations.extend([I8, I16, I32, I64, I128].map(|to| Operation { opcode, from: F32, to }));
-    }
-    operations.extend([Fadd, Fsub, Fmul, Fdiv, Fmin, Fmax].map(|opcode| Operation {
-        opcode,
-        from: F16,
-        to: F16,
-    }));
-    operations
-}
 
 /// The ways to each result, and how many lanes each takes at a time: the hardware's instructions for scalars and for
 /// vectors, sequences for a processor without F16C or AVX, and integer arithmetic alone.
@@ -48,7 +35,7 @@ pub fn sweep_host(selection: &Selection, stride: usize) -> Result<Summary> {
             targets::runnable(vec![subject], selection.target.as_deref())?.pop().map(|x| (x, shapes)),
         );
     }
-    let plan = operations().into_iter().map(|operation| {
+    let plan = host_operations().into_iter().map(|operation| {
         let all =
             kernels.iter().flat_map(|(subject, shapes)| shapes.iter().map(move |&lanes| (subject, lanes)));
         let wanted =
@@ -66,12 +53,12 @@ pub fn sweep_host(selection: &Selection, stride: usize) -> Result<Summary> {
         for (index, &(subject, lanes)) in kernels.iter().enumerate() {
             if let Some(error) = verdicts.iter().find_map(|verdicts| verdicts[index].as_ref().err()) {
                 bar.suspend(|| {
-                    say(format_args!("FAIL [{}] {}: {error:#}", subject.name(), operation.name(lanes)))
+                    note(format_args!("FAIL [{}] {}: {error:#}", subject.name(), operation.name(lanes)))
                 });
                 summary.failed += 1;
             } else {
                 summary.passed += 1;
-                summary.results += (blocks.len() * super::BLOCK) as u64;
+                summary.results += (blocks.len() * BLOCK) as u64;
             }
         }
     }

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::types::{F16, F32};
 use eyot_reference::{Bytes, Config, Nans};
 
-use super::{BLOCK, Operation};
+use super::operation::{BLOCK, Operation};
 use crate::trial::evaluate;
 
 const QUIET: u16 = 0x7e00;
@@ -127,7 +127,7 @@ mod tests {
 
     #[test]
     fn agrees_with_the_reference_evaluator() {
-        for operation in crate::sweep::host::operations() {
+        for operation in crate::sweep::operation::host_operations() {
             for block in
                 if operation.to == F16 { &[0x3380, 0x7fc0, 0x8001][..] } else { &[0xcf00] }.iter().copied()
             {

@@ -7,7 +7,8 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use eyot::{Engine, Target, TargetBuilder};
 
-use super::Fault;
+/// A fault at a line of the text, before the file's name is put to it.
+pub(super) type Fault = (usize, String);
 
 /// Part of a line of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -19,14 +19,12 @@ use cranelift_codegen::ir::{Function, Signature};
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::{ParseOptions, SourceMap};
 use eyot::Target;
+use header::Fault;
 pub use header::{Choice, Line, NamedTarget};
 pub use print::function_text;
 pub use run_line::{Expectation, RunLine};
 
 use crate::unit::symbol_of;
-
-/// A fault at a line of the text, before the file's name is put to it.
-type Fault = (usize, String);
 
 /// A parsed file.
 #[derive(Clone)]

@@ -21,7 +21,8 @@ use smallvec::SmallVec;
 
 use self::terms::Making;
 use self::terms::rules::{self, Context};
-use crate::body::{Block, Body, Class, Operand, Regs, Var, VarData, register_count};
+use crate::body::{Block, Body, Operand, Regs, Var, VarData};
+use crate::class::{Class, register_count};
 use crate::legality::Legality;
 use crate::table::{Effect, Instruction, Row};
 

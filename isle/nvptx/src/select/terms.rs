@@ -8,7 +8,8 @@ use eyot_machine::mask::{Mask, SECOND};
 use eyot_machine::operand::Label;
 
 use super::{Selector, shuffle};
-use crate::body::{self, Address, Base, Class, Regs, Test, Text, VarData};
+use crate::body::{Address, Base, Regs, Test, Text, VarData};
+use crate::class::{Class, register_count};
 use crate::table;
 
 eyot_ir::include_rules!(pub(super) mod rules = "select.rs");
@@ -69,7 +70,7 @@ impl rules::Context for Selector<'_> {
                 .entry(VarData { class, literal })
                 .or_insert_with_key(|&data| self.body.vars.push(data))
         };
-        (0..body::register_count(ty)).map(part).collect()
+        (0..register_count(ty)).map(part).collect()
     }
 
     fn constant_bits(&mut self, inst: Inst) -> u128 {
@@ -87,7 +88,7 @@ impl rules::Context for Selector<'_> {
     }
 
     fn register_count(&mut self, ty: Type) -> u32 {
-        body::register_count(ty) as u32
+        register_count(ty) as u32
     }
 
     fn cycled(&mut self, regs: Regs, first: u32, count: u32) -> Regs {

@@ -8,7 +8,7 @@ use wasm_encoder::{
     TagSection, ValType,
 };
 
-use super::{Resolved, Symbols, conflict, kind_of};
+use super::symbols::{Resolved, Symbols, conflict, kind_of};
 use crate::names::{EXCEPTION, FUNCTION_INDEX, STACK_FLOOR, STACK_POINTER, TABLE, THREAD_BASE};
 use crate::table::{W_ADDRESS, W_GLOBAL_GET};
 

@@ -8,7 +8,7 @@ use wasm_encoder::{
     RefType, SymbolTable, TableType, TagSection, ValType,
 };
 
-use super::{Resolved, Symbols, encoded, kind_of};
+use super::symbols::{Resolved, Symbols, encoded, kind_of};
 use crate::names::{
     EXCEPTION, MEMORY_ADDRESS, STACK_POINTER, STORED_ADDRESS, STORED_TABLE_INDEX, TABLE, TABLE_INDEX,
     THREAD_BASE, THREAD_OFFSET,

@@ -1,0 +1,201 @@
+//! Numbers what a set of definitions defines and refers to, and writes the sections that modules and objects share.
+
+use cranelift_codegen::ir::Signature;
+use eyot_ir::{Error, ErrorKind, Result};
+use eyot_machine::code::RelocationKind;
+use eyot_machine::definition::{Definition, Kind, Reference, Referent};
+use indexmap::{IndexMap, IndexSet};
+use wasm_encoder::{
+    CodeSection, Encode, EntityType, FuncType, FunctionSection, ImportSection, Module, TagKind, TagType,
+    TypeSection, ValType,
+};
+
+use crate::abi::function_type;
+use crate::names::{self, FUNCTION_INDEX, GLOBAL_INDEX, STORED_ADDRESS, TAG_INDEX, padded};
+
+/// The module that every import comes from.
+const HOST: &str = "env";
+
+/// What a reference comes to, as an index into one of the lists of [`Symbols`].
+#[derive(Clone, Copy)]
+pub(super) enum Resolved {
+    Function(u32),
+    Data(u32),
+    Global(u32),
+    Type(u32),
+    Exception,
+}
+
+/// Everything that some definitions define or refer to.
+#[derive(Default)]
+pub(super) struct Symbols<'a> {
+    pub types: IndexSet<FuncType>,
+    /// Each name's type. Imported functions are numbered before defined ones.
+    pub imports: IndexMap<&'a str, u32>,
+    /// The defined functions with their types, and which is the first of each name.
+    pub functions: Vec<(&'a Definition, u32)>,
+    pub numbers: IndexMap<&'a str, u32>,
+    /// Defined data comes first.
+    pub data: IndexMap<&'a str, Datum<'a>>,
+    pub globals: IndexSet<&'a str>,
+    pub exception_type: Option<u32>,
+    pub needs_table: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Datum<'a> {
+    pub definition: Option<&'a Definition>,
+    /// Whether code finds it from a thread's base.
+    pub is_thread_local: bool,
+}
+
+/// The type of a reference's relocation. In data, it is that of a stored address whatever the symbol is.
+pub(super) fn kind_of(reference: &Reference) -> u8 {
+    if let RelocationKind::Wasm(kind) = reference.kind { kind } else { STORED_ADDRESS }
+}
+
+impl<'a> Symbols<'a> {
+    pub fn of(definitions: &'a [Definition]) -> Result<Self> {
+        let mut symbols = Self::default();
+        for definition in definitions {
+            let name = definition.name.as_str();
+            if names::is_reserved(name) {
+                return Err(conflict(format!("%{name} is reserved in Wasm, and cannot be defined")));
+            }
+            if let Kind::Function { signature, .. } = &definition.kind {
+                let ty = symbols.type_index(function_type(signature));
+                symbols.numbers.entry(name).or_insert(symbols.functions.len() as u32);
+                symbols.functions.push((definition, ty));
+            } else {
+                symbols.data.insert(name, Datum { definition: Some(definition), is_thread_local: false });
+            }
+        }
+        for definition in definitions {
+            definition.references.iter().try_for_each(|reference| symbols.note(reference, definition))?;
+        }
+        // What one function takes for data, another may declare as a function.
+        let Self { data, imports, numbers, .. } = &mut symbols;
+        data.retain(|name, _| !imports.contains_key(name) && !numbers.contains_key(name));
+        for reference in definitions.iter().flat_map(|definition| &definition.references) {
+            let is_function = matches!(symbols.resolve(reference), Resolved::Function(_));
+            symbols.needs_table |= is_function && kind_of(reference) != FUNCTION_INDEX;
+        }
+        Ok(symbols)
+    }
+
+    pub fn type_index(&mut self, ty: FuncType) -> u32 {
+        self.types.insert_full(ty).0 as u32
+    }
+
+    pub fn note(&mut self, reference: &'a Reference, user: &Definition) -> Result<()> {
+        let kind = kind_of(reference);
+        if (kind == STORED_ADDRESS) != user.data().is_some() {
+            let message = format!("%{} has a relocation that Wasm lacks: {:?}", user.name, reference.kind);
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        match (reference.referent.name(), reference.signature.as_deref()) {
+            (Some(name), Some(signature)) => return self.note_function(name, signature, kind, &user.name),
+            (None, Some(signature)) => {
+                self.type_index(function_type(signature));
+                self.needs_table = true;
+            }
+            (None, None) => return Err(conflict(format!("%{} refers to an offset in code", user.name))),
+            _ if kind == TAG_INDEX => {
+                self.exception_type = Some(self.type_index(FuncType::new([ValType::I32; 3], [])));
+            }
+            (Some(name), _) if kind == GLOBAL_INDEX && names::GLOBALS.contains(&name) => {
+                _ = self.globals.insert(name)
+            }
+            (Some(name), _) => {
+                self.data.entry(name).or_default().is_thread_local |= kind == names::THREAD_OFFSET
+            }
+        }
+        Ok(())
+    }
+
+    pub fn note_function(
+        &mut self,
+        name: &'a str,
+        signature: &Signature,
+        kind: u8,
+        user: &str,
+    ) -> Result<()> {
+        let declared = self.type_index(function_type(signature));
+        let actual = match self.numbers.get(name) {
+            Some(_) if kind != FUNCTION_INDEX => declared,
+            Some(&index) => self.functions[index as usize].1,
+            None => *self.imports.entry(name).or_insert(declared),
+        };
+        if actual != declared {
+            let message = format!(
+                "%{user} declares %{name} as `{signature}`, which differs from its signature elsewhere"
+            );
+            return Err(conflict(message));
+        }
+        Ok(())
+    }
+
+    pub fn resolve(&self, reference: &Reference) -> Resolved {
+        let within = |index: Option<usize>, list: fn(u32) -> Resolved| index.map(|index| list(index as u32));
+        let found = match (&reference.referent, &reference.signature) {
+            (Referent::Type, Some(signature)) => {
+                within(self.types.get_index_of(&function_type(signature)), Resolved::Type)
+            }
+            _ if kind_of(reference) == TAG_INDEX => Some(Resolved::Exception),
+            (referent, _) => referent.name().and_then(|name| {
+                let defined = self.numbers.get(name).map(|index| self.imports.len() + *index as usize);
+                within(defined.or(self.imports.get_index_of(name)), Resolved::Function)
+                    .or(within(self.globals.get_index_of(name), Resolved::Global))
+                    .or(within(self.data.get_index_of(name), Resolved::Data))
+            }),
+        };
+        found.expect("every reference has been noted")
+    }
+
+    pub fn defined_data(&self) -> impl Iterator<Item = &'a Definition> {
+        self.data.values().map_while(|datum| datum.definition)
+    }
+
+    /// Starts a module with its types, these imports after the functions, and the types of its own functions.
+    pub fn start_module(&self, others: &[(&str, EntityType)]) -> Module {
+        let (mut types, mut imports, mut functions) =
+            (TypeSection::new(), ImportSection::new(), FunctionSection::new());
+        self.types.iter().for_each(|ty| types.ty().func_type(ty));
+        let callees = self.imports.iter().map(|(&name, &ty)| (name, EntityType::Function(ty)));
+        callees.chain(others.iter().copied()).for_each(|(name, ty)| _ = imports.import(HOST, name, ty));
+        self.functions.iter().for_each(|&(_, ty)| _ = functions.function(ty));
+        let mut module = Module::new();
+        module.section(&types).section(&imports).section(&functions);
+        module
+    }
+
+    pub fn exception(&self) -> Option<TagType> {
+        self.exception_type.map(|func_type_idx| TagType { kind: TagKind::Exception, func_type_idx })
+    }
+
+    /// The code section. `fill` is given each reference, its place in the section's contents, and the opcode before it.
+    pub fn code(&self, mut fill: impl FnMut(&Reference, usize, &mut u8) -> i64) -> CodeSection {
+        let mut section = CodeSection::new();
+        for (function, _) in &self.functions {
+            let mut body = function.bytes.clone();
+            let start = encoded(self.functions.len()).len() + section.byte_len() + encoded(body.len()).len();
+            for reference in &function.references {
+                let offset = reference.offset as usize;
+                let number = fill(reference, start + offset, &mut body[offset - 1]);
+                body[offset..][..5].copy_from_slice(&padded(number));
+            }
+            section.raw(&body);
+        }
+        section
+    }
+}
+
+pub(super) fn encoded(value: impl Encode) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    value.encode(&mut bytes);
+    bytes
+}
+
+pub(super) fn conflict(message: String) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
