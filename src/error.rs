@@ -10,6 +10,22 @@ pub use eyot_ir::ErrorKind;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a target could not be set up, or a function could not be built or compiled.
+///
+/// ```
+/// use eyot::{Compiler, ErrorKind};
+///
+/// # if !cfg!(feature = "x86_64") { return Ok(()); }
+/// let text = "function %mixed(i32, i64) -> i32 {
+///     block0(v0: i32, v1: i64):
+///         v2 = iadd v0, v1
+///         return v2
+///     }";
+/// let function = cranelift_reader::parse_functions(text)?.remove(0);
+/// let error = Compiler::new(&"x86_64".parse()?).compile(&function).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Invalid);
+/// assert_eq!(error.entity().unwrap().to_string(), "inst0");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(pub(crate) eyot_ir::Error);
 

@@ -27,6 +27,29 @@
 //! # Ok::<(), eyot::Error>(())
 //! ```
 //!
+//! A [`CompiledFunction`] has the tables that a runtime needs to link and run it:
+//!
+//! ```
+//! use eyot::cranelift_codegen::ir::{ExternalName, TrapCode};
+//! use eyot::{Compiler, RelocationTarget};
+//!
+//! # if !cfg!(feature = "x86_64") { return Ok(()); }
+//! let text = "function %report(i32, i32) system_v {
+//!         fn0 = colocated %print(i32) system_v
+//!     block0(v0: i32, v1: i32):
+//!         v2 = udiv v0, v1
+//!         call fn0(v2)
+//!         return
+//!     }";
+//! let function = cranelift_reader::parse_functions(text)?.remove(0);
+//! let code = Compiler::new(&"x86_64 x86-64-v3".parse()?).compile(&function)?;
+//!
+//! assert_eq!(code.relocations()[0].target, RelocationTarget::Name(ExternalName::testcase("print")));
+//! assert_eq!(code.traps()[0].code, TrapCode::INTEGER_DIVISION_BY_ZERO);
+//! assert!(code.traps()[0].offset < code.call_sites()[0].return_address);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
 //! To keep a Cranelift pipeline that you already have, wrap its ISA with [`Target::from_isa`] and call
 //! [`Compiler::legalize`] before each `Context::compile`.
 //!

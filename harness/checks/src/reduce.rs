@@ -5,9 +5,7 @@ mod clean;
 use std::mem::discriminant;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{
-    Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, UserFuncName, Value,
-};
+use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, UserFuncName, Value};
 use cranelift_codegen::{settings, verify_function};
 use eyot_generator::Case;
 use eyot_reference::{Bytes, Config, Stop};

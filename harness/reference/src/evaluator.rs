@@ -1,15 +1,17 @@
 //! Control flow, calls and the state that outlives an instruction.
 
 mod access;
+mod frame;
 
 use std::collections::HashMap;
 
 use cranelift_codegen::ir::{
-    ArgumentPurpose, Block, BlockArg, BlockCall, ExternalName, Function, GlobalValue, GlobalValueData, Inst,
-    InstructionData, Opcode, Signature, TrapCode, Value,
+    ArgumentPurpose, BlockCall, ExternalName, Function, GlobalValue, GlobalValueData, Inst, InstructionData,
+    Opcode, Signature, TrapCode,
 };
 use smallvec::SmallVec;
 
+use self::frame::Frame;
 use crate::memory::Memory;
 use crate::{Bytes, Config, Datum, Lane, Stop, libcall, operation};
 
@@ -36,85 +38,12 @@ enum Code<'a> {
     Library(cranelift_codegen::ir::LibCall),
 }
 
-/// One activation of a function.
-struct Frame<'a> {
-    function: &'a Function,
-    /// The instruction being executed: in a caller's frame, the call.
-    inst: Inst,
-    values: Vec<Datum>,
-    slots: Vec<u64>,
-    memory_mark: usize,
-}
-
 /// What follows an instruction.
 enum Next<'a> {
     Following,
     Branch(BlockCall),
     Call { address: u64, signature: &'a Signature, arguments: Vec<Datum> },
     Return(Vec<Datum>),
-}
-
-impl Frame<'_> {
-    fn get(&self, value: Value) -> &Datum {
-        &self.values[self.function.dfg.resolve_aliases(value).as_u32() as usize]
-    }
-
-    fn get_all(&self, values: &[Value]) -> Vec<Datum> {
-        values.iter().map(|&value| self.get(value).clone()).collect()
-    }
-
-    fn set_all(&mut self, values: &[Value], data: impl IntoIterator<Item = Datum>) {
-        for (value, datum) in values.iter().zip(data) {
-            self.values[value.as_u32() as usize] = datum;
-        }
-    }
-
-    fn set_result(&mut self, datum: Datum) {
-        self.values[self.function.dfg.first_result(self.inst).as_u32() as usize] = datum;
-    }
-
-    /// Gives each of the current instruction's results one lane, repeated.
-    fn fill_results(&mut self, lanes: &[Lane]) {
-        let dfg = &self.function.dfg;
-        for (&value, &lane) in dfg.inst_results(self.inst).iter().zip(lanes) {
-            self.values[value.as_u32() as usize] = Datum::filled(dfg.value_type(value), lane);
-        }
-    }
-
-    fn is_true(&self, value: Value) -> Result<bool, Stop> {
-        self.get(value).scalar().truth().ok_or(Stop::Unspecified)
-    }
-
-    fn advance(&mut self) {
-        self.inst = self.function.layout.next_inst(self.inst).expect("a block ends with a terminator");
-    }
-
-    fn enter(&mut self, block: Block, arguments: Vec<Datum>) {
-        self.set_all(self.function.dfg.block_params(block), arguments);
-        self.inst = self.function.layout.first_inst(block).expect("a block is not empty");
-    }
-
-    /// Takes an edge. `returned` holds the results of the `try_call` that it leaves, if it leaves one.
-    fn branch(&mut self, edge: BlockCall, returned: &[Datum]) {
-        let pool = &self.function.dfg.value_lists;
-        let arguments = edge.args(pool).map(|argument| match argument {
-            BlockArg::Value(value) => self.get(value).clone(),
-            BlockArg::TryCallRet(index) => returned[index as usize].clone(),
-            BlockArg::TryCallExn(_) => unreachable!("nothing in CLIF throws"),
-        });
-        self.enter(edge.block(pool), arguments.collect());
-    }
-
-    /// Continues after the current instruction, a call.
-    fn resume(&mut self, returned: Vec<Datum>) {
-        let dfg = &self.function.dfg;
-        if let Some(table) = dfg.insts[self.inst].exception_table() {
-            self.branch(*dfg.exception_tables[table].normal_return(), &returned);
-        } else {
-            self.set_all(dfg.inst_results(self.inst), returned);
-            self.advance();
-        }
-    }
 }
 
 impl<'a> Evaluator<'a> {

@@ -3,7 +3,8 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstructionData, Opcode, Type, types};
 
-use super::{Evaluator, Frame};
+use super::Evaluator;
+use super::frame::Frame;
 use crate::datum::ones;
 use crate::{Datum, Lane, Stop, integer};
 

@@ -1,0 +1,89 @@
+//! Callers and callees in C, and the program that compares the buffers.
+
+use std::fmt::Write;
+
+use super::signature::{Signature, Values, bytes};
+
+impl Signature {
+    fn c(&self, index: usize) -> String {
+        let parameters: Vec<_> =
+            self.parameters.iter().map(|&(ty, at)| format!("{} v{at}", c_type(ty))).collect();
+        let result = self.results.first().map_or("void".to_owned(), |&(ty, _)| c_type(ty));
+        let abi = if self.convention == "system_v" { "" } else { "ms_abi" };
+        format!("__attribute__(({abi})) {result} callee{index}({})", parameters.join(", "))
+    }
+}
+
+fn c_type(ty: &str) -> String {
+    ty.replace(['(', ')'], "")
+}
+
+pub fn c_prelude() -> String {
+    let mut text = "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+        typedef float f32; typedef double f64;
+        #if defined __powerpc__ || defined __sparc__
+        typedef short f16;
+        #else
+        typedef _Float16 f16;
+        #endif
+        #if defined __x86_64__ || defined __powerpc__
+        typedef __int128 i128; typedef __float128 f128;
+        #elif defined __aarch64__ || defined __sparc__
+        typedef __int128 i128; typedef long double f128;
+        #endif
+        typedef struct { long words[5]; } sarg40; typedef struct { long words[50]; } sarg400;
+        extern unsigned char given[], seen[];\n"
+        .to_owned();
+    for ty in ["i32x4", "f64x2", "f32x2", "f16x4", "i8x8", "f16x8", "f32x8", "i8x32", "f32x16"] {
+        let lane = ty.split('x').next().unwrap();
+        writeln!(text, "typedef {lane} {ty} __attribute__((vector_size({})));", bytes(ty)).unwrap();
+    }
+    text
+}
+
+fn c_loads(values: &Values) -> String {
+    values.iter().map(|&(ty, at)| format!("{0} v{at} = *({0} *)(given + {at});\n", c_type(ty))).collect()
+}
+
+fn c_stores(values: &Values) -> String {
+    values.iter().map(|&(ty, at)| format!("*({} *)(seen + {at}) = v{at};\n", c_type(ty))).collect()
+}
+
+pub fn c_caller(index: usize, signature: &Signature) -> String {
+    let Signature { parameters, results, ballast: [ballast, _], .. } = signature;
+    let assigned = results.first().map_or(String::new(), |&(ty, at)| format!("{ty} v{at} = "));
+    let arguments: Vec<_> = parameters.iter().map(|(_, at)| format!("v{at}")).collect();
+    let call = format!("{assigned}callee{index}({});\n", arguments.join(", "));
+    let body = c_loads(ballast) + &c_loads(parameters) + &call + &c_stores(results) + &c_stores(ballast);
+    format!("{};\nvoid caller{index}(void) {{\n{body}}}\n", signature.c(index))
+}
+
+pub fn c_callee(index: usize, signature: &Signature) -> String {
+    let Signature { parameters, results, ballast: [_, ballast], .. } = signature;
+    let body = c_loads(ballast) + &c_stores(parameters) + &c_stores(ballast) + &c_loads(results);
+    let result = results.first().map_or(String::new(), |(_, at)| format!("v{at}"));
+    format!("{} {{\n{body}return {result};\n}}\n", signature.c(index))
+}
+
+pub fn c_main(signatures: &[Signature]) -> String {
+    let mut text = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>
+        _Alignas(64) unsigned char given[32768], seen[32768];
+        static void run(void (*caller)(void)) {
+            for (size_t i = 0; i < sizeof given; i++) seen[i] = ~(given[i] = rand());
+            caller();
+        }
+        static void check(const char *what, int at, int bytes) {
+            if (memcmp(given + at, seen + at, bytes)) printf(\"%s: the value at %d differs\\n\", what, at);
+        }
+        int main(void) {\n"
+        .to_owned();
+    for (index, signature) in signatures.iter().enumerate() {
+        writeln!(text, "void caller{index}(void); run(caller{index});").unwrap();
+        writeln!(text, "const char *name{index} = \"{}\";", signature.clif()).unwrap();
+        let values = [&signature.parameters, &signature.results].into_iter().chain(&signature.ballast);
+        for &(ty, at) in values.flatten() {
+            writeln!(text, "check(name{index}, {at}, {});", bytes(ty)).unwrap();
+        }
+    }
+    text + "puts(\"done\");\n}\n"
+}
