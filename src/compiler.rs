@@ -3,6 +3,7 @@
 use std::fmt;
 
 use cranelift_codegen::ir::Function;
+use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{Context, verify_function};
 use eyot_legalize::Legalizer;
 use eyot_machine::backend::Emitter;
@@ -109,6 +110,11 @@ impl Compiler {
                 self.legalizer
                     .for_selection(function, backend.policy(), flags, &**stand_in)
                     .map_err(Error)?;
+                if let Some(shift) =
+                    backend.free_index_shift().filter(|_| flags.opt_level() == OptLevel::Speed)
+                {
+                    self.legalizer.reduce_strides(function, shift);
+                }
                 let emit = match &mut self.kernel_emitter {
                     Some(emitter) if is_kernel => emitter,
                     _ => self.emitter.get_or_insert_with(|| backend.clone().emitter()),

@@ -1,6 +1,7 @@
 //! Small cases, listed systematically. Each has a name that says what it holds.
 
 pub mod hazards;
+pub mod walks;
 
 use cranelift_codegen::ir::instructions::InstructionFormat as Format;
 use cranelift_codegen::ir::types::*;

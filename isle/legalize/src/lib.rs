@@ -9,6 +9,7 @@ mod rewriter;
 mod shield;
 mod steps;
 mod stock;
+mod strides;
 mod tables;
 mod tidy;
 
@@ -66,6 +67,12 @@ impl Legalizer {
         })
     }
 
+    /// Has the loops of a function from [`for_selection`](Self::for_selection) step through memory by indices, which
+    /// the target's 64-bit addresses can shift by up to `max_shift`.
+    pub fn reduce_strides(&mut self, func: &mut Function, max_shift: u32) {
+        self.holding(func, |this| strides::reduce(&mut this.context, max_shift));
+    }
+
     /// As [`for_selection`](Self::for_selection), but spells the result out as plain CLIF.
     pub fn to_portable_clif(
         &mut self,
@@ -93,7 +100,7 @@ impl Legalizer {
         self.steps.take().unwrap_or_default()
     }
 
-    fn holding(&mut self, func: &mut Function, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    fn holding<T>(&mut self, func: &mut Function, work: impl FnOnce(&mut Self) -> T) -> T {
         mem::swap(func, &mut self.context.func);
         let result = work(self);
         mem::swap(func, &mut self.context.func);

@@ -88,7 +88,7 @@ impl Allocator {
         output.edits.extend(edits);
         output.edits.sort_by_key(|edit| edit.0);
         output.num_spillslots += slots;
-        let constraints = code.insts.iter().flat_map(|inst| &code.constraints[inst.constraints.clone()]);
+        let constraints = code.insts.iter().flat_map(|inst| &code.constraints[inst.constraints()]);
         for ((allocation, own), constraint) in output.allocs.iter_mut().zip(allocations).zip(constraints) {
             if constraint.class() != RegClass::Int {
                 *allocation = own;
@@ -250,15 +250,15 @@ impl<E> Function for View<'_, E> {
     }
 
     fn inst_operands(&self, inst: Inst) -> &[Operand] {
-        &self.operands.constraints[self.code.insts[inst.index()].constraints.clone()]
+        &self.operands.constraints[self.code.insts[inst.index()].constraints()]
     }
 
     fn inst_clobbers(&self, inst: Inst) -> PRegSet {
-        self.code.insts[inst.index()].clobbers
+        self.code.clobbers[self.code.insts[inst.index()].clobbers as usize]
     }
 
     fn num_vregs(&self) -> usize {
-        self.code.aliases.len()
+        self.code.register_count
     }
 
     fn spillslot_size(&self, class: RegClass) -> usize {

@@ -25,6 +25,11 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
+    /// How far an address can shift its index at no cost, if loops are to step through memory by such indices.
+    fn free_index_shift(&self) -> Option<u32> {
+        None
+    }
+
     /// The names of the imports whose calls become instructions.
     fn built_ins(&self) -> &'static [&'static str] {
         &[]

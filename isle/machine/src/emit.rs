@@ -22,6 +22,8 @@ pub trait Frame {
 
     const FUNCTION_ALIGNMENT: u32;
     const LOOP_ALIGNMENT: u32;
+    /// For a loop of one block, whose time may hang on how many lines of the cache it spans.
+    const TIGHT_LOOP_ALIGNMENT: u32 = Self::LOOP_ALIGNMENT;
     const STACK_ALIGNMENT: u32;
     /// A 32-bit entry of a jump table.
     const TABLE_ENTRY: &'static Reference;
@@ -66,7 +68,9 @@ impl<F: Frame> Emitter<'_, F> {
         let sequence = &self.layout.sequence;
         for (index, &block) in sequence.iter().enumerate() {
             if self.layout.is_loop_head[block.0 as usize] {
-                self.assembler.align(F::LOOP_ALIGNMENT);
+                let is_tight =
+                    self.function.order.successors(block).iter().any(|&next| self.landing(next) == block);
+                self.assembler.align(if is_tight { F::TIGHT_LOOP_ALIGNMENT } else { F::LOOP_ALIGNMENT });
             }
             self.assembler.bind(block);
             if self.layout.is_handler[block.0 as usize] {
@@ -132,7 +136,9 @@ impl<F: Frame> Emitter<'_, F> {
         let callee = |call: &Call| call.symbol.map_or_else(|| register(allocations[0]).into(), Operand::from);
         match &inst.action {
             Action::Row { row, ty, operands, .. } => {
-                let mut operands = SmallVec::from_slice(&self.function.code.operands[operands.clone()]);
+                let mut operands = SmallVec::from_slice(
+                    &self.function.code.operands[*operands as usize..][..row.slots.len()],
+                );
                 self.substitute(row, &mut operands, allocations);
                 return self.emit_row(row, *ty, operands, last, next);
             }

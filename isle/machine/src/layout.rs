@@ -83,7 +83,7 @@ impl<'a, E> Allocated<'a, E> {
             if matches!(inst.action, Action::Entry) {
                 continue;
             }
-            let constraints = &self.code.constraints[inst.constraints.clone()];
+            let constraints = &self.code.constraints[inst.constraints()];
             for (constraint, allocation) in constraints.iter().zip(self.output.inst_allocs(Inst::new(index)))
             {
                 if let (OperandKind::Def, Some(register)) = (constraint.kind(), allocation.as_reg()) {

@@ -74,14 +74,15 @@ pub(crate) enum Action<E: 'static> {
     Row {
         row: &'static Row<E>,
         ty: Type,
-        operands: Range<usize>,
+        /// The first of its operands, which has one for each slot.
+        operands: u32,
         calls: bool,
     },
     /// Defines the arguments that came in registers.
     Entry,
     /// Its constraints start with the callee if it is indirect, and end with the contexts of its handlers.
-    Call(Call),
-    TailCall(Call),
+    Call(Box<Call>),
+    TailCall(Box<Call>),
     Return,
     Jump,
 }
@@ -95,10 +96,22 @@ pub(crate) enum Ending {
 
 pub(crate) struct MachineInst<E: 'static> {
     pub action: Action<E>,
-    pub constraints: Range<usize>,
-    pub clobbers: PRegSet,
+    constraints: Range<u32>,
+    /// An index into [`VCode::clobbers`], since few instructions have any.
+    pub clobbers: u32,
     pub ends: Option<Ending>,
     pub location: SourceLoc,
+}
+
+impl<E> MachineInst<E> {
+    pub fn new(action: Action<E>, constraints: Range<usize>, location: SourceLoc) -> Self {
+        let constraints = constraints.start as u32..constraints.end as u32;
+        Self { action, constraints, clobbers: 0, ends: None, location }
+    }
+
+    pub fn constraints(&self) -> Range<usize> {
+        self.constraints.start as usize..self.constraints.end as usize
+    }
 }
 
 #[derive(Clone, Default)]
@@ -183,13 +196,28 @@ pub(crate) struct VCode<E: 'static> {
     pub block_registers: Vec<VReg>,
     /// For each virtual register, the one that stands for it, if another does.
     pub aliases: Vec<Option<VReg>>,
+    /// Sets of registers that calls overwrite. The first is empty.
+    pub clobbers: Vec<PRegSet>,
+    /// How many virtual registers the finished code has.
+    pub register_count: usize,
     pub usage: Usage,
 }
 
 impl<E> Default for VCode<E> {
     fn default() -> Self {
-        let (insts, blocks, operands, constraints, block_registers, aliases, usage) = Default::default();
-        Self { insts, blocks, operands, constraints, block_registers, aliases, usage }
+        let (insts, blocks, operands, constraints, block_registers, aliases, clobbers, usage) =
+            Default::default();
+        Self {
+            insts,
+            blocks,
+            operands,
+            constraints,
+            block_registers,
+            aliases,
+            clobbers,
+            register_count: 0,
+            usage,
+        }
     }
 }
 
@@ -206,6 +234,8 @@ impl<E> VCode<E> {
         self.block_registers.clear();
         self.aliases.clear();
         self.aliases.resize(values, None);
+        self.clobbers.clear();
+        self.clobbers.push(PRegSet::empty());
         self.usage = Usage::default();
     }
 
@@ -214,24 +244,35 @@ impl<E> VCode<E> {
         VReg::new(self.aliases.len() - 1, class)
     }
 
-    /// Puts the instructions, which were added last to first, in order, and replaces the aliases.
+    /// Puts the instructions, which were added last to first, in order, replaces the aliases, and numbers the
+    /// registers of the constraints anew.
     pub fn finish(&mut self) {
         self.insts.reverse();
         let count = self.insts.len();
         for block in &mut self.blocks {
             block.insts = count - block.insts.end..count - block.insts.start;
         }
-        for constraint in &mut self.constraints {
-            let register = resolve(&mut self.aliases, constraint.vreg());
-            *constraint = regalloc2::Operand::new(
-                register,
-                constraint.constraint(),
-                constraint.kind(),
-                constraint.pos(),
-            );
+        // Most values have no register of their own, and the allocator's time and memory go by the highest number.
+        let (mut aliases, mut count) = (std::mem::take(&mut self.aliases), 0);
+        let mut numbers = vec![0_u32; aliases.len()];
+        self.map_registers(|register| {
+            let register = resolve(&mut aliases, register);
+            numbers[register.vreg()] = 1;
+            register
+        });
+        for number in &mut numbers {
+            count += std::mem::replace(number, count);
+        }
+        self.map_registers(|register| VReg::new(numbers[register.vreg()] as usize, register.class()));
+        self.register_count = count as usize;
+    }
+
+    fn map_registers(&mut self, mut change: impl FnMut(VReg) -> VReg) {
+        for own in &mut self.constraints {
+            *own = regalloc2::Operand::new(change(own.vreg()), own.constraint(), own.kind(), own.pos());
         }
         for register in &mut self.block_registers {
-            *register = resolve(&mut self.aliases, *register);
+            *register = change(*register);
         }
     }
 }

@@ -247,6 +247,7 @@ impl Frame for StackFrame {
 
     const FUNCTION_ALIGNMENT: u32 = 16;
     const LOOP_ALIGNMENT: u32 = 32;
+    const TIGHT_LOOP_ALIGNMENT: u32 = 64;
     const STACK_ALIGNMENT: u32 = STACK_ALIGNMENT;
     const TABLE_ENTRY: &'static Reference = &DISTANCE;
 

@@ -44,6 +44,10 @@ impl Backend for Target {
         &legality::Legality
     }
 
+    fn free_index_shift(&self) -> Option<u32> {
+        Some(select::MAX_INDEX_SHIFT)
+    }
+
     fn emitter(self: Arc<Self>) -> Emitter {
         let mut scratch = Scratch::default();
         Box::new(move |func, listing| {

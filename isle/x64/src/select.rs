@@ -19,6 +19,8 @@ type GprMem = Operand;
 type Xmm = Operand;
 type XmmMem = Operand;
 
+pub const MAX_INDEX_SHIFT: u32 = 3;
+
 const STACK_POINTER: GprMem = physical(RSP);
 const FRAME_POINTER: GprMem = physical(RBP);
 const PINNED_REGISTER: GprMem = physical(PINNED);
@@ -71,16 +73,24 @@ impl rules::Context for Selector<'_, Target> {
 
     fn scale(&mut self, amount: Value) -> Option<u8> {
         eyot_ir::working::uniform_bits(self.dfg(), amount)
-            .filter(|&shift| shift <= 3)
+            .filter(|&shift| shift <= MAX_INDEX_SHIFT.into())
             .map(|shift| shift as u8)
+    }
+
+    fn first_read_here(&mut self, value: Value) -> Option<Value> {
+        self.is_first_read_by_root(value).then_some(value)
     }
 
     fn symbol_address(&mut self, symbol: Symbol) -> Address {
         Address::new(Base::Symbol(symbol), 0)
     }
 
-    fn narrowing_mask(&mut self, from: Type, to: Type) -> Mask {
-        shuffle::narrowing(from, to)
+    fn narrowing_mask(&mut self, from: Type, to: Type, skipped: u32) -> Mask {
+        shuffle::narrowing(from, to, skipped as usize)
+    }
+
+    fn result_half(&mut self, mask: Mask, high: bool) -> Mask {
+        shuffle::result_half(mask, high)
     }
 
     fn crossing(&mut self, mask: Mask, crosses: bool) -> Mask {

@@ -55,11 +55,11 @@ impl Shuffle {
     }
 }
 
-/// Takes the low bytes of each lane of `from` to the start of the 16 bytes that the lane is in.
-pub fn narrowing(from: Type, to: Type) -> Mask {
+/// Takes the low bytes of each lane of `from`, past those `skipped`, to the start of the 16 bytes that the lane is in.
+pub fn narrowing(from: Type, to: Type, skipped: usize) -> Mask {
     let (wide, narrow) = (from.lane_type().bytes() as usize, to.lane_type().bytes() as usize);
     Mask(std::array::from_fn(|byte| {
-        let within = byte % 16 / narrow * wide + byte % narrow;
+        let within = byte % 16 / narrow * wide + byte % narrow + skipped;
         let source = (byte & 16) + within;
         if within < 16 && source < from.bytes() as usize { source as u8 } else { ANY }
     }))
@@ -68,6 +68,11 @@ pub fn narrowing(from: Type, to: Type) -> Mask {
 /// The bytes that stay in their half of the register, or those that change halves.
 pub fn crossing(mask: Mask, crosses: bool) -> Mask {
     mask.map(|byte, source| (((byte ^ source) & 16 != 0) == crosses).then_some(source))
+}
+
+/// The shuffle of 16 bytes that gives one half of the result.
+pub fn result_half(mask: Mask, high: bool) -> Mask {
+    Mask(std::array::from_fn(|byte| if byte < 16 { mask.0[byte + 16 * usize::from(high)] } else { ANY }))
 }
 
 /// The blend that finishes the shuffle once each source's bytes are in their places.

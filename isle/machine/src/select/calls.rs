@@ -125,7 +125,7 @@ impl<T: Select> Selector<'_, T> {
             patchable: function.is_some_and(|function| dfg.ext_funcs[function].patchable),
         };
         if is_tail {
-            self.ready(Action::TailCall(call), constraints);
+            self.ready(Action::TailCall(call.into()), constraints);
         } else {
             self.finish_call(call, &callee, constraints);
         }
@@ -155,7 +155,7 @@ impl<T: Select> Selector<'_, T> {
                 ));
             }
         }
-        self.ready(Action::Call(call), constraints);
+        self.ready(Action::Call(call.into()), constraints);
         for (&result, &passing) in results.iter().zip(&callee.results) {
             let register = match passing {
                 _ if !self.state.uses.is_demanded(result) => continue,

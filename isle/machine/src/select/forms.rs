@@ -247,7 +247,7 @@ impl<T: Select> Selector<'_, T> {
             *constraints[first_constraint..].iter_mut().find(|own| own.vreg() == reuse.vreg())? = reuse;
             constraints.push(Constraint::reg_use(whole));
         }
-        Some(Action::Row { row, ty, operands: start..self.code.operands.len(), calls: instruction.calls })
+        Some(Action::Row { row, ty, operands: start as u32, calls: instruction.calls })
     }
 
     /// Tells the allocator about the virtual registers of an operand.

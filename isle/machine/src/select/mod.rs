@@ -17,7 +17,7 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::settings::Flags;
 use eyot_ir::working::operation_name;
 use eyot_ir::{Error, ErrorKind, Result};
-use regalloc2::{OperandKind, PRegSet, RegClass, VReg};
+use regalloc2::{OperandKind, RegClass, VReg};
 
 use self::forms::Request;
 use self::symbols::Reach;
@@ -313,8 +313,7 @@ impl<'a, T: Select> Selector<'a, T> {
             self.had_effect |= has_effect;
             // A trap is reported at the place of the load.
             let location = self.func.srcloc(self.trapping_load.take().unwrap_or(self.root));
-            let clobbers = PRegSet::empty();
-            self.state.selected.push(MachineInst { action, constraints, clobbers, ends: None, location });
+            self.state.selected.push(MachineInst::new(action, constraints, location));
         }
         if !std::mem::replace(&mut self.state.pending, pending).is_empty() {
             self.fail(ErrorKind::Internal, "an address rule emitted an instruction");
@@ -334,14 +333,16 @@ impl<'a, T: Select> Selector<'a, T> {
             };
             let lost = |bytes| self.target.clobbers(convention, catches, bytes);
             self.code.usage.lost.union_from(lost(T::preserved_bytes(self.func.signature.call_conv)));
-            inst.clobbers = lost(self.code.usage.widest(RegClass::Float));
-            for constraint in &self.code.constraints[inst.constraints.clone()] {
+            let mut clobbers = lost(self.code.usage.widest(RegClass::Float));
+            for constraint in &self.code.constraints[inst.constraints()] {
                 if let (OperandKind::Def, regalloc2::OperandConstraint::FixedReg(register)) =
                     (constraint.kind(), constraint.constraint())
                 {
-                    inst.clobbers.remove(register);
+                    clobbers.remove(register);
                 }
             }
+            inst.clobbers = self.code.clobbers.len() as u32;
+            self.code.clobbers.push(clobbers);
         }
     }
 

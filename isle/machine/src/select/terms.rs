@@ -33,6 +33,20 @@ impl<T: Select> Selector<'_, T> {
         self.state.uses.is_first_use(self.dfg(), value, self.root).then_some(value)
     }
 
+    /// As `first_use`, for a value that the root may have several times, or in a comparison that only it needs.
+    pub fn is_first_read_by_root(&self, value: Value) -> bool {
+        let (dfg, uses) = (self.dfg(), &self.state.uses);
+        let condition = dfg.inst_args(self.root).first().and_then(|&condition| self.only_use(condition));
+        let comparison = condition.and_then(|condition| dfg.value_def(condition).inst());
+        let readers = comparison
+            .filter(|&inst| dfg.insts[inst].opcode() == Opcode::Icmp)
+            .into_iter()
+            .chain([self.root]);
+        let reads = readers.flat_map(|inst| dfg.inst_values(inst)).filter(|&operand| operand == value);
+        uses.remaining(value) as usize == reads.count()
+            && dfg.value_def(value).inst().is_some_and(|inst| uses.in_same_block(inst, self.root))
+    }
+
     pub fn only_use(&self, value: Value) -> Option<Value> {
         self.first_use(value).filter(|&value| !self.state.uses.is_demanded(value))
     }

@@ -1,0 +1,21 @@
+//! Random loops that step through memory, on the backend that rewrites their addresses.
+
+use anyhow::Result;
+use eyot_checks::differential::{Differential, setting};
+use eyot_checks::targets;
+use eyot_generator::Dice;
+use eyot_generator::cases::walks;
+
+#[test]
+fn rewritten_loops_touch_the_same_memory() -> Result<()> {
+    let mut subjects = targets::compiled()?;
+    subjects.retain(|subject| subject.name().starts_with("x86_64 x86-64-v3 regalloc_checker"));
+    let first = setting("EYOT_SEED", 0) as u64;
+    let seeds = first..first + setting("EYOT_CASES", 300) as u64;
+    Differential { random_inputs: 12, extremes: false, share: 1 }.run(subjects, |pointer| {
+        seeds
+            .clone()
+            .map(|seed| walks::case(&format!("walk{seed}"), pointer, &mut Dice::seeded(seed)))
+            .collect()
+    })
+}
