@@ -1,5 +1,7 @@
 //! What the benchmarks share: their data, their statistics, and functions of any size.
 
+mod native;
+mod operands;
 mod shapes;
 
 use std::collections::HashMap;
@@ -9,10 +11,18 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use eyot::Target;
+use eyot_harness::clif::ClifFile;
+use eyot_harness::text::all_or_errors;
+use eyot_harness::unit::Unit;
+pub use native::libraries;
+pub use operands::operand;
 pub use shapes::Shape;
 
 /// The target whose code is compared with LLVM's.
 pub const NATIVE: &str = "x86_64 x86-64-v3";
+/// What makes LLVM's object for that target.
+pub const LLC: &str = "llc-22 -O2 -mcpu=x86-64-v3 -relocation-model=pic -filetype=obj";
 
 /// A row of a table, by the names of its columns.
 pub type Row = HashMap<String, String>;
@@ -46,14 +56,23 @@ pub fn is_chosen(name: &str) -> bool {
     words.is_empty() || words.iter().any(|word| name.contains(word))
 }
 
-/// Runs a compiler or a linker, given with its options.
-pub fn build(command: &str, inputs: &[impl AsRef<OsStr>], output: &Path) -> Result<()> {
-    let (program, options) = command.split_once(' ').context("a command has options")?;
-    let status =
-        Command::new(program).args(inputs).args(options.split_whitespace()).arg("-o").arg(output).status();
-    ensure!(
-        status.with_context(|| format!("the benchmark needs `{program}`"))?.success(),
-        "`{program}` failed"
-    );
+/// Eyot's object of a file.
+pub fn compile(target: &Target, file: &ClifFile) -> Result<Vec<u8>> {
+    eyot_harness::object::write(
+        target,
+        &all_or_errors(file, Unit::compile_all(target, &file.functions, false))?,
+    )
+}
+
+pub fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command.status().with_context(|| format!("the benchmark needs `{program}`"))?;
+    ensure!(status.success(), "`{program}` failed");
     Ok(())
+}
+
+/// Runs a compiler or a linker, given with its options. They follow the inputs, as libraries must.
+pub fn build(line: &str, inputs: &[impl AsRef<OsStr>], output: &Path) -> Result<()> {
+    let (program, options) = line.split_once(' ').context("a command has options")?;
+    run(Command::new(program).args(inputs).args(options.split_whitespace()).arg("-o").arg(output))
 }

@@ -5,12 +5,9 @@ mod native;
 mod wasm;
 
 use anyhow::{Context, Result, ensure};
-use cranelift_codegen::ir::{Type, types};
-use eyot::Target;
-use eyot_benches::{NATIVE, geometric_mean, is_chosen, table};
-use eyot_harness::clif::{ClifFile, value};
-use eyot_harness::text::all_or_errors;
-use eyot_harness::unit::Unit;
+use cranelift_codegen::ir::Type;
+use eyot_benches::{NATIVE, geometric_mean, is_chosen, operand, table};
+use eyot_harness::clif::value;
 use fastrand::Rng;
 
 /// Small enough that a loop's operands and results stay in the first-level cache.
@@ -41,13 +38,6 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn compile(target: &Target, file: &ClifFile) -> Result<Vec<u8>> {
-    eyot_harness::object::write(
-        target,
-        &all_or_errors(file, Unit::compile_all(target, &file.functions, false))?,
-    )
-}
-
 /// `column` is the target's in `llvm.tsv`. Eyot's side comes first.
 fn report(target: &str, column: &str, mut sides: [impl Side; 2]) -> Result<()> {
     let counts = table("llvm.tsv")?;
@@ -72,7 +62,8 @@ fn report(target: &str, column: &str, mut sides: [impl Side; 2]) -> Result<()> {
 /// The nanoseconds per iteration of each side's loop. Their results must be the same.
 fn race(sides: &mut [impl Side; 2], name: &str, ty: Type) -> Result<[f64; 2]> {
     let mut random = Rng::with_seed(1);
-    let operands = [(); 3].map(|()| operand(ty.lane_type(), !name.starts_with("sqrt"), &mut random));
+    let operands = [(); 3]
+        .map(|()| operand(ty.lane_type(), OPERAND_BYTES, 0.5..200.0, !name.starts_with("sqrt"), &mut random));
     let memory = [vec![0; RESULT_BYTES], operands.concat()].concat();
     let (iterations, mut best) = (OPERAND_BYTES / ty.bytes() as usize, [f64::INFINITY; 2]);
     for side in (0..2 * ROUNDS).map(|round| round % 2) {
@@ -82,24 +73,4 @@ fn race(sides: &mut [impl Side; 2], name: &str, ty: Type) -> Result<[f64; 2]> {
     let [eyot, llvm] = sides.each_mut().map(Side::memory);
     ensure!(eyot == llvm, "{name}: Eyot's results differ from LLVM's");
     Ok(best.map(|seconds| seconds * 1e9 / (CALLS_PER_ROUND * iterations) as f64))
-}
-
-/// Odd integers of mixed lengths, or finite floats of ordinary size, so that no NaN enters the comparison.
-fn operand(lane: Type, is_signed: bool, random: &mut Rng) -> Vec<u8> {
-    let width = lane.bits();
-    let mut next = || {
-        let exponent_bits = match lane {
-            types::F16 => 5,
-            types::F32 => 8,
-            types::F64 => 11,
-            types::F128 => 15,
-            _ => return random.u128(..) >> (128 - random.u32(width / 2..=width)) | 1,
-        };
-        let fraction_bits = width - 1 - exponent_bits;
-        let exponent = (0.5 + 199.5 * random.f64()).log2().floor() as i32 + (1 << (exponent_bits - 1)) - 1;
-        let sign = u128::from(is_signed && random.bool());
-        sign << (width - 1) | (exponent as u128) << fraction_bits | random.u128(..1 << fraction_bits)
-    };
-    let size = lane.bytes() as usize;
-    (0..OPERAND_BYTES / size).flat_map(|_| next().to_le_bytes().into_iter().take(size)).collect()
 }

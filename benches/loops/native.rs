@@ -4,10 +4,8 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use eyot_benches::{NATIVE, build, data, timed};
-use eyot_harness::clif::{Choice, ClifFile};
-use eyot_harness::execute::Runner;
+use anyhow::Result;
+use eyot_benches::{libraries, timed};
 use libloading::Library;
 
 use crate::{CALLS_PER_ROUND, MEMORY_BYTES, OFFSETS, Side};
@@ -20,19 +18,7 @@ struct Memory([u8; MEMORY_BYTES]);
 pub struct Loaded(Library, Box<Memory>);
 
 pub fn sides(folder: &Path) -> Result<[Loaded; 2]> {
-    let target = Choice::of(NATIVE).with("is_pic").resolve()?.target;
-    ensure!(Runner::find(&target) == Ok(Runner::Host), "the race needs a Linux host with x86-64-v3");
-    let [eyot, llvm] = ["eyot.o", "llvm.o"].map(|name| folder.join(name));
-    std::fs::write(&eyot, crate::compile(&target, &ClifFile::read(data("loops.clif"))?)?)?;
-    build("llc-22 -O2 -mcpu=x86-64-v3 -relocation-model=pic -filetype=obj", &[data("loops.ll")], &llvm)?;
-    Ok([load(&eyot)?, load(&llvm)?])
-}
-
-fn load(object: &Path) -> Result<Loaded> {
-    let library = object.with_extension("so");
-    build("cc -shared -Wl,-z,noexecstack -lm", &[object], &library)?;
-    // SAFETY: the library was just built from the loops, and has no initializers of its own.
-    Ok(Loaded(unsafe { Library::new(library)? }, Box::new(Memory([0; MEMORY_BYTES]))))
+    Ok(libraries("loops", folder)?.map(|library| Loaded(library, Box::new(Memory([0; MEMORY_BYTES])))))
 }
 
 impl Side for Loaded {

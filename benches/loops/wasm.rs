@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use eyot_benches::{build, data, timed};
+use eyot_benches::{build, compile, data, timed};
 use eyot_harness::clif::ClifFile;
 use wasmtime::{Engine, Instance, Memory, Module, Store};
 
@@ -30,7 +30,7 @@ fn narrowed(name: &str, pointers: &[&str]) -> Result<String> {
 }
 
 pub fn sides(folder: &Path) -> Result<[Loaded; 2]> {
-    let eyot = crate::compile(
+    let eyot = compile(
         &"wasm32".parse()?,
         &ClifFile::parse("loops.clif", &narrowed("loops.clif", &CLIF_POINTERS)?)?,
     )?;

@@ -1,0 +1,38 @@
+//! Measures the peak heap of Eyot and of stock Cranelift on the CLIF of real programs. An argument keeps the programs that
+//! contain it. Counting slows the allocator, so the times have a benchmark of their own.
+
+mod build_wasm;
+mod clif;
+
+use anyhow::Result;
+use cranelift_codegen::ir::Function;
+use eyot_benches::is_chosen;
+use peak_alloc::PeakAlloc;
+
+use crate::clif::{Setup, Side};
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
+fn main() -> Result<()> {
+    let setup = Setup::new()?;
+    println!("\nPeak heap in MiB, as one compiler takes a program's functions in turn");
+    println!("{:12}{:10}{:>8}{:>8}{:>8}", "program", "opt_level", "Eyot", "stock", "ratio");
+    for program in build_wasm::PROGRAMS.iter().filter(|program| is_chosen(program.name)) {
+        let functions = setup.functions(program)?;
+        for level in ["speed", "none"] {
+            let [eyot, stock] = setup.sides(level)?.map(|side| mebibytes(side, &functions));
+            let (eyot, stock) = (eyot?, stock?);
+            println!("{:12}{level:10}{eyot:8.1}{stock:8.1}{:8.3}", program.name, eyot / stock);
+        }
+    }
+    Ok(())
+}
+
+/// The function at hand counts too.
+fn mebibytes(mut side: Side, functions: &[Function]) -> Result<f64> {
+    HEAP.reset_peak_usage();
+    let before = HEAP.current_usage();
+    functions.iter().try_for_each(|function| side.compile(function.clone()))?;
+    Ok((HEAP.peak_usage() - before) as f64 / f64::from(1 << 20))
+}

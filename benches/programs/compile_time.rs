@@ -1,0 +1,56 @@
+//! Times Eyot and stock Cranelift on the CLIF of real programs. An argument keeps the programs that contain it.
+
+mod build_wasm;
+mod clif;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use cranelift_codegen::ir::Function;
+use eyot_benches::{geometric_mean, is_chosen};
+use nix::time::ClockId;
+
+use crate::clif::{Setup, Side};
+
+const ROUNDS: usize = 3;
+
+fn main() -> Result<()> {
+    let (setup, mut ratios) = (Setup::new()?, [("speed", Vec::new()), ("none", Vec::new())]);
+    println!(
+        "\nMilliseconds of CPU time to compile, with each function's best of {ROUNDS} alternating rounds"
+    );
+    println!(
+        "{:12}{:10}{:>10}{:>8}{:>8}{:>8}",
+        "program", "opt_level", "functions", "Eyot", "stock", "ratio"
+    );
+    for program in build_wasm::PROGRAMS.iter().filter(|program| is_chosen(program.name)) {
+        let functions = setup.functions(program)?;
+        for (level, ratios) in &mut ratios {
+            let [eyot, stock] = milliseconds(setup.sides(level)?, &functions)?;
+            println!(
+                "{:12}{level:10}{:10}{eyot:8.0}{stock:8.0}{:8.3}",
+                program.name,
+                functions.len(),
+                eyot / stock
+            );
+            ratios.push(eyot / stock);
+        }
+    }
+    for (level, ratios) in ratios {
+        println!("geometric mean at opt_level={level} {:.3}", geometric_mean(ratios));
+    }
+    Ok(())
+}
+
+fn milliseconds(mut sides: [Side; 2], functions: &[Function]) -> Result<[f64; 2]> {
+    let now = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from);
+    let mut best = [(); 2].map(|()| vec![Duration::MAX; functions.len()]);
+    for side in (0..2 * ROUNDS).map(|round| round % 2) {
+        for (function, best) in functions.iter().zip(&mut best[side]) {
+            let (function, start) = (function.clone(), now()?);
+            sides[side].compile(function)?;
+            *best = (now()? - start).min(*best);
+        }
+    }
+    Ok(best.map(|times| 1e3 * times.iter().sum::<Duration>().as_secs_f64()))
+}
