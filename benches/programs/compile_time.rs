@@ -12,7 +12,7 @@ use nix::time::ClockId;
 
 use crate::clif::{Setup, Side};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 7;
 
 fn main() -> Result<()> {
     let (setup, mut ratios) = (Setup::new()?, [("speed", Vec::new()), ("none", Vec::new())]);

@@ -23,8 +23,9 @@
 //!   the other.
 
 use std::fmt;
+use std::slice::from_ref;
 
-use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Opcode, Type, Value};
+use cranelift_codegen::ir::{BlockCall, DataFlowGraph, Inst, InstructionData, Opcode, Type, Value};
 
 /// A vector with half the lanes, or an integer of half the width.
 pub fn half(ty: Type) -> Type {
@@ -62,6 +63,7 @@ pub fn from_bytes(bytes: &[u8]) -> u128 {
 }
 
 /// The bits of a scalar constant, or of each lane of a vector constant whose lanes are equal.
+#[inline]
 pub fn uniform_bits(dfg: &DataFlowGraph, value: Value) -> Option<u128> {
     let ty = dfg.value_type(value);
     match dfg.insts[dfg.value_def(value).inst()?] {
@@ -92,9 +94,33 @@ pub fn make_value(dfg: &mut DataFlowGraph, data: InstructionData, ty: Type) -> V
     dfg.first_result(inst)
 }
 
+/// Visits what `DataFlowGraph::inst_values` yields, several times as fast for the common instructions.
+#[inline]
+pub fn for_each_operand(dfg: &DataFlowGraph, inst: Inst, mut visit: impl FnMut(Value)) {
+    use InstructionData::*;
+    let (operands, calls): (&[Value], &[BlockCall]) = match &dfg.insts[inst] {
+        UnaryImm { .. } => return,
+        Unary { arg, .. } | Load { arg, .. } => (from_ref(arg), &[]),
+        Binary { args, .. } | IntCompare { args, .. } | Store { args, .. } => (args, &[]),
+        Jump { destination, .. } => (&[], from_ref(destination)),
+        Brif { arg, blocks, .. } => (from_ref(arg), blocks),
+        _ => return dfg.inst_values(inst).for_each(visit),
+    };
+    operands.iter().for_each(|&operand| visit(operand));
+    for call in calls {
+        call.args(&dfg.value_lists).filter_map(|argument| argument.as_value()).for_each(&mut visit);
+    }
+}
+
 /// Whether an instruction can be dropped, repeated or moved as its results are needed.
+#[inline]
 pub fn is_pure(data: &InstructionData) -> bool {
-    let opcode = data.opcode();
+    use InstructionData::{IntCompare, Load, Store, UnaryImm};
+    let opcode = match *data {
+        UnaryImm { .. } | IntCompare { .. } => return true,
+        Load { .. } | Store { .. } => return false,
+        _ => data.opcode(),
+    };
     let has_effect = opcode.can_load()
         || opcode.can_store()
         || opcode.can_trap()

@@ -45,6 +45,10 @@ fn problem(func: &Function, inst: Inst) -> Option<(ErrorKind, String)> {
     use Opcode::*;
     let dfg = &func.dfg;
     let opcode = dfg.insts[inst].opcode();
+    // The commonest instructions bring in no type but their operands'.
+    if matches!(opcode, Iconst | Iadd | Icmp | Uextend | Store | Brif | Jump) {
+        return None;
+    }
     let result = dfg.inst_results(inst).first().map(|&result| dfg.value_type(result));
     if matches!(opcode, ExtractVector | DynamicStackAddr) || result.is_some_and(Type::is_dynamic_vector) {
         return Some((ErrorKind::Unsupported, NO_DYNAMIC_VECTORS.to_owned()));

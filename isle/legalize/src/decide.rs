@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
     DataFlowGraph, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value,
 };
@@ -81,6 +82,26 @@ impl Query {
     }
 }
 
+/// For the commonest formats: the opcode, two types that settle the others, and the condition or the flags. It is not zero.
+fn likeness(dfg: &DataFlowGraph, inst: Inst) -> Option<u64> {
+    use InstructionData::*;
+    let (opcode, values, variant) = match dfg.insts[inst] {
+        Jump { opcode, .. } => return Some(1 << 63 | opcode as u64),
+        UnaryImm { opcode, .. } => (opcode, [dfg.first_result(inst); 2], 0),
+        Brif { opcode, arg, .. } => (opcode, [arg; 2], 0),
+        Unary { opcode: opcode @ (Opcode::Uextend | Opcode::Ireduce), arg } => {
+            (opcode, [dfg.first_result(inst), arg], 0)
+        }
+        Binary { opcode, args } => (opcode, args, 0),
+        IntCompare { opcode, args, cond } => (opcode, args, cond as u16),
+        Load { opcode, arg, flags, .. } => (opcode, [dfg.first_result(inst), arg], flags.index() as u16),
+        Store { opcode, args, flags, .. } => (opcode, args, flags.index() as u16),
+        _ => return None,
+    };
+    let [first, second] = values.map(|value| dfg.value_type(value).index() as u64);
+    Some(1 << 63 | u64::from(variant) << 40 | first << 24 | second << 8 | opcode as u64)
+}
+
 /// A target's rules, with the answers about types remembered.
 pub(crate) struct Decider<'a> {
     pub policy: &'a dyn Policy,
@@ -107,15 +128,34 @@ impl<'a> Decider<'a> {
     }
 
     pub fn is_legal_function(&self, func: &Function) -> bool {
-        let is_legal = |inst| match Query::of(&func.dfg, inst) {
-            Some(query) => self.decide(&func.dfg, inst, query) == Some(Action::Legal),
-            None => {
-                !self.is_needless(func.dfg.insts[inst].opcode())
-                    && self.holds_address_of(&func.dfg, inst)
-                    && self.misfit_address(&func.dfg, inst).is_none()
+        declared_types(func).all(|ty| self.holds(ty)) && self.illegal_instructions(func).next().is_none()
+    }
+
+    pub fn illegal_instructions(&self, func: &Function) -> impl Iterator<Item = Inst> {
+        // Most instructions are like an earlier one in all that a decision rests on.
+        let mut known_legal = [0; 256];
+        instructions(func).filter(move |&inst| {
+            let likeness = likeness(&func.dfg, inst);
+            let known =
+                &mut known_legal[(likeness.unwrap_or(0).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize];
+            if likeness == Some(*known) {
+                return false;
             }
-        };
-        declared_types(func).all(|ty| self.holds(ty)) && instructions(func).all(is_legal)
+            let is_legal = self.is_legal_instruction(&func.dfg, inst);
+            *known = likeness.filter(|_| is_legal).unwrap_or(*known);
+            !is_legal
+        })
+    }
+
+    fn is_legal_instruction(&self, dfg: &DataFlowGraph, inst: Inst) -> bool {
+        match Query::of(dfg, inst) {
+            Some(query) => self.decide(dfg, inst, query) == Some(Action::Legal),
+            None => {
+                !self.is_needless(dfg.insts[inst].opcode())
+                    && self.holds_address_of(dfg, inst)
+                    && self.misfit_address(dfg, inst).is_none()
+            }
+        }
     }
 
     /// Whether an instruction that poses no question yields no address that is wider than a register.

@@ -16,7 +16,8 @@ mod tidy;
 use std::mem;
 
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::{Function, Opcode};
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{Function, Inst, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::{Flags, OptLevel};
 use cranelift_codegen::{CodegenError, Context};
@@ -32,6 +33,9 @@ pub use crate::tables::{Extras, Minimal};
 /// The 32-bit word, zero at first, that guards the atomic accesses which a target has no instruction for.
 /// Whoever links legalized code defines it as a weak symbol.
 pub const ATOMIC_LOCK: &str = "eyot_atomic_lock";
+
+/// A function with at most one illegal instruction in this many is rewritten only there.
+const FEW: usize = 8;
 
 /// The legalizing pipelines, and the memory that they reuse from one function to the next.
 ///
@@ -60,10 +64,11 @@ impl Legalizer {
         stand_in: &dyn TargetIsa,
     ) -> Result<()> {
         self.holding(func, |this| {
-            let declared = Signatures::of(&this.context.func);
-            this.optimize_and_legalize(policy, flags, stand_in)?;
-            declared.restore(&mut this.context.func);
-            Ok(())
+            this.optimize(policy, flags, stand_in)?;
+            match this.few_illegal_instructions(policy).filter(|_| this.steps.is_none()) {
+                Some(illegal) => this.legalize_only(&illegal, policy, flags),
+                None => this.legalize_for_native(policy, flags),
+            }
         })
     }
 
@@ -82,9 +87,10 @@ impl Legalizer {
         stand_in: &dyn TargetIsa,
     ) -> Result<()> {
         self.holding(func, |this| {
-            let declared = Signatures::of(&this.context.func);
-            this.optimize_and_legalize(policy, flags, stand_in)?;
-            declared.restore(&mut this.context.func);
+            this.optimize(policy, flags, stand_in)?;
+            if this.steps.is_some() || !Decider::new(policy).is_legal_function(&this.context.func) {
+                this.legalize_for_native(policy, flags)?;
+            }
             this.rewrite(&Portable(policy.machine()), Pass::Reassemble(policy))?;
             this.tidy(None)
         })
@@ -107,46 +113,97 @@ impl Legalizer {
         result
     }
 
-    fn optimize_and_legalize(
-        &mut self,
-        policy: &dyn Policy,
-        flags: &Flags,
-        stand_in: &dyn TargetIsa,
-    ) -> Result<()> {
-        self.raise(policy, flags)?;
-        let hidden = (flags.opt_level() != OptLevel::None).then(|| shield::hide(&mut self.context.func));
+    /// It leaves the control-flow graph and the dominator tree up to date.
+    fn optimize(&mut self, policy: &dyn Policy, flags: &Flags, stand_in: &dyn TargetIsa) -> Result<()> {
+        let is_plain = !self.raise(policy, flags)?;
+        let hidden =
+            (flags.opt_level() != OptLevel::None).then(|| shield::hide(&mut self.context.func, is_plain));
         self.context.optimize(stand_in, &mut ControlPlane::default()).map_err(optimizer_failed)?;
         if let Some(hidden) = hidden {
             hidden.reveal(&mut self.context.func);
         }
         if flags.enable_nan_canonicalization() {
             self.rewrite(policy, Pass::CanonicalizeNans)?;
-        }
-        if self.steps.is_some() || !Decider::new(policy).is_legal_function(&self.context.func) {
-            self.legalize(policy, flags)?;
+            self.context.flowgraph();
         }
         Ok(())
     }
 
-    fn raise(&mut self, policy: &dyn Policy, flags: &Flags) -> Result<()> {
+    /// Returns whether there was anything to try.
+    fn raise(&mut self, policy: &dyn Policy, flags: &Flags) -> Result<bool> {
         use Opcode::{Fdemote, Fpromote, Insertlane, Splat, Swizzle};
         let func = &self.context.func;
-        let may_raise =
-            |inst| matches!(func.dfg.insts[inst].opcode(), Insertlane | Splat | Swizzle | Fdemote | Fpromote);
-        if tidy::instructions(func).any(may_raise) {
-            self.rewrite(policy, Pass::Raise { canonical_nans: flags.enable_nan_canonicalization() })?;
-            tidy::remove_dead_code(&mut self.context.func);
+        let may_raise = |&inst: &Inst| {
+            matches!(func.dfg.insts[inst].opcode(), Insertlane | Splat | Swizzle | Fdemote | Fpromote)
+        };
+        let is_placed = |&inst: &Inst| func.layout.inst_block(inst).is_some();
+        let chosen: Vec<Inst> =
+            (0..func.dfg.num_insts()).map(Inst::new).filter(may_raise).filter(is_placed).collect();
+        if chosen.is_empty() {
+            return Ok(false);
         }
+        self.context.flowgraph();
+        let Context { func, domtree, .. } = &mut self.context;
+        let pass = Pass::Raise { canonical_nans: flags.enable_nan_canonicalization() };
+        Rewriter::new(func, policy, pass, None).only(&chosen).run(domtree)?;
+        tidy::remove_dead_code(func);
+        Ok(true)
+    }
+
+    /// The instructions that need rewriting, if they are few and the target holds all the function's types.
+    fn few_illegal_instructions(&self, policy: &dyn Policy) -> Option<Vec<Inst>> {
+        let (func, target) = (&self.context.func, Decider::new(policy));
+        let holds_all = |&inst: &Inst| {
+            let mut values = func.dfg.inst_args(inst).iter().chain(func.dfg.inst_results(inst));
+            values.all(|&value| target.holds(func.dfg.value_type(value)))
+        };
+        if !check::declared_types(func).all(|ty| target.holds(ty)) {
+            return None;
+        }
+        let illegal: Vec<Inst> = target.illegal_instructions(func).collect();
+        let are_few = tidy::instructions(func).take(FEW * illegal.len()).count() == FEW * illegal.len();
+        (are_few && illegal.iter().all(holds_all)).then_some(illegal)
+    }
+
+    fn legalize_only(&mut self, illegal: &[Inst], policy: &dyn Policy, flags: &Flags) -> Result<()> {
+        if illegal.is_empty() {
+            return Ok(());
+        }
+        let Context { func, domtree, .. } = &mut self.context;
+        let first_new = func.dfg.num_insts();
+        let are_narrow_accesses = illegal.iter().all(|&inst| is_narrow_access(func.dfg.insts[inst].opcode()));
+        let left_views = Rewriter::new(func, policy, Pass::Legalize, None).only(illegal).run(domtree)?;
+        // Each of those becomes an access and a conversion, which leaves nothing to merge or to hoist.
+        if are_narrow_accesses && func.dfg.num_insts() <= first_new + 2 * illegal.len() {
+            return check::legalized_size(func);
+        }
+        self.finish(left_views, policy)?;
+        // Few values have died, and selection passes over those.
+        tidy::merge_and_hoist(&mut self.context, first_new, flags.enable_licm().then_some(first_new));
+        check::legalized_size(&self.context.func)
+    }
+
+    /// A native backend goes by the signatures as they were declared.
+    fn legalize_for_native(&mut self, policy: &dyn Policy, flags: &Flags) -> Result<()> {
+        let declared = Signatures::of(&self.context.func);
+        self.legalize(policy, flags)?;
+        declared.restore(&mut self.context.func);
         Ok(())
     }
 
     fn legalize(&mut self, policy: &dyn Policy, flags: &Flags) -> Result<()> {
         let first_new = self.context.func.dfg.num_insts();
-        if self.rewrite(policy, Pass::Legalize)? {
+        let left_views = self.rewrite(policy, Pass::Legalize)?;
+        self.finish(left_views, policy)?;
+        self.tidy(flags.enable_licm().then_some(first_new))
+    }
+
+    fn finish(&mut self, left_views: bool, policy: &dyn Policy) -> Result<()> {
+        if left_views {
             tidy::remove_dead_code(&mut self.context.func);
             self.rewrite(policy, Pass::Finish)?;
         }
-        self.tidy(flags.enable_licm().then_some(first_new))
+        Ok(())
     }
 
     /// Returns whether the pass left views that the target does not have.
@@ -157,9 +214,15 @@ impl Legalizer {
     }
 
     fn tidy(&mut self, hoist_from: Option<usize>) -> Result<()> {
-        tidy::run(&mut self.context, hoist_from);
+        tidy::remove_dead_code(&mut self.context.func);
+        tidy::merge_and_hoist(&mut self.context, 0, hoist_from);
         check::legalized_size(&self.context.func)
     }
+}
+
+fn is_narrow_access(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(opcode, Uload8 | Sload8 | Uload16 | Sload16 | Uload32 | Sload32 | Istore8 | Istore16 | Istore32)
 }
 
 fn optimizer_failed(error: CodegenError) -> Error {

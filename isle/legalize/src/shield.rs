@@ -5,7 +5,7 @@
 //! matches. The optimizer still merges, hoists and drops the disguises, as it does any pure instruction.
 
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I16, I32, I64};
+use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I16, I32, I64, INVALID};
 use cranelift_codegen::ir::{DataFlowGraph, Function, Immediate, Inst, InstructionData, Opcode, Type, Value};
 use eyot_ir::working::{is_pure, make_value};
 use rustc_hash::FxHashMap;
@@ -32,7 +32,12 @@ fn undisguise(data: InstructionData) -> Option<([Value; 2], Immediate)> {
     }
 }
 
-pub(crate) fn hide(func: &mut Function) -> Hidden {
+/// `is_plain` says that the function has none of the working IR, so that its types alone can show that it is safe.
+pub(crate) fn hide(func: &mut Function, is_plain: bool) -> Hidden {
+    let mut types = (0..func.dfg.num_values()).map(|value| func.dfg.value_type(Value::new(value)));
+    if is_plain && types.all(|ty| ty == INVALID || is_wasm_like(ty)) {
+        return Hidden::default();
+    }
     let exposed: Vec<Inst> = instructions(func).filter(|&inst| needs_hiding(&func.dfg, inst)).collect();
     let mut tags = FxHashMap::default();
     let mut tag = |dfg: &mut DataFlowGraph, original: Option<InstructionData>| {
@@ -101,5 +106,6 @@ fn needs_hiding(dfg: &DataFlowGraph, inst: Inst) -> bool {
 }
 
 fn is_wasm_like(ty: Type) -> bool {
-    [I8, I16, I32, I64, F32, F64].contains(&ty.lane_type()) && (!ty.is_vector() || ty.bits() == 128)
+    matches!(ty, I32 | I64)
+        || [I8, I16, I32, I64, F32, F64].contains(&ty.lane_type()) && (!ty.is_vector() || ty.bits() == 128)
 }

@@ -3,7 +3,7 @@
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::{EntityRef, EntitySet};
 use cranelift_codegen::ir::{Block, Function, Inst, Value, ValueDef};
-use eyot_ir::working::{is_pure, is_wide_udiv};
+use eyot_ir::working::{for_each_operand, is_pure, is_wide_udiv};
 use rustc_hash::FxHashMap;
 
 /// Hoisting stops after so many loops, which keeps a deep nest from taking quadratic time.
@@ -13,9 +13,9 @@ pub(crate) fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
     func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
 }
 
-/// Instructions numbered `hoist_from` and up may leave their loops. The optimizer has placed the older ones.
-pub(crate) fn run(context: &mut Context, hoist_from: Option<usize>) {
-    remove_dead_code(&mut context.func);
+/// Instructions numbered `merge_from` and up may merge, and those from `hoist_from` may leave their loops. The optimizer
+/// has placed the older ones.
+pub(crate) fn merge_and_hoist(context: &mut Context, merge_from: usize, hoist_from: Option<usize>) {
     context.flowgraph();
     context.compute_loop_analysis();
     let blocks: Vec<Block> = context.domtree.cfg_rpo().copied().collect();
@@ -26,7 +26,12 @@ pub(crate) fn run(context: &mut Context, hoist_from: Option<usize>) {
         while let Some(inst) = next {
             next = context.func.layout.next_inst(inst);
             let dfg = &mut context.func.dfg;
-            dfg.map_inst_values(inst, |value| merged.get(&value).copied().unwrap_or(value));
+            if !merged.is_empty() {
+                dfg.map_inst_values(inst, |value| merged.get(&value).copied().unwrap_or(value));
+            }
+            if inst.index() < merge_from {
+                continue;
+            }
             let (data, &[result]) = (dfg.insts[inst], dfg.inst_results(inst)) else { continue };
             if !is_pure(&data) {
                 continue;
@@ -73,16 +78,23 @@ fn hoist(context: &mut Context, inst: Inst, block: Block) -> Block {
 }
 
 pub(crate) fn remove_dead_code(func: &mut Function) {
-    let all: Vec<Inst> = instructions(func).collect();
-    let mut live = EntitySet::<Inst>::with_capacity(func.dfg.num_insts());
-    let mut pending: Vec<Inst> =
-        all.iter().copied().filter(|&inst| !is_pure(&func.dfg.insts[inst])).collect();
-    while let Some(inst) = pending.pop() {
-        if live.insert(inst) {
-            pending.extend(func.dfg.inst_values(inst).filter_map(|value| func.dfg.value_def(value).inst()));
+    let mut live = EntitySet::<Value>::with_capacity(func.dfg.num_values());
+    let (mut pure, mut pending) = (Vec::new(), Vec::new());
+    let dfg = &func.dfg;
+    let mut mark = |inst, pending: &mut Vec<Value>| {
+        for_each_operand(dfg, inst, |value| pending.extend(live.insert(value).then_some(value)));
+    };
+    for inst in instructions(func) {
+        if is_pure(&dfg.insts[inst]) { pure.push(inst) } else { mark(inst, &mut pending) }
+    }
+    let mut kept = EntitySet::<Inst>::with_capacity(dfg.num_insts());
+    while let Some(value) = pending.pop() {
+        if let Some(inst) = dfg.value_def(value).inst().filter(|&inst| is_pure(&dfg.insts[inst])) {
+            kept.insert(inst);
+            mark(inst, &mut pending);
         }
     }
-    for inst in all.into_iter().filter(|&inst| !live.contains(inst)) {
+    for inst in pure.into_iter().filter(|&inst| !kept.contains(inst)) {
         func.layout.remove_inst(inst);
     }
 }

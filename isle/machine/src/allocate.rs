@@ -43,6 +43,7 @@ impl Lists {
         self.starts.resize(count + 1, self.blocks.len());
     }
 
+    #[inline]
     fn of(&self, block: Block) -> &[Block] {
         &self.blocks[self.starts[block.index()]..self.starts[block.index() + 1]]
     }

@@ -88,35 +88,38 @@ impl<'a, E: Encode> Assembler<'a, E> {
         {
             operands.rotate_left(1);
         }
-        let operands = &operands[..];
         let takes = |row: &&Row<E>| {
             row.types.contains(&ty)
                 && row.slots.len() == operands.len()
-                && row.slots.iter().zip(operands).all(|(slot, operand)| slot.kind.takes(operand))
+                && row.slots.iter().zip(&operands).all(|(slot, operand)| slot.kind.takes(operand))
         };
         match instruction.rows.iter().find(takes) {
-            Some(row) => self.emit_row(row, ty, operands),
-            None => self.fail(instruction.no_row(ty, operands)),
+            Some(row) => self.emit_in_place(row, ty, &mut operands),
+            None => self.fail(instruction.no_row(ty, &operands)),
         }
     }
 
     pub fn emit_row(&mut self, row: &Row<E>, ty: Type, operands: &[Operand]) {
-        let mut operands = SmallVec::<[Operand; 8]>::from_slice(operands);
+        self.emit_in_place(row, ty, &mut SmallVec::<[Operand; 8]>::from_slice(operands));
+    }
+
+    /// As [`emit_row`](Self::emit_row), but it may change the operands.
+    pub(crate) fn emit_in_place(&mut self, row: &Row<E>, ty: Type, operands: &mut [Operand]) {
         if !row.encoding.is_sequence() {
-            for operand in &mut operands {
+            for operand in &mut *operands {
                 if let Operand::Memory(address) = operand {
                     *address = E::reach(self, row, ty, *address);
                 }
             }
-            E::prepare(self, row, ty, &mut operands);
-            for operand in &operands {
+            E::prepare(self, row, ty, operands);
+            for operand in &*operands {
                 if let Operand::Trap(code) | Operand::Memory(Address { trap: Some(code), .. }) = *operand {
                     self.traps.push((self.buffer.position(), code));
                 }
             }
             if let Some(lister) = &mut self.lister {
                 let mut text = String::new();
-                for (slot, &operand) in row.slots.iter().zip(&operands) {
+                for (slot, &operand) in row.slots.iter().zip(&*operands) {
                     if let Some(before) = slot.before {
                         text += &E::spell(before, ty);
                         text += &match slot.kind.show {
@@ -129,7 +132,7 @@ impl<'a, E: Encode> Assembler<'a, E> {
                 lister.instruction(&text);
             }
         }
-        E::encode(self, row, ty, &operands);
+        E::encode(self, row, ty, operands);
     }
 
     pub fn bind(&mut self, label: Label) {

@@ -82,10 +82,12 @@ impl Buffer {
         self.pinned = 0;
     }
 
+    #[inline]
     pub fn position(&self) -> Position {
         Position { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
     }
 
+    #[inline]
     pub fn put(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
     }
@@ -144,6 +146,7 @@ impl Buffer {
         self.gaps.push(Gap { at: self.bytes.len() as u32, filling, placed: 0..0 });
     }
 
+    #[inline]
     pub(crate) fn offset(&self, position: Position) -> u32 {
         match position.gaps.checked_sub(1).map(|last| &self.gaps[last as usize]) {
             Some(gap) => (gap.placed.end as u32).wrapping_add(position.bytes - gap.at),

@@ -136,11 +136,11 @@ impl<F: Frame> Emitter<'_, F> {
         let callee = |call: &Call| call.symbol.map_or_else(|| register(allocations[0]).into(), Operand::from);
         match &inst.action {
             Action::Row { row, ty, operands, .. } => {
-                let mut operands = SmallVec::from_slice(
+                let mut operands: SmallVec<[Operand; 6]> = SmallVec::from_slice(
                     &self.function.code.operands[*operands as usize..][..row.slots.len()],
                 );
                 self.substitute(row, &mut operands, allocations);
-                return self.emit_row(row, *ty, operands, last, next);
+                return self.emit_row(row, *ty, &mut operands, last, next);
             }
             Action::Entry | Action::Jump => {}
             Action::Return => self.frame.leave(&mut self.assembler),
@@ -158,7 +158,7 @@ impl<F: Frame> Emitter<'_, F> {
         &mut self,
         row: &Row<F::Encoding>,
         ty: Type,
-        mut operands: SmallVec<[Operand; 6]>,
+        operands: &mut [Operand],
         otherwise: Option<Label>,
         next: Option<Label>,
     ) -> Option<Label> {
@@ -168,7 +168,7 @@ impl<F: Frame> Emitter<'_, F> {
         });
         let mut onward = taken.and(otherwise);
         if let Some(otherwise) = onward.filter(|_| taken == next) {
-            for operand in &mut operands {
+            for operand in &mut *operands {
                 match operand {
                     Operand::Label(label) => *label = otherwise,
                     Operand::Condition(condition) => *condition = condition.negated(),
@@ -177,7 +177,7 @@ impl<F: Frame> Emitter<'_, F> {
             }
             onward = None;
         }
-        self.assembler.emit_row(row, ty, &operands);
+        self.assembler.emit_in_place(row, ty, operands);
         onward
     }
 

@@ -120,6 +120,7 @@ pub enum Operand {
 
 impl Operand {
     /// The register that it is, or is made from.
+    #[inline]
     pub fn register(self) -> Option<Register> {
         match self {
             Self::Register(register) | Self::Part(register, _) | Self::Shifted(register, _) => Some(register),
@@ -128,12 +129,14 @@ impl Operand {
     }
 
     /// The byte of its register at which it starts.
+    #[inline]
     pub fn start(self) -> u32 {
         if let Self::Part(_, start) = self { start.into() } else { 0 }
     }
 }
 
 impl Register {
+    #[inline]
     pub fn class(self) -> RegClass {
         match self {
             Self::Virtual(register) => register.class(),
@@ -142,6 +145,7 @@ impl Register {
     }
 
     /// Its number in an encoding.
+    #[inline]
     pub fn number(self) -> u32 {
         let Self::Physical(register) = self else { unreachable!("registers have been allocated") };
         register.hw_enc() as u32

@@ -77,11 +77,13 @@ impl Order {
     }
 
     /// The distinct successors of a block.
+    #[inline]
     pub fn successors(&self, block: Label) -> &[Label] {
         &self.successors[self.nodes[block.0 as usize].successors.clone()]
     }
 
     /// Where each destination of the block's terminator leads.
+    #[inline]
     pub fn destinations(&self, block: Label) -> &[Label] {
         &self.destinations[self.nodes[block.0 as usize].destinations.clone()]
     }

@@ -104,6 +104,7 @@ impl Kind {
         Self { nameable, ..self }
     }
 
+    #[inline]
     pub fn class(&self) -> Option<RegClass> {
         match self.accepts {
             Accepts::Register(class) | Accepts::Part(class, _) | Accepts::RegisterOrMemory(class) => {
@@ -121,6 +122,7 @@ impl Kind {
     }
 
     /// Whether it takes this operand as it is.
+    #[inline]
     pub fn takes(&self, operand: &Operand) -> bool {
         match (operand, self.accepts) {
             (&Operand::Immediate(number), Accepts::Among(_, fits)) => fits(number),

@@ -3,7 +3,7 @@
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstructionData, Opcode, Value};
 use cranelift_codegen::packed_option::PackedOption;
-use eyot_ir::working::is_pure;
+use eyot_ir::working::{for_each_operand, is_pure};
 
 use crate::order::{Order, Origin};
 
@@ -13,6 +13,8 @@ struct ValueState {
     remaining: u32,
     /// The last instruction of the function that reads it from a register.
     last_reader: PackedOption<Inst>,
+    /// The instruction whose result it is. Asking the function is a call, and selection asks often.
+    source: PackedOption<Inst>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -21,10 +23,21 @@ struct InstState {
     /// How many instructions before it may write memory, and how many have any effect. A new block counts as both.
     writes: u32,
     effects: u32,
+    is_pure: bool,
+    has_effect: bool,
+    /// How many of its results have uses remaining, and whether any is needed in a register.
+    used_results: u16,
+    is_demanded: bool,
     /// Whether its operands' counts no longer include it.
     released: bool,
     /// Whether another instruction does its work.
     absorbed: bool,
+}
+
+impl InstState {
+    fn is_needed(self) -> bool {
+        !self.absorbed && (self.has_effect || self.is_demanded)
+    }
 }
 
 #[derive(Default)]
@@ -50,10 +63,18 @@ impl Uses {
             let Origin::Block(block) = node.origin else { continue };
             state.block += 1;
             for inst in func.layout.block_insts(block) {
-                self.insts[inst] = state;
-                func.dfg.inst_values(inst).for_each(|value| self.values[value].remaining += 1);
-                let data = &func.dfg.insts[inst];
-                if !is_pure(data) && !is_safe_load(&func.dfg, inst) {
+                let (dfg, data) = (&func.dfg, &func.dfg.insts[inst]);
+                let is_pure = is_pure(data);
+                let has_effect = !is_pure && !is_safe_load(dfg, inst);
+                let mut used_results = 0;
+                for &result in dfg.inst_results(inst) {
+                    let value = &mut self.values[result];
+                    value.source = inst.into();
+                    used_results += u16::from(value.remaining > 0);
+                }
+                self.insts[inst] = InstState { is_pure, has_effect, used_results, ..state };
+                for_each_operand(dfg, inst, |value| self.add_use(value));
+                if has_effect {
                     state.effects += 1;
                     state.writes += u32::from(data.opcode() != Opcode::Load);
                 }
@@ -61,35 +82,52 @@ impl Uses {
         }
     }
 
-    /// Whether the instruction has to be selected, now that all after it have been.
-    pub fn is_needed(&self, dfg: &DataFlowGraph, inst: Inst) -> bool {
-        let has_effect = !is_pure(&dfg.insts[inst]) && !is_safe_load(dfg, inst);
-        !self.insts[inst].absorbed
-            && (has_effect || dfg.inst_results(inst).iter().any(|&result| self.is_demanded(result)))
+    #[inline]
+    fn add_use(&mut self, value: Value) {
+        let state = &mut self.values[value];
+        state.remaining += 1;
+        if let Some(source) = state.source.expand().filter(|_| state.remaining == 1) {
+            self.insts[source].used_results += 1;
+        }
     }
 
+    #[inline]
+    pub fn source(&self, value: Value) -> Option<Inst> {
+        self.values[value].source.expand()
+    }
+
+    /// Whether the instruction has to be selected, now that all after it have been.
+    #[inline]
+    pub fn is_needed(&self, inst: Inst) -> bool {
+        self.insts[inst].is_needed()
+    }
+
+    #[inline]
     pub fn is_demanded(&self, value: Value) -> bool {
         self.values[value].last_reader.is_some()
     }
 
+    #[inline]
     pub fn remaining(&self, value: Value) -> u32 {
         self.values[value].remaining
     }
 
     /// Whether nothing after `reader` reads a value of its block.
-    pub fn dies_at(&self, dfg: &DataFlowGraph, value: Value, reader: Inst) -> bool {
+    #[inline]
+    pub fn dies_at(&self, value: Value, reader: Inst) -> bool {
         self.values[value].last_reader.expand().is_none_or(|last| last == reader)
-            && dfg.value_def(value).inst().is_some_and(|inst| self.in_same_block(inst, reader))
+            && self.source(value).is_some_and(|inst| self.in_same_block(inst, reader))
     }
 
+    #[inline]
     pub fn in_same_block(&self, a: Inst, b: Inst) -> bool {
         self.insts[a].block == self.insts[b].block
     }
 
     /// Whether `reader` is the first to use a value of its block.
-    pub fn is_first_use(&self, dfg: &DataFlowGraph, value: Value, reader: Inst) -> bool {
-        self.remaining(value) == 1
-            && dfg.value_def(value).inst().is_some_and(|inst| self.in_same_block(inst, reader))
+    #[inline]
+    pub fn is_first_use(&self, value: Value, reader: Inst) -> bool {
+        self.remaining(value) == 1 && self.source(value).is_some_and(|inst| self.in_same_block(inst, reader))
     }
 
     /// Whether `load` reads the same, and traps in the same order, if it happens as part of `user`.
@@ -100,31 +138,40 @@ impl Uses {
     }
 
     /// Notes that `reader` needs the value in a register. Fails if it is a load that has been absorbed.
+    #[inline]
     pub fn demand(&mut self, dfg: &DataFlowGraph, value: Value, reader: Inst) -> bool {
         if !self.is_demanded(value) {
             self.values[value].last_reader = reader.into();
         }
-        let Some(inst) = dfg.value_def(value).inst() else { return true };
-        if self.insts[inst].absorbed {
+        let Some(inst) = self.source(value) else { return true };
+        let state = &mut self.insts[inst];
+        state.is_demanded = true;
+        if state.absorbed {
             return dfg.insts[inst].opcode() != Opcode::Load;
         }
-        // It may have seemed dead while its reader could still have absorbed it.
-        self.worklist.push(inst);
-        while let Some(inst) = self.worklist.pop() {
-            if std::mem::take(&mut self.insts[inst].released) {
-                for operand in dfg.inst_values(inst) {
-                    self.values[operand].remaining += 1;
-                    self.worklist
-                        .extend(dfg.value_def(operand).inst().filter(|&inst| !self.insts[inst].absorbed));
-                }
-            }
+        if state.released {
+            self.revive(dfg, inst);
         }
         true
     }
 
+    /// An instruction may have seemed dead while its reader could still have absorbed it.
+    fn revive(&mut self, dfg: &DataFlowGraph, inst: Inst) {
+        self.worklist.push(inst);
+        while let Some(inst) = self.worklist.pop() {
+            if std::mem::take(&mut self.insts[inst].released) {
+                for_each_operand(dfg, inst, |operand| {
+                    self.add_use(operand);
+                    let source = self.source(operand).filter(|&inst| !self.insts[inst].absorbed);
+                    self.worklist.extend(source);
+                });
+            }
+        }
+    }
+
     /// Notes that a rule does the work of the instruction that defines `value`.
-    pub fn adopt(&mut self, dfg: &DataFlowGraph, value: Value) {
-        if let Some(inst) = dfg.value_def(value).inst() {
+    pub fn adopt(&mut self, value: Value) {
+        if let Some(inst) = self.source(value) {
             self.absorb(inst);
         }
     }
@@ -135,22 +182,21 @@ impl Uses {
 
     /// Drops the instruction's uses, and those of the pure instructions that only it needed.
     pub fn release(&mut self, dfg: &DataFlowGraph, inst: Inst) {
-        self.worklist.push(inst);
-        while let Some(inst) = self.worklist.pop() {
+        let mut next = Some(inst);
+        while let Some(inst) = next.take().or_else(|| self.worklist.pop()) {
             if std::mem::replace(&mut self.insts[inst].released, true) {
                 continue;
             }
-            for operand in dfg.inst_values(inst) {
-                self.values[operand].remaining -= 1;
-                let Some(source) = dfg.value_def(operand).inst() else { continue };
-                let is_unused = |&result| self.remaining(result) == 0;
-                if is_pure(&dfg.insts[source])
-                    && dfg.inst_results(source).iter().all(is_unused)
-                    && !self.is_needed(dfg, source)
-                {
+            for_each_operand(dfg, inst, |operand| {
+                let value = &mut self.values[operand];
+                value.remaining -= 1;
+                let Some(source) = value.source.expand().filter(|_| value.remaining == 0) else { return };
+                let state = &mut self.insts[source];
+                state.used_results -= 1;
+                if state.is_pure && state.used_results == 0 && !state.is_needed() {
                     self.worklist.push(source);
                 }
-            }
+            });
         }
     }
 }

@@ -47,10 +47,12 @@ impl Usage {
         self.nameable[class as usize].unwrap_or(u8::MAX)
     }
 
+    #[inline]
     pub(crate) fn confine(&mut self, class: RegClass, nameable: u8) {
         self.nameable[class as usize] = Some(self.nameable(class).min(nameable));
     }
 
+    #[inline]
     pub(crate) fn touch(&mut self, class: RegClass, bytes: u32) {
         self.widest[class as usize] = self.widest(class).max(bytes);
     }

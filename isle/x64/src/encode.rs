@@ -181,7 +181,7 @@ impl Fields {
         if let Some((symbol, addend)) = self.symbol {
             assembler.relocate(symbol, addend);
         }
-        assembler.buffer.put(&self.immediate.to_le_bytes()[..self.immediate_bytes]);
+        put_number(assembler, self.immediate, self.immediate_bytes);
     }
 
     fn legacy_opcode(&self, assembler: &mut Assembler<Encoding>, encoding: &ModRm) {
@@ -248,7 +248,18 @@ impl Fields {
         } else {
             assembler.buffer.put(&[modrm(mode, self.reg, base)]);
         }
-        assembler.buffer.put(&address.offset.to_le_bytes()[..offset_bytes]);
+        put_number(assembler, address.offset.into(), offset_bytes);
+    }
+}
+
+/// The usual lengths are apart, since copying a length that is not constant is a call.
+fn put_number(assembler: &mut Assembler<Encoding>, number: i64, length: usize) {
+    let bytes = number.to_le_bytes();
+    match length {
+        0 => {}
+        1 => assembler.buffer.put(&bytes[..1]),
+        4 => assembler.buffer.put(&bytes[..4]),
+        _ => assembler.buffer.put(&bytes[..length]),
     }
 }
 

@@ -38,6 +38,7 @@ fn types(params: &[AbiParam]) -> SmallVec<[Type; 8]> {
 
 impl Rewriter<'_> {
     pub(super) fn flatten_signatures(&mut self) {
+        self.declared = self.func.dfg.signatures.clone();
         let stencil = &mut self.func.stencil;
         for signature in stencil.dfg.signatures.values_mut().chain([&mut stencil.signature]) {
             for params in [&mut signature.params, &mut signature.returns] {
@@ -99,7 +100,7 @@ impl Rewriter<'_> {
     /// Emits a call, a return or a branch.
     pub(super) fn cross_boundary(&mut self, inst: Inst) {
         match self.pass {
-            Pass::Legalize => self.flatten(inst),
+            Pass::Legalize if self.chosen.is_none() => self.flatten(inst),
             Pass::Reassemble(policy) => self.reassemble(policy, inst),
             _ => self.emit(inst),
         }
@@ -108,7 +109,7 @@ impl Rewriter<'_> {
     fn flatten(&mut self, inst: Inst) {
         let policy = self.target.policy;
         let callee = self.dfg().call_signature(inst);
-        let returns = callee.map(|callee| types(&self.declared.callees[callee].returns)).unwrap_or_default();
+        let returns = callee.map(|callee| types(&self.declared[callee].returns)).unwrap_or_default();
         let args: Values = self.dfg().inst_variable_args(inst).into();
         if args.iter().any(|&arg| !self.target.holds(self.dfg().value_type(arg))) {
             let args = self.split_all(policy, &args);

@@ -3,7 +3,7 @@
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{DataFlowGraph, Function};
 use eyot_ir::terms::*;
-use eyot_ir::working::{from_bytes, uniform_bits};
+use eyot_ir::working::{for_each_operand, from_bytes, uniform_bits};
 
 use crate::tidy::instructions;
 
@@ -38,10 +38,14 @@ pub(super) struct LaneLists {
 
 impl LaneLists {
     pub fn of(func: &Function) -> Self {
-        let mut chain_ends = EntitySet::new();
+        let mut chain_ends = EntitySet::with_capacity(func.dfg.num_values());
         for inst in instructions(func) {
-            let continues_chain = func.dfg.insts[inst].opcode() == Opcode::Insertlane;
-            chain_ends.extend(func.dfg.inst_values(inst).skip(continues_chain.into()));
+            let mut continues_chain = func.dfg.insts[inst].opcode() == Opcode::Insertlane;
+            for_each_operand(&func.dfg, inst, |value| {
+                if !std::mem::take(&mut continues_chain) {
+                    chain_ends.insert(value);
+                }
+            });
         }
         Self { chain_ends, lanes: Vec::new() }
     }

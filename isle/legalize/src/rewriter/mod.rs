@@ -13,11 +13,11 @@ mod masks;
 mod primitives;
 
 use cranelift_codegen::dominator_tree::DominatorTree;
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{ConstantData, DataFlowGraph, Endianness, Function, RelSourceLoc};
+use cranelift_codegen::entity::{EntitySet, PrimaryMap, SecondaryMap};
+use cranelift_codegen::ir::{ConstantData, DataFlowGraph, Endianness, Function, RelSourceLoc, Signature};
 use cranelift_codegen::packed_option::PackedOption;
 use eyot_ir::terms::*;
-use eyot_ir::working::{self, operation_name, resized};
+use eyot_ir::working::{self, for_each_operand, operation_name, resized};
 use eyot_ir::{Error, ErrorKind, Policy, Result};
 use rustc_hash::FxHashMap;
 
@@ -59,6 +59,8 @@ pub(crate) struct Rewriter<'a> {
     target: Decider<'a>,
     pass: Pass<'a>,
     steps: Option<&'a mut Vec<Step>>,
+    /// If the pass is only for these instructions, and for those whose operands it replaces.
+    chosen: Option<EntitySet<Inst>>,
     /// Where instructions go.
     block: Block,
     /// The block that the next new block follows.
@@ -72,7 +74,7 @@ pub(crate) struct Rewriter<'a> {
     lock: Option<GlobalValue>,
     lane_lists: LaneLists,
     /// The signatures of callees, before this pass changed them.
-    declared: Signatures,
+    declared: PrimaryMap<SigRef, Signature>,
     left_views: bool,
     error: Option<Error>,
 }
@@ -89,6 +91,7 @@ impl<'a> Rewriter<'a> {
             target: Decider::new(policy),
             pass,
             steps: steps.filter(|_| matches!(pass, Pass::Legalize | Pass::Finish)),
+            chosen: None,
             block: entry,
             last_block: entry,
             location: RelSourceLoc::default(),
@@ -98,11 +101,20 @@ impl<'a> Rewriter<'a> {
             masks: FxHashMap::default(),
             lock: None,
             lane_lists: LaneLists::default(),
-            declared: Signatures::of(func),
+            declared: PrimaryMap::new(),
             left_views: false,
             error: None,
             func,
         }
+    }
+
+    /// Leaves all other instructions as they are, unless an operand of theirs is replaced. To legalize so, the target has
+    /// to hold every type in the function.
+    pub fn only(mut self, chosen: &[Inst]) -> Self {
+        self.chosen
+            .insert(EntitySet::with_capacity(self.func.dfg.num_insts()))
+            .extend(chosen.iter().copied());
+        self
     }
 
     /// Returns whether the pass left views that the target does not have.
@@ -112,22 +124,36 @@ impl<'a> Rewriter<'a> {
         {
             self.func.layout.remove_block_and_insts(block);
         }
-        self.func.dfg.resolve_all_aliases();
+        // Only a function that has been through the optimizer is legalized in part, and that leaves no aliases.
+        if !self.is_legalizing() || self.chosen.is_none() {
+            self.func.dfg.resolve_all_aliases();
+        }
         match self.pass {
             Pass::Raise { .. } => self.lane_lists = LaneLists::of(self.func),
-            Pass::Legalize => self.flatten_signatures(),
+            Pass::Legalize if self.chosen.is_none() => self.flatten_signatures(),
             _ => {}
         }
         let mut insts = Vec::new();
         let mut moved_terminators = FxHashMap::default();
         // In this order a definition is rewritten before its uses.
         for &block in domtree.cfg_rpo() {
-            insts.extend(self.func.layout.block_insts(block));
+            let mut next = self.func.layout.first_inst(block);
+            while let Some(inst) = next.filter(|&inst| self.stays(inst)) {
+                next = self.func.layout.next_inst(inst);
+            }
+            if next.is_none() {
+                continue;
+            }
+            insts.extend(std::iter::successors(next, |&inst| self.func.layout.next_inst(inst)));
             insts.iter().for_each(|&inst| self.func.layout.remove_inst(inst));
             (self.block, self.last_block) = (block, block);
             self.rewrite_params(block);
             for inst in insts.drain(..) {
-                self.visit(inst);
+                if self.stays(inst) {
+                    self.func.layout.append_inst(inst, self.block)
+                } else {
+                    self.visit(inst)
+                }
                 if let Some(error) = self.error {
                     return Err(error);
                 }
@@ -138,6 +164,14 @@ impl<'a> Rewriter<'a> {
         }
         self.follow_try_calls(&moved_terminators);
         Ok(self.left_views)
+    }
+
+    fn stays(&self, inst: Inst) -> bool {
+        let mut stays = self.chosen.as_ref().is_some_and(|chosen| !chosen.contains(inst));
+        if stays {
+            for_each_operand(self.dfg(), inst, |value| stays &= self.replacements[value].is_none());
+        }
+        stays
     }
 
     /// `get_exception_handler_address` names the block that a `try_call` ends.

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use cranelift_codegen::ir::{Type, Value};
+use cranelift_codegen::ir::{InstructionData, Type, Value};
 use eyot_ir::ErrorKind;
-use eyot_ir::working::{sign_extend, uniform_bits};
 use regalloc2::{Operand as Constraint, VReg};
 
 use super::loads::Piece;
@@ -46,6 +45,8 @@ enum Fit {
     Constant(Value),
     Load(Piece),
 }
+
+type Fits = smallvec::SmallVec<[Fit; 6]>;
 
 impl<T: Select> Selector<'_, T> {
     /// Asks for an instruction, and returns its first two results.
@@ -126,19 +127,21 @@ impl<T: Select> Selector<'_, T> {
             if let Operand::Value(value) = self.state.inputs[index]
                 && self.integer(value).is_none()
                 && self.piece(value).is_none()
-                && self.constant_bytes(value).is_none()
+                && !self.is_pooled(value)
             {
                 self.register(value.into());
             }
         }
     }
 
+    #[inline]
     fn integer(&self, value: Value) -> Option<i64> {
-        let ty = self.dfg().value_type(value);
-        let bits = ty.is_int().then(|| uniform_bits(self.dfg(), value))??;
-        Some(sign_extend(bits, ty.bits()) as i64)
+        let InstructionData::UnaryImm { imm, .. } = *self.definition(value)? else { return None };
+        let unused = 64 - self.dfg().value_type(value).bits();
+        Some(imm.bits() << unused >> unused)
     }
 
+    #[inline]
     fn fit(&self, kind: &Kind, ty: Type, input: Operand) -> Option<Fit> {
         let Operand::Value(value) = input else { return kind.takes(&input).then_some(Fit::AsItIs) };
         if let Accepts::Immediate(fits) | Accepts::Flexible(_, fits) = kind.accepts
@@ -154,7 +157,7 @@ impl<T: Select> Selector<'_, T> {
             {
                 return Some(Fit::Load(piece));
             }
-            if self.constant_bytes(value).is_some() {
+            if self.is_pooled(value) {
                 return Some(Fit::Constant(value));
             }
         }
@@ -171,50 +174,61 @@ impl<T: Select> Selector<'_, T> {
     }
 
     /// How well a row suits the inputs, if it takes them. Absorbing one saves an instruction, and overwriting one
-    /// that dies here may save a move.
-    fn score(&self, request: &Request<T::Encoding>, row: &Row<T::Encoding>, swapped: bool) -> Option<u32> {
-        let mut results = request.results.into_iter();
-        let score = |slot: &Slot| {
+    /// that dies here may save a move. `fits` gets how it takes each.
+    fn score(
+        &self,
+        request: &Request<T::Encoding>,
+        row: &Row<T::Encoding>,
+        swapped: bool,
+        fits: &mut Fits,
+    ) -> Option<u32> {
+        let (mut results, mut score) = (request.results.iter(), 0);
+        fits.clear();
+        for slot in row.slots {
             let result = if let Role::In(_) = slot.role { None } else { results.next() };
             let (Role::In(index) | Role::InOut(index)) = slot.role else {
-                return slot.kind.takes(&request.written(result?)).then_some(0);
+                slot.kind.takes(&request.written(*result?)).then_some(())?;
+                continue;
             };
             let input = self.input(request, index, swapped);
-            Some(match (self.fit(slot.kind, request.ty, input)?, slot.role, input) {
+            let fit = self.fit(slot.kind, request.ty, input)?;
+            fits.push(fit);
+            score += match (fit, slot.role, input) {
                 (Fit::AsItIs, Role::InOut(_), Operand::Value(value)) => {
-                    self.state.uses.dies_at(self.dfg(), value, self.root).into()
+                    self.state.uses.dies_at(value, self.root).into()
                 }
                 (Fit::AsItIs, Role::InOut(_), _) => 1,
                 (Fit::AsItIs, ..) => 0,
                 _ => 2,
-            })
-        };
-        row.slots.iter().map(score).sum()
+            };
+        }
+        Some(score)
     }
 
     pub(super) fn fulfil(&mut self, request: &Request<T::Encoding>) -> Option<Action<T::Encoding>> {
         let Request { instruction, ty, .. } = *request;
+        // Each input is settled before any is absorbed, since that demands the registers of an address.
+        let mut fits = [Fits::new(), Fits::new()];
         let chosen = instruction.rows.iter().filter(|row| row.types.contains(&ty)).find_map(|row| {
-            let straight = self.score(request, row, false);
-            let swapped = instruction.commutes.then(|| self.score(request, row, true)).flatten();
+            let straight = self.score(request, row, false, &mut fits[0]);
+            let swapped =
+                instruction.commutes.then(|| self.score(request, row, true, &mut fits[1])).flatten();
             straight.or(swapped).map(|_| (row, swapped > straight))
         });
         let Some((row, swapped)) = chosen else {
             self.error.get_or_insert(instruction.no_row(ty, &self.state.inputs[request.inputs.clone()]));
             return None;
         };
-        // Each input is settled before any is absorbed, since that demands the registers of an address.
-        let settle = |slot: &Slot| match slot.role {
-            Role::In(index) | Role::InOut(index) => {
-                let input = self.input(request, index, swapped);
-                self.fit(slot.kind, ty, input).map(|fit| (input, fit))
-            }
-            _ => None,
-        };
-        let inputs: smallvec::SmallVec<[_; 6]> = row.slots.iter().map(settle).collect();
+        let mut fits = fits[usize::from(swapped)].iter();
         let (start, first_constraint) = (self.code.operands.len(), self.code.constraints.len());
         let mut results = request.results.into_iter();
-        for (slot, input) in row.slots.iter().zip(inputs) {
+        for slot in row.slots {
+            let input = match slot.role {
+                Role::In(index) | Role::InOut(index) => {
+                    Some((self.input(request, index, swapped), *fits.next()?))
+                }
+                _ => None,
+            };
             let bytes = (slot.kind.bytes)(ty);
             let mut operand = match input {
                 Some((input @ Operand::Value(_), Fit::AsItIs)) => Operand::Register(self.register(input)),

@@ -20,12 +20,17 @@ pub(super) struct Piece {
 }
 
 impl<T: Select> Selector<'_, T> {
+    #[inline]
+    pub(super) fn definition(&self, value: Value) -> Option<&InstructionData> {
+        Some(&self.func.dfg.insts[self.state.uses.source(value)?])
+    }
+
     /// The value that `value` is a part of, and at which byte in memory order.
     fn whole(&self, value: Value) -> Option<(Value, u32)> {
         let dfg = self.dfg();
         let ty = dfg.value_type(value);
         let little = self.target.is_little_endian();
-        match dfg.insts[dfg.value_def(value).inst()?] {
+        match *self.definition(value)? {
             InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. } if little => Some((arg, 0)),
             InstructionData::Unary { opcode: Opcode::Ireduce, arg } if little && ty.is_int() => {
                 Some((arg, 0))
@@ -40,7 +45,7 @@ impl<T: Select> Selector<'_, T> {
     pub(super) fn piece(&self, mut value: Value) -> Option<Piece> {
         let (dfg, mut offset) = (self.dfg(), 0);
         for _ in 0..DEPTH {
-            let load = dfg.value_def(value).inst()?;
+            let load = self.state.uses.source(value)?;
             if let InstructionData::Load { opcode: Opcode::Load, offset: own, flags, .. } = dfg.insts[load] {
                 let has_room = i32::from(own).checked_add_unsigned(dfg.value_type(value).bytes()).is_some();
                 let moves =
@@ -78,7 +83,7 @@ impl<T: Select> Selector<'_, T> {
         let address = T::address(self, arg, i32::from(offset) + piece.offset as i32);
         // A load that cannot trap is dropped anyway, unless something else turns out to need it.
         if !is_safe_load(self.dfg(), piece.load) {
-            self.state.uses.adopt(self.dfg(), piece.loaded);
+            self.state.uses.adopt(piece.loaded);
             self.trapping_load = Some(piece.load);
         }
         self.with_trap(address, flags)

@@ -107,7 +107,6 @@ pub(crate) struct State<E: 'static> {
     pending: Vec<Pending<E>>,
     /// The inputs of the pending requests.
     inputs: Vec<Operand>,
-    selected: Vec<MachineInst<E>>,
     /// The assignments of the signatures that have been called.
     callees: Vec<Option<std::sync::Arc<Assignment>>>,
     /// For each `try_call`, the registers of its results and of its exception's payloads.
@@ -116,8 +115,8 @@ pub(crate) struct State<E: 'static> {
 
 impl<E> Default for State<E> {
     fn default() -> Self {
-        let (uses, pending, inputs, selected, callees, try_calls) = Default::default();
-        Self { uses, pending, inputs, selected, callees, try_calls }
+        let (uses, pending, inputs, callees, try_calls) = Default::default();
+        Self { uses, pending, inputs, callees, try_calls }
     }
 }
 
@@ -207,7 +206,7 @@ impl<'a, T: Select> Selector<'a, T> {
             Origin::Block(block) => {
                 for inst in self.func.layout.block_insts(block).rev() {
                     self.root = inst;
-                    if self.state.uses.is_needed(self.dfg(), inst) {
+                    if self.state.uses.is_needed(inst) {
                         self.select_inst(inst);
                         self.flush(true)?;
                     } else {
@@ -215,7 +214,9 @@ impl<'a, T: Select> Selector<'a, T> {
                     }
                 }
                 self.take_parameters(block);
-                self.flush(false)?;
+                if self.block == Label(0) {
+                    self.flush(false)?;
+                }
             }
         }
         let exits = self.order.successors(self.block).is_empty();
@@ -296,6 +297,7 @@ impl<'a, T: Select> Selector<'a, T> {
             self.state.uses.release(self.dfg(), self.root);
         }
         let mut pending = std::mem::take(&mut self.state.pending);
+        let first = self.code.insts.len();
         self.had_effect = false;
         for item in pending.drain(..) {
             let has_effect = match &item {
@@ -313,13 +315,13 @@ impl<'a, T: Select> Selector<'a, T> {
             self.had_effect |= has_effect;
             // A trap is reported at the place of the load.
             let location = self.func.srcloc(self.trapping_load.take().unwrap_or(self.root));
-            self.state.selected.push(MachineInst::new(action, constraints, location));
+            self.code.insts.push(MachineInst::new(action, constraints, location));
         }
         if !std::mem::replace(&mut self.state.pending, pending).is_empty() {
             self.fail(ErrorKind::Internal, "an address rule emitted an instruction");
         }
         self.state.inputs.clear();
-        self.code.insts.extend(self.state.selected.drain(..).rev());
+        self.code.insts[first..].reverse();
         self.error.take().map_or(Ok(()), |error| Err(error.at(self.root)))
     }
 
@@ -396,6 +398,6 @@ impl<'a, T: Select> Selector<'a, T> {
             self.fail(ErrorKind::Internal, format!("a rule puts {value} in the wrong class of register"));
         }
         self.code.aliases[own.vreg()] = Some(register);
-        self.state.uses.adopt(self.dfg(), value);
+        self.state.uses.adopt(value);
     }
 }

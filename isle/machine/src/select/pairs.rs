@@ -42,7 +42,7 @@ impl<T: Select> Selector<'_, T> {
     fn is_below(&self, inst: Inst) -> bool {
         let own = self.access(self.root);
         let below = own.map(|own| Access { offset: own.offset - i64::from(own.ty.bytes()), ..own });
-        below.is_some() && self.access(inst) == below && self.state.uses.is_needed(self.dfg(), inst)
+        below.is_some() && self.access(inst) == below && self.state.uses.is_needed(inst)
     }
 
     pub fn load_below(&self) -> Option<Value> {

@@ -3,6 +3,7 @@
 use cranelift_codegen::ir::immediates::Offset32;
 use cranelift_codegen::ir::{Block, InstructionData, MemFlags, Opcode, TrapCode, Value};
 use eyot_ir::ErrorKind;
+use eyot_ir::working::for_each_operand;
 
 pub use super::symbols::{External, Reach};
 use super::{Select, Selector};
@@ -30,21 +31,22 @@ impl<T: Select> Selector<'_, T> {
     }
 
     pub fn first_use(&self, value: Value) -> Option<Value> {
-        self.state.uses.is_first_use(self.dfg(), value, self.root).then_some(value)
+        self.state.uses.is_first_use(value, self.root).then_some(value)
     }
 
     /// As `first_use`, for a value that the root may have several times, or in a comparison that only it needs.
     pub fn is_first_read_by_root(&self, value: Value) -> bool {
-        let (dfg, uses) = (self.dfg(), &self.state.uses);
+        let (dfg, uses, mut reads) = (self.dfg(), &self.state.uses, 0);
+        if !uses.source(value).is_some_and(|inst| uses.in_same_block(inst, self.root)) {
+            return false;
+        }
+        for_each_operand(dfg, self.root, |operand| reads += u32::from(operand == value));
         let condition = dfg.inst_args(self.root).first().and_then(|&condition| self.only_use(condition));
-        let comparison = condition.and_then(|condition| dfg.value_def(condition).inst());
-        let readers = comparison
-            .filter(|&inst| dfg.insts[inst].opcode() == Opcode::Icmp)
-            .into_iter()
-            .chain([self.root]);
-        let reads = readers.flat_map(|inst| dfg.inst_values(inst)).filter(|&operand| operand == value);
-        uses.remaining(value) as usize == reads.count()
-            && dfg.value_def(value).inst().is_some_and(|inst| uses.in_same_block(inst, self.root))
+        if let Some(InstructionData::IntCompare { args, .. }) = condition.and_then(|own| self.definition(own))
+        {
+            reads += args.iter().filter(|&&operand| operand == value).count() as u32;
+        }
+        uses.remaining(value) == reads
     }
 
     pub fn only_use(&self, value: Value) -> Option<Value> {
@@ -56,11 +58,11 @@ impl<T: Select> Selector<'_, T> {
         let earlier = std::iter::successors(Some(self.root), |&inst| self.func.layout.prev_inst(inst));
         let is_twin = |&inst: &_| dfg.insts[inst].opcode() == opcode && dfg.inst_args(inst) == [x, y];
         let value = dfg.first_result(earlier.take(TWIN_DISTANCE).find(is_twin)?);
-        (uses.remaining(value) == 0 && uses.is_needed(dfg, dfg.value_def(value).inst()?)).then_some(value)
+        (uses.remaining(value) == 0 && uses.is_needed(dfg.value_def(value).inst()?)).then_some(value)
     }
 
     pub fn is_pooled(&self, value: Value) -> bool {
-        self.constant_bytes(value).is_some()
+        !self.dfg().value_type(value).is_int() && self.constant_bytes(value).is_some()
     }
 
     pub fn register_address(&mut self, base: Operand, offset: i32) -> Address {

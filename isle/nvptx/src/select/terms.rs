@@ -44,7 +44,7 @@ impl rules::Context for Selector<'_> {
     table::instruction_terms!();
 
     fn only_use(&mut self, value: Value) -> Option<Value> {
-        self.uses.is_first_use(self.dfg(), value, self.root).then_some(value)
+        self.uses.is_first_use(value, self.root).then_some(value)
     }
 
     fn sole_load(&mut self, value: Value) -> Option<Value> {

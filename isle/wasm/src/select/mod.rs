@@ -103,7 +103,7 @@ impl<'a> Selector<'a> {
                 for inst in self.func.layout.block_insts(block).rev() {
                     if self.dfg().insts[inst].opcode().is_terminator() {
                         exit = self.select(inst, |this| this.terminator(index))?;
-                    } else if self.uses.is_needed(self.dfg(), inst) {
+                    } else if self.uses.is_needed(inst) {
                         self.select(inst, Self::instruction)?;
                     }
                     self.uses.release(self.dfg(), inst);

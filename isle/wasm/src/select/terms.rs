@@ -61,8 +61,7 @@ impl rules::Context for Selector<'_> {
     }
 
     fn only_use(&mut self, value: Value) -> Option<Value> {
-        (self.uses.is_first_use(self.dfg(), value, self.root) && !self.uses.is_demanded(value))
-            .then_some(value)
+        (self.uses.is_first_use(value, self.root) && !self.uses.is_demanded(value)).then_some(value)
     }
 
     fn sole_load(&mut self, value: Value) -> Option<Value> {
@@ -71,7 +70,7 @@ impl rules::Context for Selector<'_> {
     }
 
     fn take_over(&mut self, value: Value) {
-        self.uses.adopt(&self.func.dfg, value);
+        self.uses.adopt(value);
     }
 
     fn extended_by_abi(&mut self, value: Value) -> Option<bool> {
