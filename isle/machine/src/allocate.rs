@@ -8,7 +8,6 @@ use regalloc2::{
     PRegSet, RegAllocError, RegClass, RegallocOptions, SpillSlot, VReg,
 };
 
-use crate::lockstep::wave_edges;
 use crate::operand::Label;
 use crate::order::Order;
 use crate::vcode::{Ending, MachineBlock, VCode};
@@ -43,6 +42,7 @@ impl Lists {
         self.starts.resize(count + 1, self.blocks.len());
     }
 
+    #[inline]
     fn of(&self, block: Block) -> &[Block] {
         &self.blocks[self.starts[block.index()]..self.starts[block.index() + 1]]
     }
@@ -75,7 +75,7 @@ impl Allocator {
         self.connect(count, edges(order));
         let own = self.solve(code, order, Projection::of(code, false).operands(), registers, flags)?;
         let (allocations, edits, slots) = (own.allocs.clone(), own.edits.clone(), own.num_spillslots);
-        self.connect(count, wave_edges(order));
+        self.connect(count, order.wave_edges());
         self.solve(code, order, Projection::of(code, true).operands(), registers, flags)?;
 
         let output = &mut self.context.output;
@@ -88,7 +88,7 @@ impl Allocator {
         output.edits.extend(edits);
         output.edits.sort_by_key(|edit| edit.0);
         output.num_spillslots += slots;
-        let constraints = code.insts.iter().flat_map(|inst| &code.constraints[inst.constraints.clone()]);
+        let constraints = code.insts.iter().flat_map(|inst| &code.constraints[inst.constraints()]);
         for ((allocation, own), constraint) in output.allocs.iter_mut().zip(allocations).zip(constraints) {
             if constraint.class() != RegClass::Int {
                 *allocation = own;
@@ -250,15 +250,15 @@ impl<E> Function for View<'_, E> {
     }
 
     fn inst_operands(&self, inst: Inst) -> &[Operand] {
-        &self.operands.constraints[self.code.insts[inst.index()].constraints.clone()]
+        &self.operands.constraints[self.code.insts[inst.index()].constraints()]
     }
 
     fn inst_clobbers(&self, inst: Inst) -> PRegSet {
-        self.code.insts[inst.index()].clobbers
+        self.code.clobbers[self.code.insts[inst.index()].clobbers as usize]
     }
 
     fn num_vregs(&self) -> usize {
-        self.code.aliases.len()
+        self.code.register_count
     }
 
     fn spillslot_size(&self, class: RegClass) -> usize {

@@ -22,6 +22,8 @@ pub trait Frame {
 
     const FUNCTION_ALIGNMENT: u32;
     const LOOP_ALIGNMENT: u32;
+    /// For a loop of one block, whose time may hang on how many lines of the cache it spans.
+    const TIGHT_LOOP_ALIGNMENT: u32 = Self::LOOP_ALIGNMENT;
     const STACK_ALIGNMENT: u32;
     /// A 32-bit entry of a jump table.
     const TABLE_ENTRY: &'static Reference;
@@ -66,7 +68,9 @@ impl<F: Frame> Emitter<'_, F> {
         let sequence = &self.layout.sequence;
         for (index, &block) in sequence.iter().enumerate() {
             if self.layout.is_loop_head[block.0 as usize] {
-                self.assembler.align(F::LOOP_ALIGNMENT);
+                let is_tight =
+                    self.function.order.successors(block).iter().any(|&next| self.landing(next) == block);
+                self.assembler.align(if is_tight { F::TIGHT_LOOP_ALIGNMENT } else { F::LOOP_ALIGNMENT });
             }
             self.assembler.bind(block);
             if self.layout.is_handler[block.0 as usize] {
@@ -132,9 +136,11 @@ impl<F: Frame> Emitter<'_, F> {
         let callee = |call: &Call| call.symbol.map_or_else(|| register(allocations[0]).into(), Operand::from);
         match &inst.action {
             Action::Row { row, ty, operands, .. } => {
-                let mut operands = SmallVec::from_slice(&self.function.code.operands[operands.clone()]);
+                let mut operands: SmallVec<[Operand; 6]> = SmallVec::from_slice(
+                    &self.function.code.operands[*operands as usize..][..row.slots.len()],
+                );
                 self.substitute(row, &mut operands, allocations);
-                return self.emit_row(row, *ty, operands, last, next);
+                return self.emit_row(row, *ty, &mut operands, last, next);
             }
             Action::Entry | Action::Jump => {}
             Action::Return => self.frame.leave(&mut self.assembler),
@@ -152,7 +158,7 @@ impl<F: Frame> Emitter<'_, F> {
         &mut self,
         row: &Row<F::Encoding>,
         ty: Type,
-        mut operands: SmallVec<[Operand; 6]>,
+        operands: &mut [Operand],
         otherwise: Option<Label>,
         next: Option<Label>,
     ) -> Option<Label> {
@@ -162,7 +168,7 @@ impl<F: Frame> Emitter<'_, F> {
         });
         let mut onward = taken.and(otherwise);
         if let Some(otherwise) = onward.filter(|_| taken == next) {
-            for operand in &mut operands {
+            for operand in &mut *operands {
                 match operand {
                     Operand::Label(label) => *label = otherwise,
                     Operand::Condition(condition) => *condition = condition.negated(),
@@ -171,7 +177,7 @@ impl<F: Frame> Emitter<'_, F> {
             }
             onward = None;
         }
-        self.assembler.emit_row(row, ty, &operands);
+        self.assembler.emit_in_place(row, ty, operands);
         onward
     }
 

@@ -18,7 +18,6 @@ use crate::assembler::Assembler;
 use crate::code::Code;
 use crate::emit::{Emitter, Frame, Needs, class_of_move};
 use crate::operand::Label;
-use crate::order::Order;
 use crate::pipeline::compile_with;
 use crate::select::Select;
 use crate::vcode::Action;
@@ -43,17 +42,6 @@ pub fn compile<T: Select, F: Lanes<Encoding = T::Encoding>>(
 ) -> Result<Code> {
     compile_with(target, func, scratch, listing, plan_frame, |emitter| {
         Walk { emitter, skip: None, has_lanes: true }.run()
-    })
-}
-
-/// The wave's own control flow. It passes over a latch that has no lanes, and is in every other block in turn.
-pub(crate) fn wave_edges(order: &Order) -> impl Iterator<Item = (Label, Label)> {
-    let count = order.nodes.len() as u32;
-    (0..count).map(Label).flat_map(move |from| {
-        let back = order.header_of(from);
-        let is_reached =
-            move |&to: &u32| back.is_none() && (to == from.0 + 1 || order.header_of(Label(to - 1)).is_some());
-        (from.0 + 1..count).take_while(is_reached).map(Label).chain(back).map(move |to| (from, to))
     })
 }
 

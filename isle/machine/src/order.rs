@@ -77,11 +77,13 @@ impl Order {
     }
 
     /// The distinct successors of a block.
+    #[inline]
     pub fn successors(&self, block: Label) -> &[Label] {
         &self.successors[self.nodes[block.0 as usize].successors.clone()]
     }
 
     /// Where each destination of the block's terminator leads.
+    #[inline]
     pub fn destinations(&self, block: Label) -> &[Label] {
         &self.destinations[self.nodes[block.0 as usize].destinations.clone()]
     }
@@ -89,6 +91,18 @@ impl Order {
     /// The earlier block that this one jumps back to, if it is a latch.
     pub(crate) fn header_of(&self, block: Label) -> Option<Label> {
         self.successors(block).first().copied().filter(|header| header.0 <= block.0)
+    }
+
+    /// The control flow of a wave in lockstep. It passes over a latch that has no lanes, and is in every other block in turn.
+    pub(crate) fn wave_edges(&self) -> impl Iterator<Item = (Label, Label)> {
+        let count = self.nodes.len() as u32;
+        (0..count).map(Label).flat_map(move |from| {
+            let back = self.header_of(from);
+            let is_reached = move |&to: &u32| {
+                back.is_none() && (to == from.0 + 1 || self.header_of(Label(to - 1)).is_some())
+            };
+            (from.0 + 1..count).take_while(is_reached).map(Label).chain(back).map(move |to| (from, to))
+        })
     }
 
     /// Finds the postorder whose reverse stays closest to the function's layout.

@@ -5,9 +5,11 @@ use std::fmt;
 use std::process::{Command, Stdio};
 use std::sync::{LazyLock, Mutex};
 
+use anyhow::{Result, bail};
 use eyot::{Engine, Target};
 use target_lexicon::Architecture;
 
+use super::gpu::{Cuda, Device, PtxSimulator, RdnaSimulator};
 use super::program::is_pulley;
 use super::{gpu, guard};
 use crate::object::{is_ptx, is_wasm};
@@ -103,6 +105,16 @@ impl Runner {
         let emulator = Emulator { architecture, cpu, is_stepping: false };
         check_installed(emulator.program())?;
         Ok(Self::Qemu(emulator))
+    }
+
+    /// Opens the GPU that this is.
+    pub fn open(&self) -> Result<Box<dyn Device>> {
+        Ok(match self {
+            Self::PtxSimulator => Box::new(PtxSimulator::default()),
+            Self::RdnaSimulator => Box::new(RdnaSimulator::default()),
+            Self::Cuda => Box::new(Cuda::open()?),
+            _ => bail!("{self} is not a GPU"),
+        })
     }
 
     /// The runner that has the last word, which for QEMU is a slower one. The optimizer of QEMU 10.0 miscomputes some

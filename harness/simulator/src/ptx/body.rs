@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Module;
-use super::declare::Declaration;
+use super::declaration::Declaration;
 use super::program::{Function, Instruction, Operand};
 use super::table::Form;
 use super::tokens::Tokens;

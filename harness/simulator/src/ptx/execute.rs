@@ -1,18 +1,14 @@
 //! Runs one thread.
 
+use super::meaning::{Action, Formula, Inputs, Meaning, Space};
 use super::program::{Function, Instruction, Operand, fits};
-use super::semantics::{Inputs, convert};
-use super::table::{Action, Formula, Meaning, Space};
-use super::{FUNCTIONS, LOCAL_WINDOW, Module};
+use super::semantics::convert;
+use super::{FUNCTIONS, LOCAL_WINDOW, Module, is_local};
 use crate::{JUNK_BYTE, Memory, STACK_LIMIT, Stop, from_bytes, junk, ones, to_bytes};
 
 /// Bytes between frames. They count against the limit, so that any endless recursion overflows.
 const FRAME_GAP: usize = 64;
 const REGISTER_LIMIT: usize = 1 << 22;
-
-pub fn is_local(address: u64) -> bool {
-    address >> 32 == LOCAL_WINDOW >> 32
-}
 
 #[derive(Clone, Copy)]
 struct Frame<'a> {

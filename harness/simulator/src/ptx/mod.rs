@@ -1,8 +1,10 @@
 //! A simulator of PTX for sm_90 with 64-bit addresses.
 
 mod body;
+mod declaration;
 mod declare;
 mod execute;
+mod meaning;
 mod operands;
 mod program;
 mod semantics;
@@ -20,6 +22,10 @@ use program::{Function, Patch, Symbol};
 const FUNCTIONS: u64 = 0xffff_fd00_0000_0000;
 /// Where a thread's local memory appears among generic addresses.
 const LOCAL_WINDOW: u64 = 0xffff_fe00_0000_0000;
+
+fn is_local(address: u64) -> bool {
+    address >> 32 == LOCAL_WINDOW >> 32
+}
 
 /// A parsed and checked module.
 #[derive(Default)]

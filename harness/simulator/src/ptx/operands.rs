@@ -1,8 +1,8 @@
 //! Reads the operands of an instruction and checks their types.
 
 use super::body::{Body, Name};
+use super::meaning::{Action, Meaning, Space};
 use super::program::{Operand, Symbol, fits};
-use super::table::{Action, Meaning, Space};
 use super::types::{Class, Type};
 use crate::Stop;
 

@@ -2,18 +2,10 @@
 
 use std::cmp::Ordering;
 
-use super::table::Meaning;
+use super::meaning::{Inputs, Meaning};
 use super::types::{Class, Type};
 use crate::float::{Arithmetic, Format, integral};
 use crate::{junk, ones};
-
-/// One lane of an instruction's sources.
-pub struct Inputs<'a> {
-    pub values: [u64; 4],
-    pub ty: Type,
-    pub meaning: &'a Meaning,
-    pub carry: i128,
-}
 
 /// PTX's canonical NaN.
 fn all_ones_nan(format: Format) -> u64 {

@@ -1,68 +1,16 @@
 //! The instructions that the simulator knows, one row each.
 
-use super::semantics::{self as does, Inputs};
+use super::meaning::{Action, Inputs, Meaning, Space};
+use super::semantics as does;
 use super::types::Type;
-use super::{LOCAL_WINDOW, execute::is_local};
+use super::{LOCAL_WINDOW, is_local};
 use crate::float::{Arithmetic, NEAREST, Round};
 use Action::*;
-
-pub type Formula = fn(&mut Inputs) -> i128;
-
-#[derive(Clone, Copy)]
-pub enum Action {
-    /// Applies to each lane of a packed type.
-    Compute(Formula),
-    ConvertPair,
-    Compare,
-    Move,
-    Load,
-    Store,
-    /// The formula takes the old value and then the operands.
-    Atomic(Formula),
-    Exchange,
-    Branch,
-    BranchIndexed,
-    Call,
-    Return,
-    Exit,
-    Trap,
-    Nothing,
-    Unknown,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Space {
-    Generic,
-    Global,
-    Local,
-    Parameter,
-}
 
 /// An opcode with its modifiers, such as `cvt.rzi.s32.f32`.
 pub struct Form {
     pub text: String,
     pub meaning: Meaning,
-}
-
-#[derive(Clone, Copy)]
-pub struct Meaning {
-    pub action: Action,
-    pub signature: &'static str,
-    /// The first type that the opcode names.
-    pub ty: Type,
-    /// The second type, or else the first.
-    pub from: Type,
-    pub space: Space,
-    pub lanes: u32,
-    pub round: Round,
-    pub rounds_to_integer: bool,
-    pub saturates: bool,
-    pub flushes: bool,
-    pub sets_carry: bool,
-    pub keeps_nan: bool,
-    /// The orderings that satisfy a comparison: less, equal, greater and unordered, from the lowest bit.
-    pub condition: u8,
-    pub combine: Option<fn(bool, bool) -> bool>,
 }
 
 const INTS: &str = "u16 u32 u64 s16 s32 s64";

@@ -1,8 +1,9 @@
 //! Turns machine code into operations.
 
 use super::field;
+use super::index;
 use super::operand::{Class, EXEC, Half, Kind, LITERAL, NULL, Operand, VCC, VGPR};
-use super::table::{self, Action, Entry, Family};
+use super::table::{Action, Entry, Family};
 use crate::{from_bytes, signed};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -125,7 +126,7 @@ impl Operation {
         [destination, mask]: [u16; 2],
         sources: [u16; 3],
     ) -> Option<Operation> {
-        let entry = table::find(family, opcode)?;
+        let entry = index::find(family, opcode)?;
         let is_vector = matches!(family, Family::Valu | Family::Vop3p | Family::Flat);
         let (mut outputs, mut inputs) = ([Operand::NONE; 2], [Operand::NONE; 4]);
         for (output, &letter) in outputs.iter_mut().zip(entry.outputs) {

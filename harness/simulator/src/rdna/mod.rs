@@ -7,6 +7,7 @@ mod elf;
 mod float_rows;
 mod floats;
 mod hazards;
+mod index;
 mod integer_rows;
 mod memory_rows;
 mod operand;

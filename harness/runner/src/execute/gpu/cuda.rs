@@ -11,7 +11,7 @@ use eyot_simulator::Launch;
 use libloading::Library;
 use memmap2::MmapMut;
 
-use super::{Device, Ending, Region};
+use super::device::{Device, Ending, Region};
 use crate::execute::Window;
 
 /// The driver sets this much aside for every thread that the device can hold.
@@ -104,7 +104,7 @@ pub fn version_of_device() -> Option<u32> {
     FOUND.as_ref().map(|&(.., version)| version)
 }
 
-pub(super) struct Cuda {
+pub struct Cuda {
     driver: &'static Driver,
     device: c_int,
     /// Either is null where there is none.

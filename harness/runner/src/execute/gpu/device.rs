@@ -1,11 +1,9 @@
 //! GPUs, real and simulated.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 pub use eyot_simulator::Launch;
 
-use super::cuda::Cuda;
-use super::simulated::{PtxSimulator, RdnaSimulator};
-use crate::execute::{Runner, Window};
+use crate::execute::Window;
 
 /// Memory that a [`Device`] has allocated, counted from its first.
 #[derive(Clone, Copy)]
@@ -30,16 +28,4 @@ pub trait Device: Send {
     fn window(&mut self, region: Region) -> Window<'_>;
     /// Runs the kernel with this symbol to its end. `parameters` has each at its natural alignment.
     fn launch(&mut self, kernel: &str, shape: Launch, parameters: &[u8]) -> Result<Ending>;
-}
-
-impl Runner {
-    /// Opens the GPU that this is.
-    pub fn open(&self) -> Result<Box<dyn Device>> {
-        Ok(match self {
-            Self::PtxSimulator => Box::new(PtxSimulator::default()),
-            Self::RdnaSimulator => Box::new(RdnaSimulator::default()),
-            Self::Cuda => Box::new(Cuda::open()?),
-            _ => bail!("{self} is not a GPU"),
-        })
-    }
 }

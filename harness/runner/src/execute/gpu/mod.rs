@@ -12,9 +12,10 @@ use anyhow::{Result, bail, ensure};
 use cranelift_codegen::ir::TrapCode;
 use eyot::{Compiler, ObjectModule};
 
-pub(super) use self::cuda::version_of_device;
+pub(super) use self::cuda::{Cuda, version_of_device};
 pub use self::device::{Device, Ending, Launch, Region};
 use self::kernels::LANE_FRAME_BYTES;
+pub(super) use self::simulated::{PtxSimulator, RdnaSimulator};
 use super::image::Image;
 use super::memory::{PAGE, WINDOW_BYTES, Window};
 use super::{Exit, Machine, Program};

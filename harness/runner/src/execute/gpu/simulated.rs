@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use eyot_simulator::{Launch, Memory, Options, Stop, ptx, rdna};
 
-use super::{Device, Ending, Region};
+use super::device::{Device, Ending, Region};
 use crate::execute::Window;
 
 /// Further than any region is long, so that nothing is mapped after each.
@@ -53,7 +53,7 @@ fn ending(result: Result<(), Stop>) -> Result<Ending> {
 }
 
 #[derive(Default)]
-pub(super) struct PtxSimulator {
+pub struct PtxSimulator {
     regions: Regions,
     module: Option<ptx::Module>,
 }
@@ -80,7 +80,7 @@ impl Device for PtxSimulator {
 }
 
 #[derive(Default)]
-pub(super) struct RdnaSimulator {
+pub struct RdnaSimulator {
     regions: Regions,
     symbols: HashMap<String, u64>,
 }

@@ -1,0 +1,65 @@
+//! What an instruction does, and what its formula is given.
+
+use super::types::Type;
+use crate::float::Round;
+
+/// One lane of an instruction's sources.
+pub struct Inputs<'a> {
+    pub values: [u64; 4],
+    pub ty: Type,
+    pub meaning: &'a Meaning,
+    pub carry: i128,
+}
+
+pub type Formula = fn(&mut Inputs) -> i128;
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    /// Applies to each lane of a packed type.
+    Compute(Formula),
+    ConvertPair,
+    Compare,
+    Move,
+    Load,
+    Store,
+    /// The formula takes the old value and then the operands.
+    Atomic(Formula),
+    Exchange,
+    Branch,
+    BranchIndexed,
+    Call,
+    Return,
+    Exit,
+    Trap,
+    Nothing,
+    Unknown,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Space {
+    Generic,
+    Global,
+    Local,
+    Parameter,
+}
+
+#[derive(Clone, Copy)]
+pub struct Meaning {
+    pub action: Action,
+    pub signature: &'static str,
+    /// The first type that the opcode names.
+    pub ty: Type,
+    /// The second type, or else the first.
+    pub from: Type,
+    pub space: Space,
+    pub lanes: u32,
+    pub round: Round,
+    pub rounds_to_integer: bool,
+    pub saturates: bool,
+    pub flushes: bool,
+    pub sets_carry: bool,
+    pub keeps_nan: bool,
+    /// The orderings that satisfy a comparison: less, equal, greater and unordered, from the lowest bit.
+    pub condition: u8,
+    pub combine: Option<fn(bool, bool) -> bool>,
+}
