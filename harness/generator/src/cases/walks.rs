@@ -100,6 +100,9 @@ impl Walker<'_, '_> {
         for _ in 0..=self.dice.below(4) {
             total = self.access(&counters, &visible, total);
             if self.dice.one_in(4) {
+                total = self.add_product(&visible, total);
+            }
+            if self.dice.one_in(4) {
                 let (onward, result) = (self.writer.new_block(&[]), self.result(&visible, total));
                 let stays = self.with(Opcode::Band, total, 7);
                 self.writer.at().ins().brif(stays, onward, &[], exit, &block_arguments(&[result]));
@@ -117,6 +120,17 @@ impl Walker<'_, '_> {
         let result = self.writer.enter(exit)[0];
         self.writer.output(result);
         result
+    }
+
+    /// Adds a multiple of a counter, or of its low bits.
+    fn add_product(&mut self, visible: &[Value], total: Value) -> Value {
+        let (pointer, counter) = (self.writer.pointer, self.dice.pick(visible));
+        let ty = self.dice.pick(&[pointer, I16, I8]);
+        let low = if ty == pointer { counter } else { self.writer.at().ins().ireduce(ty, counter) };
+        let factor = self.writer.uniform(ty, self.dice.pick(&[3, 160, -7_i64, 0x1_0000_0005]) as u128);
+        let product = self.writer.binary(Opcode::Imul, low, factor);
+        let product = if ty == pointer { product } else { self.writer.at().ins().uextend(pointer, product) };
+        self.writer.binary(Opcode::Bxor, total, product)
     }
 
     /// A counter that leaves its loop has to be kept.

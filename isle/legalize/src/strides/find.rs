@@ -1,4 +1,4 @@
-//! Finds the innermost loops whose addresses advance by a constant each time round.
+//! Finds the innermost loops, and what in them advances by a constant each time round.
 
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -41,6 +41,7 @@ pub(super) struct Walk {
     pub header: Block,
     pub entry: Edge,
     pub latch: Edge,
+    pub body: Vec<Inst>,
     pub counters: Vec<Counter>,
     /// The loads and stores that advance, with their addresses.
     pub accesses: Vec<(Inst, Sum)>,
@@ -105,7 +106,7 @@ pub(super) fn walks(context: &mut Context) -> Vec<Walk> {
             bodies[own].extend(func.layout.block_insts(block));
         }
     }
-    loops.loops().filter_map(|own| Walk::of(context, own, &bodies[own])).collect()
+    loops.loops().filter_map(|own| Walk::of(context, own, std::mem::take(&mut bodies[own]))).collect()
 }
 
 /// Which operand of a load or a store is its address.
@@ -118,7 +119,7 @@ pub(super) fn address_operand(data: &InstructionData) -> Option<usize> {
 }
 
 impl Walk {
-    fn of(context: &Context, own: Loop, body: &[Inst]) -> Option<Self> {
+    fn of(context: &Context, own: Loop, body: Vec<Inst>) -> Option<Self> {
         let (dfg, layout, loops) = (&context.func.dfg, &context.func.layout, &context.loop_analysis);
         let header = loops.loop_header(own);
         // Across a call, a new value would be spilled.
@@ -146,7 +147,7 @@ impl Walk {
             Some(Counter { value, first, next, step: step(dfg, value, nexts[index])? })
         };
         let counters = dfg.block_params(header).iter().enumerate().filter_map(counter).collect();
-        let mut walk = Self { header, entry, latch, counters, accesses: Vec::new(), test: None };
+        let mut walk = Self { header, entry, latch, body, counters, accesses: Vec::new(), test: None };
 
         let is_term = |value| match dfg.value_def(value) {
             ValueDef::Param(block, _) => !is_inside(block) || walk.counter(value).is_some(),
@@ -157,10 +158,10 @@ impl Walk {
             let address = read(dfg.inst_args(inst)[address_operand(&dfg.insts[inst])?])?;
             (walk.stride(&address) != 0).then_some((inst, address))
         };
-        let accesses = body.iter().filter_map(access).collect();
+        let accesses = walk.body.iter().filter_map(access).collect();
         walk.test = Test::of(dfg, latch.branch, read).filter(|test| walk.stride(&test.sum) != 0);
         walk.accesses = accesses;
-        (!walk.accesses.is_empty()).then_some(walk)
+        Some(walk)
     }
 
     pub fn counter(&self, value: Value) -> Option<&Counter> {

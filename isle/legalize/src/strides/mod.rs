@@ -4,6 +4,7 @@
 //! with it. A counter that served only such addresses and the test that ends the loop gives way to one that ends at zero.
 
 mod find;
+mod products;
 mod sum;
 
 use cranelift_codegen::Context;
@@ -34,7 +35,17 @@ pub(crate) fn reduce(context: &mut Context, max_shift: u32) {
         return;
     }
     let mut walks = find::walks(context);
-    walks.retain(fits_in_registers);
+    if walks
+        .iter_mut()
+        .map(|walk| products::replace(&mut context.func, walk))
+        .filter(|&changed| changed)
+        .count()
+        > 0
+    {
+        context.func.dfg.resolve_all_aliases();
+        walks = find::walks(context);
+    }
+    walks.retain(|walk| !walk.accesses.is_empty() && fits_in_registers(walk));
     if walks.is_empty() {
         return;
     }

@@ -181,6 +181,8 @@ impl<'a, T: Select> Selector<'a, T> {
             selector.select_block(index)?;
         }
         selector.add_clobbers();
+        // It has an entry for every value that the optimizer tried, and would add to the allocator's peak.
+        selector.state.uses = Uses::default();
         selector.code.finish();
         Ok(())
     }
