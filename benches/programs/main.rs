@@ -2,9 +2,12 @@
 
 mod build_wasm;
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use eyot::WasmtimeEngine;
-use eyot_benches::{geometric_mean, is_chosen, timed};
+use eyot_benches::{geometric_mean, is_chosen};
+use nix::time::ClockId;
 use wasmtime::{Config, Engine, Linker, Module, Store};
 use wasmtime_wasi::WasiCtxBuilder;
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
@@ -13,7 +16,7 @@ const ROUNDS: usize = 11;
 
 fn main() -> Result<()> {
     let (eyot, stock, mut ratios) = (WasmtimeEngine::new(&Config::new())?, Engine::default(), Vec::new());
-    println!("\nMilliseconds in Wasmtime, the best of {ROUNDS} alternating rounds");
+    println!("\nMilliseconds of CPU time in Wasmtime, the best of {ROUNDS} alternating rounds");
     println!("{:12}{:>8}{:>8}{:>8}{:>16}", "program", "Eyot", "stock", "ratio", "code size ratio");
     for program in build_wasm::PROGRAMS.iter().filter(|program| is_chosen(program.name)) {
         let wasm = program.wasm()?;
@@ -33,14 +36,15 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// What the program prints, and the seconds that it takes.
+/// What the program prints, and the seconds of CPU time that it takes.
 fn run(module: &Module) -> Result<(Vec<u8>, f64)> {
     let output = MemoryOutputPipe::new(1 << 20);
     let mut store = Store::new(module.engine(), WasiCtxBuilder::new().stdout(output.clone()).build_p1());
     let mut linker = Linker::new(module.engine());
     wasmtime_wasi::p1::add_to_linker_sync(&mut linker, |system| system)?;
     let start = linker.instantiate(&mut store, module)?.get_typed_func::<(), ()>(&mut store, "_start")?;
-    let (outcome, seconds) = timed(|| start.call(&mut store, ()));
-    outcome?;
+    let before = ClockId::CLOCK_THREAD_CPUTIME_ID.now()?;
+    start.call(&mut store, ())?;
+    let seconds = Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now()? - before).as_secs_f64();
     Ok((output.contents().to_vec(), seconds))
 }
