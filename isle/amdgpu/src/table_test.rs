@@ -45,7 +45,7 @@ fn operands(
         let (turn, bytes) = (sample * 7 + position * 3, (slot.kind.bytes)(ty));
         match slot.kind.accepts {
             Accepts::Among(_, fits) if lane_is_small && fits(0) && position == 2 => Operand::Immediate(5),
-            Accepts::Among(_, fits) if position == special && fits(0) && sample % 3 > 0 => {
+            Accepts::Among(_, fits) if position == special && fits(0) && !sample.is_multiple_of(3) => {
                 // Only a float's literal can be the high word of 64 bits.
                 let suits = |&number: &i64| {
                     bytes < 8
@@ -58,7 +58,7 @@ fn operands(
             Accepts::Among(classes, _)
                 if classes == [PAIRS] || position == special && classes.contains(&PAIRS) =>
             {
-                s(turn % 106 & if bytes == 8 { !1 } else { !0 })
+                s(if bytes == 8 { turn % 53 * 2 } else { turn % 106 })
             }
             Accepts::Among(classes, _) => {
                 let class = if classes.contains(&SINGLES) && turn % 2 == 0 { SINGLES } else { QUADS };

@@ -164,7 +164,7 @@ fn a_kernel_has_its_parameters_in_scalar_registers_and_its_pointers_are_global()
 
 #[test]
 fn branches_reach_over_more_than_128_kib() {
-    let steps: String = (10..20_010).map(|n| format!("v{} = iadd v{n}, v2\n", n + 1)).collect();
+    let steps: String = (10..24_010).map(|n| format!("v{} = iadd v{n}, v2\n", n + 1)).collect();
     let text = format!(
         "function %f(i32) -> i32 {{
         block0(v0: i32):
@@ -176,12 +176,12 @@ fn branches_reach_over_more_than_128_kib() {
         block1(v4: i32, v10: i32):
             {steps}
             v5 = isub v4, v1
-            brif v5, block1(v5, v20010), block2(v20010)
+            brif v5, block1(v5, v24010), block2(v24010)
         block2(v6: i32):
             return v6
         }}
         ; run: %f(1) == 1
-        ; run: %f(3) == 4000003
+        ; run: %f(3) == 4800003
         ; run: %f(0) == 0"
     );
     let folder = Folder::with(&[("a.clif", &text)]);

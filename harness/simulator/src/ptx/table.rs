@@ -1,6 +1,6 @@
 //! The instructions that the simulator knows, one row each.
 
-use super::meaning::{Action, Inputs, Meaning, Space};
+use super::meaning::{Action, Meaning, Space};
 use super::semantics as does;
 use super::types::Type;
 use super::{LOCAL_WINDOW, is_local};
