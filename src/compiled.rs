@@ -13,6 +13,7 @@ use eyot_machine::unwind::Description;
 /// A function's code, and what it takes to link and run it. Offsets count from the start of [`bytes`](Self::bytes),
 /// and each table is in their order.
 #[derive(Clone, Debug)]
+#[cfg_attr(not(any(feature = "jit", feature = "object")), expect(dead_code, reason = "only modules link"))]
 pub struct CompiledFunction {
     pub(crate) bytes: Vec<u8>,
     pub(crate) alignment: u32,
