@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result};
+use eyot::internals::listed_instructions;
 use eyot_benches::{NATIVE, data, geometric_mean, table};
 use eyot_harness::clif::ClifFile;
 use eyot_harness::text::all_or_errors;
@@ -39,7 +40,7 @@ fn main() -> Result<()> {
             let Ok(theirs) = row[column].parse::<usize>() else { continue };
             let unit = units.iter().find(|unit| unit.symbol == row["name"]);
             let ours =
-                unit.and_then(|unit| unit.code.listed_instructions()).context("an operation is missing")?;
+                unit.and_then(|unit| listed_instructions(&unit.code)).context("an operation is missing")?;
             rows.push((ours as f64 / theirs as f64, &row["name"], ours, theirs));
         }
         rows.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -186,10 +186,4 @@ impl CompiledFunction {
     pub fn listing(&self) -> Option<&str> {
         self.listing.as_ref().map(|listing| listing.text.as_str())
     }
-
-    /// For the `eyot` command; not a stable interface.
-    #[doc(hidden)]
-    pub fn listed_instructions(&self) -> Option<usize> {
-        self.listing.as_ref().map(|listing| listing.instructions)
-    }
 }

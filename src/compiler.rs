@@ -19,7 +19,7 @@ use crate::target::{Backend, Target};
 /// function, as in Cranelift.
 pub struct Compiler {
     target: Target,
-    legalizer: Legalizer,
+    pub(crate) legalizer: Legalizer,
     context: Context,
     emitter: Option<Emitter>,
     kernel_emitter: Option<Emitter>,
@@ -128,25 +128,6 @@ impl Compiler {
             }
         };
         Ok(compiled.aligned_to(1 << flags.log2_min_function_alignment()))
-    }
-
-    /// For the `eyot` command; not a stable interface.
-    #[doc(hidden)]
-    pub fn explain(target: &Target, function: &Function) -> Result<(Vec<String>, CompiledFunction)> {
-        let mut compiler = Self::new(target);
-        compiler.set_listing(true);
-        compiler.legalizer.record_steps();
-        let compiled = compiler.compile(function)?;
-        Ok((compiler.legalizer.take_steps().iter().map(ToString::to_string).collect(), compiled))
-    }
-
-    /// For the generated documentation; not a stable interface.
-    #[doc(hidden)]
-    pub fn steps(target: &Target, function: &Function) -> Result<Vec<eyot_legalize::Step>> {
-        let mut compiler = Self::new(target);
-        compiler.legalizer.record_steps();
-        compiler.legalize(&mut function.clone())?;
-        Ok(compiler.legalizer.take_steps())
     }
 
     fn check(&self, function: &Function) -> Result<()> {

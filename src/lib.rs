@@ -66,6 +66,9 @@ mod compiler;
 mod error;
 #[cfg(feature = "wasmtime")]
 mod in_wasmtime;
+#[cfg(feature = "__internals")]
+#[doc(hidden)]
+pub mod internals;
 #[cfg(any(feature = "jit", feature = "object"))]
 mod module;
 mod native;

@@ -10,6 +10,7 @@ use eyot::cranelift_codegen::ir::{
     AbiParam, AtomicRmwOp, ConstantData, Endianness, Function, InstBuilder, InstBuilderBase, InstructionData,
     MemFlagsData, Opcode, Signature, TrapCode, Type, UserFuncName, Value, types,
 };
+use eyot::internals::{listed_instructions, with_steps};
 use eyot::{Compiler, Target, VectorInstBuilder};
 use eyot_harness::clif::{Choice, value};
 
@@ -28,7 +29,9 @@ pub fn explain(opcode: &str, types: &[String], choice: &Choice) -> Result<String
     let target = choice.resolve()?;
     let operation = Operation::parse(opcode, types)?;
     let function = operation.function(&target.target)?;
-    let (steps, code) = Compiler::explain(&target.target, &function)
+    let mut compiler = Compiler::new(&target.target);
+    compiler.set_listing(true);
+    let (steps, code) = with_steps(&mut compiler, |compiler| compiler.compile(&function))
         .with_context(|| format!("cannot compile `{opcode}` at {}", types.join(" ")))?;
 
     let mut text =
@@ -41,7 +44,7 @@ pub fn explain(opcode: &str, types: &[String], choice: &Choice) -> Result<String
         text += "  legal as it is\n";
     }
     write!(text, "\nCode for {}:\n{}", function.signature, code.listing().unwrap_or_default())?;
-    let count = code.listed_instructions().unwrap_or_default();
+    let count = listed_instructions(&code).unwrap_or_default();
     let noun = if count == 1 { "instruction" } else { "instructions" };
     writeln!(text, "\n{count} {noun} in {} bytes", code.bytes().len())?;
     Ok(text)

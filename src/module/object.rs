@@ -59,9 +59,12 @@ impl ObjectModule {
         Ok(Self::write(self.target(), definitions, &optional.iter().map(String::as_str).collect::<Vec<_>>())?)
     }
 
-    /// For the `eyot` command; not a stable interface.
-    #[doc(hidden)]
-    pub fn write(target: &Target, mut definitions: Vec<Definition>, optional: &[&str]) -> Result<Vec<u8>> {
+    /// `optional` names the weak imports.
+    pub(crate) fn write(
+        target: &Target,
+        mut definitions: Vec<Definition>,
+        optional: &[&str],
+    ) -> Result<Vec<u8>> {
         let mut used = definitions.iter().flat_map(|definition| &definition.references);
         if used.any(|reference| reference.referent.name() == Some(ATOMIC_LOCK_SYMBOL))
             && definitions.iter().all(|definition| definition.name != ATOMIC_LOCK_SYMBOL)

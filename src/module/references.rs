@@ -10,10 +10,8 @@ use eyot_machine::listing::symbol_of_external;
 use crate::compiled::{CompiledFunction, Relocation, RelocationKind, RelocationTarget};
 
 impl CompiledFunction {
-    /// For the `eyot` command; not a stable interface. It was compiled from `function`, and `declared` knows the
-    /// user's names that have a declaration.
-    #[doc(hidden)]
-    pub fn definition(
+    /// It was compiled from `function`, and `declared` knows the user's names that have a declaration.
+    pub(crate) fn definition(
         &self,
         name: String,
         function: &Function,

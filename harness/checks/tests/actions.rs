@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::instructions::ResolvedConstraint;
 use cranelift_codegen::ir::{Opcode, Type, types};
+use eyot::internals::with_steps;
 use eyot::{Compiler, Target};
 use eyot_generator::forms::{FLOATS, FORMS, Form, INTS, Immediate};
 use eyot_generator::{Case, Dice, cases};
@@ -67,7 +68,8 @@ fn letter(target: &Target, form: &Form, cases: &HashMap<String, Case>) -> Result
         Opcode::Fcmp => Immediate::Float(FloatCC::Equal),
         _ => form.immediates(&mut Dice::seeded(0))[0],
     };
-    let steps = Compiler::steps(target, &cases[&format!("{form}{immediate}")].functions[0])?;
+    let mut function = cases[&format!("{form}{immediate}")].functions[0].clone();
+    let (steps, ()) = with_steps(&mut Compiler::new(target), |compiler| compiler.legalize(&mut function))?;
     let name = form.opcode.to_string();
     // A shuffle may first be folded to another, which lies deeper.
     let is_own = |step: &&Step| step.operation == name && (step.depth == 0 || form.opcode == Opcode::Shuffle);

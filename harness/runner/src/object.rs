@@ -1,14 +1,14 @@
 //! Compiled functions as a file: a relocatable object, a Wasm module or PTX.
 
 use anyhow::Result;
-use eyot::{ObjectModule, Target};
+use eyot::{Target, internals};
 use target_lexicon::Architecture;
 
 use crate::unit::Unit;
 
 /// An object that exports each of `units` under its symbol, and imports whatever else they refer to.
 pub fn write(target: &Target, units: &[Unit]) -> Result<Vec<u8>> {
-    Ok(ObjectModule::write(target, units.iter().map(|unit| unit.definition.clone()).collect(), &[])?)
+    Ok(internals::write_object(target, units.iter().map(|unit| unit.definition.clone()).collect())?)
 }
 
 pub fn is_gpu(target: &Target) -> bool {

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, Signature, UserFuncName};
 use cranelift_codegen::settings::FlagsOrIsa;
 use cranelift_codegen::{isa, verify_function};
-use eyot::{CompiledFunction, Compiler, Target};
+use eyot::{CompiledFunction, Compiler, Target, internals};
 use eyot_machine::definition::Definition;
 use eyot_machine::listing::symbol_of_external;
 use rayon::prelude::*;
@@ -66,7 +66,7 @@ impl Unit {
 
     fn of(function: &Function, code: CompiledFunction) -> Self {
         let symbol = symbol_of(&function.name);
-        let definition = code.definition(symbol.clone(), function, &|_| None);
+        let definition = internals::definition(&code, symbol.clone(), function);
         Self { symbol, signature: function.signature.clone(), code, definition }
     }
 

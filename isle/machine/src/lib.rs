@@ -1,6 +1,6 @@
 //! The machine kit: what Eyot's register backends share. `docs/machine-kit.md` is its guide.
 //!
-//! A function passes through [`select`], register allocation and [`emit`]; [`compile`] runs the three.
+//! A function passes through [`select`], register allocation and [`emit`]; an [`emitter`] runs the three.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
@@ -29,6 +29,6 @@ mod usage;
 pub mod uses;
 mod vcode;
 
-pub use pipeline::{Scratch, compile, emitter};
+pub use pipeline::{Scratch, emitter};
 pub use usage::Usage;
 pub use vcode::{Call, Pool};

@@ -18,7 +18,7 @@ use crate::assembler::Assembler;
 use crate::code::Code;
 use crate::emit::{Emitter, Frame, Needs, class_of_move};
 use crate::operand::Label;
-use crate::pipeline::compile_with;
+use crate::pipeline;
 use crate::select::Select;
 use crate::vcode::Action;
 
@@ -32,7 +32,7 @@ pub trait Lanes: Frame {
     fn jump_if_idle(assembler: &mut Assembler<Self::Encoding>, target: Label);
 }
 
-/// As [`compile`](crate::compile), for a target whose [`Select::IS_LOCKSTEP`] is set.
+/// Compiles `func` for a target whose [`Select::IS_LOCKSTEP`] is set.
 pub fn compile<T: Select, F: Lanes<Encoding = T::Encoding>>(
     target: &T,
     func: &Function,
@@ -40,7 +40,7 @@ pub fn compile<T: Select, F: Lanes<Encoding = T::Encoding>>(
     listing: bool,
     plan_frame: impl FnOnce(Needs) -> Result<F>,
 ) -> Result<Code> {
-    compile_with(target, func, scratch, listing, plan_frame, |emitter| {
+    pipeline::compile(target, func, scratch, listing, plan_frame, |emitter| {
         Walk { emitter, skip: None, has_lanes: true }.run()
     })
 }

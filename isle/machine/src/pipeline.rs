@@ -35,7 +35,7 @@ impl<E> Default for Scratch<E> {
     }
 }
 
-/// What [`compile`]s one function after another for `target`, in the same memory.
+/// What compiles one function after another for `target`, in the same memory.
 pub fn emitter<T, F>(target: Arc<T>, plan_frame: fn(&Needs, &T) -> Result<F>) -> backend::Emitter
 where
     T: Select + Send + Sync + 'static,
@@ -44,22 +44,15 @@ where
 {
     let mut scratch = Scratch::default();
     Box::new(move |func, listing| {
-        compile(&*target, func, &mut scratch, listing, |needs| plan_frame(&needs, &target))
+        let plan_frame = |needs: Needs| plan_frame(&needs, &target);
+        compile(&*target, func, &mut scratch, listing, plan_frame, |emitter| {
+            emitter.emit_blocks(target.flags())
+        })
     })
 }
 
 /// Compiles `func`. `plan_frame` lays out its frame once the registers are allocated.
-pub fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
-    target: &T,
-    func: &Function,
-    scratch: &mut Scratch<T::Encoding>,
-    listing: bool,
-    plan_frame: impl FnOnce(Needs) -> Result<F>,
-) -> Result<Code> {
-    compile_with(target, func, scratch, listing, plan_frame, |emitter| emitter.emit_blocks(target.flags()))
-}
-
-pub(crate) fn compile_with<T: Select, F: Frame<Encoding = T::Encoding>>(
+pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     target: &T,
     func: &Function,
     scratch: &mut Scratch<T::Encoding>,

@@ -26,7 +26,6 @@ mod table_test;
 use std::sync::Arc;
 
 use eyot_ir::{Policy, Result};
-use eyot_machine::Scratch;
 use eyot_machine::backend::{Backend, Emitter, Settings};
 
 use crate::abi::Target;
@@ -49,9 +48,6 @@ impl Backend for Target {
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {
-        let mut scratch = Scratch::default();
-        Box::new(move |func, listing| {
-            eyot_machine::compile(&*self, func, &mut scratch, listing, |needs| StackFrame::new(&self, &needs))
-        })
+        eyot_machine::emitter(self, |needs, target| StackFrame::new(target, needs))
     }
 }

@@ -10,7 +10,7 @@ use std::num::NonZeroU8;
 
 use anyhow::{Result, bail, ensure};
 use cranelift_codegen::ir::TrapCode;
-use eyot::{Compiler, ObjectModule};
+use eyot::{Compiler, internals};
 
 pub(super) use self::cuda::{Cuda, version_of_device};
 pub use self::device::{Device, Ending, Launch, Region};
@@ -99,7 +99,7 @@ impl Machine for Gpu {
         for kernel in [kernels::prepare(target, &definitions), kernels::call(target)] {
             definitions.push(Unit::compile_kernel(&mut compiler, &kernel)?.definition);
         }
-        self.object = ObjectModule::write(target, definitions, &[])?;
+        self.object = internals::write_object(target, definitions)?;
         self.install()?;
         Ok(Image { base: 0, starts: (0..self.addresses.len() as u64).collect() })
     }

@@ -1,0 +1,32 @@
+//! What the `eyot` command and the tests need beside the library. It changes without notice.
+
+use cranelift_codegen::ir::Function;
+use eyot_legalize::Step;
+use eyot_machine::definition::Definition;
+
+use crate::{CompiledFunction, Compiler, ObjectModule, Result, Target};
+
+/// Does `work`, and returns the legalizer's decisions with its result.
+pub fn with_steps<T>(
+    compiler: &mut Compiler,
+    work: impl FnOnce(&mut Compiler) -> Result<T>,
+) -> Result<(Vec<Step>, T)> {
+    compiler.legalizer.record_steps();
+    let result = work(compiler);
+    Ok((compiler.legalizer.take_steps(), result?))
+}
+
+/// How many instructions its listing has.
+pub fn listed_instructions(code: &CompiledFunction) -> Option<usize> {
+    code.listing.as_ref().map(|listing| listing.instructions)
+}
+
+/// The code of `function` as the symbol `name`, with no module to declare what it refers to.
+pub fn definition(code: &CompiledFunction, name: String, function: &Function) -> Definition {
+    code.definition(name, function, &|_| None)
+}
+
+/// The file that holds `definitions`.
+pub fn write_object(target: &Target, definitions: Vec<Definition>) -> Result<Vec<u8>> {
+    ObjectModule::write(target, definitions, &[])
+}
