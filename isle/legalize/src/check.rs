@@ -1,5 +1,6 @@
 //! What Cranelift's verifier lets through and Eyot refuses.
 
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{
     ArgumentPurpose, ExceptionTableItem, Function, GlobalValueData, Inst, InstructionData, Opcode, Signature,
@@ -17,9 +18,7 @@ pub fn check(func: &Function) -> Result<()> {
     if func.layout.entry_block().is_none() {
         return Err(Error::new(ErrorKind::Invalid, "the function has no blocks"));
     }
-    let mut count = 0;
-    for inst in instructions(func) {
-        count += 1;
+    for inst in (0..func.dfg.num_insts()).map(Inst::new) {
         if let Some((kind, problem)) = problem(func, inst) {
             return Err(Error::new(kind, problem).at(inst));
         }
@@ -32,7 +31,7 @@ pub fn check(func: &Function) -> Result<()> {
             return Err(Error::new(ErrorKind::Invalid, problem).at(entity));
         }
     }
-    if count > MAX_INSTRUCTIONS {
+    if let Some(count) = excessive_count(func) {
         let message = format!("the function has {count} instructions, and the limit is {MAX_INSTRUCTIONS}");
         return Err(Error::new(ErrorKind::Limit, message));
     }
@@ -46,7 +45,7 @@ fn problem(func: &Function, inst: Inst) -> Option<(ErrorKind, String)> {
     let dfg = &func.dfg;
     let opcode = dfg.insts[inst].opcode();
     // The commonest instructions bring in no type but their operands'.
-    if matches!(opcode, Iconst | Iadd | Icmp | Uextend | Store | Brif | Jump) {
+    if matches!(opcode, Iconst | Iadd | Icmp | Uextend | Store | Brif | Jump) || func.layout.inst_block(inst).is_none() {
         return None;
     }
     let result = dfg.inst_results(inst).first().map(|&result| dfg.value_type(result));
@@ -126,10 +125,12 @@ pub(crate) fn declared_types(func: &Function) -> impl Iterator<Item = Type> {
 }
 
 pub(crate) fn legalized_size(func: &Function) -> Result<()> {
-    if func.dfg.num_insts() > MAX_INSTRUCTIONS && instructions(func).count() > MAX_INSTRUCTIONS {
-        return Err(grows_too_large());
-    }
-    Ok(())
+    excessive_count(func).map_or(Ok(()), |_| Err(grows_too_large()))
+}
+
+fn excessive_count(func: &Function) -> Option<usize> {
+    let count = (func.dfg.num_insts() > MAX_INSTRUCTIONS).then(|| instructions(func).count());
+    count.filter(|&count| count > MAX_INSTRUCTIONS)
 }
 
 pub(crate) fn grows_too_large() -> Error {

@@ -113,13 +113,21 @@ impl Legalizer {
         result
     }
 
-    /// It leaves the control-flow graph and the dominator tree up to date.
+    /// The steps of `Context::optimize`, with raising in their midst, where it needs no analyses of its own. It leaves the
+    /// control-flow graph and the dominator tree up to date.
     fn optimize(&mut self, policy: &dyn Policy, flags: &Flags, stand_in: &dyn TargetIsa) -> Result<()> {
-        let is_plain = !self.raise(policy, flags)?;
-        let hidden =
-            (flags.opt_level() != OptLevel::None).then(|| shield::hide(&mut self.context.func, is_plain));
-        self.context.optimize(stand_in, &mut ControlPlane::default()).map_err(optimizer_failed)?;
-        if let Some(hidden) = hidden {
+        self.context.flowgraph();
+        self.context.eliminate_unreachable_code(stand_in).map_err(optimizer_failed)?;
+        self.context.remove_constant_phis(stand_in).map_err(optimizer_failed)?;
+        self.context.func.dfg.resolve_all_aliases();
+        let (raised, optimizes) = (self.raise(policy, flags)?, flags.opt_level() != OptLevel::None);
+        // The optimizer drops dead code too, but works on it first.
+        if raised > 0 && (!optimizes || FEW * FEW * raised > self.context.func.dfg.num_insts()) {
+            tidy::remove_dead_code(&mut self.context.func);
+        }
+        if optimizes {
+            let hidden = shield::hide(&mut self.context.func, raised == 0);
+            self.context.egraph_pass(stand_in, &mut ControlPlane::default()).map_err(optimizer_failed)?;
             hidden.reveal(&mut self.context.func);
         }
         if flags.enable_nan_canonicalization() {
@@ -129,25 +137,22 @@ impl Legalizer {
         Ok(())
     }
 
-    /// Returns whether there was anything to try.
-    fn raise(&mut self, policy: &dyn Policy, flags: &Flags) -> Result<bool> {
+    /// Takes a function with no aliases and with its dominator tree. Returns how many instructions it tried, each of
+    /// which may have left dead code.
+    fn raise(&mut self, policy: &dyn Policy, flags: &Flags) -> Result<usize> {
         use Opcode::{Fdemote, Fpromote, Insertlane, Splat, Swizzle};
-        let func = &self.context.func;
+        let Context { func, domtree, .. } = &mut self.context;
         let may_raise = |&inst: &Inst| {
             matches!(func.dfg.insts[inst].opcode(), Insertlane | Splat | Swizzle | Fdemote | Fpromote)
         };
         let is_placed = |&inst: &Inst| func.layout.inst_block(inst).is_some();
         let chosen: Vec<Inst> =
             (0..func.dfg.num_insts()).map(Inst::new).filter(may_raise).filter(is_placed).collect();
-        if chosen.is_empty() {
-            return Ok(false);
+        if !chosen.is_empty() {
+            let pass = Pass::Raise { canonical_nans: flags.enable_nan_canonicalization() };
+            Rewriter::new(func, policy, pass, None).only(&chosen).run(domtree)?;
         }
-        self.context.flowgraph();
-        let Context { func, domtree, .. } = &mut self.context;
-        let pass = Pass::Raise { canonical_nans: flags.enable_nan_canonicalization() };
-        Rewriter::new(func, policy, pass, None).only(&chosen).run(domtree)?;
-        tidy::remove_dead_code(func);
-        Ok(true)
+        Ok(chosen.len())
     }
 
     /// The instructions that need rewriting, if they are few and the target holds all the function's types.
@@ -170,7 +175,7 @@ impl Legalizer {
             return Ok(());
         }
         let Context { func, domtree, .. } = &mut self.context;
-        let first_new = func.dfg.num_insts();
+        let (first_new, block_count) = (func.dfg.num_insts(), func.dfg.num_blocks());
         let are_narrow_accesses = illegal.iter().all(|&inst| is_narrow_access(func.dfg.insts[inst].opcode()));
         let left_views = Rewriter::new(func, policy, Pass::Legalize, None).only(illegal).run(domtree)?;
         // Each of those becomes an access and a conversion, which leaves nothing to merge or to hoist.
@@ -178,6 +183,9 @@ impl Legalizer {
             return check::legalized_size(func);
         }
         self.finish(left_views, policy)?;
+        if self.context.func.dfg.num_blocks() > block_count {
+            self.context.flowgraph();
+        }
         // Few values have died, and selection passes over those.
         tidy::merge_and_hoist(&mut self.context, first_new, flags.enable_licm().then_some(first_new));
         check::legalized_size(&self.context.func)
@@ -215,6 +223,7 @@ impl Legalizer {
 
     fn tidy(&mut self, hoist_from: Option<usize>) -> Result<()> {
         tidy::remove_dead_code(&mut self.context.func);
+        self.context.flowgraph();
         tidy::merge_and_hoist(&mut self.context, 0, hoist_from);
         check::legalized_size(&self.context.func)
     }

@@ -14,9 +14,8 @@ pub(crate) fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
 }
 
 /// Instructions numbered `merge_from` and up may merge, and those from `hoist_from` may leave their loops. The optimizer
-/// has placed the older ones.
+/// has placed the older ones. The control-flow graph and the dominator tree must be up to date.
 pub(crate) fn merge_and_hoist(context: &mut Context, merge_from: usize, hoist_from: Option<usize>) {
-    context.flowgraph();
     context.compute_loop_analysis();
     let blocks: Vec<Block> = context.domtree.cfg_rpo().copied().collect();
     let mut available = FxHashMap::<_, (Block, Value)>::default();

@@ -76,7 +76,7 @@ impl Uses {
                 for_each_operand(dfg, inst, |value| self.add_use(value));
                 if has_effect {
                     state.effects += 1;
-                    state.writes += u32::from(data.opcode() != Opcode::Load);
+                    state.writes += u32::from(!matches!(data, InstructionData::Load { .. }));
                 }
             }
         }

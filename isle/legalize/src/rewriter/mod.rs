@@ -108,8 +108,8 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// Leaves all other instructions as they are, unless an operand of theirs is replaced. To legalize so, the target has
-    /// to hold every type in the function.
+    /// Leaves all other instructions as they are, unless an operand of theirs is replaced. The function has no
+    /// aliases. To legalize so, the target has to hold every type in it.
     pub fn only(mut self, chosen: &[Inst]) -> Self {
         self.chosen
             .insert(EntitySet::with_capacity(self.func.dfg.num_insts()))
@@ -124,8 +124,7 @@ impl<'a> Rewriter<'a> {
         {
             self.func.layout.remove_block_and_insts(block);
         }
-        // Only a function that has been through the optimizer is legalized in part, and that leaves no aliases.
-        if !self.is_legalizing() || self.chosen.is_none() {
+        if self.chosen.is_none() {
             self.func.dfg.resolve_all_aliases();
         }
         match self.pass {

@@ -12,6 +12,7 @@ use eyot_ir::stock::StockPolicy;
 use crate::Legalizer;
 use crate::decide::Decider;
 use crate::rewriter::Pass;
+use crate::tidy::remove_dead_code;
 
 impl Legalizer {
     /// Rewrites `func` into plain CLIF that Cranelift's own pipeline gets right, and leaves it alone if it is that
@@ -20,7 +21,11 @@ impl Legalizer {
         signatures::adapt(func, policy)?;
         if self.steps.is_some() || !Decider::new(policy).is_legal_function(func) {
             self.holding(func, |this| {
-                this.raise(policy, flags)?;
+                this.context.flowgraph();
+                this.context.func.dfg.resolve_all_aliases();
+                if this.raise(policy, flags)? > 0 {
+                    remove_dead_code(&mut this.context.func);
+                }
                 if flags.enable_nan_canonicalization() {
                     this.rewrite(policy, Pass::CanonicalizeNans)?;
                 }
