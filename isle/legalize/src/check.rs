@@ -45,7 +45,9 @@ fn problem(func: &Function, inst: Inst) -> Option<(ErrorKind, String)> {
     let dfg = &func.dfg;
     let opcode = dfg.insts[inst].opcode();
     // The commonest instructions bring in no type but their operands'.
-    if matches!(opcode, Iconst | Iadd | Icmp | Uextend | Store | Brif | Jump) || func.layout.inst_block(inst).is_none() {
+    if matches!(opcode, Iconst | Iadd | Icmp | Uextend | Store | Brif | Jump)
+        || func.layout.inst_block(inst).is_none()
+    {
         return None;
     }
     let result = dfg.inst_results(inst).first().map(|&result| dfg.value_type(result));

@@ -5,6 +5,7 @@
 mod calls;
 mod check;
 mod decide;
+mod detours;
 mod rewriter;
 mod shield;
 mod steps;
@@ -116,6 +117,7 @@ impl Legalizer {
     /// The steps of `Context::optimize`, with raising in their midst, where it needs no analyses of its own. It leaves the
     /// control-flow graph and the dominator tree up to date.
     fn optimize(&mut self, policy: &dyn Policy, flags: &Flags, stand_in: &dyn TargetIsa) -> Result<()> {
+        detours::bypass(&mut self.context.func);
         self.context.flowgraph();
         self.context.eliminate_unreachable_code(stand_in).map_err(optimizer_failed)?;
         self.context.remove_constant_phis(stand_in).map_err(optimizer_failed)?;

@@ -184,21 +184,20 @@ impl<F: Frame> Emitter<'_, F> {
     /// Replaces virtual registers, frame areas and skipped blocks. It takes the allocations in the order in which
     /// the selector listed the constraints.
     fn substitute(&mut self, row: &Row<F::Encoding>, operands: &mut [Operand], allocations: &[Allocation]) {
-        let mut allocations = allocations.iter();
-        let mut replace = |frame: &F, place: &mut Register, skipped| {
-            if let Register::Virtual(_) = place {
-                *place = Register::Physical(
-                    frame.renamed(register(*allocations.nth(skipped).expect("an allocation"))),
-                );
-            }
-        };
+        let mut allocations = allocations.iter().copied();
         for (slot, operand) in row.slots.iter().zip(operands) {
-            match operand {
-                Operand::Register(place) | Operand::Part(place, _) | Operand::Shifted(place, _) => {
-                    replace(&self.frame, place, matches!(slot.role, Role::InOut(_)).into())
+            let mut next =
+                || allocations.nth(matches!(slot.role, Role::InOut(_)).into()).expect("an allocation");
+            let mut replace = |place: &mut Register| {
+                if let Register::Virtual(_) = place {
+                    *place = Register::Physical(self.frame.renamed(register(next())));
                 }
+            };
+            match operand {
+                Operand::Register(Register::Virtual(_)) => *operand = self.operand(next()),
+                Operand::Part(place, _) | Operand::Shifted(place, _) => replace(place),
                 Operand::Memory(address) => {
-                    address.registers().for_each(|place| replace(&self.frame, place, 0));
+                    address.registers().for_each(replace);
                     *address = self.placed(*address);
                 }
                 Operand::Label(label) => *label = self.landing(*label),

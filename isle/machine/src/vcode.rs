@@ -213,29 +213,29 @@ impl<E> VCode<E> {
         // Most values have no register of their own, and the allocator's time and memory go by the highest number.
         let (mut aliases, mut count) = (std::mem::take(&mut self.aliases), 0);
         let mut numbers = vec![0_u32; aliases.len()];
-        self.map_registers(|register| {
-            let register = resolve(&mut aliases, register);
-            numbers[register.vreg()] = 1;
-            register
-        });
+        for register in
+            self.constraints.iter().map(|own| own.vreg()).chain(self.block_registers.iter().copied())
+        {
+            numbers[resolve(&mut aliases, register).vreg()] = 1;
+        }
         for number in &mut numbers {
             count += std::mem::replace(number, count);
         }
-        self.map_registers(|register| VReg::new(numbers[register.vreg()] as usize, register.class()));
         self.register_count = count as usize;
-    }
-
-    fn map_registers(&mut self, mut change: impl FnMut(VReg) -> VReg) {
+        let renumbered = |register: VReg| {
+            let own = aliases[register.vreg()].unwrap_or(register);
+            VReg::new(numbers[own.vreg()] as usize, register.class())
+        };
         for own in &mut self.constraints {
-            *own = regalloc2::Operand::new(change(own.vreg()), own.constraint(), own.kind(), own.pos());
+            *own = regalloc2::Operand::new(renumbered(own.vreg()), own.constraint(), own.kind(), own.pos());
         }
         for register in &mut self.block_registers {
-            *register = change(*register);
+            *register = renumbered(*register);
         }
     }
 }
 
-/// Follows a chain of aliases, and shortens it so that long chains take linear time.
+/// Follows a chain of aliases, and points each of its links at the end, so that long chains take linear time.
 fn resolve(aliases: &mut [Option<VReg>], mut register: VReg) -> VReg {
     let mut end = register;
     while let Some(next) = aliases[end.vreg()] {

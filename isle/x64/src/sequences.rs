@@ -42,6 +42,10 @@ fn sum(assembler: &mut Assembler<Encoding>, ty: Type, result: Operand, x: Operan
             Address { index: Some(y), ..Address::new(Base::Register(x), 0) }
         }
         (Operand::Register(x), Operand::Immediate(y)) => Address::new(Base::Register(x), y as i32),
+        (Operand::Memory(_), other) | (other, Operand::Memory(_)) => {
+            assembler.emit(&MOV, ty, &[result, if other == x { y } else { x }]);
+            return assembler.emit(&ADD, ty, &[result, other]);
+        }
         _ => unreachable!("the table gives a sum a register, and a register or an immediate"),
     };
     assembler.emit(&LEA, ty, &[result, address.into()]);

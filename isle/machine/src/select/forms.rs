@@ -276,6 +276,7 @@ impl<T: Select> Selector<'_, T> {
                     }
                     (Role::Early, _) => Constraint::reg_def_at_start(register),
                     (_, Accepts::Fixed(fixed)) => Constraint::reg_fixed_use(register, fixed),
+                    (Role::In(_), Accepts::RegisterOrMemory(_)) => Constraint::any_use(register),
                     _ => Constraint::reg_use(register),
                 });
             }
