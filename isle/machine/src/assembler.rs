@@ -210,7 +210,14 @@ impl<'a, E: Encode> Assembler<'a, E> {
 
     pub(crate) fn align(&mut self, alignment: u32) {
         self.buffer.align(alignment);
-        self.list(|lister| lister.directive(&format!(".p2align {}", alignment.ilog2())));
+        self.list(|lister| lister.align(alignment));
+    }
+
+    /// Has the last alignment, which ends at `start`, pad only if the code since would otherwise cross a boundary.
+    pub(crate) fn align_only_to_fit(&mut self, start: Position) {
+        if let Some(most_bytes) = self.buffer.align_only_to_fit(start) {
+            self.list(|lister| lister.limit_alignment(most_bytes));
+        }
     }
 
     pub fn list(&mut self, write: impl FnOnce(&mut Lister)) {

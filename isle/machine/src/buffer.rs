@@ -43,7 +43,7 @@ pub struct Position {
 
 enum Filling {
     Branch { target: Label, short: Form, long: Form, is_long: bool },
-    Align(u32),
+    Align { alignment: u32, most_bytes: u32 },
     Padding(u32),
 }
 
@@ -130,7 +130,22 @@ impl Buffer {
 
     pub(crate) fn align(&mut self, alignment: u32) {
         self.alignment = self.alignment.max(alignment);
-        self.gap(Filling::Align(alignment));
+        self.gap(Filling::Align { alignment, most_bytes: alignment });
+    }
+
+    /// Has the alignment that ends at `start` pad only if the code since would otherwise cross a boundary. Returns the
+    /// most that it then pads by, if that code is so short.
+    pub(crate) fn align_only_to_fit(&mut self, start: Position) -> Option<u32> {
+        let (gap, later) = self.gaps[start.gaps as usize - 1..].split_first_mut()?;
+        let longest = |gap: &Gap| match gap.filling {
+            Filling::Branch { long, .. } => long.length.into(),
+            Filling::Align { most_bytes: bytes, .. } | Filling::Padding(bytes) => u64::from(bytes),
+        };
+        let length =
+            self.bytes.len() as u64 - u64::from(start.bytes) + later.iter().map(longest).sum::<u64>();
+        let Filling::Align { alignment, most_bytes } = &mut gap.filling else { return None };
+        *most_bytes = u32::try_from(length).ok().filter(|length| length < alignment)? - 1;
+        Some(*most_bytes)
     }
 
     pub(crate) fn pad(&mut self, bytes: u32) {
@@ -215,7 +230,10 @@ impl Buffer {
                 Filling::Branch { short, long, is_long, .. } => {
                     (if is_long { long } else { short }).length.into()
                 }
-                Filling::Align(alignment) => start.next_multiple_of(alignment.into()) - start,
+                Filling::Align { alignment, most_bytes } => {
+                    let bytes = start.next_multiple_of(alignment.into()) - start;
+                    if bytes <= most_bytes.into() { bytes } else { 0 }
+                }
                 Filling::Padding(bytes) => bytes.into(),
             };
             gap.placed = start..start + size;

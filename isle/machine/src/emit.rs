@@ -67,17 +67,23 @@ impl<F: Frame> Emitter<'_, F> {
     pub fn emit_blocks(&mut self, flags: &Flags) {
         let sequence = &self.layout.sequence;
         for (index, &block) in sequence.iter().enumerate() {
-            if self.layout.is_loop_head[block.0 as usize] {
-                let is_tight =
-                    self.function.order.successors(block).iter().any(|&next| self.landing(next) == block);
+            let is_loop = self.layout.is_loop_head[block.0 as usize];
+            let successors = self.function.order.successors(block);
+            let is_tight = is_loop && successors.iter().any(|&next| self.landing(next) == block);
+            if is_loop {
                 self.assembler.align(if is_tight { F::TIGHT_LOOP_ALIGNMENT } else { F::LOOP_ALIGNMENT });
             }
+            let start = self.assembler.buffer.position();
             self.assembler.bind(block);
             if self.layout.is_handler[block.0 as usize] {
                 self.frame.land(&mut self.assembler);
             }
             let Some(padding) = flags.bb_padding_log2_minus_one().checked_sub(1) else {
                 self.emit_block(block, sequence.get(index + 1).copied());
+                // An outer loop would execute the padding each time round.
+                if is_tight {
+                    self.assembler.align_only_to_fit(start);
+                }
                 continue;
             };
             self.emit_block(block, None);

@@ -14,12 +14,20 @@ pub struct Lister<'a> {
     numbers: FxHashMap<u32, usize>,
     /// Each label, and how much of the text precedes it.
     bound: Vec<(Label, usize)>,
+    /// Where the last `.p2align` ends.
+    aligned: usize,
     listing: Listing,
 }
 
 impl<'a> Lister<'a> {
     pub(crate) fn new(func: &'a Function) -> Self {
-        Self { func, numbers: FxHashMap::default(), bound: Vec::new(), listing: Listing::default() }
+        Self {
+            func,
+            numbers: FxHashMap::default(),
+            bound: Vec::new(),
+            aligned: 0,
+            listing: Listing::default(),
+        }
     }
 
     /// A name that no other function's labels have.
@@ -68,6 +76,20 @@ impl<'a> Lister<'a> {
 
     pub fn directive(&mut self, text: &str) {
         _ = writeln!(self.listing.text, "    {text}");
+    }
+
+    pub(crate) fn align(&mut self, alignment: u32) {
+        self.directive(&format!(".p2align {}", alignment.ilog2()));
+        self.aligned = self.listing.text.trim_end().len();
+    }
+
+    /// Gives the last alignment the most bytes that it may pad by.
+    pub(crate) fn limit_alignment(&mut self, most_bytes: u32) {
+        let limit = format!(",, {most_bytes}");
+        self.listing.text.insert_str(self.aligned, &limit);
+        for (_, at) in self.bound.iter_mut().rev().take_while(|(_, at)| *at > self.aligned) {
+            *at += limit.len();
+        }
     }
 
     pub(crate) fn finish(mut self) -> Listing {

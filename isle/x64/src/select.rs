@@ -39,6 +39,9 @@ fn lane_for(mask: Mask, shuffle: impl Fn(u8) -> Shuffle) -> Option<Type> {
 impl Select for Target {
     type Encoding = Encoding;
 
+    /// The other three are for the steps of a rule.
+    const LOOP_VECTORS: usize = 13;
+
     eyot_machine::select_with_rules!(rules);
 
     fn flags(&self) -> &settings::Flags {

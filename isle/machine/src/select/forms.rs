@@ -157,7 +157,7 @@ impl<T: Select> Selector<'_, T> {
             {
                 return Some(Fit::Load(piece));
             }
-            if self.is_pooled(value) {
+            if self.is_pooled(value) && !self.is_kept(value) {
                 return Some(Fit::Constant(value));
             }
         }

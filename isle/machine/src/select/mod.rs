@@ -5,6 +5,7 @@
 
 mod calls;
 mod forms;
+mod invariants;
 mod loads;
 mod pairs;
 pub mod symbols;
@@ -38,6 +39,9 @@ pub trait Select: Conventions + Sized {
 
     /// Whether the lanes of a wave execute together, as [`lockstep`](crate::lockstep) describes.
     const IS_LOCKSTEP: bool = false;
+
+    /// How many vector registers a loop's values may take, if it is to keep constants there and not read them each time.
+    const LOOP_VECTORS: usize = 0;
 
     fn lower(selector: &mut Selector<Self>, inst: Inst) -> Option<Operand>;
     fn lower_effect(selector: &mut Selector<Self>, inst: Inst) -> Option<()>;
@@ -137,6 +141,8 @@ pub struct Selector<'a, T: Select> {
     flag_writer_result: Option<Operand>,
     /// Whether the root has already stored, called or trapped, so that a load can no longer move into it.
     had_effect: bool,
+    /// Whether the root's block is a loop that has its constants in registers.
+    keeps_constants: bool,
     /// The load that the instruction being built has absorbed, if that can trap.
     trapping_load: Option<Inst>,
     /// The address of the caller's return area.
@@ -173,6 +179,7 @@ impl<'a, T: Select> Selector<'a, T> {
             flag_writers: 0,
             flag_writer_result: None,
             had_effect: false,
+            keeps_constants: false,
             trapping_load: None,
             return_area,
             error: None,
@@ -206,6 +213,7 @@ impl<'a, T: Select> Selector<'a, T> {
                 self.flush(false)?;
             }
             Origin::Block(block) => {
+                self.keeps_constants = self.has_room_for_constants(block);
                 for inst in self.func.layout.block_insts(block).rev() {
                     self.root = inst;
                     if self.state.uses.is_needed(inst) {
