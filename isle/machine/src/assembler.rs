@@ -213,10 +213,9 @@ impl<'a, E: Encode> Assembler<'a, E> {
         self.list(|lister| lister.align(alignment));
     }
 
-    /// Has the last alignment, which ends at `start`, pad only if the code since would otherwise cross a boundary.
     pub(crate) fn align_only_to_fit(&mut self, start: Position) {
-        if let Some(most_bytes) = self.buffer.align_only_to_fit(start) {
-            self.list(|lister| lister.limit_alignment(most_bytes));
+        if let Some((alignment, most_bytes)) = self.buffer.align_only_to_fit(start) {
+            self.list(|lister| lister.realign(alignment, most_bytes));
         }
     }
 

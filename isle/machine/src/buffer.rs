@@ -133,9 +133,9 @@ impl Buffer {
         self.gap(Filling::Align { alignment, most_bytes: alignment });
     }
 
-    /// Has the alignment that ends at `start` pad only if the code since would otherwise cross a boundary. Returns the
-    /// most that it then pads by, if that code is so short.
-    pub(crate) fn align_only_to_fit(&mut self, start: Position) -> Option<u32> {
+    /// If the code since the alignment that ends at `start` is shorter than that, has it pad only so that the code lies
+    /// within the smallest aligned window that can hold it. Returns the window, and the most bytes of padding.
+    pub(crate) fn align_only_to_fit(&mut self, start: Position) -> Option<(u32, u32)> {
         let (gap, later) = self.gaps[start.gaps as usize - 1..].split_first_mut()?;
         let longest = |gap: &Gap| match gap.filling {
             Filling::Branch { long, .. } => long.length.into(),
@@ -144,8 +144,9 @@ impl Buffer {
         let length =
             self.bytes.len() as u64 - u64::from(start.bytes) + later.iter().map(longest).sum::<u64>();
         let Filling::Align { alignment, most_bytes } = &mut gap.filling else { return None };
-        *most_bytes = u32::try_from(length).ok().filter(|length| length < alignment)? - 1;
-        Some(*most_bytes)
+        let length = u32::try_from(length).ok().filter(|length| length < alignment)?;
+        (*alignment, *most_bytes) = (length.next_power_of_two(), length - 1);
+        Some((*alignment, *most_bytes))
     }
 
     pub(crate) fn pad(&mut self, bytes: u32) {

@@ -1,6 +1,7 @@
 //! The text of a function as assembly, and the names in it.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use cranelift_codegen::ir::{ExternalName, Function, KnownSymbol, LibCall};
 use rustc_hash::FxHashMap;
@@ -14,8 +15,8 @@ pub struct Lister<'a> {
     numbers: FxHashMap<u32, usize>,
     /// Each label, and how much of the text precedes it.
     bound: Vec<(Label, usize)>,
-    /// Where the last `.p2align` ends.
-    aligned: usize,
+    /// Where the operand of the last `.p2align` is in the text.
+    aligned: Range<usize>,
     listing: Listing,
 }
 
@@ -25,7 +26,7 @@ impl<'a> Lister<'a> {
             func,
             numbers: FxHashMap::default(),
             bound: Vec::new(),
-            aligned: 0,
+            aligned: 0..0,
             listing: Listing::default(),
         }
     }
@@ -79,16 +80,18 @@ impl<'a> Lister<'a> {
     }
 
     pub(crate) fn align(&mut self, alignment: u32) {
-        self.directive(&format!(".p2align {}", alignment.ilog2()));
-        self.aligned = self.listing.text.trim_end().len();
+        let power = alignment.ilog2().to_string();
+        self.directive(&format!(".p2align {power}"));
+        let end = self.listing.text.trim_end().len();
+        self.aligned = end - power.len()..end;
     }
 
-    /// Gives the last alignment the most bytes that it may pad by.
-    pub(crate) fn limit_alignment(&mut self, most_bytes: u32) {
-        let limit = format!(",, {most_bytes}");
-        self.listing.text.insert_str(self.aligned, &limit);
-        for (_, at) in self.bound.iter_mut().rev().take_while(|(_, at)| *at > self.aligned) {
-            *at += limit.len();
+    /// Changes the last alignment to one that pads by at most so many bytes.
+    pub(crate) fn realign(&mut self, alignment: u32, most_bytes: u32) {
+        let (old, new) = (&self.aligned, format!("{},, {most_bytes}", alignment.ilog2()));
+        self.listing.text.replace_range(old.clone(), &new);
+        for (_, at) in self.bound.iter_mut().rev().take_while(|(_, at)| *at > old.end) {
+            *at += new.len() - old.len();
         }
     }
 
