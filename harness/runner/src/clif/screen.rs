@@ -65,7 +65,7 @@ fn check_tokens(tokens: &[Token]) -> Result<(), Fault> {
     for (index, token) in tokens.iter().enumerate() {
         let fault = |message: String| Err((token.line, message));
         let text = token.text;
-        match token.entity() {
+        match token.entity {
             Some(("dt" | "dss", _)) => return fault(format!("`{text}`: dynamic vectors are not supported")),
             Some(("userextname", _)) => return fault(format!("`{text}` names nothing: write it as `u0:1`")),
             Some(("tag", u32::MAX)) => return fault(format!("`{text}` is past the highest tag")),
@@ -77,8 +77,10 @@ fn check_tokens(tokens: &[Token]) -> Result<(), Fault> {
                 return fault(format!("a list is past the limit of {LONGEST_LIST} items"));
             }
             // A jump table is the one list that may be longer.
-            "," if tokens.get(index + 1).and_then(Token::entity).is_some_and(|(kind, _)| kind == "block") => {
-            }
+            "," if tokens
+                .get(index + 1)
+                .and_then(|next| next.entity)
+                .is_some_and(|(kind, _)| kind == "block") => {}
             "," => list_length += 1,
             ")" | "]" | "=" | ":" => list_length = 0,
             _ if text.starts_with(|c: char| !c.is_ascii_graphic()) => {
@@ -105,7 +107,7 @@ fn check_tokens(tokens: &[Token]) -> Result<(), Fault> {
 fn check_numbers(tokens: &[Token], allowance: &mut usize) -> Result<(), Fault> {
     let mut highest = [0; NUMBERED.len()];
     for token in tokens {
-        let Some((kind, number)) = token.entity() else { continue };
+        let Some((kind, number)) = token.entity else { continue };
         let Some(slot) = NUMBERED.iter().position(|&name| name == kind) else { continue };
         let growth = number.saturating_sub(highest[slot]) as usize;
         if number > HIGHEST_NUMBER || growth > *allowance {
@@ -141,7 +143,7 @@ fn check_declarations(tokens: &[Token]) -> Result<(), Fault> {
     let mut uses = Vec::new();
     let mut signatures = 0;
     for (index, token) in tokens.iter().enumerate().skip(1) {
-        let Some(entity @ (kind, number)) = token.entity() else { continue };
+        let Some(entity @ (kind, number)) = token.entity else { continue };
         if is_declaration(tokens[index - 1].text, &tokens[index..]) {
             if kind == "sig" {
                 signatures = signatures.max(number + 1);
@@ -164,14 +166,14 @@ fn check_declarations(tokens: &[Token]) -> Result<(), Fault> {
 
 /// A `fn` declaration that does so takes the next `sig` number.
 fn spells_out_signature(declaration: &[Token]) -> bool {
-    let is_signature = |token: &&Token| token.text == "(" || matches!(token.entity(), Some(("sig", _)));
+    let is_signature = |token: &&Token| token.text == "(" || matches!(token.entity, Some(("sig", _)));
     declaration.iter().take(8).find(is_signature).is_some_and(|token| token.text == "(")
 }
 
 fn check_access_flags(tokens: &[Token]) -> Result<(), Fault> {
     // Without alias regions there are too few combinations to matter.
-    let is_region = |token: &Token| matches!(token.entity(), Some(("region", _)));
-    let is_operand = |token: &Token| matches!(token.entity(), Some(("v" | "gv", _)));
+    let is_region = |token: &Token| matches!(token.entity, Some(("region", _)));
+    let is_operand = |token: &Token| matches!(token.entity, Some(("v" | "gv", _)));
     let mut combinations = HashSet::new();
     for words in tokens.split(is_operand).filter(|words| words.iter().any(is_region)) {
         combinations.insert(words.iter().map(|word| word.text).collect::<Vec<_>>());
@@ -188,8 +190,7 @@ fn check_access_flags(tokens: &[Token]) -> Result<(), Fault> {
 /// Declarations for the `const` numbers that a function skips, and where to put them. Cranelift numbers a new
 /// constant by counting the old ones, and panics if that number is taken.
 fn missing_constants(tokens: &[Token]) -> Option<(usize, String)> {
-    let declarations =
-        tokens.windows(2).filter(|pair| pair[1].text == "=").filter_map(|pair| pair[0].entity());
+    let declarations = tokens.windows(2).filter(|pair| pair[1].text == "=").filter_map(|pair| pair[0].entity);
     let declared: HashSet<u32> =
         declarations.filter(|(kind, _)| *kind == "const").map(|(_, number)| number).collect();
     let missing = (0..*declared.iter().max()?).filter(|number| !declared.contains(number));

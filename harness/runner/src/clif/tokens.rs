@@ -6,33 +6,33 @@ pub(super) struct Token<'a> {
     pub text: &'a str,
     pub offset: usize,
     pub line: usize,
-}
-
-impl<'a> Token<'a> {
     /// The two parts of a word such as `v12` or `block3`.
-    pub fn entity(&self) -> Option<(&'a str, u32)> {
-        let kind = self.text.trim_end_matches(|c: char| c.is_ascii_digit());
-        let digits = &self.text[kind.len()..];
-        if digits.len() > 1 && digits.starts_with('0') { None } else { Some((kind, digits.parse().ok()?)) }
-    }
+    pub entity: Option<(&'a str, u32)>,
 }
 
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
     let (mut offset, mut line) = (0, 1);
     std::iter::from_fn(move || {
-        loop {
-            let rest = &text[offset..];
-            let first = rest.chars().next()?;
-            let token = Token { text: &rest[..length(rest, first)], offset, line };
-            offset += token.text.len();
-            if matches!(first, '\n' | '"') {
-                line += token.text.matches('\n').count();
-            }
-            if !matches!(first, ' ' | '\t'..='\r') {
-                return Some(token);
-            }
+        while let Some(&blank @ (b' ' | b'\t'..=b'\r')) = text.as_bytes().get(offset) {
+            offset += 1;
+            line += usize::from(blank == b'\n');
         }
+        let rest = &text[offset..];
+        let first = rest.chars().next()?;
+        let text = &rest[..length(rest, first)];
+        let token = Token { text, offset, line, entity: entity(text) };
+        offset += text.len();
+        if first == '"' {
+            line += text.matches('\n').count();
+        }
+        Some(token)
     })
+}
+
+fn entity(text: &str) -> Option<(&str, u32)> {
+    let (kind, digits) =
+        text.split_at(text.len() - text.bytes().rev().take_while(u8::is_ascii_digit).count());
+    if digits.len() > 1 && digits.starts_with('0') { None } else { Some((kind, digits.parse().ok()?)) }
 }
 
 /// The length of the token at the start of `text`.
