@@ -29,6 +29,13 @@ fn spills_and_saved_registers_keep_every_bit() -> Result<()> {
 }
 
 #[test]
+fn constants_that_a_loop_keeps() -> Result<()> {
+    let mut subjects = targets::compiled()?;
+    subjects.retain(|subject| subject.name().starts_with("x86_64 x86-64-v3 regalloc_checker"));
+    Differential { random_inputs: 8, extremes: true, share: 2 }.run(subjects, hazards::loops)
+}
+
+#[test]
 fn far_branches_and_large_frames() -> Result<()> {
     check(8, 1, hazards::distances)
 }

@@ -25,7 +25,9 @@
 use std::fmt;
 use std::slice::from_ref;
 
-use cranelift_codegen::ir::{BlockCall, DataFlowGraph, Inst, InstructionData, Opcode, Type, Value};
+use cranelift_codegen::ir::{
+    Block, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Opcode, Type, Value, ValueDef,
+};
 
 /// A vector with half the lanes, or an integer of half the width.
 pub fn half(ty: Type) -> Type {
@@ -92,6 +94,15 @@ pub fn make_value(dfg: &mut DataFlowGraph, data: InstructionData, ty: Type) -> V
     dfg.make_inst_results(inst, ty);
     dfg.insts[inst] = data;
     dfg.first_result(inst)
+}
+
+/// The block that defines a value, unless its instruction is in none.
+#[inline]
+pub fn defining_block(func: &Function, value: Value) -> Option<Block> {
+    match func.dfg.value_def(value) {
+        ValueDef::Param(block, _) => Some(block),
+        definition => func.layout.inst_block(definition.inst()?),
+    }
 }
 
 /// Visits what `DataFlowGraph::inst_values` yields, several times as fast for the common instructions.

@@ -2,8 +2,8 @@
 
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::{EntityRef, EntitySet};
-use cranelift_codegen::ir::{Block, Function, Inst, Value, ValueDef};
-use eyot_ir::working::{for_each_operand, is_pure, is_wide_udiv};
+use cranelift_codegen::ir::{Block, Function, Inst, Value};
+use eyot_ir::working::{defining_block, for_each_operand, is_pure, is_wide_udiv};
 use rustc_hash::FxHashMap;
 
 /// Hoisting stops after so many loops, which keeps a deep nest from taking quadratic time.
@@ -58,13 +58,8 @@ fn hoist(context: &mut Context, inst: Inst, block: Block) -> Block {
         return block;
     }
     let is_available_in = |place: Block| {
-        func.dfg.inst_args(inst).iter().all(|&arg| {
-            let home = match func.dfg.value_def(arg) {
-                ValueDef::Param(home, _) => Some(home),
-                definition => definition.inst().and_then(|inst| func.layout.inst_block(inst)),
-            };
-            home.is_some_and(|home| domtree.block_dominates(home, place))
-        })
+        let dominates = |home| domtree.block_dominates(home, place);
+        func.dfg.inst_args(inst).iter().all(|&arg| defining_block(func, arg).is_some_and(dominates))
     };
     let above_loop =
         |&place: &Block| domtree.idom(loop_analysis.loop_header(loop_analysis.innermost_loop(place)?));

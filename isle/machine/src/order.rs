@@ -88,6 +88,16 @@ impl Order {
         &self.destinations[self.nodes[block.0 as usize].destinations.clone()]
     }
 
+    /// The block before a loop of one block, if it is the only way in and leads nowhere else.
+    pub(crate) fn preheader_of(&self, block: Block) -> Option<Label> {
+        let header = self.label[block];
+        let is_edge = |label: &Label| matches!(self.nodes[label.0 as usize].origin, Origin::Edge { .. });
+        // A block's edges come between it and the next.
+        let mut earlier = (0..header.0).rev().map(Label);
+        let found = earlier.find(|label| self.successors(*label) == [header] || !is_edge(label))?;
+        (self.incoming[block] == 2 && self.successors(found) == [header]).then_some(found)
+    }
+
     /// The earlier block that this one jumps back to, if it is a latch.
     pub(crate) fn header_of(&self, block: Label) -> Option<Label> {
         self.successors(block).first().copied().filter(|header| header.0 <= block.0)

@@ -123,6 +123,10 @@ impl rules::Context for Selector<'_, Target> {
         shuffle::dword_control(mask).is_some()
     }
 
+    fn kept(&mut self, ty: Type, address: Address) -> Option<Operand> {
+        self.kept_constant(if ty.bytes() > 16 { I8X32 } else { I8X16 }, address)
+    }
+
     fn byte_control(&mut self, ty: Type, mask: Mask) -> Address {
         let control = shuffle::byte_control(mask);
         Address::new(Base::Label(self.pool.constant(&control[..ty.bytes().max(16) as usize])), 0)

@@ -1,5 +1,6 @@
 //! Cases for the faults that backends keep repeating.
 
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
     Endianness, InstBuilder, InstructionData, MemFlagsData, Opcode, StackSlotData, StackSlotKind,
@@ -176,4 +177,33 @@ fn far_slots(pointer: Type, gap: i32) -> Case {
     let arguments: Vec<Value> = types.iter().map(|&ty| writer.input(ty)).collect();
     writer.call(callee, &arguments);
     writer.finish()
+}
+
+/// Each operation on floats or vectors in a loop of two trips, where a backend may keep its constants in registers.
+pub fn loops(pointer: Type) -> Vec<Case> {
+    let has_lanes = |form: &Form| form.operands.iter().any(|ty| !ty.is_int());
+    let is_chosen = |form: &&Form| form.widest() <= 256 && (has_lanes(form) || form.control.is_float());
+    let forms = FORMS.iter().filter(is_chosen);
+    forms.map(|form| run_twice(with_some_immediate(form, "_looped", pointer, Source::Loaded))).collect()
+}
+
+/// Makes the only block of a case the body of a loop.
+fn run_twice(mut case: Case) -> Case {
+    let function = &mut case.functions[0];
+    let entry = function.layout.entry_block().expect("a function has a block");
+    let [first, last] =
+        [function.layout.first_inst(entry), function.layout.last_inst(entry)].map(Option::unwrap);
+    let [body, exit] = [first, last].map(|start| {
+        let block = function.dfg.make_block();
+        function.layout.split_block(block, start);
+        block
+    });
+    let trips = function.dfg.append_block_param(body, I32);
+    let mut cursor = FuncCursor::new(function).at_bottom(entry);
+    let two = cursor.ins().iconst(I32, 2);
+    cursor.ins().jump(body, &[two.into()]);
+    cursor.goto_bottom(body);
+    let left = cursor.ins().iadd_imm_s(trips, -1);
+    cursor.ins().brif(left, body, &[left.into()], exit, &[]);
+    case
 }

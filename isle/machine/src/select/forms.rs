@@ -234,7 +234,10 @@ impl<T: Select> Selector<'_, T> {
                 Some((input @ Operand::Value(_), Fit::AsItIs)) => Operand::Register(self.register(input)),
                 Some((input, Fit::AsItIs)) => input,
                 Some((_, Fit::Immediate(number))) => number.into(),
-                Some((_, Fit::Constant(value))) => self.constant_address(value, bytes).into(),
+                Some((_, Fit::Constant(value))) => {
+                    self.leave_in_memory(value);
+                    self.constant_address(value, bytes).into()
+                }
                 Some((_, Fit::Load(piece))) => self.absorb(piece).into(),
                 None => request.written(results.next()?),
             };

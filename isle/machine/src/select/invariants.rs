@@ -1,46 +1,96 @@
-//! Whether a loop has the registers to keep its vector constants, which instructions otherwise read from the pool.
+//! Keeps a loop's vector constants in the registers that it can spare. Instructions read the rest from the pool.
 
-use cranelift_codegen::ir::{Block, Value, ValueDef};
-use eyot_ir::working::for_each_operand;
-use regalloc2::RegClass;
+use cranelift_codegen::ir::{Block, Type, Value};
+use eyot_ir::working::{defining_block, for_each_operand};
+use regalloc2::{RegClass, VReg};
 use rustc_hash::FxHashSet;
 
 use super::{Select, Selector};
+use crate::operand::{Address, Label, Operand};
+
+/// A loop of one block with no call.
+pub(super) struct TightLoop {
+    header: Label,
+    preheader: Option<Label>,
+    /// What is left of [`Select::LOOP_VECTORS`], if every invariant but those `in_memory` has a register.
+    spare_registers: isize,
+    in_memory: FxHashSet<Value>,
+    /// The constants that rules have asked for, which the preheader has yet to load.
+    constants: Vec<(Type, Address, VReg)>,
+}
 
 impl<T: Select> Selector<'_, T> {
-    /// Whether `block` is a whole loop, with no call, and all its vectors fit in [`Select::LOOP_VECTORS`] registers.
-    pub(super) fn has_room_for_constants(&self, block: Block) -> bool {
-        if T::LOOP_VECTORS == 0 || !self.func.block_successors(block).any(|next| next == block) {
-            return false;
+    /// Comes before the rules for each machine block. Going backwards, a preheader is the next but for other edges.
+    pub(super) fn load_kept_constants(&mut self) {
+        let Some(own) = self.tight_loop.take_if(|own| own.preheader == Some(self.block)) else { return };
+        for (ty, address, register) in own.constants {
+            let loaded = T::load_value(self, ty, address);
+            self.code.aliases[register.vreg()] = Some(self.virtual_register(loaded));
         }
-        let (dfg, layout) = (self.dfg(), &self.func.layout);
+    }
+
+    pub(super) fn as_tight_loop(&self, block: Block) -> Option<TightLoop> {
+        if T::LOOP_VECTORS == 0 || !self.func.block_successors(block).any(|next| next == block) {
+            return None;
+        }
+        let dfg = self.dfg();
         let is_vector = |value: Value| T::class_of(dfg.value_type(value)) == RegClass::Float;
+        let is_own = |value| defining_block(self.func, value) == Some(block);
         let (mut live, mut invariants, mut most) = (FxHashSet::default(), FxHashSet::default(), 0);
-        for inst in layout.block_insts(block).rev() {
+        for inst in self.func.layout.block_insts(block).rev() {
             if dfg.insts[inst].opcode().is_call() {
-                return false;
+                return None;
             }
             dfg.inst_results(inst).iter().for_each(|result| _ = live.remove(result));
             for_each_operand(dfg, inst, |value| {
                 if is_vector(value) {
-                    if self.comes_from(block, value) { &mut live } else { &mut invariants }.insert(value);
+                    if is_own(value) { &mut live } else { &mut invariants }.insert(value);
                 }
             });
             most = most.max(live.len());
         }
-        most + invariants.len() <= T::LOOP_VECTORS
+        Some(TightLoop {
+            header: self.block,
+            preheader: self.order.preheader_of(block),
+            spare_registers: T::LOOP_VECTORS as isize - (most + invariants.len()) as isize,
+            in_memory: FxHashSet::default(),
+            constants: Vec::new(),
+        })
     }
 
-    fn comes_from(&self, block: Block, value: Value) -> bool {
-        match self.dfg().value_def(value) {
-            ValueDef::Param(home, _) => home == block,
-            definition => definition.inst().and_then(|inst| self.func.layout.inst_block(inst)) == Some(block),
+    /// Whether a constant of the function's was hoisted out of a loop that has a register for it.
+    pub(super) fn is_kept(&self, constant: Value) -> bool {
+        let has_room = |own: &TightLoop| own.spare_registers >= 0 && !own.in_memory.contains(&constant);
+        self.tight_loop.as_ref().is_some_and(has_room) && self.is_hoisted(constant)
+    }
+
+    /// Notes that the root reads a constant of the function's from the pool, which frees a register for another.
+    pub(super) fn leave_in_memory(&mut self, constant: Value) {
+        if self.is_hoisted(constant)
+            && let Some(own) = &mut self.tight_loop
+        {
+            own.spare_registers += isize::from(own.in_memory.insert(constant));
         }
     }
 
-    /// Whether a constant was hoisted out of a loop that has a register for it.
-    pub(super) fn is_kept(&self, constant: Value) -> bool {
+    fn is_hoisted(&self, constant: Value) -> bool {
         let uses = &self.state.uses;
-        self.keeps_constants && uses.source(constant).is_some_and(|inst| !uses.in_same_block(inst, self.root))
+        self.tight_loop.as_ref().is_some_and(|own| own.header == self.block)
+            && uses.source(constant).is_some_and(|inst| !uses.in_same_block(inst, self.root))
+    }
+
+    /// The register in which the root's loop keeps a constant that a rule has put in the pool, if it has one to spare.
+    pub fn kept_constant(&mut self, ty: Type, address: Address) -> Option<Operand> {
+        let own =
+            self.tight_loop.as_mut().filter(|own| own.header == self.block && own.preheader.is_some())?;
+        if let Some(&(.., register)) = own.constants.iter().find(|&&(_, known, _)| known == address) {
+            return Some(register.into());
+        }
+        (own.spare_registers > 0).then(|| {
+            let register = self.code.register(T::class_of(ty));
+            own.spare_registers -= 1;
+            own.constants.push((ty, address, register));
+            register.into()
+        })
     }
 }

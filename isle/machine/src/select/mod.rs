@@ -21,6 +21,7 @@ use eyot_ir::{Error, ErrorKind, Result};
 use regalloc2::{OperandKind, RegClass, VReg};
 
 use self::forms::Request;
+use self::invariants::TightLoop;
 use self::symbols::Reach;
 use crate::abi::{Assignment, Conventions};
 use crate::assembler::Encode;
@@ -141,8 +142,8 @@ pub struct Selector<'a, T: Select> {
     flag_writer_result: Option<Operand>,
     /// Whether the root has already stored, called or trapped, so that a load can no longer move into it.
     had_effect: bool,
-    /// Whether the root's block is a loop that has its constants in registers.
-    keeps_constants: bool,
+    /// The loop that has its constants in registers, from its own block back to its preheader.
+    tight_loop: Option<TightLoop>,
     /// The load that the instruction being built has absorbed, if that can trap.
     trapping_load: Option<Inst>,
     /// The address of the caller's return area.
@@ -179,7 +180,7 @@ impl<'a, T: Select> Selector<'a, T> {
             flag_writers: 0,
             flag_writer_result: None,
             had_effect: false,
-            keeps_constants: false,
+            tight_loop: None,
             trapping_load: None,
             return_area,
             error: None,
@@ -206,6 +207,7 @@ impl<'a, T: Select> Selector<'a, T> {
     fn select_block(&mut self, index: usize) -> Result<()> {
         self.block = Label(index as u32);
         let start = self.code.insts.len();
+        self.load_kept_constants();
         match self.order.nodes[index].origin {
             Origin::Edge { branch, destination } => {
                 self.root = branch;
@@ -213,7 +215,7 @@ impl<'a, T: Select> Selector<'a, T> {
                 self.flush(false)?;
             }
             Origin::Block(block) => {
-                self.keeps_constants = self.has_room_for_constants(block);
+                self.tight_loop = self.as_tight_loop(block);
                 for inst in self.func.layout.block_insts(block).rev() {
                     self.root = inst;
                     if self.state.uses.is_needed(inst) {
