@@ -16,6 +16,10 @@ use clap::{Args, Parser, Subcommand};
 use eyot::Engine;
 use eyot_harness::clif::Choice;
 
+/// Compiling makes many small allocations, on several threads, which the system's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Rewrites nest as deep as a type is wide, and unoptimized builds give each level a large frame.
 const WORKER_STACK_BYTES: usize = 16 << 20;
 
