@@ -211,15 +211,21 @@ impl<E> VCode<E> {
             block.insts = count - block.insts.end..count - block.insts.start;
         }
         // Most values have no register of their own, and the allocator's time and memory go by the highest number.
-        let (mut aliases, mut count) = (std::mem::take(&mut self.aliases), 0);
-        let mut numbers = vec![0_u32; aliases.len()];
+        let mut aliases = std::mem::take(&mut self.aliases);
+        let mut needs_number = vec![false; aliases.len()];
         for register in
             self.constraints.iter().map(|own| own.vreg()).chain(self.block_registers.iter().copied())
         {
-            numbers[resolve(&mut aliases, register).vreg()] = 1;
+            needs_number[resolve(&mut aliases, register).vreg()] = true;
         }
-        for number in &mut numbers {
-            count += std::mem::replace(number, count);
+        // A block's parameters are live together, and the allocator's sets are smallest for neighbouring numbers.
+        let parameters = self.blocks.iter().flat_map(|block| &self.block_registers[block.parameters.clone()]);
+        let (mut numbers, mut count) = (vec![0_u32; aliases.len()], 0);
+        for register in parameters.map(|parameter| parameter.vreg()).chain(0..aliases.len()) {
+            if std::mem::take(&mut needs_number[register]) {
+                numbers[register] = count;
+                count += 1;
+            }
         }
         self.register_count = count as usize;
         let renumbered = |register: VReg| {
