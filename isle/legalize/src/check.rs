@@ -140,3 +140,7 @@ pub(crate) fn grows_too_large() -> Error {
         format!("on this target the function grows past the limit of {MAX_INSTRUCTIONS} instructions");
     Error::new(ErrorKind::Limit, message)
 }
+
+pub(crate) fn too_many_memory_flags() -> Error {
+    Error::new(ErrorKind::Limit, "the function has too many distinct memory flags")
+}

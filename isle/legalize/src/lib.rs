@@ -2,10 +2,12 @@
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
+mod aliasing;
 mod calls;
 mod check;
 mod decide;
 mod detours;
+mod nesting;
 mod rewriter;
 mod shield;
 mod steps;
@@ -122,15 +124,20 @@ impl Legalizer {
         self.context.eliminate_unreachable_code(stand_in).map_err(optimizer_failed)?;
         self.context.remove_constant_phis(stand_in).map_err(optimizer_failed)?;
         self.context.func.dfg.resolve_all_aliases();
-        let (raised, optimizes) = (self.raise(policy, flags)?, flags.opt_level() != OptLevel::None);
+        let raised = self.raise(policy, flags)?;
+        let optimizes = flags.opt_level() != OptLevel::None
+            && !(nesting::may_be_too_deep(&self.context.func)
+                && nesting::too_deep(&mut self.context).is_some());
         // The optimizer drops dead code too, but works on it first.
         if raised > 0 && (!optimizes || FEW * FEW * raised > self.context.func.dfg.num_insts()) {
             tidy::remove_dead_code(&mut self.context.func);
         }
         if optimizes {
+            let guards = aliasing::guard(&mut self.context.func)?;
             let hidden = shield::hide(&mut self.context.func, raised == 0);
             self.context.egraph_pass(stand_in, &mut ControlPlane::default()).map_err(optimizer_failed)?;
             hidden.reveal(&mut self.context.func);
+            guards.remove(&mut self.context.func);
         }
         if flags.enable_nan_canonicalization() {
             self.rewrite(policy, Pass::CanonicalizeNans)?;

@@ -6,7 +6,6 @@ use cranelift_codegen::ir::{
 use eyot_ir::policy::Threads;
 use eyot_ir::terms::*;
 use eyot_ir::working::{from_bytes, low_bits, resized, sign_extend};
-use eyot_ir::{Error, ErrorKind};
 
 use super::lanes::{Lane, Lanes, commonest};
 use super::{Pass, Results, Rewriter, rules};
@@ -31,8 +30,7 @@ impl Rewriter<'_> {
 
     fn intern(&mut self, flags: MemFlagsData) -> MemFlags {
         self.func.dfg.mem_flags.insert(flags).unwrap_or_else(|_| {
-            self.error =
-                Some(Error::new(ErrorKind::Limit, "the function has too many distinct memory flags"));
+            self.error = Some(crate::check::too_many_memory_flags());
             MemFlags::from_u32(0)
         })
     }

@@ -5,14 +5,15 @@ mod passing;
 mod signatures;
 
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::settings::Flags;
-use eyot_ir::Result;
+use cranelift_codegen::settings::{Flags, OptLevel};
 use eyot_ir::stock::StockPolicy;
+use eyot_ir::{Error, ErrorKind, Result};
 
-use crate::Legalizer;
 use crate::decide::Decider;
+use crate::nesting::{self, MAX_LOOP_DEPTH};
 use crate::rewriter::Pass;
 use crate::tidy::remove_dead_code;
+use crate::{Legalizer, aliasing};
 
 impl Legalizer {
     /// Rewrites `func` into plain CLIF that Cranelift's own pipeline gets right, and leaves it alone if it is that
@@ -32,7 +33,27 @@ impl Legalizer {
                 this.legalize(policy, flags)
             })?;
         }
+        if flags.opt_level() != OptLevel::None {
+            self.check_nesting(func)?;
+            aliasing::guard(func)?;
+        }
         barriers::insert(func, policy);
         Ok(())
+    }
+
+    /// Here the ISA's flags decide whether the optimizer runs, so a function cannot go around it.
+    fn check_nesting(&mut self, func: &mut Function) -> Result<()> {
+        if !nesting::may_be_too_deep(func) {
+            return Ok(());
+        }
+        let too_deep = self.holding(func, |this| {
+            this.context.flowgraph();
+            nesting::too_deep(&mut this.context)
+        });
+        let Some(head) = too_deep else { return Ok(()) };
+        let message = format!(
+            "loops nest more than {MAX_LOOP_DEPTH} deep, the limit of Cranelift's optimizer: set `opt_level=none`"
+        );
+        Err(Error::new(ErrorKind::Limit, message).at(head))
     }
 }
