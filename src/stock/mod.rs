@@ -1,6 +1,7 @@
 //! The stock engine: Cranelift's own backends, given only what they get right.
 
 mod addresses;
+mod atomics;
 mod refusals;
 mod tables;
 
@@ -17,15 +18,23 @@ use crate::error::{Error, ErrorKind, Result};
 pub(crate) struct Stock {
     isa: OwnedTargetIsa,
     rules: Rules,
+    wide_atomics_refusal: Option<&'static str>,
 }
 
 impl Stock {
     pub(crate) fn new(isa: OwnedTargetIsa) -> Result<Self> {
         refusals::check_flags(&*isa)?;
-        Ok(Self { rules: Rules::new(&*isa).map_err(Error)?, isa })
+        Ok(Self {
+            rules: Rules::new(&*isa).map_err(Error)?,
+            wide_atomics_refusal: atomics::refusal(&*isa),
+            isa,
+        })
     }
 
     pub(crate) fn legalize(&self, legalizer: &mut Legalizer, function: &mut Function) -> Result<()> {
+        if let Some(reason) = self.wide_atomics_refusal {
+            atomics::refuse_wide(function, reason)?;
+        }
         addresses::bring_in_reach(&*self.isa, function);
         legalizer.for_stock(function, &self.rules, self.isa.flags()).map_err(Error)?;
         refusals::check_function(&*self.isa, function)

@@ -24,6 +24,7 @@ use crate::native;
 /// | `enable_llvm_abi_extensions`, `enable_multi_ret_implicit_sret` | on |
 /// | `probestack_strategy` | `inline` |
 /// | `tls_model` | that of the object format |
+/// | `has_cmpxchg16b` | on |
 ///
 /// ```
 /// use eyot::{Engine, Target};
@@ -55,6 +56,9 @@ impl TargetBuilder {
             .enable("enable_multi_ret_implicit_sret")?
             .set("probestack_strategy", "inline")?
             .set("tls_model", tls_model)?;
+        if builder.machine.triple.architecture == Architecture::X86_64 {
+            builder.enable("has_cmpxchg16b")?;
+        }
         Ok(builder)
     }
 

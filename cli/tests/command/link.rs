@@ -73,9 +73,11 @@ int main(void) {
 #[test]
 fn objects_link_into_executables_and_shared_libraries() {
     for machine in machine::available() {
-        let folder = Folder::with(&[("a.clif", &machine.clif(LIBRARY)), ("main.c", CALLER)]);
         let engines = if STOCK.contains(&machine) { &["native", "stock"][..] } else { &["native"] };
         for engine in engines {
+            // One stock backend refuses an atomic i128, and the other needs no lock for it.
+            let library = LIBRARY.replace("i128", if *engine == "stock" { "i64" } else { "i128" });
+            let folder = Folder::with(&[("a.clif", &machine.clif(&library)), ("main.c", CALLER)]);
             folder.quietly(
                 "eyot",
                 &["compile", "a.clif", "--target", machine.target, "--engine", engine, "-o", "a.o"],

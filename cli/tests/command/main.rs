@@ -1,5 +1,6 @@
 //! The command, as a user runs it.
 
+mod atomics;
 mod compile;
 mod conventions;
 mod explain;
@@ -8,6 +9,7 @@ mod gpu;
 mod link;
 mod machine;
 mod modules;
+mod optimizer;
 mod run;
 mod test;
 mod wasm;

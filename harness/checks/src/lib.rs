@@ -15,5 +15,5 @@ pub mod sweep;
 pub mod targets;
 mod trial;
 
-pub use subject::Subject;
+pub use subject::{Subject, is_refused};
 pub use trial::{Finding, Model, Outcome, Trial};

@@ -1,7 +1,7 @@
 //! The things that are compared with the reference evaluator.
 
 use anyhow::{Result, anyhow};
-use cranelift_codegen::ir::{Endianness, Function, types};
+use cranelift_codegen::ir::{Endianness, Function, Opcode, types};
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::verify_function;
@@ -135,11 +135,15 @@ impl Subject {
 
     /// What its target refuses, of all that the generator writes.
     pub fn lacks(&self) -> Lacks {
-        let target = match &self.legalizing {
+        let is_gpu = self.compiles_for().is_some_and(is_gpu);
+        Lacks { tail_calls: is_gpu, exceptions: is_gpu }
+    }
+
+    fn compiles_for(&self) -> Option<&Target> {
+        match &self.legalizing {
             Some(Legalizing::For(target)) => Some(target),
             _ => self.target(),
-        };
-        Lacks { tail_calls: target.is_some_and(is_gpu), exceptions: target.is_some_and(is_gpu) }
+        }
     }
 
     pub(crate) fn header(&self) -> &str {
@@ -160,8 +164,14 @@ impl Subject {
         Ok(())
     }
 
-    /// Whether its results for `case` can be trusted. Only the interpreter's cannot always be.
+    /// Whether `case` says anything about it. The interpreter is not always sound, and one backend refuses some atomics.
     pub fn accepts(&self, case: &Case) -> bool {
+        if self
+            .compiles_for()
+            .is_some_and(|target| case.functions.iter().any(|function| is_refused(target, function)))
+        {
+            return false;
+        }
         !matches!(self.engine, Engine::Interpreter)
             || self
                 .prepare(&case.functions)
@@ -255,6 +265,18 @@ impl Subject {
             Err(stop) => Outcome::Broke(stop.to_string()),
         }
     }
+}
+
+/// Whether the function has a 128-bit atomic access, and the target is the one that refuses those by default.
+pub fn is_refused(target: &Target, function: &Function) -> bool {
+    use Opcode::{AtomicCas, AtomicLoad, AtomicRmw, AtomicStore};
+    let is_wide_atomic = |inst| {
+        matches!(function.dfg.insts[inst].opcode(), AtomicLoad | AtomicStore | AtomicRmw | AtomicCas)
+            && function.dfg.ctrl_typevar(inst) == types::I128
+    };
+    matches!(target.triple().architecture, target_lexicon::Architecture::Aarch64(_))
+        && target.engine() == eyot::Engine::Stock
+        && function.layout.blocks().flat_map(|block| function.layout.block_insts(block)).any(is_wide_atomic)
 }
 
 /// Names the subject and the case under a panic's message, which knows neither.

@@ -11,6 +11,7 @@ use cranelift_codegen::ir::instructions::ResolvedConstraint;
 use cranelift_codegen::ir::{Opcode, Type, types};
 use eyot::internals::with_steps;
 use eyot::{Compiler, Target};
+use eyot_checks::is_refused;
 use eyot_generator::forms::{FLOATS, FORMS, Form, INTS, Immediate};
 use eyot_generator::{Case, Dice, cases};
 use eyot_harness::clif::Choice;
@@ -69,6 +70,9 @@ fn letter(target: &Target, form: &Form, cases: &HashMap<String, Case>) -> Result
         _ => form.immediates(&mut Dice::seeded(0))[0],
     };
     let mut function = cases[&format!("{form}{immediate}")].functions[0].clone();
+    if is_refused(target, &function) {
+        return Ok('!');
+    }
     let (steps, ()) = with_steps(&mut Compiler::new(target), |compiler| compiler.legalize(&mut function))?;
     let name = form.opcode.to_string();
     // A shuffle may first be folded to another, which lies deeper.

@@ -9,7 +9,7 @@ use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::{Context, FinalizedRelocTarget, isa};
 use eyot::{Compiler, Target};
 use eyot_checks::differential::Differential;
-use eyot_checks::{Subject, targets};
+use eyot_checks::{Subject, is_refused, targets};
 use eyot_generator::{Case, Dice, cases, random};
 use eyot_harness::clif::{Choice, ClifFile};
 use eyot_harness::testing::{in_shared, note};
@@ -37,6 +37,8 @@ const REWRITTEN: &[(&str, &str)] = &[
     ("x86_64", "vany_true_f16x2,vany_true_f16x4,vany_true_f32x2"),
     // It loses one of two equal halves.
     ("x86_64", "atomic_store_i128"),
+    // It writes.
+    ("x86_64", "atomic_load_i128"),
     // It fails a debug assertion.
     ("aarch64", "fcvt_from_uint_f32x2,fcvt_from_sint_f32x2"),
     // It takes 256 to 0.
@@ -60,6 +62,10 @@ fn legalized(target: &Target, function: &Function) -> Result<Function> {
 fn one_in(share: u32, mut cases: Vec<Case>) -> Vec<Case> {
     cases.retain(|case| Dice::named(&case.name()).below(share) == 0);
     cases
+}
+
+fn accepted<'a>(target: &'a Target, cases: &'a [Case]) -> impl Iterator<Item = &'a Function> {
+    cases.iter().flat_map(|case| &case.functions).filter(|function| !is_refused(target, function))
 }
 
 fn seeded(pointer: types::Type, count: u64) -> impl Iterator<Item = Case> {
@@ -102,7 +108,7 @@ fn legalizing_again_changes_nothing() -> Result<()> {
         one_in(24, cases::operations(types::I64)).into_iter().chain(seeded(types::I64, 12)).collect();
     MEASURED.par_iter().try_for_each(|(_, line)| {
         let target = stock(line)?;
-        for function in cases.iter().flat_map(|case| &case.functions) {
+        for function in accepted(&target, &cases) {
             let once = legalized(&target, function)?;
             ensure!(legalized(&target, &once)? == once, "{} on {line} changes again", function.name);
         }
@@ -118,10 +124,14 @@ fn a_users_own_context_compiles_legalized_code_with_no_library() -> Result<()> {
             let mut flags = settings::builder();
             flags.set("opt_level", "speed")?;
             flags.enable("preserve_frame_pointers")?;
-            let isa = isa::lookup_by_name(name)?.finish(Flags::new(flags))?;
+            let mut isa = isa::lookup_by_name(name)?;
+            if *name == "x86_64" {
+                isa.enable("has_cmpxchg16b")?;
+            }
+            let isa = isa.finish(Flags::new(flags))?;
             let (target, pointer) = (Target::from_isa(isa.clone())?, isa.pointer_type());
             let cases = [one_in(24, cases::operations(pointer)), one_in(6, cases::control(pointer))].concat();
-            for function in cases.iter().flat_map(|case| &case.functions) {
+            for function in accepted(&target, &cases) {
                 let mut context = Context::for_function(legalized(&target, function)?);
                 let code = context.compile(&*isa, &mut Default::default());
                 let code = code.map_err(|error| anyhow!("{} on {name}: {}", function.name, error.inner))?;

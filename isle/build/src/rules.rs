@@ -119,7 +119,7 @@ impl Rules {
 
     /// Adds the kit's rules for a machine that has vectors and swaps two words atomically.
     pub fn wide_operations(mut self) -> Self {
-        self.sources.extend([prelude!("machine/reductions.isle"), prelude!("machine/pair_swap.isle")]);
+        self.sources.extend([prelude!("machine/reductions.isle"), prelude!("machine/pair_atomics.isle")]);
         self
     }
 

@@ -35,6 +35,7 @@ pub enum Sequence {
     TlsAddress,
     CopyLoop,
     LoadPair,
+    ReservePair,
     Update,
     Swap,
     SwapPair,

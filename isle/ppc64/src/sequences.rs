@@ -38,6 +38,9 @@ pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &
         (Sequence::TlsAddress, &[result, Operand::Symbol(symbol)]) => tls_address(assembler, result, symbol),
         (Sequence::CopyLoop, _) => loops::copy(assembler, loops::all(operands)),
         (Sequence::LoadPair, [_low, high_and_address @ ..]) => {
+            assembler.emit(&LOAD_QUAD, INVALID, high_and_address)
+        }
+        (Sequence::ReservePair, [_low, high_and_address @ ..]) => {
             assembler.emit(&LOAD_QUAD_EXCLUSIVE, INVALID, high_and_address)
         }
         (Sequence::Update, _) => exclusive::update(assembler, ty, loops::all(operands)),

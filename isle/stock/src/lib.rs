@@ -16,7 +16,7 @@ use crate::rules::{Backend, Bank, Context, Flag};
 eyot_ir::include_rules!(mod rules = "stock.rs");
 
 /// The settings that the rules read, by Cranelift's names.
-const FLAGS: [(Flag, &str); 13] = [
+const FLAGS: [(Flag, &str); 12] = [
     (Flag::NanCanonicalization, "enable_nan_canonicalization"),
     (Flag::LlvmAbiExtensions, "enable_llvm_abi_extensions"),
     (Flag::ImplicitSret, "enable_multi_ret_implicit_sret"),
@@ -24,7 +24,6 @@ const FLAGS: [(Flag, &str); 13] = [
     (Flag::Sse41, "has_sse41"),
     (Flag::Avx, "has_avx"),
     (Flag::Fma, "has_fma"),
-    (Flag::Cmpxchg16b, "has_cmpxchg16b"),
     (Flag::Lse, "has_lse"),
     (Flag::V, "has_v"),
     (Flag::Zfh, "has_zfh"),

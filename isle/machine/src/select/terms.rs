@@ -192,6 +192,9 @@ macro_rules! machine_terms {
         fn cannot_trap(&mut self, flags: MemFlags) -> bool {
             self.dfg().mem_flags[flags].notrap()
         }
+        fn pair(&mut self, first: Reg, second: Reg) -> Pair {
+            [first, second]
+        }
         fn first(&mut self, pair: Pair) -> Reg {
             pair[0]
         }
