@@ -11,7 +11,7 @@ use eyot_machine::gpu::TRAP_POINTER;
 use super::memory::PAGE;
 
 /// The zeros behind each data symbol, since CLIF has no way to define one.
-const DATA_SYMBOL_BYTES: u64 = 4096;
+pub(super) const DATA_SYMBOL_BYTES: u64 = 4096;
 
 /// `functions`, and then a definition of all the data that they use.
 pub(super) fn with_data(mut functions: Vec<Definition>) -> Vec<Definition> {
