@@ -16,7 +16,7 @@ use eyot::cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Value};
 use eyot::cranelift_module::{Linkage, Module};
 use eyot::{ObjectModule, Target, VectorInstBuilder};
 use eyot_harness::execute::Runner;
-use eyot_harness::execute::gpu::{Ending, Launch};
+use eyot_harness::execute::gpu::{Ending, Launch, enable_devices};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -99,6 +99,7 @@ fn square_and_add(target: &str, rows: &mut [[f32; 4]], addend: u16) -> Result<Ru
 const ONE_HALF: u16 = 0x3800;
 
 fn main() -> Result<()> {
+    enable_devices();
     for target in TARGETS {
         let mut rows = [[1.0, 2.0, 3.0, 4.0], [0.1, 45.0, 255.0, 256.0]];
         let runner = square_and_add(target, &mut rows, ONE_HALF)?;

@@ -1,26 +1,32 @@
 // A stand-in for libcuda.so.1. It holds its caller to the driver's rules about contexts and memory, and runs no PTX:
-// whatever the function is, it takes an i32 x and gives 1000 / x, or traps as a division by zero does.
+// whatever the function is, it takes an i32 x and gives 1000 / x, or traps as a division by zero does. A negative x faults.
+// If the module has a symbol `counter`, it first counts the call there, and multiplies x by the count.
+// With x = ENDLESS, it writes the process's number to standard error and never ends.
 
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { OK = 0, INVALID_VALUE = 1, NO_DEVICE = 100, INVALID_CONTEXT = 201, INVALID_PTX = 218, NOT_FOUND = 500, FAILED = 719 };
-enum { DIVISION_BY_ZERO = 254 };
+enum { DIVISION_BY_ZERO = 254, ENDLESS = 7777 };
 
 typedef struct {
-    int has_failed, region_count;
+    int region_count;
     // Each context sees memory and functions at addresses of its own.
     uint64_t shift;
     struct { char *start; size_t bytes; } regions[8];
     char *module;
-    uint32_t *trap_code;
+    uint32_t *trap_code, *counter;
 } Context;
 
 static _Thread_local Context *current;
-static uint64_t contexts;
+// "To continue using CUDA, the process must be terminated and relaunched", as the reference says of LAUNCH_FAILED.
+// A child that is only forked inherits this.
+static int has_failed, is_endless;
 
-#define USABLE if (!current) return INVALID_CONTEXT; if (current->has_failed) return FAILED
+#define USABLE if (has_failed) return FAILED; if (!current) return INVALID_CONTEXT
 
 static void *on_host(uint64_t address) {
     char *pointer = (char *)(address - current->shift);
@@ -39,15 +45,18 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
 }
 
 int cuCtxCreate_v2(Context **context, unsigned flags, int device) {
+    if (has_failed) return FAILED;
     *context = current = calloc(1, sizeof(Context));
-    current->shift = ++contexts << 48;
+    current->shift = (uint64_t)getpid() << 40;
     return device == 7 && flags == 8 ? OK : INVALID_VALUE;
 }
 
-int cuCtxDestroy_v2(Context *context) { context->has_failed = 1; current = 0; return OK; }
-int cuCtxSetCurrent(Context *context) { current = context; return OK; }
+int cuCtxDestroy_v2(Context *context) { current = 0; return OK; }
 int cuCtxSetLimit(int limit, size_t value) { USABLE; return limit == 0 && value > 0 ? OK : INVALID_VALUE; }
-int cuCtxSynchronize(void) { USABLE; return OK; }
+
+// The driver waits for a launch when the process exits, too.
+__attribute__((destructor)) static void wait_for_launch(void) { while (is_endless) pause(); }
+int cuCtxSynchronize(void) { wait_for_launch(); USABLE; return OK; }
 
 int cuMemHostRegister_v2(char *start, size_t bytes, unsigned flags) {
     USABLE;
@@ -65,6 +74,9 @@ int cuMemHostGetDevicePointer_v2(uint64_t *address, char *start, unsigned flags)
 int cuModuleLoadDataEx(char **module, const char *text, unsigned count, int *options, void **values) {
     USABLE;
     if (count != 2 || options[0] != 5 || options[1] != 6) return INVALID_VALUE;
+    // The data of a module is in the device's memory, unless the code has the address of some of the host's.
+    const char *address = strstr(text, "mov.u64 %rd0, 0x");
+    current->counter = address ? on_host(strtoull(strchr(address, ',') + 1, 0, 0)) : calloc(1, 4);
     if (strstr(text, "unwelcome")) return strncpy(values[0], "not this one", (size_t)values[1]), INVALID_PTX;
     *module = current->module = strdup(text);
     return strncmp(text, ".version", 8) ? INVALID_PTX : OK;
@@ -92,8 +104,10 @@ int cuLaunchKernel(char *function, unsigned grid_x, unsigned grid_y, unsigned gr
     }
     struct { uint64_t callee; int32_t x, result; } *frame = on_host(arguments[1]);
     if (arguments[0] != current->shift + 1 || frame->callee != current->shift) return INVALID_VALUE;
+    if (strstr(current->module, "counter")) frame->x *= ++*current->counter;
     if (frame->x == 0) *current->trap_code = DIVISION_BY_ZERO;
-    if (frame->x <= 0) current->has_failed = 1;
+    if ((is_endless = frame->x == ENDLESS)) fprintf(stderr, "%d\n", getpid());
+    if (frame->x <= 0) has_failed = 1;
     else frame->result = 1000 / frame->x;
     return OK;
 }

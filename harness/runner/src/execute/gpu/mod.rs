@@ -2,6 +2,7 @@
 
 mod cuda;
 mod device;
+mod host_data;
 mod kernels;
 mod simulated;
 
@@ -12,13 +13,15 @@ use anyhow::{Result, bail, ensure};
 use cranelift_codegen::ir::TrapCode;
 use eyot::{Compiler, internals};
 
+pub use self::cuda::enable_devices;
 pub(super) use self::cuda::{Cuda, version_of_device};
 pub use self::device::{Device, Ending, Launch, Region};
 use self::kernels::LANE_FRAME_BYTES;
 pub(super) use self::simulated::{PtxSimulator, RdnaSimulator};
-use super::image::Image;
+use super::image::{DATA_SYMBOL_BYTES, Image};
 use super::memory::{PAGE, WINDOW_BYTES, Window};
 use super::{Exit, Machine, Program};
+use crate::object::is_ptx;
 use crate::unit::Unit;
 
 /// The threads of a block, and the buffer that each can have.
@@ -34,6 +37,9 @@ pub(super) struct Gpu {
     /// Where a kernel leaves the address of each function.
     table: Region,
     lanes: Vec<Region>,
+    /// The identifiers of a PTX program's data symbols, and at least as many regions to hold them.
+    data_names: Vec<String>,
+    data: Vec<Region>,
     object: Vec<u8>,
     addresses: Vec<u64>,
 }
@@ -41,7 +47,8 @@ pub(super) struct Gpu {
 impl Gpu {
     pub fn new(mut device: Box<dyn Device>) -> Result<Self> {
         let (main, table) = (device.allocate(WINDOW_BYTES)?, device.allocate(TABLE_BYTES)?);
-        Ok(Self { device, main, table, lanes: Vec::new(), object: Vec::new(), addresses: Vec::new() })
+        let (lanes, data_names, data, object, addresses) = Default::default();
+        Ok(Self { device, main, table, lanes, data_names, data, object, addresses })
     }
 
     fn launch(&mut self, kernel: &str, threads: usize, parameters: [u64; 2]) -> Result<Ending> {
@@ -51,7 +58,14 @@ impl Gpu {
 
     /// Loads the object, and learns where its functions are.
     fn install(&mut self) -> Result<()> {
-        self.device.load(&self.object)?;
+        self.device.recover()?;
+        if self.data_names.is_empty() {
+            self.device.load(&self.object)?;
+        } else {
+            let addresses = self.data.iter().map(|&region| self.device.window(region).address);
+            let addresses = self.data_names.iter().cloned().zip(addresses).collect();
+            self.device.load(host_data::redirect(str::from_utf8(&self.object)?, &addresses).as_bytes())?;
+        }
         let parameters = [self.main, self.table].map(|region| self.device.window(region).address);
         let ending = self.launch(kernels::PREPARE, 1, parameters)?;
         ensure!(ending == Ending::Finished, "the program's first kernel did not finish: {ending:?}");
@@ -95,6 +109,12 @@ impl Machine for Gpu {
             }
         }
         self.addresses = vec![0; definitions.len()];
+        let data = definitions.iter().filter(|definition| is_ptx(target) && definition.data().is_some());
+        self.data_names = data.map(|definition| eyot_nvptx::spelled(&definition.name)).collect();
+        while self.data.len() < self.data_names.len() {
+            self.data.push(self.device.allocate(DATA_SYMBOL_BYTES as usize)?);
+        }
+        self.data.iter().for_each(|&region| self.device.window(region).bytes.fill(0));
         let mut compiler = Compiler::new(target);
         for kernel in [kernels::prepare(target, &definitions), kernels::call(target)] {
             definitions.push(Unit::compile_kernel(&mut compiler, &kernel)?.definition);

@@ -1,18 +1,16 @@
-//! An NVIDIA GPU, through the driver's library, which is loaded at run time.
+//! NVIDIA's driver library, which is loaded at run time.
 
 #![expect(unsafe_code, reason = "calls the driver, which runs code")]
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::mem::ManuallyDrop;
 use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use eyot_simulator::Launch;
 use libloading::Library;
 use memmap2::MmapMut;
-
-use super::device::{Device, Ending, Region};
-use crate::execute::Window;
 
 /// The driver sets this much aside for every thread that the device can hold.
 const STACK_BYTES: usize = 16 << 10;
@@ -52,8 +50,6 @@ driver! {
     device = "cuDeviceGet"(device: &mut c_int, ordinal: c_int);
     attribute = "cuDeviceGetAttribute"(value: &mut c_int, attribute: c_int, device: c_int);
     create_context = "cuCtxCreate_v2"(context: &mut Handle, flags: c_uint, device: c_int);
-    destroy_context = "cuCtxDestroy_v2"(context: Handle);
-    enter = "cuCtxSetCurrent"(context: Handle);
     set_limit = "cuCtxSetLimit"(limit: c_int, value: usize);
     wait = "cuCtxSynchronize"();
     register = "cuMemHostRegister_v2"(memory: *mut u8, bytes: usize, flags: c_uint);
@@ -104,67 +100,37 @@ pub fn version_of_device() -> Option<u32> {
     FOUND.as_ref().map(|&(.., version)| version)
 }
 
-pub struct Cuda {
+/// The context of the thread that created it, which lasts as long as the process.
+pub struct Context {
     driver: &'static Driver,
-    device: c_int,
-    /// Either is null where there is none.
-    context: Handle,
+    /// Null where there is none.
     module: Handle,
-    /// The host's own memory, which outlasts a context, and where the device sees it.
-    regions: Vec<(MmapMut, u64)>,
 }
 
-// SAFETY: any thread may use a context, and each use first makes it the thread's own.
-unsafe impl Send for Cuda {}
-
-impl Cuda {
-    pub fn open() -> Result<Self> {
+impl Context {
+    pub fn create() -> Result<Self> {
         let &(ref driver, device, _) = FOUND.as_ref().context("there is no NVIDIA driver with a device")?;
-        Ok(Self { driver, device, context: null_mut(), module: null_mut(), regions: Vec::new() })
-    }
-
-    /// Makes the context this thread's, and a new one if there is none.
-    fn enter(&mut self) -> Result<()> {
-        // SAFETY: the context is alive, or is only written.
+        // SAFETY: the context's handle is only written.
         unsafe {
-            if !self.context.is_null() {
-                return self.driver.enter(self.context);
-            }
-            self.driver.create_context(&mut self.context, CONTEXT_MAPS_HOST, self.device)?;
-            self.driver.set_limit(LIMIT_STACK, STACK_BYTES)?;
+            driver.create_context(&mut null_mut(), CONTEXT_MAPS_HOST, device)?;
+            driver.set_limit(LIMIT_STACK, STACK_BYTES)?;
         }
-        (0..self.regions.len()).try_for_each(|index| self.share(index))
+        Ok(Self { driver, module: null_mut() })
     }
 
-    fn share(&mut self, index: usize) -> Result<()> {
-        let (memory, address) = &mut self.regions[index];
-        // SAFETY: the memory stays mapped until the context is destroyed, and the device uses it only during a launch.
+    /// Returns where the device sees the memory.
+    pub fn share(&self, memory: MmapMut) -> Result<u64> {
+        let (mut memory, mut address) = (ManuallyDrop::new(memory), 0);
+        // SAFETY: the memory stays mapped, and nothing in this process refers to it again.
         unsafe {
             self.driver.register(memory.as_mut_ptr(), memory.len(), REGISTER_FOR_DEVICE)?;
-            self.driver.address_of(address, memory.as_mut_ptr(), 0)
+            self.driver.address_of(&mut address, memory.as_mut_ptr(), 0)?;
         }
+        Ok(address)
     }
 
-    fn close(&mut self) {
-        self.module = null_mut();
-        let context = std::mem::take(&mut self.context);
-        if !context.is_null() {
-            // SAFETY: nothing refers to the context any longer. One that has failed may report that again.
-            _ = unsafe { self.driver.destroy_context(context) };
-        }
-    }
-}
-
-impl Drop for Cuda {
-    fn drop(&mut self) {
-        self.close();
-    }
-}
-
-impl Device for Cuda {
-    fn load(&mut self, object: &[u8]) -> Result<()> {
-        self.enter()?;
-        let (text, mut log) = (CString::new(object)?, vec![0u8; 4096]);
+    pub fn load(&mut self, text: String) -> Result<()> {
+        let (text, mut log) = (CString::new(text)?, vec![0u8; 4096]);
         let mut values = [log.as_mut_ptr().expose_provenance(), log.len()];
         let old = std::mem::take(&mut self.module);
         // SAFETY: no launch is under way, the text ends in a zero, and the log is as long as its option says.
@@ -178,29 +144,15 @@ impl Device for Cuda {
         loaded.map_err(|error| anyhow!("{error}: {}", log.to_string_lossy()))
     }
 
-    fn allocate(&mut self, bytes: usize) -> Result<Region> {
-        self.enter()?;
-        self.regions.push((MmapMut::map_anon(bytes)?, 0));
-        let index = self.regions.len() - 1;
-        self.share(index).map(|()| Region(index))
-    }
-
-    fn window(&mut self, Region(index): Region) -> Window<'_> {
-        let (memory, address) = &mut self.regions[index];
-        Window { bytes: memory, address: *address }
-    }
-
-    fn launch(&mut self, kernel: &str, shape: Launch, parameters: &[u8]) -> Result<Ending> {
+    pub fn launch(&self, kernel: String, shape: Launch, parameters: &[u8]) -> Result<()> {
         ensure!(!self.module.is_null(), "no program is loaded");
-        self.enter()?;
-        let (name, mut function, size) =
-            (CString::new(eyot_nvptx::spelled(kernel))?, null_mut(), parameters.len());
+        let (name, mut function, size) = (CString::new(kernel)?, null_mut(), parameters.len());
         let [buffer, size] = [parameters.as_ptr().expose_provenance(), (&raw const size).expose_provenance()];
         let extra = [PARAMETER_BUFFER, buffer, PARAMETER_SIZE, size, 0];
         let Launch { grid: [grid_x, grid_y, grid_z], block: [x, y, z] } = shape;
         // SAFETY: the module is loaded, and `extra` points to values that outlast the call. The code can reach no
-        // memory of the host's but the regions, which nothing borrows until it has ended.
-        let ended = unsafe {
+        // memory of the host's but what was shared.
+        unsafe {
             self.driver.function(&mut function, self.module, name.as_ptr())?;
             self.driver.launch(
                 function,
@@ -214,12 +166,13 @@ impl Device for Cuda {
                 null_mut(),
                 null_mut(),
                 extra.as_ptr(),
-            )?;
-            self.driver.wait()
-        };
-        let Err(error) = ended else { return Ok(Ending::Finished) };
-        // After a trap, every call in a context fails.
-        self.close();
-        Ok(Ending::Lost(error.to_string()))
+            )
+        }
+    }
+
+    /// If the launch has failed, so does every later call in this process.
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: it takes no arguments.
+        unsafe { self.driver.wait() }
     }
 }
