@@ -101,6 +101,7 @@ impl From<TargetArgs> for Choice {
 }
 
 fn main() -> ExitCode {
+    eyot_harness::execute::gpu::enable_devices();
     execute(Cli::parse().command).unwrap_or_else(|error| {
         complain(&format!("{error:#}"));
         ExitCode::FAILURE
