@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use cranelift_codegen::ir::Signature;
+use cranelift_codegen::ir::{Signature, Type};
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_link::object::amdgpu::REL64;
 use eyot_machine::code::{ElfAbi, RelocationKind, Resources};
 use eyot_machine::definition::{Data, Definition, Kind, Reference, Referent, Visibility};
-use eyot_machine::gpu::{TRAP_POINTER, kernel_parameters};
+use eyot_machine::gpu::{TRAP_POINTER, kernel_parameter_alignment, kernel_parameters};
 use eyot_machine::listing::quoted;
 use serde_json::{Value, json};
 
@@ -41,7 +41,7 @@ pub fn supplements(definitions: &[Definition]) -> Result<Vec<Definition>> {
             return Err(Error::new(ErrorKind::Unsupported, message));
         };
         let (offsets, parameter_bytes) = kernel_parameters(signature);
-        let sizes = || signature.params.iter().map(|parameter| parameter.value_type.bytes());
+        let types = || signature.params.iter().map(|parameter| parameter.value_type);
         let parameter_bytes = parameter_bytes.next_multiple_of(4);
         let argument =
             |(offset, size)| json!({ ".offset": offset, ".size": size, ".value_kind": "by_value" });
@@ -50,9 +50,9 @@ pub fn supplements(definitions: &[Definition]) -> Result<Vec<Definition>> {
         kernels.push(json!({
             ".name": name,
             ".symbol": descriptor_name(name),
-            ".args": offsets.into_iter().zip(sizes()).map(argument).collect::<Vec<_>>(),
+            ".args": offsets.into_iter().zip(types().map(Type::bytes)).map(argument).collect::<Vec<_>>(),
             ".kernarg_segment_size": parameter_bytes,
-            ".kernarg_segment_align": sizes().fold(4, u32::max),
+            ".kernarg_segment_align": types().map(kernel_parameter_alignment).fold(4, u32::max),
             ".group_segment_fixed_size": 0,
             ".private_segment_fixed_size": resources.stack_bytes,
             ".uses_dynamic_stack": resources.calls,

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{
-    ArgumentPurpose, FuncRef, Function, GlobalValueData, Inst, InstructionData, Opcode, Signature, types,
+    ArgumentPurpose, FuncRef, Function, GlobalValueData, Inst, InstructionData, Opcode, Signature, Type,
+    types,
 };
 use eyot_ir::{Error, ErrorKind, Result};
 
@@ -69,12 +70,18 @@ macro_rules! gpu_terms {
     };
 }
 
+/// `ptxas` aligns a parameter by its address in the constant bank, where the first is at a multiple of 16 that varies
+/// with the GPU. So only this much alignment gives the same offsets on all.
+pub fn kernel_parameter_alignment(ty: Type) -> u32 {
+    ty.bytes().clamp(1, 16)
+}
+
 /// Where each parameter of a kernel lies in what the host passes, and the size of that. The signature is checked.
 pub fn kernel_parameters(signature: &Signature) -> (Vec<u32>, u32) {
     let mut end = 0u32;
     let offsets = signature.params.iter().map(|param| {
         let size = param.value_type.bytes().max(1);
-        end = end.next_multiple_of(size) + size;
+        end = end.next_multiple_of(kernel_parameter_alignment(param.value_type)) + size;
         end - size
     });
     (offsets.collect(), end)

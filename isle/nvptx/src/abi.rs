@@ -4,6 +4,7 @@ use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, Signature, Type, types};
 use eyot_ir::policy::pieces;
 use eyot_ir::{Error, ErrorKind, Result};
+use eyot_machine::gpu::kernel_parameter_alignment;
 
 use crate::legality::Legality;
 
@@ -64,7 +65,8 @@ pub fn declare(param: &AbiParam, name: &str, is_kernel: bool) -> String {
         (_, types::I8 | types::I16) if is_kernel => format!(".param .u{} {name}", ty.bits()),
         (_, types::I8 | types::I16 | types::I32 | types::F32) => format!(".param .b32 {name}"),
         (_, types::I64 | types::F64) => format!(".param .b64 {name}"),
-        _ => array(name, ty.bytes(), if is_kernel { ty.bytes() } else { ty.bytes().min(MOST_ALIGNMENT) }),
+        _ if is_kernel => array(name, ty.bytes(), kernel_parameter_alignment(ty)),
+        _ => array(name, ty.bytes(), ty.bytes().min(MOST_ALIGNMENT)),
     }
 }
 
