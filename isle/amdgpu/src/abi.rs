@@ -1,10 +1,11 @@
 //! Where a kernel's parameters are, and the one convention of device functions.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Signature, Type, Value};
+use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Block, Signature, Type, Value};
 use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::settings::Flags;
 use eyot_ir::Result;
@@ -15,6 +16,7 @@ use eyot_machine::gpu::kernel_parameters;
 use eyot_machine::operand::Operand;
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
+use crate::flow::Waiting;
 use crate::legality::Legality;
 use crate::registers::{self, SINGLES, class_of, vectors};
 
@@ -29,6 +31,9 @@ pub struct Target {
     pub has_only_global_pointers: bool,
     /// Which values of the function being compiled are in scalar registers.
     pub shared: SecondaryMap<Value, bool>,
+    /// Whether the function being compiled can see another thread's progress, and the latches where it may wait for that.
+    pub polls: bool,
+    pub waiting_loops: HashMap<Block, Waiting>,
     /// Where the lane that is being selected belongs.
     pub answer: Cell<Option<Operand>>,
     environment: MachineEnv,
@@ -43,6 +48,8 @@ impl Target {
             is_kernel,
             has_only_global_pointers: false,
             shared: SecondaryMap::new(),
+            polls: false,
+            waiting_loops: HashMap::new(),
             answer: None.into(),
             environment,
             allocatable,

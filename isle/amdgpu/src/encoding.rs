@@ -87,6 +87,7 @@ pub enum Sequence {
     CopyToFrame,
     SendByMask,
     SendByTable,
+    Abort,
 }
 
 const fn new(format: Format, opcode: u32) -> Encoding {

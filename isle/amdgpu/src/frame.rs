@@ -1,32 +1,30 @@
-//! Frames, calls, traps, and the switching of lanes.
+//! Frames, calls, and the switching of lanes.
 //!
-//! The stack grows upward, and is the same for all lanes. A frame has its outgoing arguments, spills and slots, and then
-//! a word whose lanes hold the scalar registers that the function keeps for its caller.
+//! The stack grows upward, and is the same for all lanes. A frame has its outgoing arguments, spills and slots, then the
+//! scalar registers that the function keeps for its caller, and then those of a group that is suspended in it.
+
+use std::collections::HashMap;
 
 use cranelift_codegen::ir::types::{I32, I64, I128, INVALID};
-use cranelift_codegen::ir::{ExternalName, SourceLoc, TrapCode};
+use cranelift_codegen::ir::{Block, SourceLoc, TrapCode};
 use eyot_ir::{Error, ErrorKind, Result};
-use eyot_link::object::amdgpu::GOTPCREL32_LO;
 use eyot_machine::Call;
-use eyot_machine::assembler::Assembler;
 use eyot_machine::buffer::{Position, Reference};
-use eyot_machine::code::ElfAbi::Amdgpu;
-use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::code::Resources;
 use eyot_machine::emit::{Frame, Needs};
-use eyot_machine::gpu::TRAP_POINTER;
 use eyot_machine::lockstep::Lanes;
-use eyot_machine::operand::{Address, Label, Operand, SymbolUse};
-use regalloc2::{PReg, RegClass};
+use eyot_machine::operand::{Address, Label, Operand};
+use regalloc2::{Edit, Output, PReg, PRegSet, RegClass};
 
 use crate::abi::{STACK_ALIGNMENT, Target};
 use crate::encode::WORD;
 use crate::encoding::Encoding;
+use crate::flow::Waiting;
 use crate::registers::*;
-use crate::sequences::{FLAT_REACH, symbol_address};
+use crate::scalar_spills::{self, with_group};
+use crate::sequences::{FLAT_REACH, Out, symbol_address};
 use crate::table::*;
-
-type Out<'a, 'b> = &'a mut Assembler<'b, Encoding>;
+use crate::{groups, traps};
 
 /// What a kernel that calls asks for beyond its own frame. A runtime may give it more.
 const BYTES_FOR_CALLEES: u32 = 4096;
@@ -39,13 +37,17 @@ const PRIVATE_SIZE_IN_PACKET: u32 = 24;
 const YET_TO_CALL: i32 = -1;
 const HAS_CALLED: i32 = -2;
 
-const KEPT_FOR_CALLER: [Operand; 5] = [RETURN_ADDRESS, s(31), s(34), s(36), CALLER_LANES];
+const KEPT_FOR_CALLER: [Operand; 4] = [RETURN_ADDRESS, s(31), s(36), CALLER_LANES];
 
-pub struct WaveFrame {
+pub struct WaveFrame<'a> {
     is_kernel: bool,
     has_only_global_pointers: bool,
     calls: bool,
     has_branches: bool,
+    polls: bool,
+    waiting_loops: &'a HashMap<Block, Waiting>,
+    /// The scalar registers that a group saves when it is suspended in one of those loops.
+    suspended: Vec<Operand>,
     /// Whether the function has a stack at all.
     is_used: bool,
     local_bytes: u32,
@@ -55,15 +57,23 @@ pub struct WaveFrame {
     quad_bytes: u32,
 }
 
-impl WaveFrame {
-    pub fn new(needs: &Needs, target: &Target) -> Self {
+impl<'a> WaveFrame<'a> {
+    pub fn new(needs: &Needs, allocation: &Output, target: &'a Target) -> Self {
         let Needs { func, usage, locals, .. } = needs;
+        let waits = !target.waiting_loops.is_empty();
         Self {
             is_kernel: target.is_kernel,
             has_only_global_pointers: target.has_only_global_pointers,
             calls: usage.calls,
             has_branches: func.layout.entry_block() != func.layout.last_block(),
-            is_used: usage.calls || locals.bytes() > 0 || !func.sized_stack_slots.is_empty(),
+            polls: target.polls,
+            waiting_loops: &target.waiting_loops,
+            suspended: if waits {
+                scalars_in_use(allocation, usage.calls, target.is_kernel)
+            } else {
+                Vec::new()
+            },
+            is_used: usage.calls || waits || locals.bytes() > 0 || !func.sized_stack_slots.is_empty(),
             local_bytes: locals.bytes().next_multiple_of(4),
             alignment: locals.alignment(),
             argument_bytes: needs.assignment.argument_bytes,
@@ -93,8 +103,18 @@ impl WaveFrame {
         self.calls && !self.is_kernel
     }
 
+    /// Whether lanes may be suspended while the function runs.
+    fn may_split(&self) -> bool {
+        self.calls || !self.waiting_loops.is_empty()
+    }
+
+    fn end_of_kept(&self) -> u32 {
+        self.local_bytes + if self.keeps_for_caller() { 4 * KEPT_FOR_CALLER.len() as u32 } else { 0 }
+    }
+
     fn bytes(&self) -> u32 {
-        (self.local_bytes + 4 * u32::from(self.keeps_for_caller())).next_multiple_of(STACK_ALIGNMENT)
+        let suspended = if self.suspended.is_empty() { 0 } else { groups::bytes_for(self.suspended.len()) };
+        (self.end_of_kept() + suspended).next_multiple_of(STACK_ALIGNMENT)
     }
 
     fn base(&self) -> PReg {
@@ -148,34 +168,20 @@ impl WaveFrame {
     }
 }
 
-// Scalar registers go to memory as the first lanes of a vector temporary, whichever lanes are on.
-
-fn stage(out: Out, scalars: &[Operand]) {
-    for (lane, &scalar) in (0..).zip(scalars) {
-        out.emit(&V_WRITELANE, I32, &[VECTOR_TEMPORARIES[0], scalar, Operand::Immediate(lane)]);
-    }
+/// All that the function or its caller may need again, but for the address of its own frame.
+fn scalars_in_use(allocation: &Output, calls: bool, is_kernel: bool) -> Vec<Operand> {
+    let moved = allocation.edits.iter().map(|(_, Edit::Move { to, .. })| to);
+    let allocated: PRegSet = allocation.allocs.iter().chain(moved).filter_map(|own| own.as_reg()).collect();
+    let pairs = allocated.into_iter().filter(|own| own.class() == PAIRS).map(Operand::from);
+    let with_roles: &[Operand] = match (calls, is_kernel) {
+        (true, _) => &[CALLER_FRAME.into(), CALLER_LANES],
+        (false, true) => &[LEAF_LANES],
+        (false, false) => &[&KEPT_FOR_CALLER[..], &[FRAME.into(), LEAF_LANES]].concat(),
+    };
+    pairs.flat_map(|pair| [pair, further(pair, 4)]).chain(with_roles.iter().copied()).collect()
 }
 
-fn with_first_lanes(out: Out, count: usize, access: impl FnOnce(Out)) {
-    let [_, lanes] = SCALAR_TEMPORARIES;
-    out.emit(&S_MOV, I32, &[lanes, EXEC]);
-    out.emit(&S_MOV, I32, &[EXEC, Operand::Immediate((1 << count) - 1)]);
-    access(out);
-    out.emit(&S_MOV, I32, &[EXEC, lanes]);
-}
-
-fn store_staged(out: Out, count: usize, place: Operand) {
-    with_first_lanes(out, count, |out| out.emit(&WRITE, I32, &[place, VECTOR_TEMPORARIES[0]]));
-}
-
-fn load_scalars(out: Out, scalars: &[Operand], place: Operand) {
-    with_first_lanes(out, scalars.len(), |out| out.emit(&READ, I32, &[VECTOR_TEMPORARIES[0], place]));
-    for (lane, &scalar) in (0..).zip(scalars) {
-        out.emit(&V_READLANE, I32, &[scalar, VECTOR_TEMPORARIES[0], Operand::Immediate(lane)]);
-    }
-}
-
-impl Frame for WaveFrame {
+impl Frame for WaveFrame<'_> {
     type Encoding = Encoding;
 
     const FUNCTION_ALIGNMENT: u32 = 4;
@@ -202,17 +208,23 @@ impl Frame for WaveFrame {
     fn enter(&self, out: Out) {
         out.state.has_only_global_pointers = self.has_only_global_pointers;
         if self.keeps_for_caller() {
-            stage(out, &KEPT_FOR_CALLER);
-            out.emit(&S_MOV, I32, &[CALLER_FRAME.into(), FRAME.into()]);
+            out.emit(&S_MOV, I32, &[LEAF_FRAME.into(), FRAME.into()]);
             self.take_stack(out);
-            store_staged(out, KEPT_FOR_CALLER.len(), self.return_address().into());
+            with_group(out, |out| scalar_spills::store(out, &KEPT_FOR_CALLER, self.return_address()));
+            out.emit(&S_MOV, I32, &[CALLER_FRAME.into(), LEAF_FRAME.into()]);
         } else if self.is_used && self.is_kernel {
             out.emit(&S_MOV, I32, &[FRAME.into(), self.start_in_kernel().into()]);
+            out.emit(&S_MOV, I32, &[GROUP, EXEC]);
         } else if self.is_used {
             self.take_stack(out);
         }
         if self.calls && self.is_kernel {
             out.emit(&S_LOAD, I32, &[STACK_LIMIT, DISPATCH_PACKET, PRIVATE_SIZE_IN_PACKET.into()]);
+        }
+        match self.is_kernel {
+            true if self.may_split() => groups::start(out),
+            false if self.polls => groups::count_poll(out),
+            _ => {}
         }
         if self.calls || self.has_branches {
             out.emit(&S_MOV, I32, &[self.entry_lanes(), EXEC]);
@@ -221,10 +233,12 @@ impl Frame for WaveFrame {
 
     fn leave(&self, out: Out) {
         if self.is_kernel {
-            return out.emit(&S_ENDPGM, INVALID, &[]);
+            return if self.may_split() { groups::end(out) } else { out.emit(&S_ENDPGM, INVALID, &[]) };
         }
         if self.calls {
-            load_scalars(out, &KEPT_FOR_CALLER, self.return_address().into());
+            out.emit(&S_MOV, I32, &[LEAF_FRAME.into(), CALLER_FRAME.into()]);
+            with_group(out, |out| scalar_spills::load(out, &KEPT_FOR_CALLER, self.return_address()));
+            out.emit(&S_MOV, I32, &[FRAME.into(), LEAF_FRAME.into()]);
         }
         out.emit(&S_SETPC, INVALID, &[RETURN_ADDRESS]);
     }
@@ -250,11 +264,12 @@ impl Frame for WaveFrame {
         let bytes = if class == SINGLES { 4 } else { self.quad_bytes };
         let ty = [I32, I64, I128][bytes as usize / 8];
         match (class, to, from) {
-            (PAIRS, Operand::Memory(_), _) => {
-                stage(out, &[from, further(from, 4)]);
-                store_staged(out, 2, to);
+            (PAIRS, Operand::Memory(place), _) => {
+                with_group(out, |out| scalar_spills::store(out, &[from, further(from, 4)], place));
             }
-            (PAIRS, _, Operand::Memory(_)) => load_scalars(out, &[to, further(to, 4)], from),
+            (PAIRS, _, Operand::Memory(place)) => {
+                with_group(out, |out| scalar_spills::load(out, &[to, further(to, 4)], place));
+            }
             (PAIRS, ..) => out.emit(&S_MOV, I64, &[to, from]),
             (_, Operand::Memory(_), _) => out.emit(&WRITE, ty, &[to, from]),
             (_, _, Operand::Memory(_)) => out.emit(&READ, ty, &[to, from]),
@@ -269,32 +284,32 @@ impl Frame for WaveFrame {
     }
 
     fn trap(out: Out, code: TrapCode) {
-        let ([zero, number], [pointer, _]) = (VECTOR_TEMPORARIES, SCALAR_TEMPORARIES);
-        out.emit(&V_MOV, I32, &[number, code.as_raw().get().into()]);
-        if let Some(last_steps) = out.state.last_steps_of_trap {
-            return Self::jump(out, last_steps);
-        }
-        let (last_steps, stop) = (out.pool.label(), out.pool.label());
-        out.state.last_steps_of_trap = Some(last_steps);
-        out.bind(last_steps);
-        let (name, kind) = (ExternalName::testcase(TRAP_POINTER), Elf(Amdgpu, GOTPCREL32_LO));
-        let symbol = out.pool.symbol(SymbolUse { name, kind, offset: 0 });
-        symbol_address(out, pointer, symbol);
-        out.emit(&S_LOAD, I64, &[pointer, pointer, 0.into()]);
-        out.emit(&S_CMP_EQ, I64, &[pointer, 0.into()]);
-        out.emit(&S_CBRANCH_SCC, INVALID, &[stop.into()]);
-        out.emit(&V_MOV, I32, &[zero, 0.into()]);
-        out.emit(&GLOBAL_STORE_INDEXED, I32, &[zero, number, pointer]);
-        out.emit(&S_WAIT_FOR_STORES, INVALID, &[]);
-        out.bind(stop);
-        out.emit(&S_TRAP, INVALID, &[]);
-        out.emit(&S_ENDPGM, INVALID, &[]);
+        traps::trap(out, code);
     }
 }
 
-impl Lanes for WaveFrame {
+impl Lanes for WaveFrame<'_> {
     fn enable_all(&self, out: Out) {
-        out.emit(&S_MOV, I32, &[EXEC, self.entry_lanes()]);
+        match self.may_split() {
+            true => out.emit(&S_AND, I32, &[EXEC, self.entry_lanes(), GROUP]),
+            false => out.emit(&S_MOV, I32, &[EXEC, self.entry_lanes()]),
+        }
+    }
+
+    fn before_repeating(&self, out: Out, latch: Block, past: Label) {
+        let Some(&waiting) = self.waiting_loops.get(&latch) else { return };
+        if waiting == Waiting::Polls {
+            groups::count_poll(out);
+        }
+        let place = Address::at(self.base(), self.end_of_kept() as i32);
+        groups::yield_if_stuck(out, &self.suspended, self.base().into(), place, past);
+    }
+
+    fn run_off_end(&self, out: Out) {
+        if self.may_split() {
+            self.enable_all(out);
+            self.leave(out);
+        }
     }
 
     fn keep_bound_for(out: Out, block: Label) {

@@ -16,17 +16,20 @@ mod encode;
 mod encoding;
 mod flow;
 mod frame;
+mod groups;
 mod hazards;
 mod legality;
 pub mod link;
 mod print;
 mod registers;
+mod scalar_spills;
 mod select;
 mod sequences;
 mod sources;
 mod table;
 #[cfg(test)]
 mod table_test;
+mod traps;
 
 use std::sync::Arc;
 
@@ -63,8 +66,8 @@ impl Gfx1100 {
         Box::new(move |func, listing| {
             let func = flow::prepare(func, &mut target);
             let mut resources = None;
-            let code = lockstep::compile(&target, &func, &mut scratch, listing, |needs| {
-                let frame = WaveFrame::new(&needs, &target);
+            let code = lockstep::compile(&target, &func, &mut scratch, listing, |needs, allocation| {
+                let frame = WaveFrame::new(&needs, allocation, &target);
                 resources = is_kernel.then(|| frame.resources(&needs)).transpose()?;
                 Ok(frame)
             })?;

@@ -53,6 +53,7 @@ fn register(operand: Operand, bytes: u32) -> String {
         (106, 8) => "vcc".to_owned(),
         (106, _) => "vcc_lo".to_owned(),
         (107, _) => "vcc_hi".to_owned(),
+        (125, _) => "m0".to_owned(),
         (126, _) => "exec_lo".to_owned(),
         (FIRST_VECTOR.., 2) => format!("v{first}.{}", if operand.start() % 4 == 2 { 'h' } else { 'l' }),
         (_, ..=4) => format!("{file}{first}"),

@@ -31,6 +31,7 @@ const fn v(number: u8) -> Operand {
 
 pub const VCC: PReg = pair(106);
 pub const NULL: u32 = 124;
+pub const MESSAGE: Operand = s(125);
 pub const EXEC: Operand = s(126);
 
 // A kernel starts with these, and no function changes them.
@@ -42,6 +43,13 @@ pub const THREAD_INDICES: Operand = v(0);
 
 /// The number of the block that each waiting lane is bound for.
 pub const NEXT: Operand = v(1);
+
+// For the groups of a wave: the lanes of the one that is running, those that have not ended, those yet to
+// run in this round, and the polls since all lanes were last together.
+pub const GROUP: Operand = s(102);
+pub const LIVE_LANES: Operand = s(103);
+pub const AWAITING_TURN: Operand = s(104);
+pub const POLLS: Operand = s(105);
 
 // Any instruction may change these. The first of each two also names both.
 pub const SCALAR_TEMPORARIES: [Operand; 2] = [s(4), s(5)];
@@ -98,7 +106,7 @@ pub fn vectors(class: RegClass) -> impl Iterator<Item = PReg> {
 }
 
 pub fn allocatable() -> PRegSet {
-    let pairs = [8..12, 16..30, 38..108].into_iter().flatten().map(pair);
+    let pairs = [8..12, 16..30, 38..102, 106..108].into_iter().flatten().map(pair);
     pairs.chain(vectors(SINGLES)).chain(vectors(QUADS)).collect()
 }
 

@@ -15,6 +15,7 @@ use crate::encoding::{Encoding, Sequence, Spaces};
 use crate::print::number;
 use crate::registers::{NEXT, SCALAR_TEMPORARIES, VECTOR_TEMPORARIES, further, is_in_lanes};
 use crate::table::*;
+use crate::traps;
 
 /// The offsets that a flat access holds itself. The hardware tells scratch from global memory before it adds one, so
 /// the stack starts this far into scratch.
@@ -26,7 +27,7 @@ pub fn offsets_from_pointer(is_global: bool) -> Range<i32> {
     if is_global { -REACH..REACH } else { 0..FLAT_REACH }
 }
 
-type Out<'a, 'b> = &'a mut Assembler<'b, Encoding>;
+pub type Out<'a, 'b> = &'a mut Assembler<'b, Encoding>;
 
 pub fn emit(out: Out, sequence: Sequence, ty: Type, operands: &[Operand]) {
     let [scalar, scalar_high] = SCALAR_TEMPORARIES;
@@ -61,13 +62,20 @@ pub fn emit(out: Out, sequence: Sequence, ty: Type, operands: &[Operand]) {
             out.emit(&V_CNDMASK, I32, &[NEXT, otherwise.0.into(), taken.0.into(), mask]);
         }
         (Sequence::SendByTable, &[entry, table]) => {
-            out.emit(&S_GETPC, INVALID, &[scalar]);
-            out.emit(&S_ADD_DISTANCE, INVALID, &[scalar, scalar, table]);
-            out.emit(&S_ADDC, I32, &[scalar_high, scalar_high, 0.into()]);
+            label_address(out, table);
             out.emit(&GLOBAL_LOAD_INDEXED, I32, &[NEXT, entry, scalar]);
         }
+        (Sequence::Abort, _) => traps::abort(out),
         _ => unreachable!("the table gives each sequence its operands"),
     }
+}
+
+/// Puts the address of a later label in the scalar temporaries.
+pub fn label_address(out: Out, label: Operand) {
+    let [low, high] = SCALAR_TEMPORARIES;
+    out.emit(&S_GETPC, INVALID, &[low]);
+    out.emit(&S_ADD_DISTANCE, INVALID, &[low, low, label]);
+    out.emit(&S_ADDC, I32, &[high, high, 0.into()]);
 }
 
 /// The high half's relocation is the one after the low half's.

@@ -37,14 +37,11 @@ fn operands(
     sample: usize,
     assembler: &mut Assembler<Encoding>,
 ) -> Vec<Operand> {
-    let lane_is_small =
-        row.slots.first().and_then(|slot| slot.before).is_some_and(|text| text.contains("lane_"));
     // One source at a time is scalar, so that no other instruction has to come first.
     let special = sample % (row.slots.len() + 1);
     let operands = row.slots.iter().enumerate().map(|(position, slot)| {
         let (turn, bytes) = (sample * 7 + position * 3, (slot.kind.bytes)(ty));
         match slot.kind.accepts {
-            Accepts::Among(_, fits) if lane_is_small && fits(0) && position == 2 => Operand::Immediate(5),
             Accepts::Among(_, fits) if position == special && fits(0) && !sample.is_multiple_of(3) => {
                 // Only a float's literal can be the high word of 64 bits.
                 let suits = |&number: &i64| {

@@ -2,6 +2,7 @@
 //!
 //! The wave walks the blocks in the order of their layout. A lane that leaves a block notes where it is going, and is
 //! switched off until the wave gets there. The wave goes back only from a *latch*, and only if some lane is in that.
+//! There the target may suspend those lanes and go on without them, so a call may come back with no lanes.
 //!
 //! The target lays the function out so that:
 //!
@@ -9,27 +10,32 @@
 //! - only those two jumps pass shared values, which are the ones in general registers;
 //! - at most one block returns, and it is the last.
 
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Block, Function};
 use eyot_ir::Result;
-use regalloc2::{Edit, Inst, ProgPoint, RegClass};
+use regalloc2::{Edit, Inst, Output, ProgPoint, RegClass};
 
 use crate::Scratch;
 use crate::assembler::Assembler;
 use crate::code::Code;
 use crate::emit::{Emitter, Frame, Needs, class_of_move};
 use crate::operand::Label;
+use crate::order::Origin;
 use crate::pipeline;
 use crate::select::Select;
 use crate::vcode::Action;
 
 /// How a machine switches lanes on and off. A branch's own rule sends its lanes on, by their labels' numbers.
 pub trait Lanes: Frame {
-    /// Switches on all that entered the function.
+    /// Switches on all that entered the function, and are not suspended.
     fn enable_all(&self, assembler: &mut Assembler<Self::Encoding>);
     /// Switches off those that are going elsewhere.
     fn keep_bound_for(assembler: &mut Assembler<Self::Encoding>, block: Label);
     fn send(assembler: &mut Assembler<Self::Encoding>, block: Label);
     fn jump_if_idle(assembler: &mut Assembler<Self::Encoding>, target: Label);
+    /// Starts a latch that has lanes. If it suspends them, the wave goes on at `past`.
+    fn before_repeating(&self, assembler: &mut Assembler<Self::Encoding>, latch: Block, past: Label);
+    /// Ends a function that has no return. The wave gets here only if all that entered are suspended.
+    fn run_off_end(&self, assembler: &mut Assembler<Self::Encoding>);
 }
 
 /// Compiles `func` for a target whose [`Select::IS_LOCKSTEP`] is set.
@@ -38,7 +44,7 @@ pub fn compile<T: Select, F: Lanes<Encoding = T::Encoding>>(
     func: &Function,
     scratch: &mut Scratch<T::Encoding>,
     listing: bool,
-    plan_frame: impl FnOnce(Needs) -> Result<F>,
+    plan_frame: impl FnOnce(Needs, &Output) -> Result<F>,
 ) -> Result<Code> {
     pipeline::compile(target, func, scratch, listing, plan_frame, |emitter| {
         Walk { emitter, skip: None, has_lanes: true }.run()
@@ -82,9 +88,10 @@ impl<F: Lanes> Walk<'_, '_, F> {
                 F::keep_bound_for(&mut self.emitter.assembler, block);
                 self.has_lanes = false;
             }
-            if header.is_some() {
+            if let (Some(_), Origin::Block(latch)) = (header, function.order.nodes[block.0 as usize].origin) {
                 self.end_skip();
-                self.start_skip();
+                let past = self.skip_if_idle();
+                self.emitter.frame.before_repeating(&mut self.emitter.assembler, latch, past);
             } else if layout.is_loop_head[block.0 as usize] {
                 self.start_skip();
                 self.emitter.assembler.bind(block);
@@ -99,12 +106,22 @@ impl<F: Lanes> Walk<'_, '_, F> {
             }
         }
         self.end_skip();
+        if !function.code.insts.last().is_some_and(|last| matches!(last.action, Action::Return)) {
+            self.emitter.frame.run_off_end(&mut self.emitter.assembler);
+        }
+    }
+
+    /// Returns where the wave goes if it has no lanes.
+    fn skip_if_idle(&mut self) -> Label {
+        let end = *self.skip.get_or_insert_with(|| self.emitter.assembler.pool.label());
+        F::jump_if_idle(&mut self.emitter.assembler, end);
+        self.has_lanes = true;
+        end
     }
 
     fn start_skip(&mut self) {
-        if !std::mem::replace(&mut self.has_lanes, true) {
-            let end = *self.skip.insert(self.emitter.assembler.pool.label());
-            F::jump_if_idle(&mut self.emitter.assembler, end);
+        if !self.has_lanes {
+            self.skip_if_idle();
         }
     }
 
@@ -130,11 +147,13 @@ impl<F: Lanes> Walk<'_, '_, F> {
                 }
                 self.emitter.emit_move(to, from);
             }
-            if matches!(inst.action, Action::Jump) {
-                return Some(self.emitter.landing(function.order.successors(block)[0]));
+            match inst.action {
+                Action::Jump => return Some(self.emitter.landing(function.order.successors(block)[0])),
+                Action::Return => self.end_skip(),
+                _ => self.start_skip(),
             }
-            self.start_skip();
             self.emitter.emit_inst(inst, function.output.inst_allocs(Inst::new(index)), block, None);
+            self.has_lanes &= !matches!(inst.action, Action::Call(_));
         }
         None
     }

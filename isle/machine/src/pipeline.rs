@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use cranelift_codegen::ir::Function;
 use eyot_ir::{Error, ErrorKind, Result};
+use regalloc2::Output;
 
 use crate::abi::check_purposes;
 use crate::allocate::Allocator;
@@ -44,7 +45,7 @@ where
 {
     let mut scratch = Scratch::default();
     Box::new(move |func, listing| {
-        let plan_frame = |needs: Needs| plan_frame(&needs, &target);
+        let plan_frame = |needs: Needs, _: &Output| plan_frame(&needs, &target);
         compile(&*target, func, &mut scratch, listing, plan_frame, |emitter| {
             emitter.emit_blocks(target.flags())
         })
@@ -57,7 +58,7 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     func: &Function,
     scratch: &mut Scratch<T::Encoding>,
     listing: bool,
-    plan_frame: impl FnOnce(Needs) -> Result<F>,
+    plan_frame: impl FnOnce(Needs, &Output) -> Result<F>,
     emit_blocks: impl FnOnce(&mut Emitter<F>),
 ) -> Result<Code> {
     let Scratch { order, state, code, pool, allocator, layout, buffer } = scratch;
@@ -76,7 +77,7 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     let output = run(allocator, code, order, target.environment(&code.usage), flags)?;
 
     let function = Allocated { func, code, order, output, keeps_blocks: T::IS_LOCKSTEP };
-    let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?)?;
+    let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?, output)?;
     let assembler = Assembler::new(buffer, pool, listing.then_some(func));
     let mut emitter = Emitter { function: &function, layout, frame, assembler, calls: Vec::new() };
     emitter.frame.enter(&mut emitter.assembler);

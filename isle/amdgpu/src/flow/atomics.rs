@@ -12,7 +12,7 @@ pub fn wide_updates(func: &Function) -> Vec<Inst> {
         matches!(func.dfg.insts[inst].opcode(), Opcode::AtomicRmw | Opcode::AtomicCas)
             && func.dfg.ctrl_typevar(inst) == I64
     };
-    func.layout.blocks().flat_map(|block| func.layout.block_insts(block)).filter(is_wide_update).collect()
+    super::instructions(func).filter(is_wide_update).collect()
 }
 
 /// Has the lanes whose address is on the stack go around the instruction.
@@ -48,21 +48,14 @@ pub fn spare_the_stack(func: &mut Function, inst: Inst) {
 }
 
 fn updated(cursor: &mut FuncCursor, inst: Inst, old: Value, operands: &[Value]) -> Value {
-    let new = operands[operands.len() - 1];
-    let keeps_old = match cursor.func.dfg.insts[inst].atomic_rmw_op() {
-        Some(AtomicRmwOp::Add) => return cursor.ins().iadd(old, new),
-        Some(AtomicRmwOp::Sub) => return cursor.ins().isub(old, new),
-        Some(AtomicRmwOp::And) => return cursor.ins().band(old, new),
-        Some(AtomicRmwOp::Or) => return cursor.ins().bor(old, new),
-        Some(AtomicRmwOp::Xor) => return cursor.ins().bxor(old, new),
-        Some(AtomicRmwOp::Xchg) => return new,
-        Some(AtomicRmwOp::Nand) => unreachable!("the legalizer has made it a loop"),
-        Some(AtomicRmwOp::Smin) => IntCC::SignedLessThan,
-        Some(AtomicRmwOp::Smax) => IntCC::SignedGreaterThan,
-        Some(AtomicRmwOp::Umin) => IntCC::UnsignedLessThan,
-        Some(AtomicRmwOp::Umax) => IntCC::UnsignedGreaterThan,
-        None => IntCC::NotEqual,
-    };
-    let keeps_old = cursor.ins().icmp(keeps_old, old, operands[0]);
-    cursor.ins().select(keeps_old, old, new)
+    match cursor.func.dfg.insts[inst].atomic_rmw_op() {
+        Some(AtomicRmwOp::Add) => cursor.ins().iadd(old, operands[0]),
+        Some(AtomicRmwOp::Sub) => cursor.ins().isub(old, operands[0]),
+        Some(AtomicRmwOp::Xchg) => operands[0],
+        Some(_) => unreachable!("the legalizer has made it a loop"),
+        None => {
+            let differs = cursor.ins().icmp(IntCC::NotEqual, old, operands[0]);
+            cursor.ins().select(differs, old, operands[1])
+        }
+    }
 }

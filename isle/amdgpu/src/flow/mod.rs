@@ -3,22 +3,23 @@
 mod atomics;
 mod order;
 mod sharing;
+mod waiting;
 
 use std::borrow::Cow;
 
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, Inst};
 use eyot_machine::gpu::Coordinate;
 
+use self::waiting::Polls;
+pub use self::waiting::Waiting;
 use crate::abi::Target;
 
 /// The function as [`lockstep`](eyot_machine::lockstep) needs it. Tells `target` what its rules must know of that.
 pub fn prepare<'a>(func: &'a Function, target: &mut Target) -> Cow<'a, Function> {
-    let mut insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
     target.has_only_global_pointers = target.is_kernel
         && func.sized_stack_slots.is_empty()
-        && insts.all(|inst| {
-            !func.dfg.insts[inst].opcode().is_call() || Coordinate::read_by(func, inst).is_some()
-        });
+        && !instructions(func).any(|inst| is_real_call(func, inst));
+    let polls = Polls::of(func);
     let mut func = Cow::Borrowed(func);
     if !target.has_only_global_pointers {
         atomics::wide_updates(&func)
@@ -26,10 +27,19 @@ pub fn prepare<'a>(func: &'a Function, target: &mut Target) -> Cow<'a, Function>
             .for_each(|inst| atomics::spare_the_stack(func.to_mut(), inst));
     }
     let has_branches = func.layout.entry_block() != func.layout.last_block();
-    let loops = if has_branches { order::arrange(func.to_mut()) } else { Some(Vec::new()) };
-    if let Some(loops @ [_, ..]) = loops.as_deref() {
-        sharing::copy_what_leaves(func.to_mut(), loops);
+    let (loops, is_reducible) = if has_branches { order::arrange(func.to_mut()) } else { (Vec::new(), true) };
+    if is_reducible && !loops.is_empty() {
+        sharing::copy_what_leaves(func.to_mut(), &loops);
     }
-    sharing::find(&func, target.is_kernel, loops.as_deref(), &mut target.shared);
+    sharing::find(&func, target.is_kernel, is_reducible.then_some(&loops), &mut target.shared);
+    (target.polls, target.waiting_loops) = (polls.exist(), polls.waiting_loops(&func, &loops));
     func
+}
+
+fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
+    func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
+}
+
+fn is_real_call(func: &Function, inst: Inst) -> bool {
+    func.dfg.insts[inst].opcode().is_call() && Coordinate::read_by(func, inst).is_none()
 }

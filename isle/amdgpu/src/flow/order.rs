@@ -19,8 +19,8 @@ pub struct Loop {
 /// A branch, and the number of one of its destinations.
 type Edge = (Inst, usize);
 
-/// Returns the loops, unless some cycle has several entries.
-pub fn arrange(func: &mut Function) -> Option<Vec<Loop>> {
+/// Returns the loops, and whether each cycle has one entry.
+pub fn arrange(func: &mut Function) -> (Vec<Loop>, bool) {
     let (blocks, loop_ends, is_reducible) = sorted(func);
     let mut position = SecondaryMap::<Block, usize>::new();
     blocks.iter().enumerate().for_each(|(index, &block)| position[block] = index);
@@ -58,14 +58,14 @@ pub fn arrange(func: &mut Function) -> Option<Vec<Loop>> {
         func.layout.append_block(block);
         old.block_insts(block).for_each(|inst| func.layout.append_inst(inst, block));
     }
-    is_reducible.then_some(loops)
+    (loops, is_reducible)
 }
 
 fn last_inst(func: &Function, block: Block) -> Inst {
     func.layout.last_inst(block).expect("a block ends in a terminator")
 }
 
-fn successors(func: &Function, block: Block) -> impl Iterator<Item = Block> {
+pub fn successors(func: &Function, block: Block) -> impl Iterator<Item = Block> {
     let dfg = &func.dfg;
     let destinations =
         dfg.insts[last_inst(func, block)].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
@@ -87,7 +87,7 @@ fn sorted(func: &Function) -> (Vec<Block>, SecondaryMap<Block, usize>, bool) {
         (SecondaryMap::<Block, usize>::new(), SecondaryMap::<Block, Option<usize>>::new());
     for (index, &block) in blocks.iter().enumerate() {
         node[block] = index;
-        // The lane that gets a lock must go on to release it before the others try again.
+        // If the lane that gets a lock releases it before the others try again, the wave need not split.
         if spins(func, block) {
             successors(func, block).for_each(|successor| spinner[successor] = Some(index));
         }

@@ -1,0 +1,132 @@
+//! Finds the loops in which a lane may wait for another thread.
+
+use std::collections::{HashMap, HashSet};
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstructionData, Opcode, Value, ValueDef};
+
+use super::order::{Loop, successors};
+use super::{instructions, is_real_call};
+
+/// Why a loop may be waiting.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Waiting {
+    Polls,
+    /// Only its callees may poll, and they count that themselves.
+    Calls,
+}
+
+/// The instructions by which a function can see another thread's progress: fences, and atomic accesses whose result it uses.
+#[derive(Default)]
+pub struct Polls {
+    insts: HashSet<Inst>,
+    /// The loops that repeat only because another thread has just changed memory, and so wait for nobody.
+    lock_free: HashSet<Block>,
+}
+
+impl Polls {
+    pub fn of(func: &Function) -> Self {
+        let dfg = &func.dfg;
+        let may_poll = |&inst: &Inst| {
+            use Opcode::*;
+            matches!(dfg.insts[inst].opcode(), AtomicLoad | AtomicRmw | AtomicCas | Fence)
+        };
+        let candidates: Vec<Inst> = instructions(func).filter(may_poll).collect();
+        if candidates.is_empty() {
+            return Self::default();
+        }
+        let (mut is_used, mut is_used_outside) =
+            (SecondaryMap::<Value, bool>::new(), SecondaryMap::<Block, bool>::new());
+        let (mut incoming, mut retries) = (SecondaryMap::<Block, u32>::new(), HashMap::new());
+        for block in func.layout.blocks() {
+            successors(func, block).for_each(|successor| incoming[successor] += 1);
+            retries.extend(retry(func, block).map(|passes_values| (block, passes_values)));
+            for value in func.layout.block_insts(block).flat_map(|inst| dfg.inst_values(inst)) {
+                is_used[value] = true;
+                if let Some(home) = home(func, value).filter(|&home| home != block) {
+                    is_used_outside[home] = true;
+                }
+            }
+        }
+        retries.retain(|&block, _| incoming[block] == 2);
+        let is_seen =
+            |&inst: &Inst| match func.layout.inst_block(inst).and_then(|block| retries.get_key_value(&block))
+            {
+                Some((&block, &passes_values)) => passes_values || is_used_outside[block],
+                None => dfg.inst_results(inst).iter().all(|&result| is_used[result]),
+            };
+        Self {
+            insts: candidates.into_iter().filter(is_seen).collect(),
+            lock_free: retries.into_keys().collect(),
+        }
+    }
+
+    pub fn exist(&self) -> bool {
+        !self.insts.is_empty()
+    }
+
+    /// The latches of the loops that may be waiting.
+    pub fn waiting_loops(&self, func: &Function, loops: &[Loop]) -> HashMap<Block, Waiting> {
+        // How many polls and calls come before each block.
+        let (mut before, mut polls, mut calls) = (SecondaryMap::<Block, (u32, u32)>::new(), 0, 0);
+        for block in func.layout.blocks().filter(|_| !loops.is_empty()) {
+            before[block] = (polls, calls);
+            for inst in func.layout.block_insts(block) {
+                polls += u32::from(self.insts.contains(&inst));
+                calls += u32::from(is_real_call(func, inst));
+            }
+        }
+        let waiting = |&Loop { header, latch }: &Loop| match (before[header], before[latch]) {
+            (start, end) if start == end || self.lock_free.contains(&header) => None,
+            ((start, _), (end, _)) => {
+                Some((latch, if start < end { Waiting::Polls } else { Waiting::Calls }))
+            }
+        };
+        loops.iter().filter_map(waiting).collect()
+    }
+}
+
+fn home(func: &Function, value: Value) -> Option<Block> {
+    match func.dfg.value_def(value) {
+        ValueDef::Result(inst, _) => func.layout.inst_block(inst),
+        definition => Some(definition.unwrap_block()),
+    }
+}
+
+/// Matches a block whose one access is a compare-and-swap of a fixed address, which it repeats with the value that it saw
+/// until that succeeds. Returns whether the way out passes values.
+fn retry(func: &Function, block: Block) -> Option<bool> {
+    let dfg = &func.dfg;
+    let InstructionData::Brif { arg: condition, blocks: [then, otherwise], .. } =
+        dfg.insts[func.layout.last_inst(block)?]
+    else {
+        return None;
+    };
+    let InstructionData::IntCompare { cond, args: compared, .. } =
+        dfg.insts[dfg.value_def(condition).inst()?]
+    else {
+        return None;
+    };
+    let (done, again) = match cond {
+        IntCC::Equal => (then, otherwise),
+        IntCC::NotEqual => (otherwise, then),
+        _ => return None,
+    };
+    let mut accesses = func.layout.block_insts(block).filter(|&inst| {
+        let opcode = dfg.insts[inst].opcode();
+        opcode.can_load() || opcode.can_store() || opcode.is_call() || opcode == Opcode::Fence
+    });
+    let swap = accesses.next().filter(|_| accesses.next().is_none())?;
+    let InstructionData::AtomicCas { args: [address, expected, _], .. } = dfg.insts[swap] else {
+        return None;
+    };
+    let seen = dfg.first_result(swap);
+    let mut passed = dfg.block_params(block).iter().zip(again.args(&dfg.value_lists));
+    let is_retry = again.block(&dfg.value_lists) == block
+        && done.block(&dfg.value_lists) != block
+        && (compared == [seen, expected] || compared == [expected, seen])
+        && passed.any(|(&parameter, argument)| parameter == expected && argument == BlockArg::Value(seen))
+        && home(func, address) != Some(block);
+    is_retry.then(|| done.len(&dfg.value_lists) > 0)
+}
