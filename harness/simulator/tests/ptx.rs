@@ -151,6 +151,14 @@ fn refusals_name_their_cause_and_line() {
     }
 }
 
+#[test]
+fn only_a_device_function_may_align_a_parameter_beyond_16_bytes() {
+    let declaration =
+        |kind, alignment| format!("{kind} f(.param .u64 a, .param .align {alignment} .b8 b[32]) {{}}");
+    assert_stops(run(&declaration(".entry", 32), ""), "its offset varies with the GPU");
+    assert_eq!([run(&declaration(".entry", 16), ""), run(&declaration(".func", 32), "")], [Ok(0), Ok(0)]);
+}
+
 const SAMPLE: &str = "/* a\nb */ ld.u32 %r1, [%data]; // c
     { .param .b32 a; st.param.b32 [a], 3; call.uni (%r0), f, (a); } mov.b64 %d0, {%r0, %r1};
     setp.ne.s32 %p0, %r0, 0; @!%p0 bra end; cvt.rn.f32.s32 %f, %r0; atom.exch.b64 %d1, [%data], %d0; end: ret;";

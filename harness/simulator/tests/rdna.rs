@@ -2,13 +2,15 @@
 
 mod common;
 
-use common::{CODE, Device, assert_stops, has_llvm, tool, words};
+use common::{CODE, DATA, Device, assert_stops, has_llvm, tool, words};
 use eyot_simulator::{Bias, Launch, Memory, Options, Stop, rdna};
 
 /// s[0:1] points to the dispatch packet and s[2:3] to the arguments. The workgroup's indices start at s13.
 const DESCRIPTOR: &str = "next_free_vgpr 16, next_free_sgpr 32, wavefront_size32 1, float_denorm_mode_32 3, \
     user_sgpr_dispatch_ptr 1, user_sgpr_kernarg_segment_ptr 1, user_sgpr_count 13, system_sgpr_workgroup_id_y 1, \
     system_sgpr_workgroup_id_z 1, system_vgpr_workitem_id 2, enable_private_segment 1, private_segment_fixed_size 16";
+
+const DOORBELL: &str = "s_sendmsg_rtn_b32 s6, sendmsg(MSG_RTN_GET_DOORBELL)";
 
 /// A kernel that runs `body` with its data's address in s[4:5], and stores each lane's v1 there.
 fn assemble(descriptor: &str, body: &str) -> Vec<u8> {
@@ -126,7 +128,16 @@ fn refusals_name_their_cause() {
         ("", "s_load_b32 s6, s[4:5], <2/4>", "not aligned to 4 bytes"),
         ("", "global_load_u8 v1, v15, s[4:5] offset:<4/3>", "unmapped address 0x1ffffff10"),
         ("", "<v_sin_f32/v_mov_b32> v1, v1", "unknown instruction `7e026b01"),
-        ("", "<s_trap/s_nop> 2", "trap at"),
+        ("", "global_atomic_<or_b32/add_u32> v15, v1, s[4:5]", "PCIe does not carry it"),
+        ("", "global_atomic_<sub_u32/swap_b32> v15, v1, s[4:5]", "PCIe does not carry it"),
+        ("v_mov_b32 v4, 0", "global_atomic_<max_i64/swap_b64> v4, v[2:3], s[4:5]", "PCIe does not carry it"),
+        ("", "s_sethalt <5/0>", "no interrupt hangs the launch"),
+        (DOORBELL, "<s_nop/s_waitcnt> 0; s_mov_b32 m0, s6", "reads s6 before an s_waitcnt lgkmcnt"),
+        (
+            DOORBELL,
+            "s_waitcnt 0; s_and_b32 s6, s6, <-1/0x3ff>; s_or_b32 m0, s6, 0x400; s_sendmsg 1",
+            "does not abort this queue",
+        ),
     ];
     for (setup, code, expected) in cases.into_iter().filter(|_| has_llvm()) {
         let code = format!("{setup}; {code}");
@@ -135,6 +146,25 @@ fn refusals_name_their_cause() {
         };
         assert_stops(run(&[start, wrong, end].concat()), expected);
         assert!(run(&[start, right, end].concat()).is_ok(), "{code}");
+    }
+}
+
+#[test]
+fn only_an_interrupt_and_a_halt_end_a_launch() {
+    if !has_llvm() {
+        return;
+    }
+    let interrupt =
+        format!("{DOORBELL}; s_waitcnt 0; s_and_b32 s6, s6, 0x3ff; s_or_b32 m0, s6, 0x400; s_sendmsg 1");
+    for code in ["s_trap 2", "s_trap 3", &interrupt] {
+        assert_eq!(run(&format!("{code}; s_endpgm")), Ok(vec![0; 4]), "{code}");
+    }
+    for (wait, seen) in [("s_nop 0", 0), ("s_waitcnt_vscnt null, 0", 7)] {
+        let body =
+            format!("v_mov_b32 v1, 7; global_store_b32 v15, v1, s[4:5]; {wait}; {interrupt}; s_sethalt 5");
+        let mut device = Device::link(&assemble(DESCRIPTOR, &body));
+        assert_stops(device.run("k", 1, 1, &[0; 4]), "trap at");
+        assert_eq!(words(device.memory.bytes(DATA, 4).unwrap()), [seen]);
     }
 }
 
@@ -159,14 +189,16 @@ fn three_dimensions() {
         return;
     }
     let body = "v_mov_b32 v15, 0; v_mov_b32 v2, s13; v_lshl_or_b32 v2, s14, 4, v2; v_lshl_or_b32 v2, s15, 8, v2; \
-        global_atomic_max_u32 v15, v0, s[4:5]; global_atomic_max_u32 v15, v2, s[4:5] offset:4; s_endpgm";
+        global_atomic_add_u32 v15, v0, s[4:5]; global_atomic_add_u32 v15, v2, s[4:5] offset:4; s_endpgm";
     let mut memory = Memory::new();
     let symbols =
         rdna::load(&mut memory, &tool("ld.lld-22 -shared", &assemble(DESCRIPTOR, body)), CODE).unwrap();
     memory.map(64, 8).unwrap();
     let launch = Launch { grid: [2, 3, 4], block: [5, 6, 7] };
     rdna::launch(&mut memory, symbols["k.kd"], launch, &64u64.to_le_bytes(), Options::default()).unwrap();
-    assert_eq!(words(memory.bytes(64, 8).unwrap()), [6 << 20 | 5 << 10 | 4, 0x321]);
+    // Each sum is the 5,040 threads times the mean of their indices, which is half of the greatest.
+    let sums = [6 << 20 | 5 << 10 | 4, 0x321].map(|greatest: u32| greatest.wrapping_mul(5040 / 2));
+    assert_eq!(words(memory.bytes(64, 8).unwrap()), sums);
 }
 
 #[test]

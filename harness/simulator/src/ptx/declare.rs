@@ -41,6 +41,12 @@ fn function(mut body: Body, is_kernel: bool) -> Result<(), Stop> {
     body.function.results = body.parameters()?;
     let name = body.tokens.name()?;
     body.function.parameters = body.parameters()?;
+    // The first parameter's address is a multiple of 16 that varies with the GPU, and `ptxas` aligns addresses.
+    if is_kernel && body.function.frame_alignment > 16 {
+        return body.tokens.broken(format_args!(
+            "`{name}` aligns a parameter to more than 16 bytes, so its offset varies with the GPU"
+        ));
+    }
     (body.function.name, body.function.is_kernel) = (name.into(), is_kernel);
     // What stands here only tunes performance.
     while !matches!(body.tokens.next, "{" | ";" | "") {

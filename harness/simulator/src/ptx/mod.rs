@@ -66,7 +66,7 @@ impl Module {
         (self.base.is_some() || !matches!(symbol, Symbol::Variable(_))).then(|| self.resolve(symbol))
     }
 
-    /// Runs `kernel`. `arguments` holds each parameter at its natural alignment.
+    /// Runs `kernel`. `arguments` holds each parameter at its declared alignment.
     pub fn launch(
         &self,
         memory: &mut Memory,

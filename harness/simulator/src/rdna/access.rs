@@ -7,6 +7,9 @@ use super::wave::Wave;
 use super::{PRIVATE_APERTURE, lanes};
 use crate::{JUNK_BYTE, Memory, Stop, from_bytes, signed, to_bytes};
 
+/// Any global address may be the host's.
+const CARRIED_BY_PCIE: [&str; 3] = ["_add_", "_swap_", "_cmpswap_"];
+
 impl Wave {
     pub fn scalar_load(&mut self, operation: &Operation, memory: &Memory) -> Result<(), Stop> {
         let Operation { outputs: [output, _], inputs: [base, offset, ..], literal, .. } = *operation;
@@ -31,6 +34,9 @@ impl Wave {
     pub fn access(&mut self, operation: &Operation, memory: &mut Memory) -> Result<(), Stop> {
         let Operation { entry, outputs: [output, _], inputs: [vector, _, data, _], .. } = *operation;
         let addresses = self.read(vector, 0);
+        if matches!(entry.action, Action::Store { .. } | Action::Atomic(_)) {
+            self.store_under_way.clear();
+        }
         for lane in lanes(self.exec()) {
             let address = vector.kind.extend(addresses[lane]) as u64;
             let data = if data.is_vector() { self.lane(data, lane) } else { 0 };
@@ -93,7 +99,18 @@ impl Wave {
             Some(Segment::Scratch) => address,
             // The hardware picks the aperture before it adds the offset.
             Some(Segment::Flat) if base >> 32 == PRIVATE_APERTURE >> 32 => address - PRIVATE_APERTURE,
-            _ => return memory.bytes_mut(address, size).ok_or(Stop::Fault { address, pc }),
+            _ if is_atomic && !CARRIED_BY_PCIE.iter().any(|name| operation.entry.name.contains(name)) => {
+                return broken("is not atomic on the host's memory, since PCIe does not carry it");
+            }
+            _ => {
+                let bytes = memory.bytes_mut(address, size).ok_or(Stop::Fault { address, pc })?;
+                if let Action::Store { .. } = operation.entry.action {
+                    let mut old = [0; 16];
+                    old[..size].copy_from_slice(bytes);
+                    self.store_under_way.push((address, size, old));
+                }
+                return Ok(bytes);
+            }
         };
         if is_atomic && size == 8 {
             return broken("addresses scratch memory, where 64-bit atomics do nothing");

@@ -78,7 +78,10 @@ impl Instruction {
         let (first, second, size) = match at(23, 9) {
             0b1_0111_1111 => (immediate(Family::Sopp, at(16, 7))?, None, 4),
             0b1_0111_1110 => (scalar(Family::Sopc, at(16, 7))?, None, 4),
-            0b1_0111_1101 => (scalar(Family::Sop1, at(8, 8))?, None, 4),
+            0b1_0111_1101 => {
+                // A message's number is where a source would be.
+                (Operation { literal: at(0, 8).into(), ..scalar(Family::Sop1, at(8, 8))? }, None, 4)
+            }
             0b1_0110_0000..=0b1_0111_1100 => (immediate(Family::Sopk, at(23, 5))?, None, 4),
             0b1_0000_0000..=0b1_0101_1111 => (scalar(Family::Sop2, at(23, 7))?, None, 4),
             0..=0b0_1111_1111 => (short_vector(word)?, None, 4),

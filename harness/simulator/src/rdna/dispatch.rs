@@ -126,7 +126,7 @@ impl Descriptor {
     }
 }
 
-/// Runs the kernel whose descriptor is at `descriptor`. `arguments` holds each parameter at its natural alignment.
+/// Runs the kernel whose descriptor is at `descriptor`. `arguments` is its kernarg segment.
 pub fn launch(
     memory: &mut Memory,
     descriptor: u64,

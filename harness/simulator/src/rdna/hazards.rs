@@ -1,7 +1,7 @@
 //! The rules that the hardware leaves to the compiler. Values never arrive late here; breaking a rule stops the wave.
 
 use super::decode::{Instruction, Operation, Segment};
-use super::operand::{Class, EXEC, LITERAL, NULL, Operand, SCC, VCC, VGPR};
+use super::operand::{Class, EXEC, LITERAL, NULL, Operand, SCC, TTMP2, VCC, VGPR};
 use super::table::Action;
 
 /// How many vector instructions, and how many transcendental ones, may follow a transcendental while it is unsafe.
@@ -93,7 +93,7 @@ impl Hazards {
                     flat_ticket,
                 });
             }
-        } else if matches!(first.entry.action, Action::ScalarLoad) && register.is_scalar() {
+        } else if matches!(first.entry.action, Action::ScalarLoad | Action::Request) && register.is_scalar() {
             self.pending.push(Pending { register, vector_ticket: 0, flat_ticket: 0 });
         }
         Ok(())
@@ -172,6 +172,8 @@ fn check_operation(operation: &Operation, vector_registers: usize) -> Result<(),
             VGPR.. if operand.kind.class == Class::Mask => "cannot hold a lane mask",
             VGPR.. if usize::from(end - VGPR) > vector_registers => "is beyond the wave's vector registers",
             VGPR.. | SCC => continue,
+            // LLVM keeps M0 there while it interrupts the host.
+            TTMP2 if operand.words() == 1 => continue,
             128.. if operand.constant(0).is_some() => continue,
             ..128 if code % operand.words().min(4) != 0 => "is misaligned",
             ..128 if end <= VCC + 2 || (code > NULL && end <= EXEC + 2) => continue,

@@ -10,6 +10,7 @@ mod hazards;
 mod index;
 mod integer_rows;
 mod memory_rows;
+mod messages;
 mod operand;
 mod scalar_rows;
 mod table;

@@ -8,6 +8,7 @@ use crate::float::{Format, NEAREST};
 use crate::{ones, signed};
 
 pub const VCC: u16 = 106;
+pub const TTMP2: u16 = 110;
 pub const NULL: u16 = 124;
 pub const M0: u16 = 125;
 pub const EXEC: u16 = 126;

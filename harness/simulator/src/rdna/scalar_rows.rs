@@ -130,6 +130,7 @@ pub const SOP1: &[Row] = &[
     (71, "s_getpc_b64", "U=", Scalar(|x| x.pc.into())),
     (72, "s_setpc_b64", "U", Scalar(|x| jump(x, x.a))),
     (73, "s_swappc_b64", "U=U", Scalar(|x| jump(x, x.a))),
+    (76, "s_sendmsg_rtn_b32", "u=k", Request),
 ];
 
 #[rustfmt::skip]
@@ -173,7 +174,7 @@ pub const SOPK: &[Row] = &[
     (15, "s_addk_i32", "i=jD", Scalar(|x| overflowing(x, x.a + x.b))),
     (16, "s_mulk_i32", "i=jD", Scalar(|x| x.a * x.b)),
     (20, "s_call_b64", "U=j", Scalar(|x| branch(x, true))),
-    (24, "s_waitcnt_vscnt", "uk", Nothing),
+    (24, "s_waitcnt_vscnt", "uk", WaitStores),
     (25, "s_waitcnt_vmcnt", "uk", WaitVectorMemory),
     (26, "s_waitcnt_expcnt", "uk", Nothing),
     (27, "s_waitcnt_lgkmcnt", "uk", WaitScalarMemory),
@@ -182,6 +183,7 @@ pub const SOPK: &[Row] = &[
 #[rustfmt::skip]
 pub const SOPP: &[Row] = &[
     (0, "s_nop", "k", Nothing),
+    (2, "s_sethalt", "k", Halt),
     (3, "s_sleep", "k", Nothing),
     (4, "s_set_inst_prefetch_distance", "k", Nothing),
     (5, "s_clause", "k", Nothing),
@@ -189,7 +191,8 @@ pub const SOPP: &[Row] = &[
     (8, "s_waitcnt_depctr", "k", WaitDependencies),
     (9, "s_waitcnt", "k", Wait),
     (10, "s_wait_idle", "", WaitIdle),
-    (16, "s_trap", "k", Trap),
+    // Waves run privileged on gfx11, and those do not enter the trap handler.
+    (16, "s_trap", "k", Nothing),
     (32, "s_branch", "j", Scalar(|x| branch(x, true))),
     (33, "s_cbranch_scc0", "j", Scalar(|x| branch(x, !x.flag))),
     (34, "s_cbranch_scc1", "j", Scalar(|x| branch(x, x.flag))),

@@ -9,8 +9,6 @@ use super::{LANES, field, lanes};
 use crate::float::{Format, NEAREST};
 use crate::{Bias, Memory, Stop, from_bytes, junk, ones};
 
-const DEALLOCATE_VECTOR_REGISTERS: u64 = 3;
-
 pub struct Wave {
     /// By operand code, so with VCC, M0 and EXEC.
     pub scalars: [u32; 128],
@@ -23,6 +21,10 @@ pub struct Wave {
     scc: bool,
     hazards: Hazards,
     bias: Bias,
+    /// The latest store, unless a wait has covered it: each lane's address, size, and the bytes that were there.
+    pub store_under_way: Vec<(u64, usize, [u8; 16])>,
+    /// Whether it has asked the host to abort the queue.
+    pub has_interrupted: bool,
     pub has_ended: bool,
 }
 
@@ -44,6 +46,8 @@ impl Wave {
             scc: true,
             hazards: Hazards::default(),
             bias,
+            store_under_way: Vec::new(),
+            has_interrupted: false,
             has_ended: false,
         }
     }
@@ -95,7 +99,7 @@ impl Wave {
         }
     }
 
-    fn set_scalar(&mut self, operand: Operand, value: u64) {
+    pub fn set_scalar(&mut self, operand: Operand, value: u64) {
         if operand.is_scalar() {
             let words = &mut self.scalars[usize::from(operand.code)..][..operand.words().into()];
             words.copy_from_slice(&[value as u32, (value >> 32) as u32][..words.len()]);
@@ -171,16 +175,15 @@ impl Wave {
             }
             Action::WaitVectorMemory => self.hazards.wait_for_vector_memory(source(0) + source(1)),
             Action::WaitScalarMemory => self.hazards.wait_for_scalar_memory(source(0) + source(1)),
-            Action::WaitIdle => self.hazards = Hazards::default(),
+            Action::WaitStores if source(0) + source(1) == 0 => self.store_under_way.clear(),
+            Action::WaitIdle => (self.hazards, self.store_under_way) = Default::default(),
             Action::WaitDependencies if field(literal.into(), 12, 4) == 0 => {
                 self.hazards.wait_for_vector_results()
             }
-            Action::WaitDependencies | Action::Nothing => {}
-            Action::Message if source(0) == DEALLOCATE_VECTOR_REGISTERS => self.vectors.clear(),
-            Action::Message => {
-                return Err(Stop::Unknown { instruction: format!("s_sendmsg {literal}"), pc: self.pc });
-            }
-            Action::Trap => return Err(Stop::Trap { pc: self.pc }),
+            Action::WaitDependencies | Action::WaitStores | Action::Nothing => {}
+            Action::Message | Action::Request => self.send(operation, memory)?,
+            Action::Halt if literal & 1 == 0 => {}
+            Action::Halt => return Err(self.halt()),
             Action::End => self.has_ended = true,
             Action::Vector(_) | Action::Transcendental(_) | Action::Packed(_) | Action::Mixed(_) => {
                 // Both halves of a dual instruction read before either writes.
