@@ -4,6 +4,7 @@ use eyot::ObjectModule;
 use eyot::cranelift_module::Module;
 use eyot_harness::testing::{has_program, in_repository};
 
+use super::locks::{LOCKS, check_locks, kernel_arguments};
 use super::{Launch, ONE_THREAD, compiled, functions, launch, module_with_data, words};
 use crate::{Folder, HALVE, Output};
 
@@ -89,6 +90,13 @@ fn lanes_call_different_functions_in_an_object_linked_or_not() {
     if has_llvm() {
         check_divergent_calls(&linked(&object).1);
         check_divergent_calls(&linked(&assembled(&["--kernel", "k"], DIVERGENT_CALLS)).1);
+    }
+}
+
+#[test]
+fn the_listing_of_loops_that_wait_assembles_and_runs() {
+    if has_llvm() {
+        check_locks(TARGET, &linked(&assembled(&kernel_arguments(), LOCKS)).1);
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod amdgpu;
 mod driver;
+mod locks;
 mod ptx;
 
 use eyot::cranelift_codegen::Context;
@@ -29,14 +30,32 @@ fn compiled(target: &str, text: &str, kernel: &str) -> Vec<u8> {
     std::fs::read(folder.path("a.out")).unwrap()
 }
 
-/// Launches a kernel on a simulator, with the address of so many zeros and then `rest`. Returns what they become.
-fn launch(target: &str, object: &[u8], kernel: &str, shape: Launch, bytes: usize, rest: &[u8]) -> Vec<u8> {
+fn threads(count: u32) -> Launch {
+    Launch { grid: [1; 3], block: [count, 1, 1] }
+}
+
+/// Launches a kernel on a simulator, with the address of `data` and then `rest`. Returns what becomes of the data.
+fn launch_on(
+    target: &str,
+    object: &[u8],
+    kernel: &str,
+    shape: Launch,
+    data: &[u8],
+    rest: &[u8],
+) -> (Ending, Vec<u8>) {
     let mut device = Runner::emulating(&target.parse().unwrap()).unwrap().open().unwrap();
     device.load(object).unwrap();
-    let region = device.allocate(bytes).unwrap();
+    let region = device.allocate(data.len()).unwrap();
+    device.window(region).bytes.copy_from_slice(data);
     let parameters = [&device.window(region).address.to_le_bytes(), rest].concat();
-    assert_eq!(device.launch(kernel, shape, &parameters).unwrap(), Ending::Finished);
-    device.window(region).bytes.to_vec()
+    (device.launch(kernel, shape, &parameters).unwrap(), device.window(region).bytes.to_vec())
+}
+
+/// The same on so many zeros, for a kernel that must finish.
+fn launch(target: &str, object: &[u8], kernel: &str, shape: Launch, bytes: usize, rest: &[u8]) -> Vec<u8> {
+    let (ending, memory) = launch_on(target, object, kernel, shape, &vec![0; bytes], rest);
+    assert_eq!(ending, Ending::Finished);
+    memory
 }
 
 fn words(bytes: &[u8]) -> Vec<u32> {
@@ -77,7 +96,7 @@ fn each_thread_reads_its_place_in_a_kernel_and_in_a_device_function() {
 }
 
 #[test]
-fn kernel_parameters_lie_at_their_natural_alignment() {
+fn kernel_parameters_are_aligned_to_their_size_or_to_16_bytes() {
     let places = [
         ("i8", 8),
         ("f16", 10),
@@ -85,10 +104,11 @@ fn kernel_parameters_lie_at_their_natural_alignment() {
         ("f16x4", 16),
         ("i8x2", 24),
         ("i128", 32),
-        ("f32", 48),
-        ("f32x8", 64),
-        ("i16", 96),
-        ("f64", 104),
+        ("f32x8", 48),
+        ("f32", 80),
+        ("i16", 84),
+        ("f64", 88),
+        ("i8x64", 96),
     ];
     let list = |item: &dyn Fn(usize, &str, usize) -> String| -> String {
         places.iter().enumerate().map(|(n, &(ty, offset))| item(n + 1, ty, offset)).collect()
@@ -99,13 +119,13 @@ fn kernel_parameters_lie_at_their_natural_alignment() {
         list(&|n, ty, _| format!(", v{n}: {ty}")),
         list(&|n, _, offset| format!("store v{n}, v0+{offset}\n")),
     );
-    let padding = [0..8, 9..10, 13..16, 26..32, 52..64, 98..104];
+    let padding = [0..8, 9..10, 13..16, 26..32, 86..88];
     let expected: Vec<u8> =
-        (0..112).map(|at| if padding.iter().any(|gap| gap.contains(&at)) { 0 } else { 128 + at }).collect();
+        (0..160).map(|at| if padding.iter().any(|gap| gap.contains(&at)) { 0 } else { 64 + at }).collect();
     for target in GPUS {
-        let rest: Vec<u8> = (136..240).collect();
+        let rest: Vec<u8> = (72..224).collect();
         assert_eq!(
-            launch(target, &compiled(target, &text, "%k"), "k", ONE_THREAD, 112, &rest),
+            launch(target, &compiled(target, &text, "%k"), "k", ONE_THREAD, 160, &rest),
             expected,
             "{target}"
         );
@@ -132,6 +152,89 @@ fn atomics_of_each_width_count_every_thread() {
             &[],
         );
         assert_eq!(words(&memory), [120 << 16 | 120 << 8, 120, 120, 0, 120, 0, 0, 0], "{target}");
+    }
+}
+
+#[test]
+fn every_atomic_operation_is_right_under_contention_on_the_hosts_memory() {
+    type Update = fn(i64, i64) -> i64;
+    // Thread `n` brings `3 * n - 100`. Any order gives the same result.
+    let operations: [(&str, i64, Update); 9] = [
+        ("add", 0, |old, x| old + x),
+        ("sub", 0, |old, x| old - x),
+        ("and", -1, |old, x| old & x),
+        ("or", 0, |old, x| old | x),
+        ("xor", 0, |old, x| old ^ x),
+        ("smin", 0, i64::min),
+        ("smax", 0, i64::max),
+        ("umin", -1, |old, x| (old as u64).min(x as u64) as i64),
+        ("umax", 0, |old, x| (old as u64).max(x as u64) as i64),
+    ];
+    for (target, bits) in GPUS.iter().flat_map(|target| [8, 16, 32, 64].map(|bits| (target, bits))) {
+        let operand = if bits == 64 { "v6 -> v5".to_owned() } else { format!("v6 = ireduce.i{bits} v5") };
+        let update = |(n, (name, ..)): (usize, &(&str, i64, Update))| {
+            format!(
+                "v1{n} = iconst.i64 {}\nv2{n} = iadd v0, v1{n}\nv3{n} = atomic_rmw.i{bits} {name} v2{n}, v6\n",
+                8 * n
+            )
+        };
+        let text = format!(
+            "function %k(i64) {{\nfn0 = %eyot_thread_index_x() -> i32\nblock0(v0: i64):\nv1 = call fn0()\n\
+             v2 = uextend.i64 v1\nv7 = iconst.i64 3\nv3 = imul v2, v7\nv4 = iconst.i64 100\nv5 = isub v3, v4\n\
+             {operand}\n{}return\n}}",
+            operations.iter().enumerate().map(update).collect::<String>()
+        );
+        let start: Vec<u8> = operations.iter().flat_map(|(_, start, _)| start.to_le_bytes()).collect();
+        let (ending, memory) =
+            launch_on(target, &compiled(target, &text, "k"), "k", threads(70), &start, &[]);
+        assert_eq!(ending, Ending::Finished, "{target}: i{bits}");
+        for ((name, start, update), cell) in operations.into_iter().zip(memory.chunks(8)) {
+            let expected = (0..70).map(|n| 3 * n - 100).fold(start, update).to_le_bytes();
+            assert_eq!(
+                cell,
+                [&expected[..bits / 8], &start.to_le_bytes()[bits / 8..]].concat(),
+                "{target}: {name}.i{bits}"
+            );
+        }
+    }
+}
+
+#[test]
+fn one_threads_trap_ends_the_launch_after_its_stores() {
+    // With no trap pointer, and with one to the second word.
+    for (stop, is_pointed, expected) in
+        [("trap user9", false, [35, 0]), ("trap user9", true, [35, 9]), ("debugtrap\nreturn", true, [35, 0])]
+    {
+        let text = format!(
+            "function %k(i64) {{
+                gv0 = symbol %eyot_trap_pointer
+                fn0 = %eyot_thread_index_x() -> i32
+            block0(v0: i64):
+                v1 = call fn0()
+                v2 = iconst.i32 35
+                v3 = icmp eq v1, v2
+                brif v3, block1, block2
+            block1:
+                v4 = symbol_value.i64 gv0
+                v5 = iconst.i64 4
+                v6 = iadd v0, v5
+                {}
+                store v1, v0
+                {stop}
+            block2:
+                return
+            }}",
+            if is_pointed { "store v6, v4\nfence" } else { "" }
+        );
+        for target in GPUS {
+            let (ending, memory) =
+                launch_on(target, &compiled(target, &text, "k"), "k", threads(40), &[0; 8], &[]);
+            assert!(
+                matches!(&ending, Ending::Stopped(why) if why.starts_with("trap at")),
+                "{target}: {ending:?}"
+            );
+            assert_eq!(words(&memory), expected, "{target}: {stop}");
+        }
     }
 }
 
@@ -181,7 +284,7 @@ fn what_a_gpu_cannot_do_is_a_named_error() {
         (function("(i64 sarg(16))", "", ""), "a kernel cannot take an `sarg`"),
         (
             function("(i64, i128x256)", "", "").replace("v0: i64", "v0: i64, v1: i128x256"),
-            "take 8192 bytes, and the limit is 4096",
+            "take 4112 bytes, and the limit is 4096",
         ),
         (caller("call fn0(v0)"), "in %g: %f is a kernel"),
         (caller("v1 = func_addr.i64 fn0\nstore v1, v0"), "in %g: %f is a kernel"),

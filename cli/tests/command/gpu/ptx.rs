@@ -1,10 +1,13 @@
 //! What is particular to PTX.
 
+use std::collections::BTreeSet;
+
 use eyot::cranelift_codegen::ir::TrapCode;
 use eyot::cranelift_module::{DataDescription, Linkage, Module};
 use eyot::{Compiler, ObjectModule};
 use eyot_harness::testing::{has_program, in_repository};
 
+use super::locks::LOCKS;
 use super::{ONE_THREAD, compiled, functions, launch, module_with_data, words};
 use crate::{Folder, HALVE};
 
@@ -20,6 +23,7 @@ fn assemble(text: &[u8]) {
 #[test]
 fn ptxas_takes_modules_and_the_filetests() {
     assemble(&module_with_data(TARGET).unwrap());
+    assemble(&compiled(TARGET, LOCKS, "nested"));
     for entry in std::fs::read_dir(in_repository("filetests/nvptx")).unwrap() {
         let path = entry.unwrap().path();
         assemble(
@@ -27,6 +31,29 @@ fn ptxas_takes_modules_and_the_filetests() {
                 .quietly("eyot", &["compile", path.to_str().unwrap(), "--target", TARGET])
                 .as_bytes(),
         );
+    }
+}
+
+#[test]
+fn ptxas_puts_wide_kernel_parameters_at_the_same_offsets_on_every_gpu() {
+    if !has_program("ptxas") {
+        return;
+    }
+    let text = "function %k(i64, f32x8, i8, f32x16, i8x256) {
+    block0(v0: i64, v1: f32x8, v2: i8, v3: f32x16, v4: i8x256):
+        store aligned v3, v0
+        return
+    }";
+    let ptx = String::from_utf8(compiled("nvptx64", text, "k")).unwrap();
+    let folder = Folder::with(&[("a.ptx", &ptx)]);
+    for gpu in ["sm_70", "sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"] {
+        folder.quietly("ptxas", &["-arch", gpu, "a.ptx", "-o", "a.cubin"]);
+        // In `.nv.info`, each parameter has a record of attribute 0x17: four zeros, its number and its offset.
+        let cubin = std::fs::read(folder.path("a.cubin")).unwrap();
+        let records = cubin.windows(12).filter(|record| record.starts_with(&[4, 0x17, 12, 0, 0, 0, 0, 0]));
+        let offsets: BTreeSet<u16> =
+            records.map(|record| u16::from_le_bytes([record[10], record[11]])).collect();
+        assert_eq!(offsets, [0, 16, 48, 64, 128].into(), "{gpu}");
     }
 }
 
