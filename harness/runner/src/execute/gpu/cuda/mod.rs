@@ -137,7 +137,8 @@ impl Cuda {
     fn ask(&mut self, request: &Request) -> Result<Reply> {
         let process = self.take_process()?;
         let reply = Self::exchange(&process, request);
-        self.process = Some(process).filter(|_| matches!(reply, Ok(Reply::Done | Reply::SharedAt(_))));
+        // Any failure may have left the child unable to use CUDA.
+        self.process = matches!(reply, Ok(Reply::Done | Reply::SharedAt(_))).then_some(process);
         reply
     }
 
