@@ -2,6 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use eyot_harness::execute::Runner;
+use eyot_harness::testing::can_run;
 
 use crate::{Folder, HALVE, finish};
 
@@ -83,4 +88,51 @@ fn lines_may_end_in_bare_carriage_returns() {
         format!("; A comment.\n{}; run: %halve(0x1.0p1) == 0x1.0p0\n", crate::HALVE).replace('\n', "\r");
     let folder = Folder::with(&[("a.clif", &text)]);
     assert_eq!(folder.quietly("eyot", &["run", "a.clif", "--target", "pulley64"]), "1 passed, 0 failed\n");
+}
+
+/// Asks until there is an answer, and gives up long after a busy machine would have had one.
+fn eventually<T>(mut ask: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        match ask() {
+            None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(20)),
+            answer => return answer,
+        }
+    }
+}
+
+/// The parent and the ticks of user time of the process with this folder in `/proc`, unless it has ended.
+fn parent_and_time(process: &Path) -> Option<(u32, u64)> {
+    let status = fs::read_to_string(process.join("stat")).ok()?;
+    let fields: Vec<&str> = status.rsplit_once(") ")?.1.split(' ').collect();
+    (fields[0] != "Z").then(|| (fields[1].parse().unwrap(), fields[11].parse().unwrap()))
+}
+
+#[test]
+fn killing_the_command_ends_its_emulator() {
+    /// Far more than QEMU takes to start, so it is in the endless call by then.
+    const SPINNING_TICKS: u64 = 25;
+    let endless = "function %f() -> i32 {\nblock0:\njump block1\nblock1:\njump block1\n}\n; run\n";
+    let folder = Folder::with(&[("a.clif", endless)]);
+    for name in ["aarch64", "armv7", "powerpc64le", "riscv64", "s390x", "sparc64"] {
+        let target = name.parse().unwrap();
+        if !can_run(&target) || Runner::find(&target) == Ok(Runner::Host) {
+            continue;
+        }
+        let mut command = folder.command("eyot", &["run", "a.clif", "--target", name]);
+        let mut command = command.env("TMPDIR", folder.path("")).spawn().unwrap();
+        let is_spinning_child = |process: &PathBuf| {
+            parent_and_time(process)
+                .is_some_and(|(parent, ticks)| parent == command.id() && ticks > SPINNING_TICKS)
+        };
+        let processes = || fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+        let emulator = eventually(|| processes().find(is_spinning_child));
+        command.kill().unwrap();
+        command.wait().unwrap();
+        let emulator = emulator.unwrap_or_else(|| panic!("no emulator ran for {name}"));
+        if eventually(|| parent_and_time(&emulator).is_none().then_some(())).is_none() {
+            folder.quietly("kill", &["-9", emulator.file_name().unwrap().to_str().unwrap()]);
+            panic!("the emulator for {name} went on");
+        }
+    }
 }

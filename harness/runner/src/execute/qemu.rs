@@ -6,9 +6,11 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
+use std::sync::{LazyLock, mpsc};
 
 use anyhow::{Context, Result, bail, ensure};
 use memmap2::{MmapMut, MmapOptions};
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use tempfile::TempDir;
 
 use super::Program;
@@ -17,6 +19,10 @@ use super::image::Image;
 use super::memory::{WINDOW_BYTES, Window};
 use super::runner::Emulator;
 use super::{Exit, Machine};
+
+/// Linux's, on every architecture.
+const PR_SET_PDEATHSIG: u64 = 1;
+const SIGKILL: u64 = 9;
 
 pub(super) struct Qemu {
     emulator: Emulator,
@@ -45,17 +51,28 @@ impl Drop for Process {
 impl Process {
     fn spawn(emulator: &Emulator, folder: &TempDir, file: &File) -> Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let child = Command::new(emulator.program())
+        let mut command = Command::new(emulator.program());
+        command
             .args(emulator.is_stepping.then_some("-one-insn-per-tb"))
             .args(["-cpu", &emulator.cpu, "./driver"])
             .current_dir(folder)
             .stdin(OwnedFd::from(theirs))
             .stdout(file.try_clone()?)
-            .stderr(File::create(folder.path().join("messages"))?)
-            .spawn()
+            .stderr(File::create(folder.path().join("messages"))?);
+        let child = spawn_from_lasting_thread(command)
             .with_context(|| format!("cannot start {}", emulator.program()))?;
         Ok(Self { child, socket })
     }
+}
+
+/// Linux sends a child its death signal when the thread that spawned it ends, and this thread ends only with the process.
+fn spawn_from_lasting_thread(mut command: Command) -> Result<Child> {
+    static PARENT: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> =
+        LazyLock::new(|| ThreadPoolBuilder::new().num_threads(1).build());
+    // `install` would have a worker of another pool take up other work while it waits.
+    let (sender, receiver) = mpsc::channel();
+    PARENT.as_ref()?.spawn(move || _ = sender.send(command.spawn()));
+    Ok(receiver.recv()??)
 }
 
 impl Qemu {
@@ -71,15 +88,17 @@ impl Qemu {
         let window = unsafe { MmapOptions::new().len(WINDOW_BYTES).map_mut(&file)? };
         let process = Process::spawn(emulator, &folder, &file)?;
         let mut qemu = Self { emulator: emulator.clone(), driver, file, window, process, folder };
-        qemu.install_handlers()?;
+        qemu.set_up_signals()?;
         Ok(qemu)
     }
 
-    fn install_handlers(&mut self) -> Result<()> {
+    fn set_up_signals(&mut self) -> Result<()> {
         if self.process.socket.read_exact(&mut [0]).is_err() {
             bail!(self.last_words());
         }
         let (linux, structure) = (self.driver.linux, Self::address(Mailbox::Structure));
+        // Between calls the driver sees its socket close. This ends it in the middle of one.
+        self.syscall(&[linux.prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0], 0)?;
         self.put_structure(&[driver::SIGNAL_STACK, 0, driver::SIGNAL_STACK_BYTES]);
         self.syscall(&[linux.sigaltstack, structure, 0], 0)?;
         self.put_structure(&[self.driver.on_signal, linux.handler_flags, 0, 0, 0]);
@@ -167,7 +186,7 @@ impl Machine for Qemu {
         if self.exchange(entry, frame).is_err() {
             let reason = self.last_words();
             self.process = Process::spawn(&self.emulator, &self.folder, &self.file)?;
-            self.install_handlers()?;
+            self.set_up_signals()?;
             return Ok(Exit::Lost(reason));
         }
         Ok(match self.driver.linux.signals().find(|signal| signal.0 == self.get(Mailbox::Signal)) {

@@ -216,3 +216,16 @@ fn a_failure_spoils_only_the_callers() {
     assert!(loaded.call(2, &[Pointer(0)], &mut []).is_err());
     assert_eq!(loaded.call(2, &[], &mut []).unwrap(), Outcome::Returned(Vec::new()));
 }
+
+#[test]
+fn an_emulator_outlives_the_thread_that_started_it() {
+    let target = "armv7".parse().unwrap();
+    if !can_run(&target) {
+        return;
+    }
+    let seven = program(&target, "function %f() -> i32 {\nblock0:\nv0 = iconst.i32 7\nreturn v0\n}");
+    let call = |executor: &mut Executor| executor.load(&seven).unwrap().call(0, &[], &mut []).unwrap();
+    let mut executor = Executor::default();
+    assert_eq!(std::thread::scope(|scope| scope.spawn(|| call(&mut executor)).join().unwrap()), returned(7));
+    assert_eq!(call(&mut executor), returned(7));
+}
