@@ -1,14 +1,14 @@
 //! `eyot compile`.
 
-use std::io::IsTerminal;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use eyot::target_lexicon::BinaryFormat;
 use eyot_harness::clif::{Choice, ClifFile};
-use eyot_harness::output::{check_is_not_input, replace_file};
 use eyot_harness::unit::{Unit, symbol_of};
 use eyot_harness::{object, text};
+
+use crate::output::Output;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Emit {
@@ -28,15 +28,14 @@ pub fn compile(
     output: Option<&Path>,
 ) -> Result<()> {
     let emit = emit.unwrap_or(if output.is_some() { Emit::Obj } else { Emit::Asm });
-    let is_for_terminal = output.is_none() && std::io::stdout().is_terminal();
-
     let file = ClifFile::read(path)?;
-    output.into_iter().try_for_each(|output| check_is_not_input(output, path))?;
+    let output = Output::new(output, path)?;
     let mut targets = file.targets(&choice);
     let count = targets.len();
     let mut target = targets.swap_remove(0)?;
-    let is_text = emit != Emit::Obj || object::is_ptx(&target.target);
-    ensure!(is_text || !is_for_terminal, "an object is not text: name a file for it with -o");
+    if emit == Emit::Obj && !object::is_ptx(&target.target) {
+        output.check_takes_binary("an object")?;
+    }
     if count > 1 {
         let (path, name) = (path.display(), &target.name);
         crate::complain(&format!(
@@ -76,8 +75,5 @@ pub fn compile(
             .into_bytes(),
         Emit::Clif => text::legalized_clif(&file, &target.target)?.into_bytes(),
     };
-    match output {
-        Some(output) => replace_file(output, &contents),
-        None => crate::print(contents),
-    }
+    output.write(&contents)
 }

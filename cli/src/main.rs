@@ -3,6 +3,7 @@
 mod check;
 mod compile;
 mod explain;
+mod output;
 mod targets;
 mod wasm;
 
@@ -44,7 +45,7 @@ enum Command {
         /// What to write [default: obj with -o, else asm]
         #[arg(long, value_enum)]
         emit: Option<compile::Emit>,
-        /// Where to write it [default: standard output]
+        /// The file to write; without one, or with -, standard output
         #[arg(short, long = "output", value_name = "OUT")]
         output: Option<PathBuf>,
     },

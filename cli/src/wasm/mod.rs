@@ -9,21 +9,23 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use eyot::target_lexicon::{Environment, OperatingSystem, Triple};
 use eyot::{Target, WasmtimeEngine};
-use eyot_harness::output::{check_is_not_input, replace_file};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use wasmtime::{Config, Engine};
+
+use crate::output::Output;
 
 /// A shorter compile shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Compile a .wasm or .wat module to a .cwasm file, which Wasmtime 48 loads
+    /// Compile a .wasm or .wat module to a .cwasm file, for the release of Wasmtime 48 that this command was built with
     Compile {
         module: PathBuf,
         /// The machine, as in 'x86_64 x86-64-v3' or aarch64 [default: the host]
         #[arg(long, value_name = "T")]
         target: Option<String>,
+        /// The file to write, or - for standard output
         #[arg(short, long = "output", value_name = "OUT")]
         output: PathBuf,
     },
@@ -35,10 +37,11 @@ pub fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(options) => run::run(&options),
         Command::Compile { module, target, output } => {
-            check_is_not_input(&output, &module)?;
+            let output = Output::new(Some(&output), &module)?;
+            output.check_takes_binary("a compiled module")?;
             let engine =
                 WasmtimeEngine::new(&target.as_deref().map_or_else(|| Ok(Config::new()), config_for)?)?;
-            replace_file(&output, &compile(&engine, &module, Engine::precompile_module)?)?;
+            output.write(&compile(&engine, &module, Engine::precompile_module)?)?;
             Ok(ExitCode::SUCCESS)
         }
     }

@@ -97,11 +97,40 @@ fn the_bytes_do_not_depend_on_threads_or_line_endings() {
     );
 }
 
+/// Each way to make something that `-o` takes, of the files in `sources`.
+const PRODUCTS: [&[&str]; 5] = [
+    &["compile", "a.clif"],
+    &["compile", "a.clif", "--emit", "obj"],
+    &["compile", "a.clif", "--emit", "asm"],
+    &["compile", "a.clif", "--emit", "clif"],
+    &["wasm", "compile", "a.wat", "--target", NATIVE],
+];
+
+fn sources() -> Folder {
+    Folder::with(&[("a.clif", HALVE), ("a.wat", "(module (func (export \"f\")))")])
+}
+
+#[test]
+fn a_dash_is_standard_output() {
+    let folder = sources();
+    for arguments in PRODUCTS {
+        let piped = folder.command("eyot", arguments).args(["-o", "-"]).output().unwrap();
+        assert!(piped.status.success() && !folder.path("-").exists(), "{arguments:?}");
+        folder.quietly("eyot", &[arguments, &["-o", "./-"]].concat());
+        assert!(piped.stdout == fs::read(folder.path("-")).unwrap(), "{arguments:?}");
+        fs::remove_file(folder.path("-")).unwrap();
+    }
+}
+
 #[test]
 fn a_closed_pipe_is_no_error() {
-    let folder = Folder::with(&[("a.clif", HALVE)]);
-    let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
-    let output = finish(folder.command("eyot", &["compile", "a.clif"]).stdout(Stdio::from(writer)));
-    assert_eq!((output.code, output.stderr.as_str()), (0, ""));
+    let folder = sources();
+    let named = PRODUCTS.map(|arguments| [arguments, &["-o", "-"]].concat());
+    let others = [vec!["compile", "a.clif"], vec!["compile", "a.clif", "-o", "/dev/stdout"], vec!["--help"]];
+    for arguments in named.iter().chain(&others) {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = finish(folder.command("eyot", arguments).stdout(Stdio::from(writer)));
+        assert_eq!((output.code, output.stderr.as_str()), (0, ""), "{arguments:?}");
+    }
 }

@@ -1,7 +1,7 @@
 //! Writing files.
 
 use std::fs;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -22,7 +22,11 @@ fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
     let old = fs::metadata(path).ok();
     // A device or a pipe is written to, since a rename would put a file in its place.
     if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return fs::write(path, contents);
+        return match fs::write(path, contents) {
+            // A reader that has stopped, as `head` does, is no error.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            result => result,
+        };
     }
     // A link is followed for the same reason.
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
