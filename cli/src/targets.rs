@@ -61,8 +61,8 @@ pub fn table() -> Result<String> {
         }
     }
     text += "\narmv7 features:\n  has_fp16 flush_subnormals\n";
-    text += "\npowerpc64le features:\n  power9\n\nsparc64 features:\n  has_vis3 has_fma\n";
-    text += "\nnvptx64 features:\n  sm_70 sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120\n";
+    text += "\npowerpc64le features:\n  power9\n\nsparc64 features:\n  has_vis3 has_fma machine_nans\n";
+    text += "\nnvptx64 features:\n  sm_70 sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120 machine_nans\n";
     text += "\namdgcn features:\n  gfx1100\n";
     Ok(text + "\nwasm32 features:\n  has_tail_call has_exceptions has_atomics relocatable\n")
 }

@@ -51,7 +51,7 @@ impl Subject {
         let model = Model {
             pointer: named.target.pointer_type(),
             byte_order: if is_big { Endianness::Big } else { Endianness::Little },
-            nans: eyot_harness::run::nans_of(&named.target),
+            nans: eyot_harness::run::allowed_nans(&named.target),
         };
         let (header, engine) = (
             format!("test run\n{}", eyot_harness::text::header(&named.target)?),

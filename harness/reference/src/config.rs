@@ -26,8 +26,6 @@ impl Default for Config {
 pub enum Nans {
     /// Any that CLIF allows: quiet, of either sign, and canonical if its NaN operands were.
     Any,
-    /// Any quiet one, since SPARC's own has every bit of the payload set.
-    Quiet,
     /// The positive canonical one, as under `enable_nan_canonicalization`.
     Canonical,
     /// One of those allowed, as x86 chooses it: the first NaN operand made quiet, or else the negative canonical one.

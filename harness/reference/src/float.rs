@@ -60,7 +60,6 @@ fn nan(nans: Nans, operands: &[Lane], from: u32, to: u32) -> Lane {
             });
             moved.or(Lane::exact(canonical(to)))
         }
-        Nans::Quiet => Lane { bits: canonical(to), free: sign | payload(to) },
         Nans::Any => {
             let may_be_other_nan = |x: &Lane| {
                 let magnitude = x.masked(ones(from - 1));

@@ -91,14 +91,9 @@ pub fn run_on(file: &ClifFile, target: &NamedTarget, executor: &mut Executor) ->
     })
 }
 
-/// The NaNs that a target's arithmetic may give.
-pub fn nans_of(target: &Target) -> Nans {
-    use target_lexicon::Architecture::{Sparc64, Sparcv9};
-    match target.triple().architecture {
-        _ if target.flags().enable_nan_canonicalization() => Nans::Canonical,
-        Sparc64 | Sparcv9 => Nans::Quiet,
-        _ => Nans::Any,
-    }
+/// The NaNs that CLIF allows under a target's flags.
+pub fn allowed_nans(target: &Target) -> Nans {
+    if target.flags().enable_nan_canonicalization() { Nans::Canonical } else { Nans::Any }
 }
 
 /// Runs the file's lines on the reference evaluator, as a machine with the pointers, byte order and NaNs of `target`.
@@ -116,7 +111,7 @@ pub fn interpret(file: &ClifFile, target: &Target) -> Report {
     let config = Config {
         pointer: target.pointer_type(),
         byte_order: if is_big { Endianness::Big } else { Endianness::Little },
-        nans: nans_of(target),
+        nans: allowed_nans(target),
         ..Config::default()
     };
     let mut evaluator = Evaluator::new(&file.functions, config);

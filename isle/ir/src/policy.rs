@@ -54,6 +54,32 @@ pub enum Threads {
     Single,
 }
 
+/// Whether a machine gives *strays*: quiet NaNs that are not canonical where CLIF wants a canonical one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StrayNans {
+    /// It does not, or the user wants them.
+    None,
+    /// They are positive, and floats share the integer registers, so a signed minimum makes them canonical.
+    Positive,
+    /// It takes a comparison to find them.
+    OfEitherSign,
+}
+
+/// The NaN that an operation gives on a machine that has [strays](StrayNans), once it is legalized.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NanResult {
+    /// One that CLIF allows, so long as no operand is a stray.
+    AsClif,
+    /// A canonical one, whatever the operands are.
+    Canonical,
+    /// A stray only if an operand is one.
+    Propagated,
+    /// Perhaps a stray, whatever the operands are.
+    Stray,
+    /// The same, and it may be negative if an operand is.
+    StrayWithSign,
+}
+
 /// The facts about a machine that do not depend on an opcode.
 #[derive(Clone, Copy, Debug)]
 pub struct Machine {
@@ -112,6 +138,13 @@ pub trait Policy {
 
     /// Whether the working IR's `wide_udiv` is legal at `ty`. Without a rule it is not.
     fn has_wide_division(&self, ty: Type) -> bool;
+
+    /// Whether the legalizer has to make NaNs canonical. Without a rule it does not.
+    fn stray_nans(&self) -> StrayNans;
+
+    /// If it does, the NaN of arithmetic or of a conversion between formats, by the lanes of the result and the operand.
+    /// Without a rule it is [`NanResult::AsClif`].
+    fn nan_result(&self, opcode: Opcode, lane: Type, from: Type) -> NanResult;
 }
 
 /// The register types that carry a value of `ty`, low half first.
@@ -167,6 +200,13 @@ macro_rules! policy_from_rules {
             }
             fn has_wide_division(&self, ty: Type) -> bool {
                 $rules::constructor_has_wide_division(&mut { *self }, ty) == Some(true)
+            }
+            fn stray_nans(&self) -> StrayNans {
+                $rules::constructor_stray_nans(&mut { *self }).unwrap_or(StrayNans::None)
+            }
+            fn nan_result(&self, opcode: Opcode, lane: Type, from: Type) -> NanResult {
+                $rules::constructor_nan_result(&mut { *self }, &opcode, lane, from)
+                    .unwrap_or(NanResult::AsClif)
             }
         }
     };

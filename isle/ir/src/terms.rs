@@ -11,7 +11,7 @@ pub use cranelift_codegen::ir::{
     Value, ValueList,
 };
 
-pub use crate::policy::{Action, Holding};
+pub use crate::policy::{Action, Holding, NanResult, StrayNans};
 
 /// The result of a term that is called for its effect.
 pub type Unit = ();

@@ -10,6 +10,7 @@ eyot_ir::include_rules!(mod rules = "legality.rs");
 pub struct Legality {
     pub has_vis3: bool,
     pub has_fma: bool,
+    pub machine_nans: bool,
 }
 
 impl Legality {
@@ -27,6 +28,10 @@ impl rules::Context for Legality {
 
     fn has_fma(&mut self) -> bool {
         self.has_fma
+    }
+
+    fn machine_nans(&mut self) -> bool {
+        self.machine_nans
     }
 }
 

@@ -34,7 +34,7 @@ use crate::abi::Target;
 use crate::frame::WindowFrame;
 
 /// The architecture's own flags, and their defaults.
-pub const FLAGS: &[(&str, bool)] = &[("has_vis3", false), ("has_fma", false)];
+pub const FLAGS: &[(&str, bool)] = &[("has_vis3", false), ("has_fma", false), ("machine_nans", false)];
 
 /// The backend, unless it cannot honour a flag.
 pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {

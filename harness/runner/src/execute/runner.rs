@@ -170,8 +170,8 @@ fn aarch64_cpu(features: &[&str]) -> &'static str {
 }
 
 fn sparc64_cpu(features: &[&str]) -> String {
-    let names =
-        features.iter().map(|&name| if name == "has_fma" { "fmaf" } else { name.trim_start_matches("has_") });
+    let extensions = features.iter().filter_map(|name| name.strip_prefix("has_"));
+    let names = extensions.map(|name| if name == "fma" { "fmaf" } else { name });
     names.fold("TI-UltraSparc-II".to_owned(), |cpu, name| format!("{cpu},+{name}"))
 }
 

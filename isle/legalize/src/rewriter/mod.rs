@@ -10,6 +10,7 @@
 mod boundary;
 mod lanes;
 mod masks;
+mod nans;
 mod primitives;
 
 use cranelift_codegen::dominator_tree::DominatorTree;
@@ -25,6 +26,7 @@ pub(crate) use self::boundary::Signatures;
 use self::lanes::{LaneLists, Lanes};
 use crate::check::{MAX_INSTRUCTIONS, grows_too_large};
 use crate::decide::{Decider, Query};
+use crate::nans::{NanRole, Repairs};
 use crate::steps::Step;
 use crate::tidy::instructions;
 
@@ -45,6 +47,8 @@ pub(crate) enum Pass<'a> {
     Raise { canonical_nans: bool },
     /// Follows each arithmetic instruction with a test for NaN.
     CanonicalizeNans,
+    /// Replaces each placeholder by its repair.
+    SettleNans(&'a Repairs),
     /// Legalizes all but *views*: the `subvector`s, `vconcat`s and `bitcast`s between registers. Most of those
     /// cancel against each other, which they could not once rewritten.
     Legalize,
@@ -204,6 +208,10 @@ impl<'a> Rewriter<'a> {
                     self.replace(inst, [Some(value), None]);
                 }
             }
+            Pass::SettleNans(repairs) => match repairs.get(&inst) {
+                Some((value, repair)) => self.repair(inst, *value, repair),
+                None => self.place(inst),
+            },
             _ if self.target.is_needless(opcode) => {}
             _ if opcode.is_call() || opcode.is_terminator() => self.cross_boundary(inst),
             _ => self.emit(inst),
@@ -233,7 +241,7 @@ impl<'a> Rewriter<'a> {
     }
 
     fn is_legalizing(&self) -> bool {
-        !matches!(self.pass, Pass::Raise { .. } | Pass::CanonicalizeNans)
+        !matches!(self.pass, Pass::Raise { .. } | Pass::CanonicalizeNans | Pass::SettleNans(_))
     }
 
     fn legalize(&mut self, inst: Inst, query: Query) {

@@ -124,6 +124,11 @@ impl rules::Context for Rewriter<'_> {
     fn has_wide_division(&mut self, ty: Type) -> bool {
         self.target.policy.has_wide_division(ty)
     }
+    fn nan_result(&mut self, value: Value) -> NanResult {
+        let inst = self.dfg().value_def(value).unwrap_inst();
+        let Query { opcode, ty, from } = Query::of(self.dfg(), inst).expect("arithmetic poses a question");
+        self.target.policy.nan_result(opcode, ty.lane_type(), from.lane_type())
+    }
     fn pointer_type(&mut self) -> Type {
         self.target.machine.pointer
     }

@@ -1,0 +1,75 @@
+//! Makes NaNs canonical on a machine whose own are not, only where their bits can be seen.
+//!
+//! A value is *loose* if it may hold the machine's own NaN, a *stray*. It stands for its *settled* form, in which that
+//! NaN is canonical. Arithmetic and comparisons take loose values as they are, and a store or a call gets the settled.
+//!
+//! `rules/nans.isle` has the patterns and the code. [`flow`] reads the function, [`demand`] finds the uses that need
+//! a repair, and [`sites`] puts each repair where it runs least.
+
+mod demand;
+mod flow;
+mod loops;
+mod sites;
+
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::{Inst, Value};
+use cranelift_codegen::settings::Flags;
+use eyot_ir::policy::StrayNans;
+use eyot_ir::{Policy, Result};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use self::flow::Flow;
+use self::loops::Loops;
+use crate::rewriter::{Pass, Rewriter};
+use crate::tidy;
+
+/// `rules/nans.isle` explains each.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum NanRole {
+    #[default]
+    Opaque,
+    Number,
+    Blind,
+    Stray,
+    StrayWithSign,
+    Propagates,
+    Selects,
+    Moves,
+    CopiesSign,
+}
+
+/// What a use gets in place of a value.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Repair {
+    /// Its settled form. Where it has the tag of one of these values, that value.
+    Settle { tagged: SmallVec<[Value; 2]> },
+    /// The value, with the tag of this number in place of any NaN.
+    Tag { number: u32 },
+}
+
+/// For each placeholder in the function, the value that it repairs and how.
+pub(crate) type Repairs = FxHashMap<Inst, (Value, Repair)>;
+
+/// Takes an optimized function with no aliases, and leaves its control-flow graph and dominator tree up to date.
+pub(crate) fn settle(context: &mut Context, policy: &dyn Policy, flags: &Flags) -> Result<()> {
+    if policy.stray_nans() == StrayNans::None || flags.enable_nan_canonicalization() {
+        return Ok(());
+    }
+    let roles =
+        Rewriter::new(&mut context.func, policy, Pass::SettleNans(&Repairs::default()), None).nan_roles();
+    let flow = Flow::of(&context.func, roles);
+    if flow.is_all_settled() {
+        return Ok(());
+    }
+    let loops = Loops::of(context);
+    let needs = demand::needs(context, &flow, &loops);
+    let repairs = sites::add_placeholders(&mut context.func, &loops, needs);
+    context.flowgraph();
+    let placeholders: Vec<Inst> = repairs.keys().copied().collect();
+    let first_new = context.func.dfg.num_insts();
+    let Context { func, domtree, .. } = context;
+    Rewriter::new(func, policy, Pass::SettleNans(&repairs), None).only(&placeholders).run(domtree)?;
+    tidy::merge_and_hoist(context, first_new, flags.enable_licm().then_some(first_new));
+    Ok(())
+}
