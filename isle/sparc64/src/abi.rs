@@ -30,7 +30,11 @@ impl Target {
         let kept = six(INS) | (LOCALS..INS).map(x).collect();
         Self {
             flags: settings.flags.clone(),
-            legality: Legality { has_vis3: settings.has("has_vis3"), has_fma: settings.has("has_fma") },
+            legality: Legality {
+                has_vis3: settings.has("has_vis3"),
+                has_fma: settings.has("has_fma"),
+                machine_nans: settings.has("machine_nans"),
+            },
             // A function that keeps to these needs no window.
             registers: Allocatable::preferring(outside_windows | six(INS), outside_windows | six(OUTS), kept),
         }
