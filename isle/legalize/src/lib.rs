@@ -7,6 +7,7 @@ mod calls;
 mod check;
 mod decide;
 mod detours;
+mod nans;
 mod nesting;
 mod rewriter;
 mod shield;
@@ -68,6 +69,7 @@ impl Legalizer {
     ) -> Result<()> {
         self.holding(func, |this| {
             this.optimize(policy, flags, stand_in)?;
+            nans::settle(&mut this.context, policy, flags)?;
             match this.few_illegal_instructions(policy).filter(|_| this.steps.is_none()) {
                 Some(illegal) => this.legalize_only(&illegal, policy, flags),
                 None => this.legalize_for_native(policy, flags),
