@@ -10,6 +10,7 @@ eyot_ir::include_rules!(mod rules = "legality.rs");
 pub struct Legality {
     /// The number in the target's `sm_` name.
     pub version: u32,
+    pub machine_nans: bool,
 }
 
 impl Legality {
@@ -23,6 +24,10 @@ impl rules::Context for Legality {
 
     fn at_least(&mut self, version: u32) -> bool {
         self.version >= version
+    }
+
+    fn machine_nans(&mut self) -> bool {
+        self.machine_nans
     }
 }
 

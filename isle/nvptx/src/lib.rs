@@ -47,6 +47,7 @@ pub const FLAGS: &[(&str, bool)] = &[
     ("sm_90", false),
     ("sm_100", false),
     ("sm_120", false),
+    ("machine_nans", false),
 ];
 
 /// The number of the `sm_` version that these features choose. The earliest is the first to order its memory.
@@ -57,7 +58,8 @@ pub fn version<'a>(features: impl IntoIterator<Item = &'a str>) -> u32 {
 /// The backend, unless it cannot honour a flag.
 pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
     settings.check_flags()?;
-    Ok(Arc::new(Legality { version: version(settings.features.iter().copied()) }))
+    let version = version(settings.features.iter().copied());
+    Ok(Arc::new(Legality { version, machine_nans: settings.has("machine_nans") }))
 }
 
 impl Legality {

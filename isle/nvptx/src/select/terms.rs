@@ -21,7 +21,6 @@ pub enum Making {
     Mask,
     Packing,
     SettledHalf,
-    SettledSingle,
 }
 
 impl<'a> Selector<'a> {
