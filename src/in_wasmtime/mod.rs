@@ -89,7 +89,7 @@ impl WasmtimeEngine {
         self.compile_with(wasm, |_, _| {}, Module::from_binary)
     }
 
-    /// Compiles a module to the bytes of a `.cwasm` file, which any Wasmtime 48 with these settings can load.
+    /// Compiles a module to the bytes of a `.cwasm` file, which the same release of Wasmtime loads with these settings.
     pub fn precompile(&self, wasm: impl AsRef<[u8]>) -> Result<Vec<u8>> {
         self.compile_with(wasm, |_, _| {}, Engine::precompile_module)
     }
