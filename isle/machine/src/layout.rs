@@ -34,12 +34,6 @@ impl Needs<'_> {
         Some(self.locals.alignment()).filter(|&alignment| alignment > stack_alignment)
     }
 
-    /// The size of a page, if a frame that reaches so many bytes down has to touch each.
-    pub fn probe_bytes(flags: &Flags, depth: u32) -> Option<i32> {
-        Some(1 << flags.probestack_size_log2())
-            .filter(|&page| flags.enable_probestack() && depth > page as u32)
-    }
-
     /// Whether the body asks for a frame pointer. A target adds the reasons of its prologue.
     pub fn wants_frame_pointer(&self, flags: &Flags) -> bool {
         flags.preserve_frame_pointers()

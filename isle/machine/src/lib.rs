@@ -21,6 +21,7 @@ pub mod mask;
 pub mod operand;
 pub mod order;
 mod pipeline;
+pub mod probes;
 pub mod select;
 pub mod stack_limit;
 pub mod table;

@@ -19,8 +19,9 @@ use eyot_machine::buffer::{Position, Reference};
 use eyot_machine::code::UnwindStep;
 use eyot_machine::emit::{Frame, Needs};
 use eyot_machine::operand::{Address, Label, Operand};
+use eyot_machine::probes::Probes;
 use eyot_machine::stack_limit::StackLimit;
-use eyot_risc::loops::unless_equal;
+use eyot_risc::loops::{start, unless_equal};
 use eyot_risc::operands::DISTANCE;
 use eyot_risc::{stack, transfer};
 use regalloc2::{PReg, PRegSet, RegClass};
@@ -38,7 +39,9 @@ pub struct LinkFrame<A> {
     growth: i32,
     callee_pops: bool,
     stack_limit: Option<StackLimit>,
-    probe_bytes: Option<i32>,
+    /// A small frame has none.
+    probes: Option<Probes>,
+    calls: bool,
     /// A type as wide as the widest value in a vector register, which moves and spills must keep.
     vector: Type,
     machine: PhantomData<A>,
@@ -60,11 +63,13 @@ impl<A: Arm> LinkFrame<A> {
         let (growth, realignment) = (needs.growth(), needs.realignment(A::STACK_ALIGNMENT));
         let stack_limit =
             if usage.calls || bytes + growth > 0 { StackLimit::of(needs, policy)? } else { None };
-        let probe_bytes = Needs::probe_bytes(flags, bytes + growth + realignment.unwrap_or(0) + 32);
+        // The record is the first probe, which makes up for what the caller has left untouched.
+        let depth = (bytes + growth + realignment.unwrap_or(0)) as i32;
+        let probes = Probes::of(flags).filter(|probes| depth > probes.gap());
         let has_frame_pointer = needs.wants_frame_pointer(flags)
             || realignment.is_some()
             || stack_limit.is_some()
-            || probe_bytes.is_some();
+            || probes.is_some();
         Ok(Self {
             has_frame_pointer,
             saved,
@@ -74,7 +79,8 @@ impl<A: Arm> LinkFrame<A> {
             growth: growth as i32,
             callee_pops: assignment.callee_pops,
             stack_limit,
-            probe_bytes,
+            probes,
+            calls: usage.calls,
             vector: if usage.widest(RegClass::Float) > 8 { I8X16 } else { F64 },
             machine: PhantomData,
         })
@@ -137,11 +143,11 @@ impl<A: Arm> LinkFrame<A> {
     }
 
     /// Writes to each page of the frame, from the top. SP follows, as some systems require.
-    fn probe(&self, assembler: &mut Assembler<A>, page: i32) {
-        let next = assembler.pool.label();
-        A::set(assembler, A::LR, A::SP, -(self.depth() / page).max(1) * page);
-        assembler.bind(next);
-        A::set(assembler, A::SP, A::SP, -page);
+    fn probe(&self, assembler: &mut Assembler<A>, probes: Probes) {
+        let Some(span) = probes.span(self.depth()) else { return };
+        A::set(assembler, A::LR, A::SP, -span);
+        let next = start(assembler);
+        A::set(assembler, A::SP, A::SP, -probes.page);
         assembler.emit(A::COMMON.str, A::WORD, &[A::LR.into(), Address::at(A::SP, 0).into()]);
         A::set(assembler, A::SCRATCH, A::SP, 0);
         unless_equal(assembler, A::WORD, A::SCRATCH.into(), A::LR.into(), next);
@@ -227,8 +233,8 @@ impl<A: Arm> Frame for LinkFrame<A> {
                 true,
             );
         }
-        if let Some(page) = self.probe_bytes {
-            self.probe(assembler, page);
+        if let Some(probes) = self.probes {
+            self.probe(assembler, probes);
         }
         if self.growth > 0 {
             Self::pop_record(assembler, 0);
@@ -248,6 +254,10 @@ impl<A: Arm> Frame for LinkFrame<A> {
         if let Some(alignment) = self.realignment {
             stack::align_down(assembler, 0, alignment);
             A::set(assembler, A::SP, A::SCRATCH, 0);
+        }
+        let untouched = self.body_bytes + self.realignment.unwrap_or(0) as i32;
+        if self.calls && self.probes.is_some_and(|probes| untouched > probes.gap()) {
+            stack::touch(assembler, 0);
         }
     }
 

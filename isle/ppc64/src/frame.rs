@@ -9,6 +9,8 @@
 //! ```
 //!
 //! The header moves with SP, so the chain of frames and the saved TOC hold whatever a `tail` callee removes.
+//!
+//! SP always moves in one instruction. A sum in two halves may first overshoot, and a signal there would corrupt the stack.
 
 use cranelift_codegen::ir::types::{F64, I8X8, I8X16, I64, INVALID};
 use cranelift_codegen::ir::{ExternalName, TrapCode, Type};
@@ -22,7 +24,9 @@ use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::code::{TOC_SYMBOL, UnwindStep};
 use eyot_machine::emit::{Frame, Needs};
 use eyot_machine::operand::{Address, Label, Operand, Register, SymbolUse};
+use eyot_machine::probes::Probes;
 use eyot_machine::stack_limit::StackLimit;
+use eyot_risc::loops::{start, unless_equal};
 use eyot_risc::operands::DISTANCE;
 use eyot_risc::{Risc, stack, transfer};
 use object::elf::{R_PPC64_REL16_HA, R_PPC64_REL16_LO};
@@ -64,7 +68,7 @@ pub struct ChainFrame {
     growth: i32,
     callee_pops: bool,
     stack_limit: Option<StackLimit>,
-    probe_bytes: Option<i32>,
+    probes: Option<Probes>,
     /// A type as wide as the widest value in a vector register.
     vector: Type,
     power9: bool,
@@ -105,13 +109,12 @@ impl ChainFrame {
             growth: growth as i32,
             callee_pops: assignment.callee_pops,
             stack_limit: None,
-            probe_bytes: None,
+            probes: Probes::of(&target.flags),
             vector: if usage.widest(RegClass::Vector) > 8 { I8X16 } else { I8X8 },
             power9: target.legality.power9,
         };
         if frame.reach() > 0 {
             frame.stack_limit = StackLimit::of(needs, &target.legality)?;
-            frame.probe_bytes = Needs::probe_bytes(&target.flags, frame.reach() as u32);
         }
         Ok(frame)
     }
@@ -146,17 +149,54 @@ impl ChainFrame {
         assembler.emit(&STR, I64, &[register.into(), address.into()]);
     }
 
+    /// The address so far from SP, in a form that needs no further instruction.
+    fn stack_address(assembler: &mut Assembler, distance: i32) -> Address {
+        if i16::try_from(distance).is_ok() {
+            return Address::at(SP, distance);
+        }
+        assembler.emit(&MOV_CONSTANT, I64, &[SCRATCH.into(), distance.into()]);
+        Self::sp_plus(SCRATCH)
+    }
+
+    fn sp_plus(distance: PReg) -> Address {
+        Address { index: Some(Register::Physical(distance)), ..Address::at(SP, 0) }
+    }
+
     /// Moves SP, and the header with it. The stack pointer on entry is then `described` above it, if SP describes it.
     fn move_header(assembler: &mut Assembler, distance: i32, described: Option<i32>) {
+        let copy_toc = |assembler: &mut Assembler, from: i32, to: i32| {
+            Self::load(assembler, R0, Address::at(SP, from + TOC_SLOT));
+            Self::store(assembler, R0, Address::at(SP, to + TOC_SLOT));
+        };
         if distance == 0 {
             return;
         }
+        // The TOC is copied while both headers are above SP.
+        if distance > 0 {
+            copy_toc(assembler, 0, distance);
+        }
         Self::load(assembler, R0, Address::at(SP, 0));
-        Self::load(assembler, SCRATCH, Address::at(SP, TOC_SLOT));
-        Encoding::set(assembler, SP, SP, distance);
+        let header = Self::stack_address(assembler, distance);
+        assembler.emit(&STORE_UPDATE, I64, &[R0.into(), header.into()]);
         described.into_iter().for_each(|offset| Self::describe(assembler, SP, offset));
-        Self::store(assembler, R0, Address::at(SP, 0));
-        Self::store(assembler, SCRATCH, Address::at(SP, TOC_SLOT));
+        if distance < 0 {
+            copy_toc(assembler, -distance, 0);
+        }
+    }
+
+    /// Chains a frame on each page, from the top. Before 5.9, Linux grows the stack only for a store that moves SP.
+    /// Every frame ends with such a store, so less than a page needs no probe.
+    fn probe(&self, assembler: &mut Assembler, probes: Probes) {
+        let Some(span) = probes.span(self.reach()) else { return };
+        assembler.emit(&MOV, I64, &[R0.into(), SP.into()]);
+        Self::describe(assembler, R0, 0);
+        Encoding::set(assembler, ENTRY, SP, -span);
+        let next_page = Self::stack_address(assembler, -probes.page);
+        let next = start(assembler);
+        assembler.emit(&STORE_UPDATE, I64, &[R0.into(), next_page.into()]);
+        unless_equal(assembler, I64, SP.into(), ENTRY.into(), next);
+        assembler.emit(&MOV, I64, &[SP.into(), R0.into()]);
+        Self::describe(assembler, SP, 0);
     }
 
     fn find_toc(assembler: &mut Assembler) {
@@ -172,21 +212,25 @@ impl ChainFrame {
 
     /// One instruction moves SP and chains the frame.
     fn allocate(&self, assembler: &mut Assembler) {
-        let mut address = Address::at(SP, -self.size);
-        if let Some(alignment) = self.realignment {
-            stack::align_down(assembler, -self.depth, alignment);
-            assembler.emit(&SUB, I64, &[SCRATCH.into(), SCRATCH.into(), SP.into()]);
-            Encoding::set(assembler, SCRATCH, SCRATCH, -HEADER_BYTES);
-        } else if i16::try_from(address.offset).is_err() {
-            assembler.emit(&MOV_CONSTANT, I64, &[SCRATCH.into(), address.offset.into()]);
-        }
-        if self.realignment.is_some() || i16::try_from(address.offset).is_err() {
-            address = Address { index: Some(Register::Physical(SCRATCH)), ..Address::at(SP, 0) };
-        }
+        let address = match self.realignment {
+            Some(alignment) => {
+                stack::align_down(assembler, -self.depth, alignment);
+                assembler.emit(&SUB, I64, &[SCRATCH.into(), SCRATCH.into(), SP.into()]);
+                Encoding::set(assembler, SCRATCH, SCRATCH, -HEADER_BYTES);
+                Self::sp_plus(SCRATCH)
+            }
+            None => Self::stack_address(assembler, -self.size),
+        };
         assembler.emit(&STORE_UPDATE, I64, &[SP.into(), address.into()]);
         if !self.has_frame_pointer {
             Self::describe(assembler, SP, self.growth + self.size);
         }
+    }
+
+    fn release(&self, assembler: &mut Assembler) {
+        let top =
+            if self.has_frame_pointer { self.top(0) } else { Self::stack_address(assembler, self.size) };
+        assembler.emit(&LEA, INVALID, &[SP.into(), top.into()]);
     }
 
     fn transfer(&self, assembler: &mut Assembler, class: RegClass, vector: Type, to: Operand, from: Operand) {
@@ -210,7 +254,7 @@ impl ChainFrame {
             assembler.unwind(UnwindStep::Restored { register: dwarf_number(saved) });
         }
         if self.size > 0 {
-            assembler.emit(&LEA, INVALID, &[SP.into(), self.top(0).into()]);
+            self.release(assembler);
             Self::describe(assembler, SP, self.growth);
         }
         if self.has_frame_pointer {
@@ -263,8 +307,8 @@ impl Frame for ChainFrame {
         if let Some(limit) = &self.stack_limit {
             stack::check_limit(assembler, limit, Address::at(SP, HEADER_BYTES), ENTRY, self.reach(), false);
         }
-        if let Some(page) = self.probe_bytes {
-            stack::probe(assembler, self.reach(), page);
+        if let Some(probes) = self.probes {
+            self.probe(assembler, probes);
         }
         Self::move_header(assembler, -self.growth, Some(self.growth));
         if self.saves_link() {

@@ -7,7 +7,7 @@ use eyot_machine::operand::{Address, Base, Label, Operand};
 
 use crate::Risc;
 
-pub(crate) fn start<A: Risc>(assembler: &mut Assembler<A>) -> Label {
+pub fn start<A: Risc>(assembler: &mut Assembler<A>) -> Label {
     let label = assembler.pool.label();
     assembler.bind(label);
     label

@@ -9,7 +9,6 @@ use eyot_machine::stack_limit::StackLimit;
 use regalloc2::PReg;
 
 use crate::Risc;
-use crate::loops::{start, unless_equal};
 
 /// Traps unless there are `depth` bytes between the stack pointer and the limit. The stack arguments start at
 /// `arguments`, and it changes the register `free`. The trap is out of line only if the body's rules for unwinding
@@ -53,14 +52,10 @@ pub fn check_limit<A: Risc>(
     assembler.bind(enough);
 }
 
-/// Reads from each page of the `depth` bytes below the stack pointer, from the top.
-pub fn probe<A: Risc>(assembler: &mut Assembler<A>, depth: i32, page: i32) {
-    A::set(assembler, A::SPARE, A::SP, A::STACK_BIAS);
-    let next = start(assembler);
-    A::set(assembler, A::SPARE, A::SPARE, -page);
-    assembler.emit(A::COMMON.ldr, A::WORD, &[A::SCRATCH.into(), Address::at(A::SPARE, 0).into()]);
-    A::set(assembler, A::SCRATCH, A::SP, A::STACK_BIAS - depth / page * page);
-    unless_equal(assembler, A::WORD, A::SPARE.into(), A::SCRATCH.into(), next);
+/// Reads the stack `depth` bytes below its top.
+pub fn touch<A: Risc>(assembler: &mut Assembler<A>, depth: i32) {
+    let place = Address::at(A::SP, A::STACK_BIAS - depth);
+    assembler.emit(A::COMMON.ldr, A::WORD, &[A::SCRATCH.into(), place.into()]);
 }
 
 /// Leaves in the scratch register the last multiple of `alignment` that is not above `SP + offset`.

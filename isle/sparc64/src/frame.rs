@@ -20,7 +20,9 @@ use eyot_machine::buffer::{Position, Reference};
 use eyot_machine::code::UnwindStep;
 use eyot_machine::emit::{Frame, Needs};
 use eyot_machine::operand::{Address, Label, Operand};
+use eyot_machine::probes::Probes;
 use eyot_machine::stack_limit::StackLimit;
+use eyot_risc::loops::{start, unless_equal};
 use eyot_risc::operands::{q, v};
 use eyot_risc::{Risc, stack, transfer};
 use regalloc2::{PReg, RegClass};
@@ -37,6 +39,8 @@ type Assembler<'a> = eyot_machine::assembler::Assembler<'a, Encoding>;
 const SP: PReg = Encoding::SP;
 const FP: PReg = Encoding::FP;
 const BIAS: i32 = Encoding::STACK_BIAS;
+/// How many register windows the machines have.
+const WINDOWS: i32 = 8;
 
 /// A value whose register in the ABI is not one that the allocator has: its type, and those two registers.
 type Crossing = (Type, PReg, PReg);
@@ -74,7 +78,9 @@ pub struct WindowFrame {
     growth: i32,
     callee_pops: bool,
     stack_limit: Option<StackLimit>,
-    probe_bytes: Option<i32>,
+    /// A small frame has none.
+    probes: Option<Probes>,
+    calls: bool,
     parameters: Vec<Crossing>,
     results: Vec<Crossing>,
 }
@@ -103,11 +109,14 @@ impl WindowFrame {
             growth: needs.growth() as i32,
             callee_pops,
             stack_limit: if has_window { StackLimit::of(needs, &target.legality)? } else { None },
-            probe_bytes: None,
+            probes: None,
+            calls: usage.calls,
             parameters: crossings(convention, &assignment.parameters, false).collect(),
             results: crossings(convention, &assignment.results, true).collect(),
         };
-        frame.probe_bytes = Needs::probe_bytes(&target.flags, frame.reach() as u32);
+        // `save` touches nothing, but a frame is written to when its window is spilled. So the small frames that are
+        // untouched at any time come to less than a page.
+        frame.probes = Probes::of(&target.flags).filter(|probes| frame.reach() > probes.page / WINDOWS);
         // The limit is checked before the window turns.
         if let Some(StackLimit { context: Place::Register(context), .. }) = &mut frame.stack_limit {
             *context = outside(*context);
@@ -123,6 +132,24 @@ impl WindowFrame {
     /// An unwinder finds the caller's window at the frame's address, so that follows the caller's SP as it moves.
     fn describe(assembler: &mut Assembler, register: PReg) {
         assembler.unwind(UnwindStep::FrameAddress { register: register.hw_enc() as u16, offset: BIAS });
+    }
+
+    /// Reads from the top of the frame, from each page, and for its callees from the bottom. SP stays where it is,
+    /// since the window must be able to spill there.
+    fn probe(&self, assembler: &mut Assembler, probes: Probes) {
+        let (scratch, place) = (Encoding::SCRATCH, Encoding::SPARE);
+        stack::touch(assembler, 0);
+        if let Some(span) = probes.span(self.reach()) {
+            Encoding::set(assembler, place, SP, BIAS);
+            let next = start(assembler);
+            Encoding::set(assembler, place, place, -probes.page);
+            assembler.emit(&LDR, I64, &[scratch.into(), Address::at(place, 0).into()]);
+            Encoding::set(assembler, scratch, SP, BIAS - span);
+            unless_equal(assembler, I64, place.into(), scratch.into(), next);
+        }
+        if self.calls {
+            stack::touch(assembler, self.reach());
+        }
     }
 
     /// Leaves the window by a jump, and removes `dropped` bytes of arguments in its delay slot.
@@ -178,8 +205,8 @@ impl Frame for WindowFrame {
                 false,
             );
         }
-        if let Some(page) = self.probe_bytes {
-            stack::probe(assembler, self.reach(), page);
+        if let Some(probes) = self.probes {
+            self.probe(assembler, probes);
         }
         if self.size > 0 {
             Encoding::set(assembler, SP, SP, -self.growth);

@@ -20,6 +20,7 @@ use eyot_machine::buffer::{Position, Reference};
 use eyot_machine::code::UnwindStep;
 use eyot_machine::emit::{Frame, Needs};
 use eyot_machine::operand::{Address, Condition, Label, Operand};
+use eyot_machine::probes::Probes;
 use eyot_machine::stack_limit::StackLimit;
 use regalloc2::{PReg, PRegSet, RegClass};
 
@@ -67,11 +68,13 @@ impl StackFrame {
 
         let uses_stack = usage.calls || body_bytes + growth > 0 || !pushed.is_empty();
         let stack_limit = if uses_stack { StackLimit::of(needs, &Legality)? } else { None };
-        let page = 1 << flags.probestack_size_log2();
+        // A call touches the stack, so only a frame that may come to a page with its linkage needs probes.
         let depth = body_bytes + growth + realignment.unwrap_or(0) + 8 * pushed.len() as u32 + 32;
-        let probes = flags.enable_probestack() && depth > page;
-        let has_frame_pointer =
-            needs.wants_frame_pointer(flags) || realignment.is_some() || stack_limit.is_some() || probes;
+        let probe_bytes = Probes::of(flags).map(|probes| probes.page).filter(|&page| depth as i32 > page);
+        let has_frame_pointer = needs.wants_frame_pointer(flags)
+            || realignment.is_some()
+            || stack_limit.is_some()
+            || probe_bytes.is_some();
         if usage.calls || locals.alignment() > 8 {
             let above = 8 * (1 + u32::from(has_frame_pointer) + pushed.len() as u32);
             body_bytes = (above + body_bytes).next_multiple_of(STACK_ALIGNMENT) - above;
@@ -87,7 +90,7 @@ impl StackFrame {
             growth: growth as i32,
             callee_pops: assignment.callee_pops,
             stack_limit,
-            probe_bytes: probes.then_some(page as i32),
+            probe_bytes,
             calls: usage.calls,
             preserves_all: func.signature.call_conv == CallConv::PreserveAll,
             vector: match usage.widest(RegClass::Float) {
