@@ -24,6 +24,12 @@ impl Word {
             .iter()
             .nth_back(skipped)
             .map(|&bytes| Self(u32::from_be_bytes(bytes)))
+            .filter(|word| !word.is_barrier())
+    }
+
+    /// An UltraSPARC I or II may stall on a `membar` in a delay slot, which is their erratum 51.
+    fn is_barrier(self) -> bool {
+        self.is(0x28) && self.0 >> 14 & 31 == 15
     }
 
     fn is(self, op3: u32) -> bool {
