@@ -4,7 +4,7 @@ use cranelift_codegen::binemit::Reloc::{self, *};
 use eyot_ir::{Error, Result};
 use eyot_machine::code::RelocationKind::{self, Cranelift, Elf};
 
-use crate::recipes::{Origin, Recipe, Subject, recipe, signed};
+use crate::recipes::{Origin, Recipe, Subject, arm_branch, recipe, signed};
 use crate::unsupported;
 
 /// How many bytes a relocation needs to have at its offset.
@@ -98,7 +98,7 @@ fn apply_named(kind: Reloc, code: &mut [u8], place: u64, value: u64, is_big_endi
         }
         Abs4 if is_big_endian => code[..4].copy_from_slice(&(value as u32).to_be_bytes()),
         Abs4 => code[..4].copy_from_slice(&(value as u32).to_le_bytes()),
-        Arm32Call => set_bits(code, signed(distance >> 2, 24)?),
+        Arm32Call => set_bits(code, arm_branch(distance)?),
         Arm64Call => set_bits(code, signed(distance >> 2, 26)?),
         Aarch64AdrPrelPgHi21 | Aarch64AdrGotPage21 | Aarch64TlsDescAdrPage21 => {
             let pages = signed((value >> 12).wrapping_sub(place >> 12).cast_signed(), 21)?;

@@ -37,7 +37,7 @@ pub(crate) fn recipe(abi: ElfAbi, r_type: u32) -> Option<Recipe> {
     use Origin::*;
     use Subject::*;
     let (subject, origin, field): (_, _, fn(i64) -> Result<u32>) = match (abi, r_type) {
-        (Arm, R_ARM_JUMP24) => (Symbol, Place, |value| signed(value >> 2, 24)),
+        (Arm, R_ARM_JUMP24) => (Symbol, Place, arm_branch),
         (Arm, R_ARM_REL32) => (Symbol, Place, low::<32>),
         (Arm, R_ARM_GOT_PREL) => (Entry, Place, low::<32>),
         (Arm, R_ARM_TLS_GD32) => (ThreadEntry, Place, low::<32>),
@@ -76,6 +76,14 @@ pub(crate) fn signed(value: i64, bits: u32) -> Result<u32> {
         return Err(Error::new(ErrorKind::Limit, format!("it is too far away for a {bits}-bit reference")));
     }
     Ok(value as u32 & u32::MAX >> (32 - bits))
+}
+
+/// `b` and `bl` cannot change to Thumb, whose addresses are odd. A veneer can.
+pub(crate) fn arm_branch(distance: i64) -> Result<u32> {
+    if distance % 4 != 0 {
+        return Err(Error::new(ErrorKind::Unsupported, "a branch reaches only A32 code"));
+    }
+    signed(distance >> 2, 24)
 }
 
 fn low<const BITS: u32>(value: i64) -> Result<u32> {
