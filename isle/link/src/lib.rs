@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
+pub mod flush;
 mod layout;
 pub mod object;
 mod patch;

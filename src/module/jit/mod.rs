@@ -1,5 +1,6 @@
 //! A module that runs in this process.
 
+mod caches;
 mod frames;
 mod memory;
 mod thread_local;
