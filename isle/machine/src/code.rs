@@ -145,6 +145,10 @@ pub enum UnwindStep {
     Restored { register: u16 },
     /// The caller's `register` is in `other`.
     Moved { register: u16, other: u16 },
+    /// The caller's `register` cannot be found. If it is the return address, unwinding ends here.
+    Lost { register: u16 },
+    /// AArch64's return address has been signed with the A key and the canonical frame address.
+    Signed,
     /// SPARC's register window has turned.
     WindowSaved,
     /// An epilogue starts: keep the rules for the code after it.

@@ -49,8 +49,9 @@ fn instruction(step: UnwindStep) -> CallFrameInstruction {
         UnwindStep::Moved { register, other } => {
             CallFrameInstruction::Register(Register(register), Register(other))
         }
+        UnwindStep::Lost { register } => CallFrameInstruction::Undefined(Register(register)),
         // `DW_CFA_GNU_window_save` has the same opcode.
-        UnwindStep::WindowSaved => CallFrameInstruction::NegateRaState,
+        UnwindStep::Signed | UnwindStep::WindowSaved => CallFrameInstruction::NegateRaState,
         UnwindStep::Remember => CallFrameInstruction::RememberState,
         UnwindStep::Recall => CallFrameInstruction::RestoreState,
     }

@@ -1,0 +1,67 @@
+//! Compiles a function with Cranelift, and mends what its frame turns out to lack.
+
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::settings::{self, Configurable, Flags};
+use cranelift_codegen::{CodegenError, CompiledCode, Context};
+use target_lexicon::{Architecture, OperatingSystem};
+
+use super::{backend_error, probes, signing, tables};
+use crate::compiled::CompiledFunction;
+use crate::error::Result;
+
+/// Shared flags, and the values that they are to have instead.
+pub(super) type Overrides = Vec<(&'static str, &'static str)>;
+
+pub(super) fn compile(isa: &dyn TargetIsa, context: &mut Context) -> Result<CompiledFunction> {
+    let convention = context.func.signature.call_conv;
+    let code = run(isa, context)?;
+    let frame_bytes = code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset);
+    if !has_unwind_code(isa, frame_bytes) {
+        return Err(backend_error(CodegenError::ImplLimitExceeded));
+    }
+    let needs_copy = signing::needs_copy(isa, convention, code);
+
+    // The context's function has now been through these passes.
+    let mut flags = vec![("opt_level", "none"), ("enable_nan_canonicalization", "off")];
+    let has_more_probes = probes::complete(isa, &mut context.func, frame_bytes.into(), &mut flags);
+    let copy = needs_copy.then(|| signing::keep_copy(&mut context.func, &mut flags));
+    if has_more_probes || needs_copy {
+        context.cfg.clear();
+        context.domtree.clear();
+        run(&*with_flags(isa, &flags), context)?;
+    }
+
+    let code = context.compiled_code().expect("it has just been compiled");
+    let mut compiled = match signing::describe(isa, code, copy) {
+        None => tables::read(code, code.create_unwind_info(isa).map_err(backend_error)?, isa),
+        dwarf => CompiledFunction { dwarf, ..tables::read(code, None, isa) },
+    };
+    probes::mend_loop(isa, &mut compiled.bytes);
+    Ok(compiled)
+}
+
+/// The tables of Windows on AArch64 cannot describe 256 MiB.
+fn has_unwind_code(isa: &dyn TargetIsa, frame_bytes: u32) -> bool {
+    let machine = (isa.triple().architecture, isa.triple().operating_system);
+    frame_bytes < 1 << 28
+        || !isa.flags().unwind_info()
+        || !matches!(machine, (Architecture::Aarch64(_), OperatingSystem::Windows))
+}
+
+fn run<'a>(isa: &dyn TargetIsa, context: &'a mut Context) -> Result<&'a CompiledCode> {
+    context.compile(isa, &mut ControlPlane::default()).map_err(|error| backend_error(error.inner))
+}
+
+pub(super) fn with_flags(isa: &dyn TargetIsa, overrides: &[(&str, &str)]) -> OwnedTargetIsa {
+    let mut shared = settings::builder();
+    for flag in isa.flags().iter() {
+        shared.set(flag.name, &flag.value_string()).expect("a flag takes its own value");
+    }
+    for (name, value) in overrides {
+        shared.set(name, value).expect("a flag that every target has");
+    }
+    isa::Builder::from_target_isa(isa)
+        .finish(Flags::new(shared))
+        .expect("the ISA's own flags are as they were")
+}
