@@ -80,7 +80,10 @@ impl Compiler {
                 .legalizer
                 .to_portable_clif(function, backend.policy(), self.target.flags(), &**stand_in)
                 .map_err(Error),
-            Backend::Stock(stock) => stock.legalize(&mut self.legalizer, function),
+            Backend::Stock(stock) => {
+                stock.legalize(&mut self.legalizer, function)?;
+                stock.check_for_own_pipeline(function)
+            }
         }
     }
 

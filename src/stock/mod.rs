@@ -2,10 +2,12 @@
 
 mod addresses;
 mod atomics;
+mod frames;
+mod probes;
 mod refusals;
+mod signing;
 mod tables;
 
-use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{Function, Inst};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::{CodegenError, Context};
@@ -16,7 +18,7 @@ use crate::compiled::CompiledFunction;
 use crate::error::{Error, ErrorKind, Result};
 
 pub(crate) struct Stock {
-    isa: OwnedTargetIsa,
+    pub(crate) isa: OwnedTargetIsa,
     rules: Rules,
     wide_atomics_refusal: Option<&'static str>,
 }
@@ -27,7 +29,7 @@ impl Stock {
         Ok(Self {
             rules: Rules::new(&*isa).map_err(Error)?,
             wide_atomics_refusal: atomics::refusal(&*isa),
-            isa,
+            isa: probes::spaced(isa),
         })
     }
 
@@ -37,16 +39,19 @@ impl Stock {
         }
         addresses::bring_in_reach(&*self.isa, function);
         legalizer.for_stock(function, &self.rules, self.isa.flags()).map_err(Error)?;
+        probes::prepare(&*self.isa, function);
         refusals::check_function(&*self.isa, function)
+    }
+
+    /// Refuses a legalized function that only [`compile`](Self::compile) gets right.
+    pub(crate) fn check_for_own_pipeline(&self, function: &Function) -> Result<()> {
+        probes::check_for_own_pipeline(&*self.isa, function)
     }
 
     /// Compiles the legalized function in `context`.
     pub(crate) fn compile(&self, context: &mut Context, listing: bool) -> Result<CompiledFunction> {
         context.set_disasm(listing);
-        let code = context.compile(&*self.isa, &mut ControlPlane::default());
-        let code = code.map_err(|error| backend_error(error.inner))?;
-        let unwind = code.create_unwind_info(&*self.isa).map_err(backend_error)?;
-        Ok(tables::read(code, unwind, &*self.isa))
+        frames::compile(&*self.isa, context)
     }
 }
 

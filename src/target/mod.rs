@@ -146,7 +146,7 @@ impl Target {
 
     /// The Cranelift ISA that compiles for this target, if its engine is the stock one.
     pub fn stock_isa(&self) -> Option<&OwnedTargetIsa> {
-        (self.engine() == Engine::Stock).then_some(&self.isa)
+        if let Backend::Stock(stock) = &self.backend { Some(&stock.isa) } else { None }
     }
 
     /// Whether the backend turns a call to this name into instructions.
