@@ -16,12 +16,13 @@ use crate::native;
 /// A [`Target`] whose flags and engine can still change.
 ///
 /// Flags have Cranelift's names, and one builder takes both the shared flags and the architecture's own. They have
-/// Cranelift's defaults too, except for these, which let any valid function compile and link as it is:
+/// Cranelift's defaults too, except for these, which let any valid function compile, link and run as it is:
 ///
 /// | Flag | Default |
 /// | --- | --- |
 /// | `opt_level` | `speed` |
 /// | `enable_llvm_abi_extensions`, `enable_multi_ret_implicit_sret` | on |
+/// | `enable_probestack` | on |
 /// | `probestack_strategy` | `inline` |
 /// | `tls_model` | that of the object format |
 /// | `has_cmpxchg16b` | on |
@@ -54,6 +55,7 @@ impl TargetBuilder {
             .set("opt_level", "speed")?
             .enable("enable_llvm_abi_extensions")?
             .enable("enable_multi_ret_implicit_sret")?
+            .enable("enable_probestack")?
             .set("probestack_strategy", "inline")?
             .set("tls_model", tls_model)?;
         if builder.machine.triple.architecture == Architecture::X86_64 {

@@ -1,0 +1,68 @@
+//! Stack probes, as an embedder's targets and own pipeline see them. `cli/tests/command/frames` runs them.
+
+#![cfg(feature = "all-targets")]
+
+use eyot::cranelift_codegen::Context;
+use eyot::cranelift_codegen::ir::Function;
+use eyot::{Compiler, ErrorKind, Target};
+
+fn caller(convention: &str, slot_bytes: u32) -> Function {
+    let text = format!(
+        "function %f() {convention} {{
+            ss0 = explicit_slot {slot_bytes}
+            fn0 = %g(i64) system_v
+        block0:\nv0 = stack_addr.i64 ss0\ncall fn0(v0)\nreturn\n}}"
+    );
+    cranelift_reader::parse_functions(&text).unwrap().remove(0)
+}
+
+fn compiler(target: &str) -> Compiler {
+    Compiler::new(&target.parse().unwrap())
+}
+
+#[test]
+fn large_frames_are_probed_unless_the_flag_is_off() {
+    for target in
+        ["x86_64-pc-windows-msvc", "aarch64-pc-windows-msvc", "aarch64-apple-darwin", "s390x", "sparc64"]
+    {
+        let size = |flags: &str, slot_bytes| {
+            compiler(&format!("{target} {flags}"))
+                .compile(&caller("system_v", slot_bytes))
+                .unwrap()
+                .bytes()
+                .len()
+        };
+        assert!(size("", 100_000) > size("enable_probestack=false", 100_000), "{target}");
+        assert!(
+            size("probestack_size_log2=24", 1 << 27) > size("enable_probestack=false", 1 << 27),
+            "{target}"
+        );
+        assert_eq!(size("", 256), size("enable_probestack=false", 256), "{target}");
+    }
+}
+
+#[test]
+fn legalizing_touches_a_large_callers_frame_once() {
+    for (slot_bytes, touches) in [(256, 0), (2000, 1)] {
+        let target: Target = "riscv64".parse().unwrap();
+        let mut context = Context::for_function(caller("system_v", slot_bytes));
+        for _ in 0..2 {
+            Compiler::new(&target).legalize(&mut context.func).unwrap();
+        }
+        let code = context.compile(&**target.stock_isa().unwrap(), &mut Default::default()).unwrap();
+        assert_eq!(code.buffer.traps().len(), touches);
+    }
+}
+
+#[test]
+fn what_cranelift_gets_wrong_is_refused() {
+    let error = compiler("x86_64").legalize(&mut caller("preserve_all", 40_000)).unwrap_err();
+    assert!(error.to_string().contains("`enable_probestack=false`"), "{error}");
+    compiler("x86_64 enable_probestack=false").legalize(&mut caller("preserve_all", 40_000)).unwrap();
+
+    let error = "riscv64 probestack_strategy=outline".parse::<Target>().unwrap_err();
+    assert!(error.to_string().contains("use `inline`"), "{error}");
+
+    let error = compiler("aarch64-pc-windows-msvc").compile(&caller("system_v", 1 << 28)).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit);
+}
