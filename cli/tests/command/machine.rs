@@ -15,7 +15,7 @@ pub struct Machine {
     pub cc: &'static str,
     pub cpu_flag: &'static str,
     /// QEMU and its CPU, unless this is the host.
-    emulator: Option<(&'static str, &'static str)>,
+    pub emulator: Option<(&'static str, &'static str)>,
 }
 
 pub const X86_64: Machine = Machine {
@@ -82,6 +82,27 @@ pub const SPARC64: Machine = Machine {
     cc: "sparc64-linux-gnu-gcc",
     cpu_flag: "-mcpu=ultrasparc",
     emulator: Some(("qemu-sparc64", "TI-UltraSparc-II")),
+};
+
+/// These three have only the stock engine.
+pub const X86_64_BASELINE: Machine = Machine { target: "x86_64", cpu_flag: "-march=x86-64", ..X86_64 };
+
+pub const RISCV64: Machine = Machine {
+    target: "riscv64",
+    triple: "riscv64-linux-gnu",
+    pointer: "i64",
+    cc: "riscv64-linux-gnu-gcc",
+    cpu_flag: "-march=rv64gc",
+    emulator: Some(("qemu-riscv64", "max")),
+};
+
+pub const S390X: Machine = Machine {
+    target: "s390x",
+    triple: "s390x-linux-gnu",
+    pointer: "i64",
+    cc: "s390x-linux-gnu-gcc",
+    cpu_flag: "-march=z14",
+    emulator: Some(("qemu-s390x", "max")),
 };
 
 /// The machines that Cranelift has a backend for.
