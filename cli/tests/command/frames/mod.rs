@@ -2,6 +2,10 @@
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod shapes;
+mod signing;
+mod stack;
+
 use eyot_harness::testing::{has_program, in_repository};
 
 use crate::Folder;
@@ -216,7 +220,7 @@ fn probes_find_the_guard_page() {
             "{}",
             machine.target
         );
-        assert_eq!(run(machine, DEEP, GUARDED, &["enable_probestack"]), "caught\n", "{}", machine.target);
+        assert_eq!(run(machine, DEEP, GUARDED, &[]), "caught\n", "{}", machine.target);
     }
 }
 
