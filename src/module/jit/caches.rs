@@ -9,7 +9,8 @@ pub(super) fn flush(code: Range<usize>) -> std::io::Result<()> {
     const CACHEFLUSH: libc::c_long = 0xf_0002;
     // SAFETY: the call changes no memory, and checks the range itself.
     let result = unsafe { libc::syscall(CACHEFLUSH, code.start, code.end, 0) };
-    if result == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
+    // QEMU leaves the first argument as the result.
+    if result == -1 { Err(std::io::Error::last_os_error()) } else { Ok(()) }
 }
 
 #[cfg(all(target_arch = "arm", not(any(target_os = "linux", target_os = "android"))))]
