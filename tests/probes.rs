@@ -4,6 +4,8 @@
 
 use eyot::cranelift_codegen::Context;
 use eyot::cranelift_codegen::ir::Function;
+use eyot::cranelift_codegen::isa;
+use eyot::cranelift_codegen::settings::{self, Configurable};
 use eyot::{Compiler, ErrorKind, Target};
 
 fn caller(convention: &str, slot_bytes: u32) -> Function {
@@ -60,7 +62,11 @@ fn what_cranelift_gets_wrong_is_refused() {
     assert!(error.to_string().contains("`enable_probestack=false`"), "{error}");
     compiler("x86_64 enable_probestack=false").legalize(&mut caller("preserve_all", 40_000)).unwrap();
 
-    let error = "riscv64 probestack_strategy=outline".parse::<Target>().unwrap_err();
+    let mut flags = settings::builder();
+    flags.enable("enable_probestack").unwrap();
+    let outline = isa::lookup_by_name("riscv64").unwrap().finish(settings::Flags::new(flags)).unwrap();
+    assert!("riscv64 probestack_strategy=outline".parse::<Target>().is_ok());
+    let error = Target::from_isa(outline).unwrap_err();
     assert!(error.to_string().contains("use `inline`"), "{error}");
 
     let error = compiler("aarch64-pc-windows-msvc").compile(&caller("system_v", 1 << 28)).unwrap_err();

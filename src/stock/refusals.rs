@@ -23,7 +23,7 @@ pub(super) fn check_flags(isa: &dyn TargetIsa) -> Result<()> {
     let calls_probe = flags.enable_probestack() && flags.probestack_strategy() == ProbestackStrategy::Outline;
     match isa.triple().architecture {
         // On RISC-V the call overwrites the first argument.
-        architecture if calls_probe && architecture != Architecture::X86_64 => {
+        Architecture::Aarch64(_) | Architecture::Riscv64(_) | Architecture::S390x if calls_probe => {
             Err(Error::settings(lacks(isa, "`probestack_strategy=outline`: use `inline`")))
         }
         Architecture::S390x if flags.enable_pinned_reg() => {

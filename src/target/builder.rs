@@ -127,9 +127,13 @@ impl TargetBuilder {
                 "Cranelift has no backend for {architecture}: use the native engine"
             )));
         }
-        // Cranelift's x86-64 code always keeps a frame pointer, and its tail calls panic unless the flag says so.
-        let is_x86_64 = architecture == Architecture::X86_64;
-        Target::from_isa(self.isa_with(if is_x86_64 { &[("preserve_frame_pointers", "on")] } else { &[] })?)
+        let required = match architecture {
+            // Cranelift's code always keeps a frame pointer here, and its tail calls panic unless the flag says so.
+            Architecture::X86_64 => ("preserve_frame_pointers", "on"),
+            // Its other backends have no sound call of a probing function.
+            _ => ("probestack_strategy", "inline"),
+        };
+        Target::from_isa(self.isa_with(&[required])?)
     }
 
     fn isa_with(&self, overrides: &[(&str, &str)]) -> Result<OwnedTargetIsa> {
