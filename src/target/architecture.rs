@@ -2,7 +2,10 @@
 
 use cranelift_codegen::isa::{self, LookupError};
 use cranelift_codegen::settings::{Configurable, SetError};
-use target_lexicon::{Aarch64Architecture, Architecture, ArmArchitecture, Endianness, PointerWidth, Triple};
+use target_lexicon::{
+    Aarch64Architecture, Architecture, ArmArchitecture, BinaryFormat, Endianness, Environment,
+    OperatingSystem, PointerWidth, Riscv64Architecture, Triple,
+};
 
 use crate::error::{Error, Result};
 
@@ -71,6 +74,7 @@ impl Machine {
                 "{triple} has 32-bit pointers, which {architecture} code cannot use"
             )));
         }
+        require_hard_float(&triple)?;
         let (shown, own_flags) = match origin {
             Origin::Cranelift => (triple.clone(), None),
             Origin::Eyot(flags) => (stand_in(&triple), Some(OwnFlags(flags.ok_or_else(disabled)?.to_vec()))),
@@ -93,6 +97,27 @@ impl Machine {
     pub fn has_setting(&self, name: &str) -> bool {
         self.own_flags.is_none() && self.isa.iter().any(|setting| setting.name == name)
     }
+}
+
+/// Refuses a triple whose ABI passes floats in general registers, and whose CPU may have no others.
+pub(super) fn require_hard_float(triple: &Triple) -> Result<()> {
+    use {Environment::*, OperatingSystem as Os};
+    let instead = match (triple.architecture, triple.operating_system, triple.environment) {
+        (Architecture::Riscv64(Riscv64Architecture::Riscv64imac), ..) => "riscv64gc",
+        (Architecture::Arm(_), _, Unknown | Eabihf | Gnueabihf | Musleabihf | Uclibceabihf) => return Ok(()),
+        (Architecture::Arm(_), ..) => "armv7-unknown-linux-gnueabihf",
+        (Architecture::X86_64, Os::Uefi, _) => "x86_64-pc-windows-msvc",
+        // Rust's target of this name has SSE off. With `-elf` it is C's, which has it on.
+        (Architecture::X86_64, Os::None_, _) if triple.binary_format != BinaryFormat::Elf => {
+            "x86_64-unknown-none-elf"
+        }
+        (architecture, _, Softfloat | LinuxKernel | HermitKernel) => &architecture.into_str(),
+        _ => return Ok(()),
+    };
+    Err(Error::settings(format!(
+        "{triple} is a soft-float target, and Eyot has only the hard-float ABI: \
+         if the code may use float registers, compile for `{instead}`"
+    )))
 }
 
 fn stand_in(triple: &Triple) -> Triple {

@@ -102,6 +102,7 @@ impl Target {
     ///
     /// That same ISA then compiles whatever [`Compiler::legalize`](crate::Compiler::legalize) returns.
     pub fn from_isa(isa: OwnedTargetIsa) -> Result<Self> {
+        architecture::require_hard_float(isa.triple())?;
         let backend = Backend::Stock(Arc::new(Stock::new(isa.clone())?));
         Ok(Self { triple: isa.triple().clone(), features: features::of_isa(&*isa).into(), isa, backend })
     }

@@ -26,9 +26,8 @@ use std::sync::Arc;
 
 use eyot_ir::{Policy, Result};
 use eyot_machine::abi::Conventions;
-use eyot_machine::backend::{Backend, Emitter, Settings, refusal};
+use eyot_machine::backend::{Backend, Emitter, Settings};
 use eyot_neon::frame::LinkFrame;
-use target_lexicon::Environment::{Eabihf, Gnueabihf, Musleabihf, Uclibceabihf, Unknown};
 
 use crate::abi::Target;
 
@@ -37,12 +36,6 @@ pub const FLAGS: &[(&str, bool)] = &[("has_fp16", false), ("flush_subnormals", f
 
 /// Says why the backend is not for this machine, if it is not.
 pub fn serves(settings: &Settings) -> Result<()> {
-    if ![Unknown, Eabihf, Gnueabihf, Musleabihf, Uclibceabihf].contains(&settings.triple.environment) {
-        return Err(refusal(format!(
-            "the ARMv7 backend needs the hard-float ABI, which {} lacks",
-            settings.triple
-        )));
-    }
     settings.require_elf()
 }
 
