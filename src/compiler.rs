@@ -5,7 +5,8 @@ use std::fmt;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{Context, verify_function};
-use eyot_legalize::Legalizer;
+use eyot_ir::platform::Platform;
+use eyot_legalize::{Legalizer, pass_as_c_does};
 use eyot_machine::backend::Emitter;
 
 use crate::compiled::CompiledFunction;
@@ -110,6 +111,9 @@ impl Compiler {
         let flags = self.target.flags();
         let compiled = match &self.target.backend {
             Backend::Native { backend, stand_in } => {
+                if let Some(platform) = Platform::of(self.target.triple().architecture) {
+                    pass_as_c_does(function, backend.policy(), platform).map_err(Error)?;
+                }
                 self.legalizer
                     .for_selection(function, backend.policy(), flags, &**stand_in)
                     .map_err(Error)?;

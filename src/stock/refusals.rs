@@ -110,21 +110,10 @@ fn signature_problem(isa: &dyn TargetIsa, signature: &Signature) -> Option<Strin
     }
     for param in &signature.params {
         match (param.purpose, architecture) {
-            (StructReturn | StructArgument(_), _) if param.value_type != isa.pointer_type() => {
-                return Some(format!(
-                    "an `sret` or `sarg` parameter is an address, of type {}",
-                    isa.pointer_type()
-                ));
-            }
-            (StructReturn, _) if !signature.returns.is_empty() => {
-                return Some("a signature with `sret` cannot have results".to_owned());
-            }
             (StructReturn, Aarch64(_)) if convention == CallConv::Tail => return lacks("`sret` with `tail`"),
-            (StructArgument(size), X86_64) if size % 8 == 0 && size <= 1 << 26 => {}
-            (StructArgument(_), X86_64) => {
-                return lacks("an `sarg` whose size is not a multiple of 8, up to 64 MiB");
-            }
-            (StructArgument(_), _) => return lacks("`sarg`: pass a pointer to a copy"),
+            (StructArgument(size), X86_64) if size <= 1 << 26 => {}
+            (StructArgument(_), X86_64) => return lacks("an `sarg` of more than 64 MiB"),
+            (StructArgument(_), _) => return lacks(&format!("`sarg` with `{convention}`: pass the fields")),
             _ => {}
         }
     }

@@ -5,6 +5,7 @@
 
 pub mod coverage;
 mod error;
+pub mod platform;
 pub mod policy;
 pub mod stock;
 pub mod terms;

@@ -5,6 +5,7 @@
 mod aliasing;
 mod calls;
 mod check;
+mod conventions;
 mod decide;
 mod detours;
 mod nans;
@@ -28,6 +29,7 @@ use cranelift_codegen::{CodegenError, Context};
 use eyot_ir::{Error, ErrorKind, Policy, Result};
 
 pub use crate::check::{MAX_INSTRUCTIONS, check, signatures};
+pub use crate::conventions::pass_as_c_does;
 use crate::decide::Decider;
 use crate::rewriter::{Pass, Rewriter, Signatures};
 pub use crate::steps::Step;

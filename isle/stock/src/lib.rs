@@ -5,6 +5,7 @@
 use cranelift_codegen::ir::Endianness;
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::settings::OptLevel;
+use eyot_ir::platform::Platform;
 use eyot_ir::policy::{Machine, Threads};
 use eyot_ir::stock::{Barrier, StockPolicy};
 use eyot_ir::terms::*;
@@ -36,6 +37,7 @@ const FLAGS: [(Flag, &str); 12] = [
 pub struct Rules {
     backend: Backend,
     machine: Machine,
+    platform: Option<Platform>,
     /// One bit for each [`Flag`].
     flags: u32,
     optimizes: bool,
@@ -61,7 +63,8 @@ impl Rules {
         let enabled = isa.flags().iter().chain(isa.isa_flags()).filter(|value| value.as_bool() == Some(true));
         let known = enabled.filter_map(|value| FLAGS.iter().find(|(_, name)| *name == value.name));
         let flags = known.fold(0, |flags, &(flag, _)| flags | 1 << flag as u32);
-        Ok(Self { backend, machine, flags, optimizes: isa.flags().opt_level() != OptLevel::None })
+        let platform = Platform::of(isa.triple().architecture);
+        Ok(Self { backend, machine, platform, flags, optimizes: isa.flags().opt_level() != OptLevel::None })
     }
 
     fn facts(&self) -> Machine {
@@ -100,6 +103,10 @@ impl StockPolicy for Rules {
         let rules = &mut { *self };
         let for_optimizer = self.optimizes.then(|| rules::constructor_barrier(rules, &opcode, ty, from));
         for_optimizer.flatten().or_else(|| rules::constructor_lowering_barrier(rules, &opcode, ty, from))
+    }
+
+    fn platform(&self) -> Option<Platform> {
+        self.platform
     }
 
     fn convention(&self, declared: CallConv) -> CallConv {

@@ -43,6 +43,7 @@ impl Select for Target {
     const LOOP_VECTORS: usize = 13;
 
     eyot_machine::select_with_rules!(rules);
+    eyot_machine::select_with_rules! { rules: count_value = constructor_count_value(count: u32) -> Reg; }
 
     fn flags(&self) -> &settings::Flags {
         &self.flags

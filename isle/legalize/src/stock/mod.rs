@@ -1,7 +1,6 @@
 //! The pipeline that ends in plain CLIF for Cranelift's own optimizer and backends.
 
 mod barriers;
-mod passing;
 mod signatures;
 
 use cranelift_codegen::ir::Function;

@@ -64,6 +64,11 @@ pub trait Select: Conventions + Sized {
         unreachable!("no convention passes a value in {part:?}")
     }
 
+    /// A number in a general register, for a target whose conventions count the arguments.
+    fn count_value(_: &mut Selector<Self>, count: u32) -> Operand {
+        unreachable!("no convention passes the count {count}")
+    }
+
     /// Whether a wave has one copy of the value, in a general register, whatever its type.
     fn is_shared(&self, _: Value) -> bool {
         false
