@@ -140,6 +140,40 @@ fn a_context_that_is_no_address_is_refused() {
 }
 
 #[test]
+#[cfg(feature = "all-targets")]
+fn soft_float_triples_are_refused() {
+    use eyot::cranelift_codegen::{isa, settings};
+    let soft = [
+        "riscv64imac-unknown-none-elf",
+        "aarch64-unknown-none-softfloat",
+        "s390x-unknown-none-softfloat",
+        "x86_64-unknown-none",
+        "x86_64-unknown-uefi",
+        "armv7-unknown-linux-gnueabi",
+        "armv7-unknown-linux-musleabi",
+        "armv7-linux-androideabi",
+        "armv7a-none-eabi",
+    ];
+    for name in soft {
+        let error = Target::lookup_by_name(name).unwrap_err().to_string();
+        assert!(error.contains("is a soft-float target"), "{error}");
+        let suggestion = error.split('`').nth(1).unwrap();
+        assert!(suggestion.parse::<Target>().is_ok(), "{error}");
+        if let Ok(builder) = isa::lookup_by_name(name) {
+            let isa = builder.finish(settings::Flags::new(settings::builder())).unwrap();
+            assert_eq!(Target::from_isa(isa).unwrap_err().to_string(), error);
+        }
+    }
+    assert!("riscv64 has_f=false".parse::<Target>().is_err());
+    for name in
+        ["armv7", "armv7a-none-eabihf", "riscv64", "riscv64gc-unknown-none-elf", "aarch64-unknown-none"]
+    {
+        let error = name.parse::<Target>().err().map(|error| error.to_string());
+        assert_eq!(error, None, "{name}");
+    }
+}
+
+#[test]
 fn signatures_that_cranelift_would_panic_on_are_refused() {
     for (target, signature, expected) in [
         ("x86_64", "(i64 sret) -> i8", "a signature with `sret` cannot have results"),
@@ -149,8 +183,10 @@ fn signatures_that_cranelift_would_panic_on_are_refused() {
         ("x86_64", "(i64 sret, i64 sret)", "only one `sret` parameter"),
         ("x86_64", "() probestack", "does not have the `probestack` convention"),
         ("x86_64", "() apple_aarch64", "does not have the `apple_aarch64` convention"),
-        ("x86_64", "(i64 sarg(7))", "an `sarg` whose size is not a multiple of 8"),
-        ("aarch64", "(i64 sarg(8))", "Cranelift's aarch64 backend does not have `sarg`"),
+        ("x86_64", "(i64 sarg(100000000))", "an `sarg` of more than 64 MiB"),
+        ("aarch64", "(i64 sarg(4294967295))", "larger than the limit of 512 MiB"),
+        ("x86_64", "(i64 sret) -> f32x8", "a signature with `sret` cannot have results"),
+        ("aarch64", "(i64 sarg(8)) tail", "Cranelift's aarch64 backend does not have `sarg` with `tail`"),
         ("aarch64", "(i64 sret) tail", "does not have `sret` with `tail`"),
         ("s390x", "() winch", "does not have the `winch` convention"),
     ] {

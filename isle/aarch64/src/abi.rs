@@ -68,15 +68,6 @@ impl Conventions for Target {
         for parameter in &signature.params {
             places.assign_parameter(parameter, &mut assignment.parameters)?;
         }
-        // A copy follows all the arguments, and its pieces follow each other.
-        let mut start = 0;
-        for passing in &mut assignment.parameters {
-            if let Passing::Indirect { ty, copy, offset, .. } = passing {
-                let own = places.stack.take(ty.bytes().into(), if *offset == 0 { 16 } else { 1 })?;
-                start = if *offset == 0 { own } else { start };
-                *copy = start;
-            }
-        }
         assignment.argument_bytes = places.stack.bytes().next_multiple_of(16);
         Ok(assignment)
     }
@@ -112,11 +103,6 @@ impl Places {
         Self { legality, convention, next_integer, next_vector: 0, stack: StackArea::default() }
     }
 
-    /// Whether C passes a value of this type by address, and returns it in memory.
-    fn is_large(&self, ty: Type) -> bool {
-        self.convention == CallConv::SystemV && ty.bits() > 128
-    }
-
     fn next(&mut self, ty: Type) -> Result<Place> {
         let (next, register): (_, fn(usize) -> PReg) =
             if ty.is_int() { (&mut self.next_integer, x) } else { (&mut self.next_vector, v) };
@@ -130,16 +116,9 @@ impl Places {
 
     fn assign(&mut self, value: &AbiParam, passed: &mut Vec<Passing>) -> Result<()> {
         let AbiParam { value_type: whole, extension, .. } = *value;
-        let mut in_memory = self.is_large(whole);
-        if whole == I128 {
-            in_memory = self.next_integer > 6;
-            // Once a pair has gone to the stack, C uses no more registers, and Cranelift uses the last.
-            let rounds_up = if in_memory {
-                self.convention == CallConv::SystemV
-            } else {
-                self.convention != CallConv::AppleAarch64
-            };
-            self.next_integer += self.next_integer & usize::from(rounds_up);
+        let in_memory = whole == I128 && self.next_integer > 6;
+        if whole == I128 && !in_memory && self.convention != CallConv::AppleAarch64 {
+            self.next_integer = self.next_integer.next_multiple_of(2);
         }
         let start = in_memory.then(|| self.stack.take(whole.bytes().into(), 16)).transpose()?;
         for (index, ty) in (0..).zip(pieces(&self.legality, whole)) {
@@ -164,16 +143,6 @@ impl Places {
             }
             ArgumentPurpose::StructReturn => {
                 passed.push(Passing::Direct { ty, place: RESULT_ADDRESS, extension })
-            }
-            _ if self.is_large(ty) => {
-                let pointer = self.next(I64)?;
-                let piece = |(index, ty): (u32, Type)| Passing::Indirect {
-                    ty,
-                    pointer,
-                    copy: 0,
-                    offset: index * ty.bytes(),
-                };
-                passed.extend((0..).zip(pieces(&self.legality, ty)).map(piece));
             }
             _ => self.assign(parameter, passed)?,
         }

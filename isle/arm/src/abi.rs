@@ -62,10 +62,10 @@ impl Conventions for Target {
             parameters: parameters.passed,
             results: results.passed,
             return_area,
-            returned_parameter: None,
             result_bytes,
             alignment: 8,
             callee_pops: convention == CallConv::Tail,
+            ..Assignment::default()
         })
     }
 
@@ -88,7 +88,7 @@ impl Places {
     fn assign(&mut self, legality: Legality, value: &AbiParam) -> Result<()> {
         let AbiParam { value_type: whole, extension, purpose } = *value;
         if let ArgumentPurpose::StructArgument(bytes) = purpose {
-            let offset = self.stack.take(u64::from(bytes).next_multiple_of(4), 8)?;
+            let offset = self.stack.take(u64::from(bytes).next_multiple_of(4), 4)?;
             self.passed.push(Passing::Struct { offset, bytes });
             return Ok(());
         }

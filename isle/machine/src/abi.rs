@@ -4,6 +4,7 @@ use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Signature, Type}
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::{Error, ErrorKind, Result};
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
+use smallvec::SmallVec;
 
 use crate::usage::Usage;
 
@@ -76,14 +77,23 @@ pub enum Passing {
         ty: Type,
         pointer: Place,
         copy: u32,
-        /// Where this piece is in the copy. All the pieces of a value share one pointer.
-        offset: u32,
     },
     /// The value points to a struct, which is copied among the stack arguments.
     Struct {
         offset: u32,
         bytes: u32,
     },
+}
+
+/// The second place of an argument that is in a float or vector register, where a variadic C function looks for it.
+#[derive(Clone, Debug)]
+pub struct Duplicate {
+    /// Its index among the parameters.
+    pub parameter: usize,
+    /// The offset of its slot from the stack arguments. The slots of register arguments may lie below those.
+    pub offset: i32,
+    /// The general registers of its first words, if those have any.
+    pub registers: SmallVec<[PReg; 2]>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -95,6 +105,10 @@ pub struct Assignment {
     pub return_area: Option<Place>,
     /// The index of a parameter that the callee also returns, and in which register.
     pub returned_parameter: Option<(usize, PReg)>,
+    /// What only a caller passes, since it cannot know whether the callee is variadic.
+    pub duplicates: Vec<Duplicate>,
+    /// Likewise, a register for the number of vector registers that hold arguments, and that number.
+    pub vector_count: Option<(PReg, u32)>,
     pub argument_bytes: u32,
     pub result_bytes: u32,
     /// The alignment that the stack arguments need.

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, Type, types};
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::policy::pieces;
 use eyot_ir::{Policy, Result};
-use eyot_machine::abi::{Assignment, Passing, Place, StackArea};
+use eyot_machine::abi::{Assignment, Duplicate, Passing, Place, StackArea};
 use regalloc2::PReg;
 
 /// How one machine uses the slots, for one list of arguments or results.
@@ -24,7 +24,8 @@ pub trait Slots: Default {
 pub fn assign<S: Slots>(policy: &dyn Policy, signature: &Signature) -> Result<Assignment> {
     let mut results = Row::<S>::new(policy);
     signature.returns.iter().try_for_each(|result| results.add(result))?;
-    let mut parameters = Row::<S>::new(policy);
+    let mut parameters =
+        Row::<S> { may_be_variadic: signature.call_conv == CallConv::SystemV, ..Row::new(policy) };
     let return_area = results.uses_memory.then(|| parameters.place(types::I64)).transpose()?;
     signature.params.iter().try_for_each(|parameter| parameters.add(parameter))?;
     Ok(Assignment {
@@ -35,7 +36,8 @@ pub fn assign<S: Slots>(policy: &dyn Policy, signature: &Signature) -> Result<As
         results: results.passed,
         alignment: 16,
         callee_pops: signature.call_conv == CallConv::Tail,
-        returned_parameter: None,
+        duplicates: parameters.duplicates,
+        ..Assignment::default()
     })
 }
 
@@ -46,13 +48,15 @@ struct Row<'a, S> {
     area: StackArea,
     uses_memory: bool,
     passed: Vec<Passing>,
+    may_be_variadic: bool,
+    duplicates: Vec<Duplicate>,
 }
 
 impl<'a, S: Slots> Row<'a, S> {
     fn new(policy: &'a dyn Policy) -> Self {
         let is_big_endian = policy.machine().byte_order == cranelift_codegen::ir::Endianness::Big;
-        let (slots, area, uses_memory, passed) = Default::default();
-        Self { policy, is_big_endian, slots, area, uses_memory, passed }
+        let (slots, area, uses_memory, passed, duplicates) = Default::default();
+        Self { policy, is_big_endian, slots, area, uses_memory, passed, may_be_variadic: false, duplicates }
     }
 
     fn stack_bytes(&self) -> u32 {
@@ -62,10 +66,22 @@ impl<'a, S: Slots> Row<'a, S> {
     fn place(&mut self, ty: Type) -> Result<Place> {
         let bytes = if S::is_aligned(ty) { 16 } else { 8 };
         let offset = self.area.take(bytes.into(), bytes.into())?;
-        Ok(self.slots.register(ty, offset / 8).map(Place::Register).unwrap_or_else(|| {
+        let Some(register) = self.slots.register(ty, offset / 8) else {
             self.uses_memory = true;
-            Place::Stack(offset - 8 * S::HIDDEN + if self.is_big_endian { bytes - ty.bytes() } else { 0 })
-        }))
+            let padding = if self.is_big_endian { bytes - ty.bytes() } else { 0 };
+            return Ok(Place::Stack(offset - 8 * S::HIDDEN + padding));
+        };
+        // A variadic function takes everything as integers. C promotes the narrower floats, so it never gets those.
+        if self.may_be_variadic && !ty.is_int() && ty.bytes() == bytes {
+            let slots = offset / 8..(offset + bytes) / 8;
+            self.uses_memory |= slots.end > S::INTEGER_REGISTERS;
+            self.duplicates.push(Duplicate {
+                parameter: self.passed.len(),
+                offset: offset as i32 - 8 * S::HIDDEN as i32,
+                registers: slots.filter_map(|slot| self.slots.register(types::I64, slot)).collect(),
+            });
+        }
+        Ok(Place::Register(register))
     }
 
     fn add(&mut self, &AbiParam { value_type: whole, extension, purpose }: &AbiParam) -> Result<()> {

@@ -1,13 +1,13 @@
 //! The calling conventions: where values go, and which registers survive a call.
 
-use cranelift_codegen::ir::types::{I64, I128};
+use cranelift_codegen::ir::types::{F64, I64, I128};
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, Type};
 use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::settings::Flags;
-use eyot_ir::Result;
 use eyot_ir::policy::pieces;
+use eyot_ir::{Holding, Policy, Result};
 use eyot_machine::Usage;
-use eyot_machine::abi::{Assignment, Conventions, Passing, Place, StackArea, no_convention};
+use eyot_machine::abi::{Assignment, Conventions, Duplicate, Passing, Place, StackArea, no_convention};
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
 use crate::legality::Legality;
@@ -113,6 +113,13 @@ impl Conventions for Target {
                 *copy = places.stack.take(ty.bytes().into(), ty.bytes().into())?;
             }
         }
+        match convention {
+            CallConv::SystemV => {
+                assignment.vector_count = Some((RAX, places.next_vector.min(places.vectors) as u32))
+            }
+            CallConv::WindowsFastcall => assignment.duplicates = places.duplicates(&assignment.parameters),
+            _ => {}
+        }
         assignment.argument_bytes = places.stack.bytes().next_multiple_of(STACK_ALIGNMENT);
         // A tail call may move the arguments by any multiple of 16 bytes, so they can promise no more.
         assignment.alignment =
@@ -161,6 +168,19 @@ impl Places {
         })
     }
 
+    /// On Windows, a variadic function takes a double from the general register of its position.
+    fn duplicates(&self, parameters: &[Passing]) -> Vec<Duplicate> {
+        let duplicate = |(parameter, passing): (usize, &Passing)| match *passing {
+            Passing::Direct { ty: F64, place: Place::Register(register), .. } => {
+                let position = register.hw_enc();
+                let registers = self.integers[position..=position].into();
+                Some(Duplicate { parameter, offset: 8 * position as i32, registers })
+            }
+            _ => None,
+        };
+        parameters.iter().enumerate().filter_map(duplicate).collect()
+    }
+
     fn assign_parameter(
         &mut self,
         parameter: &AbiParam,
@@ -174,11 +194,15 @@ impl Places {
             return Ok(());
         }
         // C keeps a value together: what does not fit the registers goes to memory whole.
-        let is_too_wide =
-            whole.bits() > 256 || (whole == I128 && self.next_integer + 2 > self.integers.len());
+        let is_too_wide = match whole {
+            I128 => self.next_integer + 2 > self.integers.len(),
+            _ => whole.is_vector() && Legality.holding(whole) != Holding::Register,
+        };
         let mut in_memory = None;
         if convention == CallConv::SystemV && is_too_wide {
             in_memory = Some(self.stack.take(whole.bytes().into(), whole.bytes().min(64).into())?);
+            // Cranelift gives up the last register too.
+            self.next_integer += usize::from(whole == I128);
         }
         for (index, ty) in pieces(&Legality, whole).into_iter().enumerate() {
             passed.push(match in_memory {
@@ -186,7 +210,7 @@ impl Places {
                     Passing::Direct { ty, place: Place::Stack(start + index as u32 * ty.bytes()), extension }
                 }
                 None if self.by_position && ty.bits() >= 128 => {
-                    Passing::Indirect { ty, pointer: self.next(I64)?, copy: 0, offset: 0 }
+                    Passing::Indirect { ty, pointer: self.next(I64)?, copy: 0 }
                 }
                 None => Passing::Direct { ty, place: self.next(ty)?, extension },
             });

@@ -1,16 +1,28 @@
 //! Callers and callees in C, and the program that compares the buffers.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use super::signature::{Signature, Values, bytes};
+use super::signature::{STRUCTS, Signature, Values, bytes};
 
 impl Signature {
     fn c(&self, index: usize) -> String {
-        let parameters: Vec<_> =
+        let mut parameters: Vec<_> =
             self.parameters.iter().map(|&(ty, at)| format!("{} v{at}", c_type(ty))).collect();
+        if self.is_variadic {
+            parameters.splice(1.., ["...".to_owned()]);
+        }
         let result = self.results.first().map_or("void".to_owned(), |&(ty, _)| c_type(ty));
         let abi = if self.convention == "system_v" { "" } else { "ms_abi" };
         format!("__attribute__(({abi})) {result} callee{index}({})", parameters.join(", "))
+    }
+
+    fn c_variable_arguments(&self) -> String {
+        let [(_, first), rest @ ..] = &self.parameters[..] else { return String::new() };
+        let prefix = if self.convention == "system_v" { "__builtin" } else { "__builtin_ms" };
+        let take = |&(ty, at): &(&str, _)| format!("{0} v{at} = __builtin_va_arg(list, {0});\n", c_type(ty));
+        let taken: String = rest.iter().map(take).collect();
+        format!("{prefix}_va_list list; {prefix}_va_start(list, v{first});\n{taken}{prefix}_va_end(list);\n")
     }
 }
 
@@ -18,25 +30,31 @@ fn c_type(ty: &str) -> String {
     ty.replace(['(', ')'], "")
 }
 
-pub fn c_prelude() -> String {
+pub fn c_prelude(signatures: &[Signature]) -> String {
     let mut text = "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
         typedef float f32; typedef double f64;
-        #if defined __powerpc__ || defined __sparc__
-        typedef short f16;
-        #else
+        #ifdef __FLT16_MAX__
         typedef _Float16 f16;
+        #else
+        typedef short f16;
         #endif
         #if defined __x86_64__ || defined __powerpc__
         typedef __int128 i128; typedef __float128 f128;
-        #elif defined __aarch64__ || defined __sparc__
+        #elif defined __LP64__
         typedef __int128 i128; typedef long double f128;
         #endif
-        typedef struct { long words[5]; } sarg40; typedef struct { long words[50]; } sarg400;
-        extern unsigned char given[], seen[];\n"
+        extern _Alignas(64) unsigned char given[], seen[];\n"
         .to_owned();
-    for ty in ["i32x4", "f64x2", "f32x2", "f16x4", "i8x8", "f16x8", "f32x8", "i8x32", "f32x16"] {
-        let lane = ty.split('x').next().unwrap();
-        writeln!(text, "typedef {lane} {ty} __attribute__((vector_size({})));", bytes(ty)).unwrap();
+    let values = signatures.iter().flat_map(|it| [&it.parameters, &it.results, &it.ballast[0]]).flatten();
+    for ty in values.map(|&(ty, _)| ty).collect::<BTreeSet<_>>() {
+        let (name, bytes) = (c_type(ty), bytes(ty));
+        if let Some((lane, _)) = ty.split_once('x') {
+            writeln!(text, "typedef {lane} {name} __attribute__((vector_size({bytes})));").unwrap();
+        } else if STRUCTS.contains(&ty) {
+            let field = ["long", "int", "char"][[8, 4, 1].iter().position(|size| bytes % size == 0).unwrap()];
+            writeln!(text, "typedef struct {{ {field} fields[{bytes} / sizeof({field})]; }} {name};")
+                .unwrap();
+        }
     }
     text
 }
@@ -60,16 +78,18 @@ pub fn c_caller(index: usize, signature: &Signature) -> String {
 
 pub fn c_callee(index: usize, signature: &Signature) -> String {
     let Signature { parameters, results, ballast: [_, ballast], .. } = signature;
-    let body = c_loads(ballast) + &c_stores(parameters) + &c_stores(ballast) + &c_loads(results);
+    let taken = if signature.is_variadic { signature.c_variable_arguments() } else { String::new() };
+    let body = taken + &c_loads(ballast) + &c_stores(parameters) + &c_stores(ballast) + &c_loads(results);
     let result = results.first().map_or(String::new(), |(_, at)| format!("v{at}"));
     format!("{} {{\n{body}return {result};\n}}\n", signature.c(index))
 }
 
 pub fn c_main(signatures: &[Signature]) -> String {
-    let mut text = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>
+    let mut text = "#include <stdio.h>\n#include <string.h>
         _Alignas(64) unsigned char given[32768], seen[32768];
         static void run(void (*caller)(void)) {
-            for (size_t i = 0; i < sizeof given; i++) seen[i] = ~(given[i] = rand());
+            static unsigned state = 1;
+            for (size_t i = 0; i < sizeof given; i++) seen[i] = ~(given[i] = (state = state * 69069 + 1) >> 24);
             caller();
         }
         static void check(const char *what, int at, int bytes) {

@@ -9,18 +9,25 @@ pub fn names(values: &Values) -> String {
 
 pub fn loads(values: &Values) -> String {
     let load = |&(ty, at): &(&str, usize)| match STRUCTS.contains(&ty) {
-        true => format!("v{0} = iconst.i64 {at}\nv{1} = iadd v1, v{0}\n", at + 9, at + 8),
+        true => format!("v{0} = iconst.iptr {at}\nv{1} = iadd v1, v{0}\n", at + 9, at + 8),
         false => format!("v{} = load.{ty} aligned v1+{at}\n", at + 8),
     };
     values.iter().map(load).collect()
 }
 
-pub fn stores(values: &Values) -> String {
-    let word = |at: usize, offset: usize| {
-        format!("v{0} = load.i64 v{1}+{offset}\nstore v{0}, v2+{2}\n", at + offset + 9, at + 8, at + offset)
+/// Copies a struct to `seen`, and then spoils it, which shows in `given` unless it is a copy.
+fn store_struct(at: usize, bytes: usize) -> String {
+    let words = (0..bytes / 8).map(|index| ("i64", 8 * index));
+    let copy = |(ty, offset): (&str, usize)| {
+        format!("v{0} = load.{ty} v{1}+{offset}\nstore v{0}, v2+{2}\n", at + offset + 9, at + 8, at + offset)
     };
+    let copied: String = words.chain((bytes / 8 * 8..bytes).map(|offset| ("i8", offset))).map(copy).collect();
+    format!("{copied}v{0} = bnot v{1}\nstore v{0}, v{2}\n", at + 7, at + 9, at + 8)
+}
+
+pub fn stores(values: &Values) -> String {
     let store = |&(ty, at): &(&str, usize)| match STRUCTS.contains(&ty) {
-        true => (0..bytes(ty)).step_by(8).map(|offset| word(at, offset)).collect(),
+        true => store_struct(at, bytes(ty)),
         false => format!("store aligned v{}, v2+{at}\n", at + 8),
     };
     values.iter().map(store).collect()
@@ -32,15 +39,24 @@ pub const BUFFERS: &str = "v1 = symbol_value.iptr gv0\nv2 = symbol_value.iptr gv
 pub fn clif_caller(index: usize, signature: &Signature) -> String {
     let Signature { parameters, results, ballast: [ballast, _], .. } = signature;
     let assigned = if results.is_empty() { String::new() } else { names(results) + " = " };
-    let call = format!("{assigned}call fn0({})\n", names(parameters));
+    let arguments = names(parameters);
+    let call = match index % 3 {
+        1 => format!("v3 = func_addr.iptr fn0\n{assigned}call_indirect sig0, v3({arguments})\n"),
+        2 if signature.convention == "system_v" => {
+            let returned: Vec<_> = (0..results.len()).map(|index| format!("ret{index}")).collect();
+            let header = block_header(results).replace("block0", "block1");
+            format!("try_call fn0({arguments}), sig0, block1({}), []\n{header}", returned.join(", "))
+        }
+        _ => format!("{assigned}call fn0({arguments})\n"),
+    };
     let body = loads(ballast) + &loads(parameters) + &call + &stores(results) + &stores(ballast);
-    let callee = format!("fn0 = %callee{index}{}\n", signature.clif());
+    let callee = format!("sig0 = {}\nfn0 = %callee{index} sig0\n", signature.clif());
     format!("function %caller{index}() system_v {{\n{GLOBALS}{callee}block0:\n{BUFFERS}{body}return\n}}\n")
 }
 
 pub fn block_header(parameters: &Values) -> String {
     let typed = |&(ty, at): &(&str, usize)| {
-        format!("v{}: {}", at + 8, if STRUCTS.contains(&ty) { "i64" } else { ty })
+        format!("v{}: {}", at + 8, if STRUCTS.contains(&ty) { "iptr" } else { ty })
     };
     format!("block0({}):\n", parameters.iter().map(typed).collect::<Vec<_>>().join(", "))
 }

@@ -1,4 +1,4 @@
-//! Calls between native code, C and Cranelift's own code, with generated signatures.
+//! Calls between the two engines and C, with generated signatures. `EYOT_SEED` chooses others.
 //!
 //! A caller reads its arguments from `given`, and a callee writes them to `seen`; results go the same way. Both also
 //! copy more values than there are registers, the caller across its call. C then compares the two buffers.
@@ -8,16 +8,14 @@
 mod c;
 mod clif;
 mod signature;
+mod structs;
+mod with_c;
 
-use eyot_harness::testing::has_program;
-
-use self::c::{c_callee, c_caller, c_main, c_prelude};
+use self::c::c_main;
 use self::clif::{BUFFERS, GLOBALS, block_header, clif_callee, clif_caller, loads, names, stores};
-use self::signature::{STRUCTS, Signature, signatures, signatures_of};
+use self::signature::{Signature, signatures};
 use crate::Folder;
-use crate::machine::{
-    AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, Machine, POWER8, POWER9, SPARC64, STOCK, X86_64,
-};
+use crate::machine::{AARCH64, Machine, STOCK, X86_64};
 
 fn each(signatures: &[Signature], write: impl Fn(usize, &Signature) -> String) -> String {
     signatures.iter().enumerate().map(|(index, signature)| write(index, signature)).collect()
@@ -38,39 +36,32 @@ fn folder_with_both_sides(machine: Machine, signatures: &[Signature]) -> Folder 
     folder
 }
 
-/// Compiles `NAME.clif` to `ENGINE-NAME.o`.
+/// Compiles `NAME.clif` to `ENGINE-NAME.o`. The engine `legalized` is the stock one, given its own output.
 fn compile(machine: Machine, folder: &Folder, name: &str, engine: &str) {
-    let (source, object) = (format!("{name}.clif"), format!("{engine}-{name}.o"));
+    let (mut source, object) = (format!("{name}.clif"), format!("{engine}-{name}.o"));
+    if engine == "legalized" {
+        let legalized = format!("legalized-{source}");
+        folder.quietly(
+            "eyot",
+            &["compile", &source, "--target", machine.target, "--emit", "clif", "-o", &legalized],
+        );
+        source = legalized;
+    }
+    let engine = engine.replace("legalized", "stock");
     let mut arguments =
-        vec!["compile", &source, "--target", machine.target, "--engine", engine, "-o", &object];
-    for flag in ["is_pic", "regalloc_checker", "preserve_frame_pointers", "enable_llvm_abi_extensions"] {
+        vec!["compile", &source, "--target", machine.target, "--engine", &engine, "-o", &object];
+    for flag in ["is_pic", "regalloc_checker", "preserve_frame_pointers"] {
         arguments.extend(["--set", flag]);
     }
-    arguments.extend(["--set", "enable_multi_ret_implicit_sret", "--set", "opt_level=none"]);
+    if !machine.target.contains("opt_level") {
+        arguments.extend(["--set", "opt_level=none"]);
+    }
     folder.quietly("eyot", &arguments);
 }
 
 fn link_and_run(machine: Machine, folder: &Folder, objects: &[&str]) {
     folder.quietly(machine.cc, &[&["main.o", "-o", "main"], objects].concat());
     assert_eq!(machine.run(folder), "done\n", "{objects:?}");
-}
-
-fn agrees_with_c(machine: Machine, compiler: &str, signatures: &[Signature]) {
-    if !machine.is_available() || !has_program(compiler) {
-        return;
-    }
-    let folder = folder_with_both_sides(machine, signatures);
-    for (name, source) in [("callers", each(signatures, c_caller)), ("callees", each(signatures, c_callee))] {
-        let file = format!("{name}.c");
-        std::fs::write(folder.path(&file), c_prelude() + &source).unwrap();
-        let triple = format!("--target={}", machine.triple);
-        let mut options = vec![&triple, "-O1", machine.cpu_flag, "-fPIC", "-Wno-psabi", "-c", &file];
-        options.extend((machine.triple == POWER8.triple).then_some("-mfloat128"));
-        folder.quietly(compiler, &options[usize::from(compiler == machine.cc)..]);
-        compile(machine, &folder, name, "native");
-    }
-    link_and_run(machine, &folder, &["callers.o", "native-callees.o"]);
-    link_and_run(machine, &folder, &["native-callers.o", "callees.o"]);
 }
 
 fn agrees_with_cranelift(signatures: &[Signature]) {
@@ -90,93 +81,13 @@ fn agrees_with_cranelift_on(machine: Machine, signatures: &[Signature]) {
     link_and_run(machine, &folder, &["native-callers.o", "stock-callees.o"]);
 }
 
-const SYSTEM_V: [&str; 10] =
-    ["i128", "f16", "f128", "f32x2", "f16x8", "f32x8", "i8x32", "f32x16", STRUCTS[0], STRUCTS[1]];
-
-#[test]
-fn system_v_agrees_with_clang() {
-    agrees_with_c(X86_64, "clang-22", &signatures("system_v", &SYSTEM_V, 1));
-}
-
-#[test]
-fn system_v_agrees_with_the_system_c_compiler() {
-    agrees_with_c(X86_64, "cc", &signatures("system_v", &SYSTEM_V, 1));
-}
-
-#[test]
-fn aapcs64_agrees_with_clang() {
-    let types = ["i128", "f16", "f128", "f32x2", "f16x4", "i8x8", "f16x8", "f32x8", "f32x16"];
-    for machine in [AARCH64, AARCH64_FP16] {
-        agrees_with_c(machine, "clang-22", &signatures("system_v", &types, 1));
-    }
-}
-
-/// Many narrow floats leave many gaps to fill.
-#[test]
-fn aapcs_vfp_agrees_with_clang() {
-    let types = ["f16", "f32", "f32", "f32x2", "f16x4", "i8x8", "f16x8"];
-    for machine in [ARMV7, ARMV7_FP16] {
-        agrees_with_c(machine, "clang-22", &signatures("system_v", &types, 1));
-    }
-}
-
-#[test]
-fn elfv2_agrees_with_gcc_and_clang() {
-    let types = ["i128", "f128", "f32", "f64", "i32x4", "f16x8"];
-    for (machine, compiler) in [(POWER8, POWER8.cc), (POWER9, POWER9.cc), (POWER9, "clang-22")] {
-        agrees_with_c(machine, compiler, &signatures("system_v", &types, 1));
-    }
-}
-
-/// The ABI has no vectors, and the two compilers differ on them.
-#[test]
-fn sparc_v9_agrees_with_gcc_and_clang() {
-    let types = ["i8", "i16", "i32", "i64", "i128", "f16", "f32", "f32", "f64", "f128"];
-    for compiler in [SPARC64.cc, "clang-22"] {
-        agrees_with_c(SPARC64, compiler, &signatures_of("system_v", &types, 1));
-    }
-}
-
-/// C reads each as a `long`, since these ABIs let it rely on all 64 bits, in a register or on the stack.
-#[test]
-fn extended_values_fill_their_slots() {
-    let types = ["i8 sext", "i8 uext", "i16 sext", "i16 uext", "i32 sext", "i32 uext"].repeat(2).join(", ");
-    let clif = format!(
-        "function %pass(i64) -> i32 sext {{
-            fn0 = %show({types})
-        block0(v0: i64):
-            v1 = ireduce.i8 v0
-            v2 = ireduce.i16 v0
-            v3 = ireduce.i32 v0
-            call fn0(v1, v1, v2, v2, v3, v3, v1, v1, v2, v2, v3, v3)
-            return v3
-        }}"
-    );
-    let list = |prefix: &str| (0..12).map(|n| format!("{prefix}x{n}")).collect::<Vec<_>>().join(", ");
-    let (parameters, arguments, format) = (list("long "), list(""), "%ld ".repeat(12));
-    let c = format!(
-        "#include <stdio.h>
-        long pass(long);
-        void show({parameters}) {{ printf(\"{format}\", {arguments}); }}
-        int main(void) {{ printf(\"%ld\", pass(0x5fffffffe)); }}"
-    );
-    for machine in [POWER8, SPARC64].into_iter().filter(|machine| machine.is_available()) {
-        let folder = Folder::with(&[("a.clif", &clif), ("main.c", &c)]);
-        compile(machine, &folder, "a", "native");
-        folder.quietly(machine.cc, &["main.c", "native-a.o", "-o", "main"]);
-        assert_eq!(machine.run(&folder), "-2 254 -2 65534 -2 4294967294 ".repeat(2) + "-2");
-    }
-}
-
-#[test]
-fn windows_fastcall_agrees_with_clang() {
-    agrees_with_c(X86_64, "clang-22", &signatures("windows_fastcall", &["f32x8"], 1));
-}
-
 #[test]
 fn system_v_agrees_with_cranelift() {
-    agrees_with_cranelift_on(X86_64, &signatures("system_v", &["f16", "f128", STRUCTS[0]], 12));
-    agrees_with_cranelift_on(AARCH64, &signatures("system_v", &["f16", "f128"], 12));
+    agrees_with_cranelift_on(
+        X86_64,
+        &signatures("system_v", &["i128", "f16", "f128", "i8x4", "sarg(40)"], 12),
+    );
+    agrees_with_cranelift_on(AARCH64, &signatures("system_v", &["i128", "f16", "f128", "f32x8"], 12));
 }
 
 #[test]

@@ -2,7 +2,22 @@
 
 const SIGNATURES: usize = 40;
 const SLOT_BYTES: usize = 64;
-pub const STRUCTS: [&str; 2] = ["sarg(40)", "sarg(400)"];
+/// Sizes on both sides of each at which some machine passes or copies a struct in another way.
+pub const STRUCTS: [&str; 13] = [
+    "sarg(1)",
+    "sarg(2)",
+    "sarg(3)",
+    "sarg(4)",
+    "sarg(7)",
+    "sarg(8)",
+    "sarg(12)",
+    "sarg(15)",
+    "sarg(16)",
+    "sarg(17)",
+    "sarg(40)",
+    "sarg(72)",
+    "sarg(203)",
+];
 const COMMON: [&str; 8] = ["i8", "i16", "i32", "i64", "f32", "f64", "i32x4", "f64x2"];
 
 /// How many values of each type fill the registers.
@@ -13,6 +28,8 @@ pub type Values = Vec<(&'static str, usize)>;
 
 pub struct Signature {
     pub convention: &'static str,
+    /// Whether C takes all the parameters but the first through `...`.
+    pub is_variadic: bool,
     pub parameters: Values,
     pub results: Values,
     /// The ballast of the caller and of the callee.
@@ -35,7 +52,8 @@ pub fn signatures_of(
     types: &[&'static str],
     most_results: usize,
 ) -> Vec<Signature> {
-    let mut random = fastrand::Rng::with_seed(1);
+    let mut random =
+        fastrand::Rng::with_seed(std::env::var("EYOT_SEED").map_or(1, |seed| seed.parse().unwrap()));
     let filling = ["i64", if types.contains(&"i32x4") { "i32x4" } else { "f64" }];
     let signature = |index| {
         let mut end = 0;
@@ -44,22 +62,42 @@ pub fn signatures_of(
             end += bytes(ty).next_multiple_of(SLOT_BYTES);
             (ty, offset)
         };
+        // A signature of few types runs out of one class of registers while it has others left.
+        let few: Vec<_> = (0..4).map(|_| *random.choice(types).unwrap()).collect();
+        let passed = if index % 2 == 0 { types } else { &few };
         let parameters =
-            (0..index * 30 / SIGNATURES).map(|_| place(*random.choice(types).unwrap())).collect();
-        let returned: Vec<_> = types.iter().filter(|ty| !STRUCTS.contains(ty) && bytes(ty) <= 32).collect();
+            (0..index * 30 / SIGNATURES).map(|_| place(*random.choice(passed).unwrap())).collect();
+        let returned: Vec<_> = types.iter().filter(|ty| !STRUCTS.contains(ty)).collect();
         let count = random.usize(..=most_results);
         let results = (0..count).map(|_| place(**random.choice(&returned).unwrap())).collect();
         let ballast = [(); 2].map(|()| filling.repeat(BALLAST_COUNT).into_iter().map(&mut place).collect());
-        Signature { convention, parameters, results, ballast }
+        Signature { convention, is_variadic: false, parameters, results, ballast }
     };
     (0..SIGNATURES).map(signature).collect()
+}
+
+/// For tests of where values go, which need not check again that registers survive.
+pub fn without_ballast(convention: &'static str, types: &[&'static str]) -> Vec<Signature> {
+    let unloaded = |signature| Signature { ballast: Default::default(), ..signature };
+    signatures_of(convention, types, 1).into_iter().map(unloaded).collect()
+}
+
+/// Puts each of some small types after each number of fillers, up to and past the last register.
+pub fn at_every_position(filler: &'static str, types: &[&'static str]) -> Vec<Signature> {
+    let signature = |(ty, count): (&'static str, usize)| {
+        let list = [vec![filler; count], vec![ty, "i64", filler, ty]].concat();
+        let parameters = list.into_iter().zip((0..).step_by(SLOT_BYTES)).collect();
+        let (results, ballast) = Default::default();
+        Signature { convention: "system_v", is_variadic: false, parameters, results, ballast }
+    };
+    types.iter().flat_map(|&ty| (3..10).map(move |count| (ty, count))).map(signature).collect()
 }
 
 impl Signature {
     pub fn clif(&self) -> String {
         let list = |values: &Values| {
             let name = |&(ty, _): &(&str, _)| {
-                if STRUCTS.contains(&ty) { format!("i64 {ty}") } else { ty.to_owned() }
+                if STRUCTS.contains(&ty) { format!("iptr {ty}") } else { ty.to_owned() }
             };
             values.iter().map(name).collect::<Vec<_>>().join(", ")
         };

@@ -8,7 +8,7 @@ use regalloc2::{Operand as Constraint, OperandConstraint, OperandKind, OperandPo
 use smallvec::SmallVec;
 
 use super::{Select, Selector};
-use crate::abi::{Assignment, Passing, Place, check_purposes};
+use crate::abi::{Assignment, Duplicate, Passing, Place, check_purposes};
 use crate::operand::{Address, Area, Base, Operand, Register};
 use crate::vcode::{Action, Call};
 
@@ -56,9 +56,9 @@ impl<T: Select> Selector<'_, T> {
                     let whole = receive(self, ty, Place::Register(register));
                     self.unpack(ty, whole, start)
                 }
-                Passing::Indirect { ty, pointer, offset, .. } => {
+                Passing::Indirect { ty, pointer, .. } => {
                     let pointer = receive(self, T::POINTER, pointer);
-                    let address = self.register_address(pointer, offset as i32);
+                    let address = self.register_address(pointer, 0);
                     T::load_value(self, ty, address)
                 }
                 Passing::Struct { offset, .. } => T::address_value(self, in_area(incoming, offset)),
@@ -199,6 +199,7 @@ impl<T: Select> Selector<'_, T> {
             let copy = T::address_value(self, in_area(Area::Outgoing, offset));
             T::copy_bytes(self, Address { offset: offset as i32, ..area }, copy, bytes);
         }
+        self.serve_variadic_callee(callee, arguments, &mut constraints);
         if let Some(place) = callee.return_area {
             let pointer = if is_tail {
                 self.return_area.into()
@@ -213,6 +214,30 @@ impl<T: Select> Selector<'_, T> {
             usage.outgoing_alignment = usage.outgoing_alignment.max(callee.alignment);
         }
         constraints
+    }
+
+    /// A signature does not say whether its function is variadic, so a call serves both kinds, as C's calls without a
+    /// prototype do.
+    fn serve_variadic_callee(
+        &mut self,
+        callee: &Assignment,
+        arguments: &[Value],
+        constraints: &mut Constraints,
+    ) {
+        let slot = |offset| Address::new(Base::Frame(Area::Outgoing), offset);
+        for &Duplicate { parameter, offset, ref registers } in &callee.duplicates {
+            let value = arguments[parameter];
+            let (ty, register) = (self.dfg().value_type(value), self.passed(value).into());
+            T::store_value(self, ty, slot(offset), register);
+            for (offset, &fixed) in (offset..).step_by(T::POINTER.bytes() as usize).zip(registers) {
+                let word = T::load_value(self, T::POINTER, slot(offset));
+                self.put(word, T::POINTER, Place::Register(fixed), slot(0), constraints);
+            }
+        }
+        if let Some((fixed, count)) = callee.vector_count {
+            let count = T::count_value(self, count);
+            self.put(count, T::POINTER, Place::Register(fixed), slot(0), constraints);
+        }
     }
 
     fn pass(&mut self, value: Value, passing: Passing, area: Address, constraints: &mut Constraints) {
@@ -242,12 +267,10 @@ impl<T: Select> Selector<'_, T> {
                     T::write_part(self, ty, Operand::Part(Register::Virtual(whole.vreg()), start), register);
                 *whole = Constraint::reg_fixed_use(self.virtual_register(packed), fixed);
             }
-            Passing::Indirect { ty, pointer, copy, offset } => {
-                T::store_value(self, ty, at(copy + offset), register);
-                if offset == 0 {
-                    let address = T::address_value(self, at(copy));
-                    self.put(address, T::POINTER, pointer, area, constraints);
-                }
+            Passing::Indirect { ty, pointer, copy } => {
+                T::store_value(self, ty, at(copy), register);
+                let address = T::address_value(self, at(copy));
+                self.put(address, T::POINTER, pointer, area, constraints);
             }
             Passing::Struct { offset, bytes } => T::copy_bytes(self, at(offset), register, bytes),
         }
