@@ -5,7 +5,7 @@
 use eyot_harness::testing::has_program;
 
 use crate::Folder;
-use crate::machine::{AARCH64, AARCH64_FP16, ARMV7, Machine, POWER8, SPARC64, X86_64};
+use crate::machine::{AARCH64, AARCH64_FP16, ARMV7, Machine, POWER8, RISCV64, S390X, SPARC64, X86_64};
 
 struct Subject {
     machine: Machine,
@@ -27,6 +27,8 @@ fn subjects() -> impl Iterator<Item = Subject> {
         (ARMV7, ARMV7.target, 128, 64, 128),
         (POWER8, POWER8.target, 128, 128, 128),
         (SPARC64, SPARC64.target, 128, 64, 128),
+        (RISCV64, RISCV64.target, 128, 64, 128),
+        (S390X, S390X.target, 128, 64, 128),
     ];
     let all = all.map(|(machine, target, widest, lock_free, read_only)| Subject {
         machine,
