@@ -33,13 +33,7 @@ pub fn text(header: &str, trial: &Trial, finding: &Finding) -> String {
         Finding::Refused(_) => (trial.calls.first(), None),
     };
     let Some(call) = call else { return text };
-    let at = match (&call.expected, actual) {
-        (Outcome::Returned(expected), Some(Outcome::Returned(actual))) => {
-            expected.first_excess(actual).unwrap_or(0)
-        }
-        _ => 0,
-    } / WORD
-        * WORD;
+    let at = actual.and_then(|actual| call.expected.first_wrong_byte(actual)).unwrap_or(0) / WORD * WORD;
     let word = |bytes: &[u8], at: usize| u32::from_le_bytes(bytes[at..at + WORD].try_into().expect("a word"));
     let (name, pointer, len) = (trial.case.name(), trial.model.pointer, trial.case.len);
     let call_conv = trial.case.functions[0].signature.call_conv;

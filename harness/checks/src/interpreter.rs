@@ -77,7 +77,7 @@ pub fn run(functions: &[Function], input: &[u8]) -> Outcome {
             words.iter().zip(output.chunks_mut(8)).for_each(|(word, bytes)| word.write_to_slice_le(bytes));
             Outcome::Returned(Bytes::exact(&output))
         }
-        Ok(ControlFlow::Trap(CraneliftTrap::User(code))) => Outcome::Trapped(code),
+        Ok(ControlFlow::Trap(CraneliftTrap::User(code))) => Outcome::Trapped(code, None),
         other => Outcome::Broke(format!("{other:?}")),
     }
 }

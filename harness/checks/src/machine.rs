@@ -18,13 +18,16 @@ thread_local! {
 
 /// Calls function `index` on `buffer`. The error is how the call ended, if it did not return.
 pub fn call(loaded: &mut Loaded, index: usize, buffer: &mut [u8]) -> Result<(), Outcome> {
-    returned(loaded.call(index, &[Argument::Pointer(0)], buffer))
+    returned(loaded.call(index, &[Argument::Pointer(0)], buffer)).map_err(|outcome| match outcome {
+        Outcome::Trapped(code, _) => Outcome::Trapped(code, Some(Bytes::exact(buffer))),
+        broke => broke,
+    })
 }
 
 fn returned(ending: Result<execute::Outcome>) -> Result<(), Outcome> {
     match ending {
         Ok(execute::Outcome::Returned(_)) => Ok(()),
-        Ok(execute::Outcome::Trapped(code)) => Err(Outcome::Trapped(code)),
+        Ok(execute::Outcome::Trapped(code)) => Err(Outcome::Trapped(code, None)),
         Ok(fault) => Err(Outcome::Broke(fault.to_string())),
         Err(error) => Err(Outcome::Broke(format!("{error:#}"))),
     }

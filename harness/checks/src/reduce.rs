@@ -10,7 +10,7 @@ use cranelift_codegen::{settings, verify_function};
 use eyot_generator::Case;
 use eyot_reference::{Bytes, Config, Stop};
 
-use crate::trial::{Finding, Trial, evaluate, evaluate_after, instructions};
+use crate::trial::{Finding, Outcome, Trial, instructions, outcome, outcome_after};
 
 /// A way to simplify one instruction.
 #[derive(Clone, Copy)]
@@ -154,7 +154,7 @@ fn edited(trial: &Trial, index: usize, insts: &[Inst], edit: Edit) -> Option<Tri
             }
             case.functions[index].layout.remove_inst(inst);
             input.resize(case.len, 0);
-            if let Ok(seen) = evaluate(&spying, config, Bytes::exact(&input)) {
+            if let Some(seen) = outcome(&spying, config, &input).ok().as_ref().and_then(Outcome::buffer) {
                 input[trial.case.len..].copy_from_slice(&seen.bits[trial.case.len..]);
             }
         }
@@ -167,7 +167,7 @@ fn edited(trial: &Trial, index: usize, insts: &[Inst], edit: Edit) -> Option<Tri
     clean::remove_uncalled(&mut case);
     // An edit may have turned an address into data, which would hold for the evaluator's addresses alone.
     let [here, moved] = [&[][..], &case.functions[..1]]
-        .map(|padding| evaluate_after(padding, &case.functions, config, Bytes::exact(&input)));
+        .map(|padding| outcome_after(padding, &case.functions, config, Bytes::exact(&input)));
     if here != moved || here == Err(Stop::OutOfFuel) {
         return None;
     }
@@ -182,7 +182,8 @@ mod tests {
     use eyot_harness::run::interpret;
 
     use super::*;
-    use crate::{Model, Outcome, filetest};
+    use crate::trial::evaluate;
+    use crate::{Model, filetest};
 
     /// A subject that adds where it should subtract.
     fn check_faulty(trial: &Trial) -> Option<Finding> {

@@ -15,9 +15,9 @@ use eyot_harness::object::is_gpu;
 use eyot_harness::testing::note;
 use eyot_harness::unit::Unit;
 use eyot_legalize::{Extras, Legalizer, Minimal};
-use eyot_reference::{Bytes, Config, Nans, Stop};
+use eyot_reference::{Config, Nans};
 
-use crate::trial::{Finding, Model, Outcome, Trial, evaluate};
+use crate::trial::{Finding, Model, Outcome, Trial, outcome};
 use crate::{filetest, machine};
 
 /// A way from CLIF to results: perhaps a legalizing step, then something that executes.
@@ -259,11 +259,8 @@ impl Subject {
         } else {
             Nans::Propagated
         };
-        match evaluate(functions, Config { nans, ..self.model.config() }, Bytes::exact(input)) {
-            Ok(bytes) => Outcome::Returned(bytes),
-            Err(Stop::Trap(code)) => Outcome::Trapped(code),
-            Err(stop) => Outcome::Broke(stop.to_string()),
-        }
+        outcome(functions, Config { nans, ..self.model.config() }, input)
+            .unwrap_or_else(|stop| Outcome::Broke(stop.to_string()))
     }
 }
 

@@ -26,16 +26,40 @@ impl Model {
 pub enum Outcome {
     /// It returned, and left this in its buffer.
     Returned(Bytes),
-    Trapped(TrapCode),
+    /// It trapped, and left this in its buffer, if the subject can tell.
+    Trapped(TrapCode, Option<Bytes>),
     /// It did something that no valid case does.
     Broke(String),
+}
+
+impl Outcome {
+    pub(crate) fn buffer(&self) -> Option<&Bytes> {
+        match self {
+            Self::Returned(bytes) => Some(bytes),
+            Self::Trapped(_, bytes) => bytes.as_ref(),
+            Self::Broke(_) => None,
+        }
+    }
+
+    fn ends_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Returned(_), Self::Returned(_)) => true,
+            (Self::Trapped(code, _), Self::Trapped(other, _)) => code == other,
+            _ => false,
+        }
+    }
+
+    /// The first byte of the buffer that `actual`, which ends in the same way, gets wrong.
+    pub(crate) fn first_wrong_byte(&self, actual: &Self) -> Option<usize> {
+        self.buffer().filter(|_| self.ends_as(actual))?.first_excess(actual.buffer()?)
+    }
 }
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Returned(_) => f.write_str("a return"),
-            Self::Trapped(code) => write!(f, "trap {code}"),
+            Self::Trapped(code, _) => write!(f, "trap {code}"),
             Self::Broke(how) => f.write_str(how),
         }
     }
@@ -43,25 +67,38 @@ impl fmt::Display for Outcome {
 
 /// Evaluates the first of `functions` on a buffer with these contents, and returns what it leaves there.
 pub fn evaluate(functions: &[Function], config: Config, input: Bytes) -> Result<Bytes, Stop> {
-    evaluate_after(&[], functions, config, input)
+    match outcome_after(&[], functions, config, input)? {
+        Outcome::Trapped(code, _) => Err(Stop::Trap(code)),
+        outcome => Ok(outcome.buffer().expect("it returned").clone()),
+    }
 }
 
-/// As [`evaluate`], with `padding` in front of the functions and unmapped pages in front of the data, which moves
+/// As [`evaluate`], but a trap is an outcome too.
+pub(crate) fn outcome(functions: &[Function], config: Config, input: &[u8]) -> Result<Outcome, Stop> {
+    outcome_after(&[], functions, config, Bytes::exact(input))
+}
+
+/// As [`outcome`], with `padding` in front of the functions and unmapped pages in front of the data, which moves
 /// every address.
-pub(crate) fn evaluate_after(
+pub(crate) fn outcome_after(
     padding: &[Function],
     functions: &[Function],
     config: Config,
     input: Bytes,
-) -> Result<Bytes, Stop> {
+) -> Result<Outcome, Stop> {
     let mut evaluator = Evaluator::new(padding.iter().chain(functions), config);
     (0..64 * padding.len()).for_each(|_| _ = evaluator.allocate(&[]));
     let lock = evaluator.allocate(&[0; 4]);
     evaluator.define_symbol(&format!("%{}", eyot_legalize::ATOMIC_LOCK), lock);
     let buffer = evaluator.allocate(&[]);
     *evaluator.buffer(buffer) = input;
-    evaluator.call(padding.len(), &[Datum::from_bits(config.pointer, buffer.into())])?;
-    Ok(std::mem::take(evaluator.buffer(buffer)))
+    let ending = evaluator.call(padding.len(), &[Datum::from_bits(config.pointer, buffer.into())]);
+    let left = std::mem::take(evaluator.buffer(buffer));
+    match ending {
+        Ok(_) => Ok(Outcome::Returned(left)),
+        Err(Stop::Trap(code)) => Ok(Outcome::Trapped(code, Some(left))),
+        Err(stop) => Err(stop),
+    }
 }
 
 /// A case and the calls to make to it.
@@ -93,11 +130,9 @@ impl Trial {
     pub fn new(case: Case, model: Model, inputs: Vec<Vec<u8>>) -> Result<Self, Stop> {
         let mut calls = Vec::new();
         for input in inputs {
-            let expected = match evaluate(&case.functions, model.config(), Bytes::exact(&input)) {
-                Ok(bytes) => Outcome::Returned(bytes),
-                Err(Stop::Trap(code)) => Outcome::Trapped(code),
+            let expected = match outcome(&case.functions, model.config(), &input) {
                 Err(Stop::Unspecified) => continue,
-                Err(stop) => return Err(stop),
+                expected => expected?,
             };
             calls.push(Call { input, expected });
         }
@@ -109,12 +144,7 @@ impl Trial {
         let mut outcomes = outcomes.into_iter();
         self.calls.iter().enumerate().find_map(|(index, call)| {
             let actual = outcomes.next().expect("every call has an outcome");
-            let agrees = match (&call.expected, &actual) {
-                (Outcome::Returned(expected), Outcome::Returned(actual)) => {
-                    expected.first_excess(actual).is_none()
-                }
-                (expected, actual) => expected == actual,
-            };
+            let agrees = call.expected.ends_as(&actual) && call.expected.first_wrong_byte(&actual).is_none();
             (!agrees).then_some(Finding::Differs { call: index, actual })
         })
     }
@@ -127,19 +157,16 @@ impl Trial {
         };
         let show =
             |bytes: &Bytes, at: &Operand| bytes.read(at.offset, at.ty, self.model.byte_order).to_string();
-        let difference = match (&call.expected, actual) {
-            (Outcome::Returned(expected), Outcome::Returned(actual)) => {
-                let offset = expected.first_excess(actual).expect("they differ");
+        let difference = match call.expected.first_wrong_byte(actual) {
+            Some(offset) => {
                 let at = self.stored_at(offset);
-                format!(
-                    "{} at +{}: expected {}, got {}",
-                    at.ty,
-                    at.offset,
-                    show(expected, &at),
-                    show(actual, &at)
-                )
+                let when =
+                    if let Outcome::Trapped(..) = actual { format!(" on {actual}") } else { String::new() };
+                let [expected, actual] =
+                    [&call.expected, actual].map(|x| show(x.buffer().expect("it differs"), &at));
+                format!("{} at +{}{when}: expected {expected}, got {actual}", at.ty, at.offset)
             }
-            (expected, actual) => format!("expected {expected}, got {actual}"),
+            None => format!("expected {}, got {actual}", call.expected),
         };
         if !(1..=3).contains(&self.case.operands.len()) {
             return difference;
