@@ -1,5 +1,6 @@
-//! Large random cases. They always end, and their every access is in bounds.
+//! Large random cases. They always return or trap, and their every access is in bounds.
 
+mod aliases;
 mod flow;
 mod idioms;
 mod memory;
@@ -11,6 +12,7 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Value};
 
+use self::aliases::{Cell, Naming};
 use crate::forms::{FLOATS, FORMS, Form, INTS};
 use crate::{Case, Dice, Writer, all_types, values};
 
@@ -66,7 +68,11 @@ pub fn case_without(lacks: Lacks, name: &str, pointer: Type, dice: &mut Dice) ->
         2 => dice.pick(&[F16X2, F16X4, F16X8, F32X4, I16X8, I8X16, I32X4]),
         _ => dice.pick(&fitting),
     });
-    let style = Style { favourites: favourites.collect(), widest: widest.max(128), depth: 0, lacks };
+    let favourites = favourites.collect();
+    let naming = dice.pick(&[Naming::None, Naming::None, Naming::Some, Naming::All]);
+    writer.names_regions = naming == Naming::All || (naming == Naming::Some && dice.one_in(2));
+    let cells = (0..dice.pick(&[0, 0, 0, 1, 2, 4])).map(|_| Cell::new(&mut writer, dice)).collect();
+    let style = Style { favourites, widest: widest.max(128), naming, cells, depth: 0, lacks };
     Body::new(&mut writer, dice, style, &[]).write();
     writer.into_case()
 }
@@ -77,6 +83,9 @@ struct Style {
     /// Most values have one of a few types, so that results find users and registers run short.
     favourites: Vec<Type>,
     widest: u32,
+    naming: Naming,
+    /// If there are any, half of the statements use them.
+    cells: Vec<Cell>,
     /// How many calls lead here.
     depth: u32,
     lacks: Lacks,
@@ -181,6 +190,9 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
     }
 
     fn statement(&mut self) {
+        if !self.style.cells.is_empty() && self.dice.one_in(2) {
+            return if self.dice.one_in(10) { self.branch_to_endless_path() } else { self.cell_accesses() };
+        }
         match self.dice.below(32) {
             0..=19 => self.operation(),
             20..=25 => self.idiom(),

@@ -5,13 +5,13 @@ use cranelift_codegen::ir::immediates::{Ieee16, Ieee32, Ieee64};
 use cranelift_codegen::ir::instructions::InstructionFormat as Format;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
-    AbiParam, ArgumentExtension, Block, BlockArg, ExtFuncData, ExternalName, FuncRef, Function, Inst,
-    InstBuilder, MemFlagsData, Opcode, Signature, TrapCode, UserFuncName, Value,
+    AbiParam, AliasRegionData, ArgumentExtension, Block, BlockArg, ExtFuncData, ExternalName, FuncRef,
+    Function, Inst, InstBuilder, MemFlagsData, Opcode, Signature, TrapCode, UserFuncName, Value,
 };
 use cranelift_codegen::isa::CallConv;
 
 use crate::forms::{Form, Immediate};
-use crate::{Case, Operand, values};
+use crate::{Case, Dice, Operand, values};
 
 /// Appends instructions to one function of a case.
 pub struct Writer {
@@ -21,6 +21,8 @@ pub struct Writer {
     pub base: Value,
     pub(crate) function: Function,
     pub(crate) block: Block,
+    /// Whether inputs and outputs name their alias regions.
+    pub(crate) names_regions: bool,
     /// The buffer so far, and the functions that are finished.
     case: Case,
 }
@@ -31,6 +33,19 @@ pub(crate) struct Place {
     pub base: Value,
     pub offset: i32,
     pub flags: MemFlagsData,
+}
+
+/// An alias region. Each byte of a case's memory is in just one, whether its accesses say so or not.
+#[derive(Clone, Copy)]
+pub(crate) struct Region(u32);
+
+impl Region {
+    const INPUTS: Self = Self(0);
+    const OUTPUTS: Self = Self(1);
+
+    pub fn any(dice: &mut Dice) -> Self {
+        Self(dice.below(4))
+    }
 }
 
 pub(crate) fn block_arguments(values: &[Value]) -> Vec<BlockArg> {
@@ -52,7 +67,7 @@ impl Writer {
             function.dfg.append_block_param(block, parameter.value_type);
         }
         let base = function.dfg.block_params(block)[0];
-        Self { pointer: signature.params[0].value_type, base, function, block, case }
+        Self { pointer: signature.params[0].value_type, base, function, block, names_regions: false, case }
     }
 
     fn signature(pointer: Type, call_conv: CallConv, parameters: &[Type], results: &[Type]) -> Signature {
@@ -73,6 +88,7 @@ impl Writer {
         let placeholder = Case { functions: Vec::new(), len: 0, operands: Vec::new() };
         let mut callee =
             Self::start(&name, signature.clone(), std::mem::replace(&mut self.case, placeholder));
+        callee.names_regions = self.names_regions;
         let parameters = callee.function.dfg.block_params(callee.block)[1..].to_vec();
         body(&mut callee, &parameters);
         self.case = callee.case;
@@ -161,13 +177,28 @@ impl Writer {
     pub(crate) fn input_with(&mut self, ty: Type, flags: MemFlagsData) -> Value {
         let (base, offset) = (self.base, self.reserve(ty.bytes()));
         self.declare(offset, ty);
+        let flags = if self.names_regions { self.in_region(flags, Region::INPUTS) } else { flags };
         self.at().ins().load(ty, flags, base, offset)
     }
 
     /// Stores a result in a place of its own.
     pub fn output(&mut self, value: Value) {
         let (base, offset) = (self.base, self.reserve(self.type_of(value).bytes()));
-        self.at().ins().store(MemFlagsData::new().with_notrap(), value, base, offset);
+        let flags = MemFlagsData::new().with_notrap();
+        let flags = if self.names_regions { self.in_region(flags, Region::OUTPUTS) } else { flags };
+        self.at().ins().store(flags, value, base, offset);
+    }
+
+    pub(crate) fn in_region(&mut self, flags: MemFlagsData, Region(user_id): Region) -> MemFlagsData {
+        let data = AliasRegionData { user_id, description: format!("r{user_id}").into() };
+        flags.with_alias_region(Some(self.function.dfg.alias_regions.insert(data)))
+    }
+
+    /// An integer equal to `x`, which no optimizer knows: bit 1 of a square is clear.
+    pub(crate) fn disguised(&mut self, x: Value) -> Value {
+        let square = self.at().ins().imul(x, x);
+        let zero = self.at().ins().band_imm_u(square, 2);
+        self.at().ins().bxor(x, zero)
     }
 
     /// A constant with these lanes.

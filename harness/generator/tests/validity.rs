@@ -57,7 +57,7 @@ fn random_cases_mostly_return_and_use_every_opcode() {
             u32::from(runs_to_its_end(&case, Config { pointer, byte_order, ..Config::default() }, &mut dice));
         seen.extend(opcodes(&case));
     }
-    assert!(returned > 1700, "only {returned} returned");
+    assert!(returned > 1450, "only {returned} returned");
     // These need an embedder, or have no result that could be compared.
     let left_out = [
         Debugtrap,

@@ -134,8 +134,12 @@ impl Body<'_, '_> {
         }
     }
 
-    /// Returns, or has another function return for this one.
+    /// Returns, or has another function return for this one, or seldom loops until it traps.
     fn leave(&mut self) {
+        if !self.style.cells.is_empty() && self.dice.one_in(24) {
+            let choice = self.value(I32);
+            return self.endless_loop(choice);
+        }
         let signature = &self.writer.function.signature;
         let results: Vec<Type> = signature.returns.iter().map(|result| result.value_type).collect();
         if signature.call_conv != CallConv::Tail

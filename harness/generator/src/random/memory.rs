@@ -3,13 +3,11 @@
 use std::sync::LazyLock;
 
 use cranelift_codegen::ir::types::*;
-use cranelift_codegen::ir::{
-    InstBuilder, MemFlagsData, Opcode, StackSlot, StackSlotData, StackSlotKind, Value,
-};
+use cranelift_codegen::ir::{InstBuilder, Opcode, StackSlot, StackSlotData, StackSlotKind, Value};
 
 use super::Body;
 use crate::forms::{FORMS, Form};
-use crate::writer::Place;
+use crate::writer::{Place, Region};
 
 /// The size of an area. An access of up to 64 bytes starts in its first half.
 const AREA: u32 = 128;
@@ -19,14 +17,20 @@ static ACCESSES: LazyLock<Vec<&Form>> =
 
 /// Initialized bytes that any access may use.
 #[derive(Clone, Copy)]
-pub enum Area {
-    Buffer { offset: i32 },
-    Stack { slot: StackSlot, offset: i32 },
+pub struct Area {
+    /// Without one, the area is in the buffer.
+    slot: Option<StackSlot>,
+    offset: i32,
+    region: Region,
 }
 
 impl Body<'_, '_> {
     pub(super) fn prepare_memory(&mut self) {
-        self.areas.push(Area::Buffer { offset: self.writer.reserve(AREA) });
+        self.areas.push(Area {
+            slot: None,
+            offset: self.writer.reserve(AREA),
+            region: Region::any(self.dice),
+        });
         if !self.dice.one_in(4) {
             return;
         }
@@ -35,15 +39,13 @@ impl Body<'_, '_> {
         let data = StackSlotData::new(StackSlotKind::ExplicitSlot, offset as u32 + AREA, 4);
         let slot = self.writer.function.create_sized_stack_slot(data);
         let (pointer, contents) = (self.writer.pointer, [I64X2; 2].map(|ty| self.writer.input(ty)));
+        let region = Region::any(self.dice);
+        let flags = self.flags_in(region);
         for index in 0..AREA as usize / 16 {
-            self.writer.at().ins().stack_store(
-                pointer,
-                contents[index % 2],
-                slot,
-                offset + 16 * index as i32,
-            );
+            let address = self.writer.at().ins().stack_addr(pointer, slot, offset + 16 * index as i32);
+            self.writer.at().ins().store(flags, contents[index % 2], address, 0);
         }
-        self.areas.push(Area::Stack { slot, offset });
+        self.areas.push(Area { slot: Some(slot), offset, region });
     }
 
     /// An index that varies with the input: a multiple of `alignment` below 32.
@@ -61,9 +63,10 @@ impl Body<'_, '_> {
 
     fn place(&mut self, alignment: u32) -> Place {
         let pointer = self.writer.pointer;
-        let (mut base, mut offset) = match self.dice.pick(&self.areas) {
-            Area::Buffer { offset } => (self.writer.base, offset),
-            Area::Stack { slot, offset } => (self.writer.at().ins().stack_addr(pointer, slot, offset), 0),
+        let Area { slot, offset, region } = self.dice.pick(&self.areas);
+        let (mut base, mut offset) = match slot {
+            None => (self.writer.base, offset),
+            Some(slot) => (self.writer.at().ins().stack_addr(pointer, slot, offset), 0),
         };
         offset += (self.dice.below(32) & !(alignment - 1)) as i32;
         if self.dice.one_in(3) {
@@ -77,7 +80,7 @@ impl Body<'_, '_> {
             base = self.writer.at().ins().iadd_imm_s(base, i64::from(detour));
             offset -= detour;
         }
-        Place { base, offset, flags: MemFlagsData::new() }
+        Place { base, offset, flags: self.flags_in(region) }
     }
 
     pub(super) fn access(&mut self) {
@@ -89,9 +92,6 @@ impl Body<'_, '_> {
         let mut place = self.place(if is_aligned { form.stored_type().bytes().min(16) } else { 1 });
         if is_aligned && form.stored_type().bytes() <= 16 && self.dice.one_in(2) {
             place.flags.set_aligned();
-        }
-        if self.dice.one_in(2) {
-            place.flags.set_notrap();
         }
         let immediates = form.immediates(self.dice);
         let operands = self.values(&form.operands);
