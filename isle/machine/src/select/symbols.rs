@@ -13,7 +13,13 @@ pub enum External {
     Global(GlobalValue),
 }
 
-/// How code gets at a symbol. `Got` and `Tls` leave its offset to be added.
+/// Whether a symbol's offset may be the addend of any relocation. A symbol may be near the limit of a relocation's
+/// reach, and Mach-O's addends for AArch64 have only 24 bits.
+pub fn is_addend(offset: i64) -> bool {
+    (-1 << 20..1 << 20).contains(&offset)
+}
+
+/// How code gets at a symbol. `Got` and `Tls` leave its offset to be added, as the others do a large one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
     Got,
@@ -49,8 +55,14 @@ impl<'a, T: Select> Selector<'a, T> {
         }
     }
 
-    pub fn external_offset(&self, external: External) -> i64 {
-        self.describe(external).map_or(0, |(_, offset, _)| offset)
+    /// Its offset, as the part that a relocation holds and the part that code adds.
+    fn offset_parts(&self, external: External, reach: Reach) -> (i64, i64) {
+        let offset = self.describe(external).map_or(0, |(_, offset, _)| offset);
+        if is_addend(offset) && !matches!(reach, Reach::Got | Reach::Tls) { (offset, 0) } else { (0, offset) }
+    }
+
+    pub fn offset_to_add(&self, external: External, reach: Reach) -> i64 {
+        self.offset_parts(external, reach).1
     }
 
     pub fn symbol(&mut self, external: External, reach: Reach) -> Symbol {
@@ -61,8 +73,7 @@ impl<'a, T: Select> Selector<'a, T> {
         if reach == Reach::Tls && self.target.flags().tls_model() != TlsModel::ElfGd {
             self.fail(ErrorKind::Settings, "`tls_value` needs `tls_model=elf_gd`");
         }
-        let offset =
-            if matches!(reach, Reach::Got | Reach::Tls) { 0 } else { self.external_offset(external) };
+        let (offset, _) = self.offset_parts(external, reach);
         let kind = T::relocation(reach, matches!(external, External::Function(_)));
         self.pool.symbol(SymbolUse { name, kind, offset })
     }

@@ -138,7 +138,10 @@ macro_rules! machine_terms {
             store_below() -> Option<Inst>;
             absorb_inst(inst: Inst) -> Unit;
             reach(external: External) -> Reach;
-            external_offset(external: External) -> i64;
+        }
+
+        fn offset_to_add(&mut self, external: External, reach: &Reach) -> i64 {
+            $crate::select::Selector::offset_to_add(self, external, *reach)
         }
 
         fn value_operand(&mut self, value: Value) -> Reg {
