@@ -11,6 +11,7 @@ use eyot_machine::backend::Emitter;
 
 use crate::compiled::CompiledFunction;
 use crate::error::{Error, Result};
+use crate::slots;
 use crate::target::{Backend, Target};
 
 /// Compiles functions for one [`Target`]. It keeps its allocations, so use one for many functions, and one on each
@@ -76,6 +77,7 @@ impl Compiler {
     /// ```
     pub fn legalize(&mut self, function: &mut Function) -> Result<()> {
         self.check(function)?;
+        slots::keep_inside(function);
         match &self.target.backend {
             Backend::Native { backend, stand_in } => self
                 .legalizer
@@ -108,6 +110,7 @@ impl Compiler {
         self.context.clear();
         self.context.func.clone_from(function);
         let function = &mut self.context.func;
+        slots::keep_inside(function);
         let flags = self.target.flags();
         let compiled = match &self.target.backend {
             Backend::Native { backend, stand_in } => {

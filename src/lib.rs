@@ -72,6 +72,7 @@ pub mod internals;
 #[cfg(any(feature = "jit", feature = "object"))]
 mod module;
 mod native;
+mod slots;
 mod stock;
 mod target;
 mod vector;
