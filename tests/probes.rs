@@ -70,5 +70,5 @@ fn what_cranelift_gets_wrong_is_refused() {
     assert!(error.to_string().contains("use `inline`"), "{error}");
 
     let error = compiler("aarch64-pc-windows-msvc").compile(&caller("system_v", 1 << 28)).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Limit);
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
 }

@@ -1,26 +1,40 @@
 //! The addresses that Cranelift's backends get wrong or panic on: stack slots aligned past the stack itself, and
-//! offsets outside a slot or far from a symbol.
+//! offsets that are far from a symbol, or so large that adding to them overflows.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
     Function, GlobalValueData, Inst, InstBuilder, InstructionData, Opcode, StackSlotData, Value,
 };
 use cranelift_codegen::isa::TargetIsa;
-use target_lexicon::Architecture;
+use eyot_machine::select::symbols::is_addend;
+use target_lexicon::{Architecture, BinaryFormat};
+
+/// The backends add in 32 bits the offsets of an access, of its second half and of its stack slot. A frame is at most
+/// this large, so the sum fits if the access keeps within as much.
+pub(super) const MAX_FRAME_BYTES: i64 = 1 << 30;
 
 pub(super) fn bring_in_reach(isa: &dyn TargetIsa, func: &mut Function) {
-    if func.sized_stack_slots.is_empty() && func.global_values.is_empty() {
-        return;
-    }
     let out_of_reach: Vec<Inst> =
         super::instructions(func).filter(|&inst| !is_in_reach(isa, func, inst)).collect();
     for inst in out_of_reach {
         let cursor = &mut FuncCursor::new(func).at_inst(inst);
         cursor.use_srcloc(inst);
-        let (base, offset) = start_and_offset(isa, cursor, inst);
+        let (base, offset) = start_and_offset(cursor, inst);
         let ty = cursor.func.dfg.value_type(base);
         let offset = cursor.ins().iconst(ty, offset);
-        cursor.func.replace(inst).iadd(base, offset);
+        if !matches!(
+            cursor.func.dfg.insts[inst],
+            InstructionData::Load { .. } | InstructionData::Store { .. }
+        ) {
+            cursor.func.replace(inst).iadd(base, offset);
+            continue;
+        }
+        let sum = cursor.ins().iadd(base, offset);
+        if let InstructionData::Load { arg: address, offset, .. }
+        | InstructionData::Store { args: [_, address], offset, .. } = &mut cursor.func.dfg.insts[inst]
+        {
+            (*address, *offset) = (sum, 0.into());
+        }
     }
     // An address is now rounded up from the slot's start, so the slot grows by as much.
     for slot in func.sized_stack_slots.values_mut().filter(|slot| is_overaligned(isa, slot)) {
@@ -37,17 +51,29 @@ fn is_overaligned(isa: &dyn TargetIsa, slot: &StackSlotData) -> bool {
     slot.align_shift > stack_alignment_shift(isa)
 }
 
+/// COFF keeps an addend in the instruction, and object writers cannot put one into AArch64's.
+fn has_no_addends(isa: &dyn TargetIsa) -> bool {
+    let triple = isa.triple();
+    triple.binary_format == BinaryFormat::Coff && matches!(triple.architecture, Architecture::Aarch64(_))
+}
+
 fn is_in_reach(isa: &dyn TargetIsa, func: &Function, inst: Inst) -> bool {
+    // The legalizer may split an access, and then each of its parts must be in reach too.
+    let is_near = |start: i64, value| {
+        -MAX_FRAME_BYTES <= start && start + i64::from(func.dfg.value_type(value).bytes()) < MAX_FRAME_BYTES
+    };
     match func.dfg.insts[inst] {
-        InstructionData::StackAddr { stack_slot, offset, .. } => {
-            let slot = &func.sized_stack_slots[stack_slot];
-            !is_overaligned(isa, slot) && (0..=slot.size.into()).contains(&i64::from(offset))
+        InstructionData::Load { offset, .. } => is_near(offset.into(), func.dfg.first_result(inst)),
+        InstructionData::Store { args: [value, _], offset, .. } => is_near(offset.into(), value),
+        InstructionData::StackAddr { stack_slot, .. } => {
+            !is_overaligned(isa, &func.sized_stack_slots[stack_slot])
         }
         InstructionData::UnaryGlobalValue { opcode, global_value } => {
             match func.global_values[global_value] {
                 // The backends drop the offset of a thread-local symbol.
                 GlobalValueData::Symbol { offset, .. } if opcode == Opcode::TlsValue => offset.bits() == 0,
-                GlobalValueData::Symbol { offset, .. } => i32::try_from(offset.bits()).is_ok(),
+                GlobalValueData::Symbol { offset, .. } if has_no_addends(isa) => offset.bits() == 0,
+                GlobalValueData::Symbol { offset, .. } => is_addend(offset.bits()),
                 _ => true,
             }
         }
@@ -55,20 +81,17 @@ fn is_in_reach(isa: &dyn TargetIsa, func: &Function, inst: Inst) -> bool {
     }
 }
 
-fn start_and_offset(isa: &dyn TargetIsa, cursor: &mut FuncCursor, inst: Inst) -> (Value, i64) {
+fn start_and_offset(cursor: &mut FuncCursor, inst: Inst) -> (Value, i64) {
     let ty = cursor.func.dfg.ctrl_typevar(inst);
     match cursor.func.dfg.insts[inst] {
+        InstructionData::Load { arg: address, offset, .. }
+        | InstructionData::Store { args: [_, address], offset, .. } => (address, offset.into()),
         InstructionData::StackAddr { stack_slot, offset, .. } => {
-            let mut start = cursor.ins().stack_addr(ty, stack_slot, 0);
-            let slot = &cursor.func.sized_stack_slots[stack_slot];
-            if is_overaligned(isa, slot) {
-                let alignment = 1 << slot.align_shift.min(31);
-                let (slack, mask) =
-                    (cursor.ins().iconst(ty, alignment - 1), cursor.ins().iconst(ty, -alignment));
-                let past = cursor.ins().iadd(start, slack);
-                start = cursor.ins().band(past, mask);
-            }
-            (start, offset.into())
+            let start = cursor.ins().stack_addr(ty, stack_slot, 0);
+            let alignment = 1 << cursor.func.sized_stack_slots[stack_slot].align_shift.min(31);
+            let (slack, mask) = (cursor.ins().iconst(ty, alignment - 1), cursor.ins().iconst(ty, -alignment));
+            let past = cursor.ins().iadd(start, slack);
+            (cursor.ins().band(past, mask), offset.into())
         }
         InstructionData::UnaryGlobalValue { opcode, global_value } => {
             let mut symbol = cursor.func.global_values[global_value].clone();

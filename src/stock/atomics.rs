@@ -10,9 +10,8 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// Why `isa` has no 128-bit atomic accesses, if it has none.
 pub(super) fn refusal(isa: &dyn TargetIsa) -> Option<&'static str> {
-    let has = |name| isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
     match isa.triple().architecture {
-        Architecture::X86_64 if !has("has_cmpxchg16b") => {
+        Architecture::X86_64 if !super::is_set(isa, "has_cmpxchg16b") => {
             Some("a 128-bit atomic access on x86_64 needs the flag `has_cmpxchg16b`")
         }
         Architecture::Aarch64(_) => Some(

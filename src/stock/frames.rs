@@ -4,11 +4,10 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::{CodegenError, CompiledCode, Context};
-use target_lexicon::{Architecture, OperatingSystem};
 
-use super::{backend_error, probes, signing, tables};
+use super::{backend_error, limits, probes, signing, tables};
 use crate::compiled::CompiledFunction;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Shared flags, and the values that they are to have instead.
 pub(super) type Overrides = Vec<(&'static str, &'static str)>;
@@ -17,9 +16,6 @@ pub(super) fn compile(isa: &dyn TargetIsa, context: &mut Context) -> Result<Comp
     let convention = context.func.signature.call_conv;
     let code = run(isa, context)?;
     let frame_bytes = code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset);
-    if !has_unwind_code(isa, frame_bytes) {
-        return Err(backend_error(CodegenError::ImplLimitExceeded));
-    }
     let needs_copy = signing::needs_copy(isa, convention, code);
 
     // The context's function has now been through these passes.
@@ -34,19 +30,22 @@ pub(super) fn compile(isa: &dyn TargetIsa, context: &mut Context) -> Result<Comp
 
     let code = context.compiled_code().expect("it has just been compiled");
     let mut compiled = match signing::describe(isa, code, copy) {
-        None => tables::read(code, code.create_unwind_info(isa).map_err(backend_error)?, isa),
+        None if isa.flags().unwind_info() => {
+            tables::read(code, code.create_unwind_info(isa).map_err(unwind_error)?, isa)
+        }
         dwarf => CompiledFunction { dwarf, ..tables::read(code, None, isa) },
     };
     probes::mend_loop(isa, &mut compiled.bytes);
     Ok(compiled)
 }
 
-/// The tables of Windows on AArch64 cannot describe 256 MiB.
-fn has_unwind_code(isa: &dyn TargetIsa, frame_bytes: u32) -> bool {
-    let machine = (isa.triple().architecture, isa.triple().operating_system);
-    frame_bytes < 1 << 28
-        || !isa.flags().unwind_info()
-        || !matches!(machine, (Architecture::Aarch64(_), OperatingSystem::Windows))
+fn unwind_error(error: CodegenError) -> Error {
+    match error {
+        CodegenError::CodeTooLarge => {
+            limits::no_unwind_tables("a prologue or saved registers of over 255 bytes on Windows")
+        }
+        other => backend_error(other),
+    }
 }
 
 fn run<'a>(isa: &dyn TargetIsa, context: &'a mut Context) -> Result<&'a CompiledCode> {

@@ -2,14 +2,18 @@
 
 mod addresses;
 mod atomics;
+mod extensions;
 mod frames;
+mod limits;
 mod probes;
+mod pulley;
 mod refusals;
 mod signing;
+mod stack_limit;
 mod tables;
 
 use cranelift_codegen::ir::{Function, Inst};
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::{CodegenError, Context};
 use eyot_legalize::Legalizer;
 use eyot_stock::Rules;
@@ -26,6 +30,7 @@ pub(crate) struct Stock {
 impl Stock {
     pub(crate) fn new(isa: OwnedTargetIsa) -> Result<Self> {
         refusals::check_flags(&*isa)?;
+        limits::check_flags(&*isa)?;
         Ok(Self {
             rules: Rules::new(&*isa).map_err(Error)?,
             wide_atomics_refusal: atomics::refusal(&*isa),
@@ -37,10 +42,20 @@ impl Stock {
         if let Some(reason) = self.wide_atomics_refusal {
             atomics::refuse_wide(function, reason)?;
         }
+        let is_pulley = refusals::is_pulley(&*self.isa);
         addresses::bring_in_reach(&*self.isa, function);
+        extensions::drop_meaningless(&*self.isa, function);
+        if is_pulley {
+            pulley::replace_breakpoints(function);
+        }
         legalizer.for_stock(function, &self.rules, self.isa.flags()).map_err(Error)?;
         probes::prepare(&*self.isa, function);
-        refusals::check_function(&*self.isa, function)
+        refusals::check_function(&*self.isa, function)?;
+        if is_pulley {
+            pulley::pop_for_host(function);
+        }
+        stack_limit::check(&*self.isa, function)?;
+        limits::check_function(&*self.isa, function)
     }
 
     /// Refuses a legalized function that only [`compile`](Self::compile) gets right.
@@ -50,9 +65,17 @@ impl Stock {
 
     /// Compiles the legalized function in `context`.
     pub(crate) fn compile(&self, context: &mut Context, listing: bool) -> Result<CompiledFunction> {
+        if self.isa.flags().unwind_info() {
+            limits::check_unwinding(&*self.isa, &context.func)?;
+        }
         context.set_disasm(listing);
         frames::compile(&*self.isa, context)
     }
+}
+
+/// Whether one of the architecture's own flags is on.
+fn is_set(isa: &dyn TargetIsa, name: &str) -> bool {
+    isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true))
 }
 
 fn instructions(function: &Function) -> impl Iterator<Item = Inst> {

@@ -54,7 +54,7 @@ fn lacks(isa: &dyn TargetIsa, what: &str) -> String {
     format!("Cranelift's {} backend does not have {what}", isa.triple().architecture)
 }
 
-fn is_pulley(isa: &dyn TargetIsa) -> bool {
+pub(super) fn is_pulley(isa: &dyn TargetIsa) -> bool {
     isa.name().starts_with("pulley")
 }
 

@@ -15,6 +15,7 @@ use eyot_machine::unwind::Description;
 use target_lexicon::{Architecture, BinaryFormat};
 
 use super::frames::Overrides;
+use super::is_set;
 
 const FP: u16 = 29;
 const LR: u16 = 30;
@@ -30,10 +31,6 @@ fn has_own_tables(isa: &dyn TargetIsa) -> bool {
         && isa.flags().unwind_info()
 }
 
-fn has_flag(isa: &dyn TargetIsa, name: &str) -> bool {
-    isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true))
-}
-
 /// Whether the code signs, if it says anything of that.
 fn signs(code: &CompiledCode) -> Option<bool> {
     code.buffer.unwind_info.iter().find_map(|(_, step)| match *step {
@@ -45,7 +42,7 @@ fn signs(code: &CompiledCode) -> Option<bool> {
 pub(super) fn needs_copy(isa: &dyn TargetIsa, convention: CallConv, code: &CompiledCode) -> bool {
     has_own_tables(isa)
         && signs(code) == Some(true)
-        && (convention == CallConv::Tail || has_flag(isa, "sign_return_address_with_bkey"))
+        && (convention == CallConv::Tail || is_set(isa, "sign_return_address_with_bkey"))
 }
 
 /// Starts the function with a store of its stripped return address, and gives the slot.
@@ -67,7 +64,7 @@ pub(super) fn describe(
     code: &CompiledCode,
     copy: Option<StackSlot>,
 ) -> Option<Description> {
-    if !has_own_tables(isa) || (signs(code).is_none() && !has_flag(isa, "sign_return_address")) {
+    if !has_own_tables(isa) || (signs(code).is_none() && !is_set(isa, "sign_return_address")) {
         return None;
     }
     let frame_address = |register, offset| UnwindStep::FrameAddress { register, offset };
