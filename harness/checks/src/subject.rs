@@ -6,9 +6,10 @@ use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::verify_function;
 use eyot::target_lexicon;
+use eyot::target_lexicon::Architecture::{Pulley64, Pulley64be};
 use eyot::{Compiler, Target};
-use eyot_generator::Case;
 use eyot_generator::random::Lacks;
+use eyot_generator::{Case, colocate_callees};
 use eyot_harness::clif::Choice;
 use eyot_harness::execute::{Program, Runner};
 use eyot_harness::object::is_gpu;
@@ -221,9 +222,13 @@ impl Subject {
         let mut compiler = Compiler::new(target);
         let compiled = trials.iter().map(|trial| {
             let _notice = PanicNotice { subject: self, trial };
+            let mut functions = self.prepare(&trial.case.functions)?;
+            if matches!(target.triple().architecture, Pulley64 | Pulley64be) {
+                functions.iter_mut().for_each(colocate_callees);
+            }
             let compile =
                 |function| Unit::compile(&mut compiler, function).map_err(|failure| failure.message);
-            self.prepare(&trial.case.functions)?.iter().map(compile).collect()
+            functions.iter().map(compile).collect()
         });
         machine::run(target, trials, compiled.collect())
     }

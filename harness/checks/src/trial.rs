@@ -3,7 +3,7 @@
 use std::fmt;
 
 use cranelift_codegen::ir::{Endianness, Function, Inst, InstructionData, Opcode, TrapCode, Type};
-use eyot_generator::{Case, Operand};
+use eyot_generator::{Case, DATA_SYMBOL, Operand};
 use eyot_reference::{Bytes, Config, Datum, Evaluator, Nans, Stop};
 
 /// What the meaning of a case depends on. Subjects of one model share their expected results.
@@ -88,8 +88,10 @@ pub(crate) fn outcome_after(
 ) -> Result<Outcome, Stop> {
     let mut evaluator = Evaluator::new(padding.iter().chain(functions), config);
     (0..64 * padding.len()).for_each(|_| _ = evaluator.allocate(&[]));
-    let lock = evaluator.allocate(&[0; 4]);
-    evaluator.define_symbol(&format!("%{}", eyot_legalize::ATOMIC_LOCK), lock);
+    for name in [eyot_legalize::ATOMIC_LOCK, DATA_SYMBOL] {
+        let zeros = evaluator.allocate(&[0; 4]);
+        evaluator.define_symbol(&format!("%{name}"), zeros);
+    }
     let buffer = evaluator.allocate(&[]);
     *evaluator.buffer(buffer) = input;
     let ending = evaluator.call(padding.len(), &[Datum::from_bits(config.pointer, buffer.into())]);

@@ -27,6 +27,11 @@ fn constants() -> Result<()> {
 }
 
 #[test]
+fn shapes() -> Result<()> {
+    Differential { random_inputs: 4, extremes: false, share: 250 }.run(targets::compiled()?, cases::shapes)
+}
+
+#[test]
 fn conversions() -> Result<()> {
     check(2, cases::conversions)
 }

@@ -6,7 +6,7 @@ use eyot::{CompiledFunction, Compiler};
 use eyot_checks::differential::Differential;
 use eyot_checks::targets;
 use eyot_generator::cases::hazards;
-use eyot_generator::{Case, Dice, random};
+use eyot_generator::{Case, Dice, colocate_callees, random};
 use eyot_harness::unit::Unit;
 
 fn check(random_inputs: usize, share: usize, list: impl Fn(Type) -> Vec<Case>) -> Result<()> {
@@ -41,6 +41,11 @@ fn far_branches_and_large_frames() -> Result<()> {
 }
 
 #[test]
+fn extreme_offsets() -> Result<()> {
+    check(2, 24, hazards::offsets)
+}
+
+#[test]
 fn the_same_bytes_at_any_thread_count() -> Result<()> {
     let image = |code: &CompiledFunction| {
         (code.bytes().to_vec(), format!("{:?} {:?}", code.relocations(), code.traps()))
@@ -55,7 +60,8 @@ fn the_same_bytes_at_any_thread_count() -> Result<()> {
                 &mut Dice::seeded(seed),
             )
         };
-        let functions: Vec<_> = (0..5).flat_map(|seed| case(seed).functions).collect();
+        let mut functions: Vec<_> = (0..5).flat_map(|seed| case(seed).functions).collect();
+        functions.iter_mut().for_each(colocate_callees);
         // A compiler that has seen no other function is the yardstick for those that are reused.
         let fresh = functions.iter().map(|function| Ok(image(&Compiler::new(target).compile(function)?)));
         let fresh = fresh.collect::<Result<Vec<_>>>()?;

@@ -24,6 +24,11 @@ pub struct Case {
     pub operands: Vec<Operand>,
 }
 
+/// Makes the callees of a function near. To Pulley, the others are the host's.
+pub fn colocate_callees(function: &mut Function) {
+    function.dfg.ext_funcs.values_mut().for_each(|callee| callee.colocated = true);
+}
+
 impl Case {
     /// A case for a function written elsewhere, whose operands are those that it loads straight from its parameter.
     pub fn adopt(function: Function, len: usize) -> Self {

@@ -9,6 +9,7 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, TrapCode, Value};
 use cranelift_codegen::isa::CallConv;
 
 use crate::forms::{FLOATS, FORMS, Form, INTS, Immediate};
+use crate::shapes::Shape;
 use crate::writer::{Place, block_arguments};
 use crate::{Case, Dice, Writer, all_types, values};
 
@@ -23,6 +24,8 @@ enum Source {
     Repeated,
     /// Each is the low part of something wider, so that its register holds junk as well.
     AmidJunk,
+    /// This operand has the shape, or else each one that can.
+    Shaped(Shape, Option<usize>),
 }
 
 fn single(name: &str, pointer: Type, form: &Form, immediate: Immediate, source: Source) -> Case {
@@ -44,6 +47,11 @@ fn single(name: &str, pointer: Type, form: &Form, immediate: Immediate, source: 
                 writer.constant(ty, &values::constant(ty, &mut dice))
             }
             (Source::AmidJunk, _) => hazards::amid_junk(&mut writer, ty),
+            (Source::Shaped(shape, which), _)
+                if shape.fits(ty) && which.is_none_or(|which| which == index) =>
+            {
+                shape.write(&mut writer, ty, &mut dice)
+            }
             _ => writer.input(ty),
         });
     }
@@ -96,6 +104,28 @@ pub fn constants(pointer: Type) -> Vec<Case> {
             let immediates = form.immediates(&mut dice);
             let immediate = dice.pick(&immediates);
             cases.push(single(&format!("{form}{immediate}_{suffix}"), pointer, form, immediate, source));
+        }
+    }
+    cases
+}
+
+/// The forms on vectors with splatted and shuffled operands, which backends fuse into instructions by element.
+pub fn shapes(pointer: Type) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for (form, shape) in FORMS
+        .iter()
+        .filter(|form| form.widest() <= 256)
+        .flat_map(|form| Shape::ALL.map(|shape| (form, shape)))
+    {
+        let fitting: Vec<usize> =
+            (0..form.operands.len()).filter(|&index| shape.fits(form.operands[index])).collect();
+        for which in fitting.iter().copied().map(Some).chain((fitting.len() > 1).then_some(None)) {
+            let suffix = which.map_or(format!("{shape}s"), |index| format!("{shape}{index}"));
+            let mut dice = Dice::named(&format!("{form}_{suffix}"));
+            let immediates = form.immediates(&mut dice);
+            let immediate = dice.pick(&immediates);
+            let name = format!("{form}{immediate}_{suffix}");
+            cases.push(single(&name, pointer, form, immediate, Source::Shaped(shape, which)));
         }
     }
     cases

@@ -7,11 +7,14 @@ mod case;
 pub mod cases;
 mod dice;
 pub mod forms;
+mod offsets;
 pub mod random;
+mod shapes;
 mod values;
 mod writer;
 
-pub use case::{Case, Operand};
+pub use case::{Case, Operand, colocate_callees};
 pub use dice::Dice;
 pub use forms::all_types;
+pub use offsets::DATA_SYMBOL;
 pub use writer::Writer;

@@ -14,6 +14,7 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Value};
 
 use self::aliases::{Cell, Naming};
 use crate::forms::{FLOATS, FORMS, Form, INTS};
+use crate::shapes::Shape;
 use crate::{Case, Dice, Writer, all_types, values};
 
 /// Eyot's reason to exist: extends and narrows, conversions, rounding between formats, and f16 arithmetic.
@@ -151,7 +152,12 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
         if let Some(value) = (choice < 5).then(|| self.existing(|other| other == ty)).flatten() {
             return value;
         }
-        let value = if choice % 3 == 2 { self.constant(ty) } else { self.input(ty) };
+        let shape = (ty.is_vector() && self.dice.one_in(3)).then(|| self.dice.pick(&Shape::ALL));
+        let value = match shape.filter(|shape| shape.fits(ty)) {
+            Some(shape) => shape.write(self.writer, ty, self.dice),
+            None if choice % 3 == 2 => self.constant(ty),
+            None => self.input(ty),
+        };
         self.visible.push(value);
         self.used.insert(value);
         value
@@ -199,6 +205,7 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
             26..=29 => self.access(),
             30 if self.style.depth < 2 => self.call(),
             _ if self.dice.one_in(4) => self.rare_trap(),
+            _ if self.dice.one_in(6) => self.symbol(),
             _ => {
                 let ty = self.any_type();
                 let value = self.value(ty);

@@ -40,7 +40,7 @@ pub(crate) struct Place {
 pub(crate) struct Region(u32);
 
 impl Region {
-    const INPUTS: Self = Self(0);
+    pub const INPUTS: Self = Self(0);
     const OUTPUTS: Self = Self(1);
 
     pub fn any(dice: &mut Dice) -> Self {
@@ -98,15 +98,18 @@ impl Writer {
         self.function.import_function(ExtFuncData { name, signature, colocated: true, patchable: false })
     }
 
-    /// Has the function that [`Self::callee`] made last pass its narrow integers extended.
-    pub(crate) fn extend_integers(&mut self, callee: FuncRef, extension: ArgumentExtension) {
+    /// Has the function that [`Self::callee`] made last pass its integers extended. Its caller marks every value so,
+    /// which means nothing for the others, and which the verifier allows only there.
+    pub(crate) fn extend_values(&mut self, callee: FuncRef, extension: ArgumentExtension) {
         let defined = &mut self.case.functions.last_mut().expect("a callee").signature;
         let values = defined.params[1..].iter_mut().chain(&mut defined.returns);
-        values
-            .filter(|value| matches!(value.value_type, I8 | I16 | I32))
-            .for_each(|value| value.extension = extension);
+        values.filter(|value| value.value_type.is_int()).for_each(|value| value.extension = extension);
         let declared = self.function.dfg.ext_funcs[callee].signature;
-        self.function.dfg.signatures[declared] = defined.clone();
+        let declared = &mut self.function.dfg.signatures[declared];
+        declared.params[1..]
+            .iter_mut()
+            .chain(&mut declared.returns)
+            .for_each(|value| value.extension = extension);
     }
 
     /// Calls a function made by [`Self::callee`].

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use cranelift_codegen::ir::{Endianness, Opcode, types};
 use cranelift_codegen::{settings, verify_function};
 use eyot_generator::cases::hazards;
-use eyot_generator::{Case, Dice, cases, random};
+use eyot_generator::{Case, DATA_SYMBOL, Dice, cases, random};
 use eyot_reference::{Config, Datum, Evaluator, Stop};
 
 /// Verifies and evaluates a case, and returns whether it ran to its end.
@@ -15,6 +15,8 @@ fn runs_to_its_end(case: &Case, config: Config, dice: &mut Dice) -> bool {
         verdict.unwrap_or_else(|errors| panic!("{errors}{function}"));
     }
     let mut evaluator = Evaluator::new(&case.functions, config);
+    let zeros = evaluator.allocate(&[0; 4]);
+    evaluator.define_symbol(&format!("%{DATA_SYMBOL}"), zeros);
     let buffer = evaluator.allocate(&case.random_input(config.byte_order, dice));
     match evaluator.call(0, &[Datum::from_bits(config.pointer, buffer.into())]) {
         Ok(_) => true,
@@ -33,8 +35,9 @@ fn opcodes(case: &Case) -> impl Iterator<Item = Opcode> {
 #[test]
 fn listed_cases_are_valid_and_distinctly_named() {
     let mut names = HashSet::new();
-    let plain = [cases::operations, cases::constants, cases::conversions, cases::control];
-    let hazards = [hazards::buffer_ends, hazards::junk, hazards::spills, hazards::distances];
+    let plain = [cases::operations, cases::constants, cases::shapes, cases::conversions, cases::control];
+    let hazards =
+        [hazards::buffer_ends, hazards::junk, hazards::spills, hazards::distances, hazards::offsets];
     for list in plain.into_iter().chain(hazards) {
         for case in list(types::I64) {
             runs_to_its_end(&case, Config::default(), &mut Dice::seeded(0));
@@ -66,7 +69,6 @@ fn random_cases_mostly_return_and_use_every_opcode() {
         StackSwitch,
         DynamicStackAddr,
         ExtractVector,
-        SymbolValue,
         TlsValue,
         GetPinnedReg,
         SetPinnedReg,

@@ -10,7 +10,8 @@ use cranelift_codegen::isa::CallConv;
 
 use super::{Source, conversions, single};
 use crate::forms::{FORMS, Form};
-use crate::{Case, Dice, Writer, all_types};
+use crate::writer::Place;
+use crate::{Case, Dice, Writer, all_types, offsets};
 
 fn with_some_immediate(form: &Form, suffix: &str, pointer: Type, source: Source) -> Case {
     let mut dice = Dice::named(&form.to_string());
@@ -176,6 +177,55 @@ fn far_slots(pointer: Type, gap: i32) -> Case {
     });
     let arguments: Vec<Value> = types.iter().map(|&ty| writer.input(ty)).collect();
     writer.call(callee, &arguments);
+    writer.finish()
+}
+
+/// Each kind of load and store at extreme offsets, from a register, a sum and a stack slot; and symbols with such offsets.
+pub fn offsets(pointer: Type) -> Vec<Case> {
+    let forms =
+        FORMS.iter().filter(|form| form.accesses_memory() && !form.is_atomic() && form.widest() <= 512);
+    let mut cases: Vec<Case> = forms.map(|form| far_accesses(pointer, form)).collect();
+    for index in 0..8 {
+        let (mut writer, mut dice) =
+            (Writer::new(&format!("far_symbol{index}"), pointer), Dice::seeded(index));
+        for _ in 0..6 {
+            writer.far_from_symbol(MemFlagsData::new(), &mut dice).into_iter().for_each(|x| writer.output(x));
+        }
+        cases.push(writer.finish());
+    }
+    cases
+}
+
+fn far_accesses(pointer: Type, form: &Form) -> Case {
+    let name = format!("{form}_far");
+    let (mut writer, mut dice) = (Writer::new(&name, pointer), Dice::named(&name));
+    let (stored, flags) = (form.stored_type(), MemFlagsData::new());
+    let (bytes, immediates) = (stored.bytes(), form.immediates(&mut dice));
+    let slot = writer.function.create_sized_stack_slot(StackSlotData::new(
+        StackSlotKind::ExplicitSlot,
+        16 + bytes,
+        4,
+    ));
+    for round in 0..9 {
+        // In the first rounds, the access straddles the largest offset.
+        let offset =
+            if round < 3 { i32::MAX - (bytes as i32 - 1) / 2 } else { offsets::extreme(bytes, &mut dice) };
+        let (near, far);
+        if round % 3 == 0 {
+            near = writer.outside_slot(slot, 16, 0, flags);
+            far = writer.outside_slot(slot, 16, offset, flags);
+            let contents = writer.input(stored);
+            writer.at().ins().store(flags, contents, near.base, near.offset);
+        } else {
+            near = Place { base: writer.base, offset: writer.reserve(bytes), flags };
+            let sum = writer.rebased(near, offset);
+            far = if round % 3 == 1 { sum } else { Place { base: writer.disguised(sum.base), ..sum } };
+        }
+        let operands: Vec<Value> = form.operands.iter().map(|&ty| writer.input(ty)).collect();
+        let mut results = writer.access(form, dice.pick(&immediates), &operands, far);
+        results.push(writer.at().ins().load(stored, flags, near.base, near.offset));
+        results.into_iter().for_each(|result| writer.output(result));
+    }
     writer.finish()
 }
 

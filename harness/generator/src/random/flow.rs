@@ -161,16 +161,18 @@ impl Body<'_, '_> {
 
     /// A new function, and arguments for it.
     fn callee(&mut self, call_conv: CallConv, results: &[Type]) -> (FuncRef, Vec<Value>) {
-        let most = self.dice.pick(&[3, 3, 14]);
+        let most = self.dice.pick(&[3, 3, 3, 14, 14, 36]);
         let parameters = self.any_types(most);
         let style = Style { depth: self.style.depth + 1, ..self.style.clone() };
         let callee = self.writer.callee(call_conv, &parameters, results, |writer, parameters| {
             Body::new(writer, self.dice, style, parameters).write();
         });
-        if call_conv == CallConv::SystemV && self.dice.one_in(3) {
+        // A tail call's results are marked as its caller's are.
+        if (call_conv != CallConv::Tail || results.is_empty()) && self.dice.one_in(3) {
             self.writer
-                .extend_integers(callee, self.dice.pick(&[ArgumentExtension::Uext, ArgumentExtension::Sext]));
+                .extend_values(callee, self.dice.pick(&[ArgumentExtension::Uext, ArgumentExtension::Sext]));
         }
+        self.writer.function.dfg.ext_funcs[callee].colocated = !self.dice.one_in(4);
         (callee, [vec![self.writer.base], self.values(&parameters)].concat())
     }
 

@@ -7,6 +7,7 @@ use cranelift_codegen::ir::{InstBuilder, Opcode, StackSlot, StackSlotData, Stack
 
 use super::Body;
 use crate::forms::{FORMS, Form};
+use crate::offsets;
 use crate::writer::{Place, Region};
 
 /// The size of an area. An access of up to 64 bytes starts in its first half.
@@ -61,10 +62,14 @@ impl Body<'_, '_> {
         if scale == 0 { index } else { self.writer.at().ins().ishl_imm_u(index, i64::from(scale)) }
     }
 
-    fn place(&mut self, alignment: u32) -> Place {
+    fn place(&mut self, bytes: u32, alignment: u32) -> Place {
         let pointer = self.writer.pointer;
         let Area { slot, offset, region } = self.dice.pick(&self.areas);
+        let flags = self.flags_in(region);
         let (mut base, mut offset) = match slot {
+            Some(slot) if self.dice.one_in(8) => {
+                return self.writer.outside_slot(slot, offset, offsets::extreme(bytes, self.dice), flags);
+            }
             None => (self.writer.base, offset),
             Some(slot) => (self.writer.at().ins().stack_addr(pointer, slot, offset), 0),
         };
@@ -80,7 +85,19 @@ impl Body<'_, '_> {
             base = self.writer.at().ins().iadd_imm_s(base, i64::from(detour));
             offset -= detour;
         }
-        Place { base, offset, flags: self.flags_in(region) }
+        let mut place = Place { base, offset, flags };
+        if self.dice.one_in(6) {
+            place = self.writer.rebased(place, offsets::extreme(bytes, self.dice));
+            if self.dice.one_in(2) {
+                place.base = self.writer.disguised(place.base);
+            }
+        }
+        place
+    }
+
+    pub(super) fn symbol(&mut self) {
+        let flags = self.flags_in(Region::INPUTS);
+        self.visible.extend(self.writer.far_from_symbol(flags, self.dice));
     }
 
     pub(super) fn access(&mut self) {
@@ -88,9 +105,10 @@ impl Body<'_, '_> {
         let fitting: Vec<&Form> =
             ACCESSES.iter().copied().filter(|form| form.types().any(|other| other == ty)).collect();
         let form = self.dice.pick(if fitting.is_empty() { &ACCESSES } else { &fitting });
+        let bytes = form.stored_type().bytes();
         let is_aligned = form.is_atomic() || self.dice.one_in(3);
-        let mut place = self.place(if is_aligned { form.stored_type().bytes().min(16) } else { 1 });
-        if is_aligned && form.stored_type().bytes() <= 16 && self.dice.one_in(2) {
+        let mut place = self.place(bytes, if is_aligned { bytes.min(16) } else { 1 });
+        if is_aligned && bytes <= 16 && self.dice.one_in(2) {
             place.flags.set_aligned();
         }
         let immediates = form.immediates(self.dice);
