@@ -64,7 +64,7 @@ fn hide_operand(cursor: &mut FuncCursor, inst: Inst, index: usize, order: Option
     cursor.func.dfg.inst_args_mut(inst)[index] = hidden;
 }
 
-/// A load that stays one leaves no junk, and neither does this barrier's own code.
+/// A plain load that stays one leaves no junk, and neither does this barrier's own code.
 fn clear_above_second_operand(cursor: &mut FuncCursor, sight: &Sight, inst: Inst) {
     let dfg = &cursor.func.dfg;
     let operand = dfg.inst_args(inst)[1];
@@ -72,7 +72,9 @@ fn clear_above_second_operand(cursor: &mut FuncCursor, sight: &Sight, inst: Inst
     let sources = std::iter::successors(source(operand), |&inst| source(*dfg.inst_args(inst).first()?));
     let opcodes = sources.take(3).map(|inst| dfg.insts[inst].opcode());
     let is_clear = opcodes.eq([Opcode::Ireduce, Opcode::Bitcast, Opcode::Uextend])
-        || source(operand).is_some_and(|load| sight.is_lone_access(cursor.func, load));
+        || source(operand).is_some_and(|load| {
+            dfg.insts[load].opcode() == Opcode::Load && sight.is_lone_access(cursor.func, load)
+        });
     if !is_clear {
         let wide = cursor.ins().uextend(I64, operand);
         let hidden = cursor.ins().bitcast(I64, MemFlagsData::new(), wide);
