@@ -103,6 +103,12 @@ block0(v0: iptr):
     call fn0(v0)
     return
 }
+function %host(iptr) {
+    fn0 = %pops(iptr, iptr, iptr, iptr, iptr, iptr, iptr, iptr, iptr, iptr, iptr, iptr, iptr, iptr, iptr, iptr, iptr) tail
+block0(v0: iptr):
+    call fn0(v0, v0, v0, v0, v0, v0, v0, v0, v0, v0, v0, v0, v0, v0, v0, v0, v0)
+    return
+}
 function %switch(i32, f64) -> f64 tail {
     sig0 = (i32, f64) -> f64 tail
     fn0 = %next sig0

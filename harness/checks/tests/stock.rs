@@ -173,6 +173,17 @@ fn canonical_nans() -> Result<()> {
         })
 }
 
+#[test]
+fn half_vectors_without_half_scalars() -> Result<()> {
+    let has_halves = |case: &Case| case.name().contains("f16x");
+    Differential { random_inputs: 4, extremes: false, share: 8 }.run(
+        subjects(&["riscv64 has_v has_zvfh"], "")?,
+        |pointer| {
+            cases::operations(pointer).into_iter().chain(cases::shapes(pointer)).filter(has_halves).collect()
+        },
+    )
+}
+
 /// No rule reads these flags, but the backends select other instructions with them.
 #[test]
 fn optional_extensions() -> Result<()> {
