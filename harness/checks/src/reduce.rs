@@ -213,6 +213,10 @@ mod tests {
         let found = (0..).filter_map(|seed| {
             let mut dice = Dice::seeded(seed);
             let case = random::case("planted", model.pointer, &mut dice);
+            // `test interpret` defines no data.
+            if case.functions.iter().any(|function| !function.global_values.is_empty()) {
+                return None;
+            }
             let input = case.random_input(model.byte_order, &mut dice);
             let trial = Trial::new(case, model, vec![input]).unwrap();
             check_faulty(&trial).map(|finding| (trial, finding))

@@ -28,7 +28,7 @@ fn constants() -> Result<()> {
 
 #[test]
 fn shapes() -> Result<()> {
-    Differential { random_inputs: 4, extremes: false, share: 250 }.run(targets::compiled()?, cases::shapes)
+    Differential { random_inputs: 4, extremes: false, share: 600 }.run(targets::compiled()?, cases::shapes)
 }
 
 #[test]

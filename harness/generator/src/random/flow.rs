@@ -161,7 +161,8 @@ impl Body<'_, '_> {
 
     /// A new function, and arguments for it.
     fn callee(&mut self, call_conv: CallConv, results: &[Type]) -> (FuncRef, Vec<Value>) {
-        let most = self.dice.pick(&[3, 3, 3, 14, 14, 36]);
+        // Pulley has the most registers to fill, and wide vectors fill them sooner.
+        let most = self.dice.pick(&[3, 3, 3, 3, 14, if self.style.widest > 128 { 14 } else { 36 }]);
         let parameters = self.any_types(most);
         let style = Style { depth: self.style.depth + 1, ..self.style.clone() };
         let callee = self.writer.callee(call_conv, &parameters, results, |writer, parameters| {
