@@ -207,7 +207,7 @@ fn check(lines: Vec<String>, share: u32) {
 fn what_cranelift_would_panic_on_is_refused_by_name() {
     let late_context = format!("({}i64 vmctx)", "i8, ".repeat(8));
     let far_limit = "gv0 = vmctx\ngv1 = load.i64 notrap aligned gv0\ngv2 = load.i64 notrap aligned gv1+0x100000\nstack_limit = gv2";
-    let both_keys = "aarch64 sign_return_address sign_return_address_with_bkey";
+    let both_keys = "aarch64-unknown-unknown-macho sign_return_address sign_return_address_with_bkey";
     for (line, signature, preamble, expected) in [
         (both_keys, "()", "", "set `unwind_info=false`"),
         ("aarch64-pc-windows-msvc", "() preserve_all", "", "`preserve_all` convention on Windows"),
