@@ -1,6 +1,6 @@
 //! Where a signature's values travel. A target decides that; the kit moves them there.
 
-use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Signature, Type};
+use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Signature, StackSlotData, Type};
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::{Error, ErrorKind, Result};
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
@@ -144,6 +144,13 @@ pub fn widest_in_register(values: &[Passing]) -> u32 {
         _ => 0,
     };
     values.iter().map(bytes).max().unwrap_or(0)
+}
+
+/// A slot of 16 bytes or more is aligned to 16 where the stack is. Cranelift's first slot always is, so front ends put
+/// vectors and wide atomics there without asking.
+pub fn slot_alignment(slot: &StackSlotData, stack_alignment: u32) -> u64 {
+    let natural = if slot.size < 16 { 8 } else { stack_alignment.clamp(8, 16) };
+    u64::from(natural).max(1 << slot.align_shift.min(32))
 }
 
 /// Hands out aligned parts of a stack area, from its lowest address.

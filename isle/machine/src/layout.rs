@@ -5,7 +5,7 @@ use cranelift_codegen::settings::Flags;
 use eyot_ir::Result;
 use regalloc2::{Edit, Inst, OperandKind, Output, PRegSet, ProgPoint, RegClass};
 
-use crate::abi::{Assignment, StackArea};
+use crate::abi::{Assignment, StackArea, slot_alignment};
 use crate::allocate::SPILL_UNIT;
 use crate::operand::Label;
 use crate::order::{Order, Origin};
@@ -115,7 +115,7 @@ impl Layout {
         self.spills = locals.take(spill_bytes, spill_alignment.into())?;
         self.slots.clear();
         for (slot, data) in func.sized_stack_slots.iter() {
-            let alignment = 1 << data.align_shift.clamp(3, 32);
+            let alignment = slot_alignment(data, stack_alignment);
             self.slots.push(locals.take(data.size.into(), alignment).map_err(|error| error.at(slot))?);
         }
         Ok(Needs { func, assignment, usage, locals, written: function.written() })

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, Type};
+use eyot_machine::abi::slot_alignment;
 use eyot_machine::code::{Code, Listing, Relocation, RelocationKind, Trap};
 use eyot_machine::listing::symbol_of_external;
 use eyot_machine::operand::Label;
@@ -84,12 +85,7 @@ impl<'a> Writer<'a> {
         }
         for slot in slots {
             let data = &self.func.sized_stack_slots[slot];
-            // Each of a slot's whole vectors can be accessed at once.
-            self.local(
-                Base::Slot(slot),
-                data.size,
-                1 << data.align_shift.max(if data.size < 16 { 3 } else { 4 }),
-            );
+            self.local(Base::Slot(slot), data.size, slot_alignment(data, 16));
         }
         for index in copies {
             self.local(

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{DataFlowGraph, Function, SourceLoc};
 use eyot_ir::terms::*;
 use eyot_ir::working::operation_name;
 use eyot_ir::{Error, ErrorKind, Result};
-use eyot_machine::abi::StackArea;
+use eyot_machine::abi::{StackArea, slot_alignment};
 use eyot_machine::operand::Label;
 use eyot_machine::order::{Order, Origin};
 use eyot_machine::table::Role;
@@ -208,7 +208,7 @@ fn bits_type(class: Class) -> Type {
 fn check_frame(func: &Function) -> Result<()> {
     let mut area = StackArea::default();
     for (slot, data) in &func.sized_stack_slots {
-        area.take(data.size.into(), 1 << data.align_shift.min(32)).map_err(|error| error.at(slot))?;
+        area.take(data.size.into(), slot_alignment(data, 16)).map_err(|error| error.at(slot))?;
     }
     Ok(())
 }

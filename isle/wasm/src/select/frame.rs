@@ -4,7 +4,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{ArgumentPurpose, Function, Signature};
 use eyot_ir::Result;
 use eyot_ir::terms::*;
-use eyot_machine::abi::StackArea;
+use eyot_machine::abi::{StackArea, slot_alignment};
 use eyot_machine::stack_limit::StackLimit;
 use wasm_encoder::ValType;
 
@@ -60,7 +60,7 @@ impl Frame {
         let (mut area, mut slots) = (StackArea::default(), SecondaryMap::new());
         area.take(outgoing_bytes.into(), ALIGNMENT.into())?;
         for (slot, data) in func.sized_stack_slots.iter().filter(|&(slot, _)| is_used[slot]) {
-            let alignment = 1 << data.align_shift.clamp(3, 32);
+            let alignment = slot_alignment(data, ALIGNMENT);
             slots[slot] = area.take(data.size.into(), alignment).map_err(|error| error.at(slot))?;
         }
         let limit = func.stack_limit.filter(|_| calls || area.bytes() > 0);
