@@ -246,6 +246,15 @@ impl<'a> Evaluator<'a> {
                 let base = frame.slots[stack_slot.as_u32() as usize];
                 frame.fill_results(&address(base.wrapping_add_signed(offset.into())));
             }
+            // A stack probe: the address is free, but it is always the function's own.
+            Data::Load { arg, .. }
+                if dfg
+                    .value_def(arg)
+                    .inst()
+                    .is_some_and(|x| dfg.insts[x].opcode() == Opcode::GetStackPointer) =>
+            {
+                frame.fill_results(&[Lane::ANY]);
+            }
             _ => match opcode {
                 Opcode::Nop | Opcode::Fence | Opcode::SequencePoint => {}
                 Opcode::Debugtrap => return Err(Stop::Breakpoint),
