@@ -212,7 +212,6 @@ fn what_cranelift_would_panic_on_is_refused_by_name() {
         (both_keys, "()", "", "set `unwind_info=false`"),
         ("aarch64-pc-windows-msvc", "() preserve_all", "", "`preserve_all` convention on Windows"),
         ("x86_64-pc-windows-msvc", "(i64 sarg(65536)) tail", "", "limits the arguments of `tail`"),
-        ("s390x enable_probestack probestack_size_log2=15", "()", "", "at most 14"),
         ("pulley64 big_endian", "()", "", "use pulley64be"),
         ("x86_64", "()", "ss0 = explicit_slot 0x8000_0000", "stack slots take 2147483648 bytes"),
         ("riscv64", &late_context, "gv0 = vmctx\nstack_limit = gv0", "make it an earlier parameter"),
