@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use cranelift_codegen::ir::{Endianness, Function, Opcode, types};
-use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::verify_function;
 use eyot::target_lexicon;
@@ -165,11 +165,15 @@ impl Subject {
         Ok(())
     }
 
-    /// Whether `case` says anything about it. The interpreter is not always sound, and one backend refuses some atomics.
+    /// Whether `case` says anything about it. The interpreter is not always sound, and the stock engine has refusals.
     pub fn accepts(&self, case: &Case) -> bool {
+        let only_legalizes = matches!(self.engine, Engine::Evaluator);
+        let refuses = |target, function| {
+            is_refused(target, function) || only_legalizes && may_need_own_probes(target, function)
+        };
         if self
             .compiles_for()
-            .is_some_and(|target| case.functions.iter().any(|function| is_refused(target, function)))
+            .is_some_and(|target| case.functions.iter().any(|function| refuses(target, function)))
         {
             return false;
         }
@@ -279,6 +283,15 @@ pub fn is_refused(target: &Target, function: &Function) -> bool {
     matches!(target.triple().architecture, target_lexicon::Architecture::Aarch64(_))
         && target.engine() == eyot::Engine::Stock
         && function.layout.blocks().flat_map(|block| function.layout.block_insts(block)).any(is_wide_atomic)
+}
+
+/// Whether it is a `preserve_all` function so large that `legalize` may leave it to `compile`.
+fn may_need_own_probes(target: &Target, function: &Function) -> bool {
+    use target_lexicon::Architecture::{Riscv64, X86_64};
+    matches!(target.triple().architecture, X86_64 | Riscv64(_))
+        && target.engine() == eyot::Engine::Stock
+        && function.signature.call_conv == CallConv::PreserveAll
+        && function.sized_stack_slots.values().map(|slot| slot.size).sum::<u32>() > 2048
 }
 
 /// Names the subject and the case under a panic's message, which knows neither.
