@@ -76,6 +76,14 @@ impl Compiler {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn legalize(&mut self, function: &mut Function) -> Result<()> {
+        self.legalize_for_text(function)?;
+        match &self.target.backend {
+            Backend::Native { .. } => Ok(()),
+            Backend::Stock(stock) => stock.check_for_eyots_isa(function),
+        }
+    }
+
+    pub(crate) fn legalize_for_text(&mut self, function: &mut Function) -> Result<()> {
         self.check(function)?;
         slots::keep_inside(function);
         match &self.target.backend {

@@ -16,6 +16,11 @@ pub fn with_steps<T>(
     Ok((compiler.legalizer.take_steps(), result?))
 }
 
+/// As [`Compiler::legalize`], for a result that is printed or evaluated, and not given to [`Target::stock_isa`].
+pub fn legalize_for_text(compiler: &mut Compiler, function: &mut Function) -> Result<()> {
+    compiler.legalize_for_text(function)
+}
+
 /// How many instructions its listing has.
 pub fn listed_instructions(code: &CompiledFunction) -> Option<usize> {
     code.listing.as_ref().map(|listing| listing.instructions)

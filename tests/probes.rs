@@ -57,6 +57,26 @@ fn legalizing_touches_a_large_callers_frame_once() {
 }
 
 #[test]
+fn legalizing_refuses_what_eyots_riscv_isa_would_probe_from_the_far_end() {
+    let live = 0..2200;
+    let loads: String = live.clone().map(|n| format!("v{} = load.i64 v0+{}\n", n + 1, 8 * n)).collect();
+    let stores: String = live.map(|n| format!("store v{}, v0+{}\n", n + 1, 8 * n + 8)).collect();
+    let text = format!("function %f(i64) {{\nblock0(v0: i64):\n{loads}{stores}return\n}}");
+    let spiller = cranelift_reader::parse_functions(&text).unwrap().remove(0);
+    for name in ["riscv64", "riscv64 has_zca"] {
+        let target: Target = name.parse().unwrap();
+        let own = Target::from_isa(target.stock_isa().unwrap().clone()).unwrap();
+        compiler(name).legalize(&mut caller("system_v", 16_000)).unwrap();
+        for function in [caller("system_v", 16_384), spiller.clone()] {
+            let error = compiler(name).legalize(&mut function.clone()).unwrap_err();
+            assert!(error.to_string().contains("past the guard page"), "{name}: {error}");
+            compiler(name).compile(&function).unwrap();
+            Compiler::new(&own).legalize(&mut function.clone()).unwrap();
+        }
+    }
+}
+
+#[test]
 fn what_cranelift_gets_wrong_is_refused() {
     let error = compiler("x86_64").legalize(&mut caller("preserve_all", 40_000)).unwrap_err();
     assert!(error.to_string().contains("`enable_probestack=false`"), "{error}");

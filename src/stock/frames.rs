@@ -48,7 +48,7 @@ fn unwind_error(error: CodegenError) -> Error {
     }
 }
 
-fn run<'a>(isa: &dyn TargetIsa, context: &'a mut Context) -> Result<&'a CompiledCode> {
+pub(super) fn run<'a>(isa: &dyn TargetIsa, context: &'a mut Context) -> Result<&'a CompiledCode> {
     context.compile(isa, &mut ControlPlane::default()).map_err(|error| backend_error(error.inner))
 }
 

@@ -25,15 +25,18 @@ pub(crate) struct Stock {
     pub(crate) isa: OwnedTargetIsa,
     rules: Rules,
     wide_atomics_refusal: Option<&'static str>,
+    /// Whether the user made the ISA, and so chose its probes.
+    is_users_isa: bool,
 }
 
 impl Stock {
-    pub(crate) fn new(isa: OwnedTargetIsa) -> Result<Self> {
+    pub(crate) fn new(isa: OwnedTargetIsa, is_users_isa: bool) -> Result<Self> {
         refusals::check_flags(&*isa)?;
         limits::check_flags(&*isa)?;
         Ok(Self {
             rules: Rules::new(&*isa).map_err(Error)?,
             wide_atomics_refusal: atomics::refusal(&*isa),
+            is_users_isa,
             isa: probes::spaced(isa),
         })
     }
@@ -61,6 +64,11 @@ impl Stock {
     /// Refuses a legalized function that only [`compile`](Self::compile) gets right.
     pub(crate) fn check_for_own_pipeline(&self, function: &Function) -> Result<()> {
         probes::check_for_own_pipeline(&*self.isa, function)
+    }
+
+    /// Refuses a legalized function that the ISA which Eyot hands out would probe unsoundly.
+    pub(crate) fn check_for_eyots_isa(&self, function: &Function) -> Result<()> {
+        if self.is_users_isa { Ok(()) } else { probes::refuse_upward_loop(&*self.isa, function) }
     }
 
     /// Compiles the legalized function in `context`.

@@ -7,17 +7,20 @@
 //! | s390x | Nothing touches a frame of under a page, or the arguments of a `tail` callee |
 //! | x86-64, RISC-V | The probes overwrite a register that `preserve_all` has not yet saved |
 
+use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, MemFlagsData, Opcode, TrapCode, types};
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa, TargetIsa};
 use eyot_machine::probes::Probes;
 use target_lexicon::Architecture::{Aarch64, Riscv64, S390x, X86_64};
 
-use super::frames::{Overrides, with_flags};
+use super::frames::{Overrides, run, with_flags};
 use crate::error::{Error, ErrorKind, Result};
 
 /// What a frame may have beside its slots, spills and arguments, if the prologue does not touch it.
 const PADDING_BYTES: i64 = 32;
+/// RISC-V's registers take this much.
+const SAVED_BYTES: i64 = 1024;
 /// Two more instructions cost nothing in a function with so many values, and compiling it twice would.
 const MANY_VALUES: usize = 2000;
 
@@ -80,8 +83,6 @@ pub(super) fn complete(
 
 /// Refuses a function that only [`complete`] could make right, for a user who compiles it with the ISA as it is.
 pub(super) fn check_for_own_pipeline(isa: &dyn TargetIsa, func: &Function) -> Result<()> {
-    /// RISC-V's registers take this much.
-    const SAVED_BYTES: i64 = 1024;
     if !isa.flags().enable_probestack() || !overwrites_register(isa, func, slot_bytes(func) + SAVED_BYTES) {
         return Ok(());
     }
@@ -96,8 +97,42 @@ fn overwrites_register(isa: &dyn TargetIsa, func: &Function, frame_bytes: i64) -
         && matches!((isa.triple().architecture, pages), (X86_64, 5..) | (Riscv64(_), 1..))
 }
 
-/// Turns RISC-V's loop round. T3 holds the size of a page, and T6 how many bytes to probe.
+/// Refuses a function whose code would need [`mend_loop`], for a user who compiles it with the ISA as it is.
+pub(super) fn refuse_upward_loop(isa: &dyn TargetIsa, func: &Function) -> Result<()> {
+    /// Cranelift unrolls the probes of a smaller frame.
+    const LOOP_PAGES: i64 = 4;
+    if !may_probe_upward(isa) {
+        return Ok(());
+    }
+    // Only compiling tells how much is spilled, so that is done where the frame could be so large.
+    let signatures = func.dfg.signatures.values().map(|callee| callee.params.len() + callee.returns.len());
+    let values = func.dfg.num_values() + signatures.max().unwrap_or(0);
+    let most_bytes = slot_bytes(func) + SAVED_BYTES + 16 * values as i64;
+    if most_bytes >> isa.flags().probestack_size_log2() < LOOP_PAGES
+        || upward_loop(run(isa, &mut Context::for_function(func.clone()))?.code_buffer()).is_none()
+    {
+        return Ok(());
+    }
+    let message = "Cranelift's probes of so large a frame start at its far end, and so write past the guard page: \
+                   compile the function with Eyot, which turns them round";
+    Err(Error::new(ErrorKind::Unsupported, message))
+}
+
+/// Turns RISC-V's loop round.
 pub(super) fn mend_loop(isa: &dyn TargetIsa, code: &mut [u8]) {
+    if may_probe_upward(isa)
+        && let Some((at, downward)) = upward_loop(code)
+    {
+        code[at..][..downward.len()].copy_from_slice(&downward);
+    }
+}
+
+fn may_probe_upward(isa: &dyn TargetIsa) -> bool {
+    matches!(isa.triple().architecture, Riscv64(_)) && isa.flags().enable_probestack()
+}
+
+/// Where RISC-V's loop is, and what replaces it. T3 holds the size of a page, and T6 how many bytes to probe.
+fn upward_loop(code: &[u8]) -> Option<(usize, Vec<u8>)> {
     /// `1: bleu t6, t3, 2f; sub t5, sp, t6; sb zero, (t5); sub t6, t6, t3; j 1b; 2:`, and `mv t5, sp` in the room of
     /// its jump, without and with compressed instructions.
     const FORMS: [(&[u8], &[u8]); 2] = [
@@ -108,14 +143,10 @@ pub(super) fn mend_loop(isa: &dyn TargetIsa, code: &mut [u8]) {
     const DOWNWARD: &[u8] = b"\x33\x0f\xcf\x41\x23\0\x0f\0\xb3\x8f\xcf\x41\xe3\x9a\x0f\xfe";
     /// Only the frame record and the check of the stack's limit come before it.
     const PROLOGUE_BYTES: usize = 1024;
-    if !matches!(isa.triple().architecture, Riscv64(_)) || !isa.flags().enable_probestack() {
-        return;
-    }
-    for (upward, start) in FORMS {
-        if let Some(at) = code.windows(upward.len()).take(PROLOGUE_BYTES).position(|bytes| bytes == upward) {
-            return code[at..][..upward.len()].copy_from_slice(&[start, DOWNWARD].concat());
-        }
-    }
+    FORMS.into_iter().find_map(|(upward, start)| {
+        let at = code.windows(upward.len()).take(PROLOGUE_BYTES).position(|bytes| bytes == upward)?;
+        Some((at, [start, DOWNWARD].concat()))
+    })
 }
 
 fn slot_bytes(func: &Function) -> i64 {

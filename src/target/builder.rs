@@ -133,7 +133,7 @@ impl TargetBuilder {
             // Its other backends have no sound call of a probing function.
             _ => ("probestack_strategy", "inline"),
         };
-        Target::from_isa(self.isa_with(&[required])?)
+        Target::on_stock(self.isa_with(&[required])?, false)
     }
 
     fn isa_with(&self, overrides: &[(&str, &str)]) -> Result<OwnedTargetIsa> {

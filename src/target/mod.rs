@@ -103,7 +103,11 @@ impl Target {
     /// That same ISA then compiles whatever [`Compiler::legalize`](crate::Compiler::legalize) returns.
     pub fn from_isa(isa: OwnedTargetIsa) -> Result<Self> {
         architecture::require_hard_float(isa.triple())?;
-        let backend = Backend::Stock(Arc::new(Stock::new(isa.clone())?));
+        Self::on_stock(isa, true)
+    }
+
+    fn on_stock(isa: OwnedTargetIsa, is_users_isa: bool) -> Result<Self> {
+        let backend = Backend::Stock(Arc::new(Stock::new(isa.clone(), is_users_isa)?));
         Ok(Self { triple: isa.triple().clone(), features: features::of_isa(&*isa).into(), isa, backend })
     }
 

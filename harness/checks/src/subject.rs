@@ -5,6 +5,7 @@ use cranelift_codegen::ir::{Endianness, Function, Opcode, types};
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::verify_function;
+use eyot::internals::legalize_for_text;
 use eyot::target_lexicon;
 use eyot::target_lexicon::Architecture::{Pulley64, Pulley64be};
 use eyot::{Compiler, Target};
@@ -190,7 +191,8 @@ impl Subject {
             let flags = match &self.legalizing {
                 None => continue,
                 Some(Legalizing::For(target)) => {
-                    Compiler::new(target).legalize(function).map_err(|error| error.to_string())?;
+                    legalize_for_text(&mut Compiler::new(target), function)
+                        .map_err(|error| error.to_string())?;
                     target.flags()
                 }
                 Some(Legalizing::Minimal { table, stand_in }) => {

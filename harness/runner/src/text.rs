@@ -32,7 +32,7 @@ pub fn legalize_all(target: &Target, functions: &[Function]) -> Vec<Result<Funct
     let legalize = |compiler: &mut Compiler, function: &Function| {
         verify_anyway(target, function)?;
         let mut function = function.clone();
-        compiler.legalize(&mut function)?;
+        eyot::internals::legalize_for_text(compiler, &mut function)?;
         Ok(function)
     };
     functions.par_iter().map_init(|| Compiler::new(target), legalize).collect()
