@@ -15,16 +15,6 @@ const MAX_POPPED_BYTES: u64 = 0xfff0;
 const MAX_WINDOWS_SLOT_BYTES: u64 = 1 << 27;
 const MAX_WINDOWS_TAIL_BYTES: u64 = 2032;
 
-pub(super) fn check_flags(isa: &dyn TargetIsa) -> Result<()> {
-    let architecture = isa.triple().architecture;
-    if matches!(architecture, Architecture::Pulley32 | Architecture::Pulley64) && is_set(isa, "big_endian") {
-        return Err(Error::settings(format!(
-            "`big_endian` contradicts {architecture}: use {architecture}be"
-        )));
-    }
-    Ok(())
-}
-
 /// Takes a legalized function.
 pub(super) fn check_function(isa: &dyn TargetIsa, function: &Function) -> Result<()> {
     let slots = slot_bytes(function);

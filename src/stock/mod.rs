@@ -12,9 +12,10 @@ mod signing;
 mod stack_limit;
 mod tables;
 
-use cranelift_codegen::ir::{Function, Inst};
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::{CodegenError, Context};
+use eyot_ir::working::instructions;
 use eyot_legalize::Legalizer;
 use eyot_stock::Rules;
 
@@ -32,7 +33,6 @@ pub(crate) struct Stock {
 impl Stock {
     pub(crate) fn new(isa: OwnedTargetIsa, is_users_isa: bool) -> Result<Self> {
         refusals::check_flags(&*isa)?;
-        limits::check_flags(&*isa)?;
         Ok(Self {
             rules: Rules::new(&*isa).map_err(Error)?,
             wide_atomics_refusal: atomics::refusal(&*isa),
@@ -84,10 +84,6 @@ impl Stock {
 /// Whether one of the architecture's own flags is on.
 fn is_set(isa: &dyn TargetIsa, name: &str) -> bool {
     isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true))
-}
-
-fn instructions(function: &Function) -> impl Iterator<Item = Inst> {
-    function.layout.blocks().flat_map(|block| function.layout.block_insts(block))
 }
 
 fn backend_error(error: CodegenError) -> Error {

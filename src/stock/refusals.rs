@@ -29,6 +29,9 @@ pub(super) fn check_flags(isa: &dyn TargetIsa) -> Result<()> {
         Architecture::S390x if flags.enable_pinned_reg() => {
             Err(Error::settings(lacks(isa, "`enable_pinned_reg`")))
         }
+        little @ (Architecture::Pulley32 | Architecture::Pulley64) if super::is_set(isa, "big_endian") => {
+            Err(Error::settings(format!("`big_endian` contradicts {little}: use {little}be")))
+        }
         _ => Ok(()),
     }
 }

@@ -105,6 +105,11 @@ pub fn defining_block(func: &Function, value: Value) -> Option<Block> {
     }
 }
 
+/// In the order of the layout.
+pub fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
+    func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
+}
+
 /// Visits what `DataFlowGraph::inst_values` yields, several times as fast for the common instructions.
 #[inline]
 pub fn for_each_operand(dfg: &DataFlowGraph, inst: Inst, mut visit: impl FnMut(Value)) {

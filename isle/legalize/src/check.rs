@@ -6,9 +6,8 @@ use cranelift_codegen::ir::{
     ArgumentPurpose, ExceptionTableItem, Function, GlobalValueData, Inst, InstructionData, Opcode, Signature,
     Type, types,
 };
+use eyot_ir::working::instructions;
 use eyot_ir::{Error, ErrorKind, Result};
-
-use crate::tidy::instructions;
 
 /// The most instructions that a function may have, before legalizing and after.
 pub const MAX_INSTRUCTIONS: usize = 2_000_000;

@@ -7,11 +7,10 @@ use cranelift_codegen::ir::{
     DataFlowGraph, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value,
 };
 use eyot_ir::policy::{Machine, Threads};
-use eyot_ir::working::{is_wide_udiv, resized, with_lanes};
+use eyot_ir::working::{instructions, is_wide_udiv, resized, with_lanes};
 use eyot_ir::{Action, Holding, Policy};
 
 use crate::check::declared_types;
-use crate::tidy::instructions;
 
 /// An opcode and the two types that [`Policy::action`] is asked about.
 #[derive(Clone, Copy)]

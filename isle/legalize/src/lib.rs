@@ -26,6 +26,7 @@ use cranelift_codegen::ir::{Function, Inst, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::{Flags, OptLevel};
 use cranelift_codegen::{CodegenError, Context};
+use eyot_ir::working::instructions;
 use eyot_ir::{Error, ErrorKind, Policy, Result};
 
 pub use crate::check::{MAX_INSTRUCTIONS, check, signatures};
@@ -179,7 +180,7 @@ impl Legalizer {
             return None;
         }
         let illegal: Vec<Inst> = target.illegal_instructions(func).collect();
-        let are_few = tidy::instructions(func).take(FEW * illegal.len()).count() == FEW * illegal.len();
+        let are_few = instructions(func).take(FEW * illegal.len()).count() == FEW * illegal.len();
         (are_few && illegal.iter().all(holds_all)).then_some(illegal)
     }
 

@@ -7,10 +7,8 @@
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I16, I32, I64, INVALID};
 use cranelift_codegen::ir::{DataFlowGraph, Function, Immediate, Inst, InstructionData, Opcode, Type, Value};
-use eyot_ir::working::{is_pure, make_value};
+use eyot_ir::working::{instructions, is_pure, make_value};
 use rustc_hash::FxHashMap;
-
-use crate::tidy::instructions;
 
 /// What the disguises stand for.
 #[derive(Default)]

@@ -3,15 +3,11 @@
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::{EntityRef, EntitySet};
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
-use eyot_ir::working::{defining_block, for_each_operand, is_pure, is_wide_udiv};
+use eyot_ir::working::{defining_block, for_each_operand, instructions, is_pure, is_wide_udiv};
 use rustc_hash::FxHashMap;
 
 /// Hoisting stops after so many loops, which keeps a deep nest from taking quadratic time.
 const MAX_HOISTED_LOOPS: usize = 8;
-
-pub(crate) fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
-    func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
-}
 
 /// Instructions numbered `merge_from` and up may merge, and those from `hoist_from` may leave their loops. The optimizer
 /// has placed the older ones. The control-flow graph and the dominator tree must be up to date.

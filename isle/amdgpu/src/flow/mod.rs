@@ -8,6 +8,7 @@ mod waiting;
 use std::borrow::Cow;
 
 use cranelift_codegen::ir::{Function, Inst};
+use eyot_ir::working::instructions;
 use eyot_machine::gpu::Coordinate;
 
 use self::waiting::Polls;
@@ -34,10 +35,6 @@ pub fn prepare<'a>(func: &'a Function, target: &mut Target) -> Cow<'a, Function>
     sharing::find(&func, target.is_kernel, is_reducible.then_some(&loops), &mut target.shared);
     (target.polls, target.waiting_loops) = (polls.exist(), polls.waiting_loops(&func, &loops));
     func
-}
-
-fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
-    func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
 }
 
 fn is_real_call(func: &Function, inst: Inst) -> bool {

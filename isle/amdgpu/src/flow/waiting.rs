@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstructionData, Opcode, Value, ValueDef};
+use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstructionData, Opcode, Value};
+use eyot_ir::working::{defining_block, instructions};
 
+use super::is_real_call;
 use super::order::{Loop, successors};
-use super::{instructions, is_real_call};
 
 /// Why a loop may be waiting.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +45,7 @@ impl Polls {
             retries.extend(retry(func, block).map(|passes_values| (block, passes_values)));
             for value in func.layout.block_insts(block).flat_map(|inst| dfg.inst_values(inst)) {
                 is_used[value] = true;
-                if let Some(home) = home(func, value).filter(|&home| home != block) {
+                if let Some(home) = defining_block(func, value).filter(|&home| home != block) {
                     is_used_outside[home] = true;
                 }
             }
@@ -87,13 +88,6 @@ impl Polls {
     }
 }
 
-fn home(func: &Function, value: Value) -> Option<Block> {
-    match func.dfg.value_def(value) {
-        ValueDef::Result(inst, _) => func.layout.inst_block(inst),
-        definition => Some(definition.unwrap_block()),
-    }
-}
-
 /// Matches a block whose one access is a compare-and-swap of a fixed address, which it repeats with the value that it saw
 /// until that succeeds. Returns whether the way out passes values.
 fn retry(func: &Function, block: Block) -> Option<bool> {
@@ -127,6 +121,6 @@ fn retry(func: &Function, block: Block) -> Option<bool> {
         && done.block(&dfg.value_lists) != block
         && (compared == [seen, expected] || compared == [expected, seen])
         && passed.any(|(&parameter, argument)| parameter == expected && argument == BlockArg::Value(seen))
-        && home(func, address) != Some(block);
+        && defining_block(func, address) != Some(block);
     is_retry.then(|| done.len(&dfg.value_lists) > 0)
 }

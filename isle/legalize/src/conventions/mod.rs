@@ -16,13 +16,13 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::platform::Platform;
 use eyot_ir::stock::StockPolicy;
+use eyot_ir::working::instructions;
 use eyot_ir::{Policy, Result};
 
 use self::memory::Writer;
 use self::plan::Plan;
 use crate::calls::{own_exception_table, set_variable_args};
 use crate::check::signatures;
-use crate::tidy::instructions;
 
 /// What signatures are rewritten for.
 #[derive(Clone, Copy)]

@@ -2,10 +2,10 @@
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
+use eyot_ir::working::instructions;
 use smallvec::SmallVec;
 
 use super::NanRole;
-use crate::tidy::instructions;
 
 /// One operand of one instruction.
 #[derive(Clone, Copy)]

@@ -3,9 +3,7 @@
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{DataFlowGraph, Function};
 use eyot_ir::terms::*;
-use eyot_ir::working::{for_each_operand, from_bytes, uniform_bits};
-
-use crate::tidy::instructions;
+use eyot_ir::working::{for_each_operand, from_bytes, instructions, uniform_bits};
 
 /// The rules recurse once for each conversion that a lane went through.
 const MAX_CONVERSIONS: u32 = 4;

@@ -18,7 +18,7 @@ use cranelift_codegen::entity::{EntitySet, PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{ConstantData, DataFlowGraph, Endianness, Function, RelSourceLoc, Signature};
 use cranelift_codegen::packed_option::PackedOption;
 use eyot_ir::terms::*;
-use eyot_ir::working::{self, for_each_operand, operation_name, resized};
+use eyot_ir::working::{self, for_each_operand, instructions, operation_name, resized};
 use eyot_ir::{Error, ErrorKind, Policy, Result};
 use rustc_hash::FxHashMap;
 
@@ -28,7 +28,6 @@ use crate::check::{MAX_INSTRUCTIONS, grows_too_large};
 use crate::decide::{Decider, Query};
 use crate::nans::{NanRole, Repairs};
 use crate::steps::Step;
-use crate::tidy::instructions;
 
 eyot_ir::include_rules!(mod rules = "rewrites.rs");
 

@@ -2,10 +2,10 @@
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Inst, Value};
+use eyot_ir::working::instructions;
 
 use super::{Rewriter, rules};
 use crate::nans::{NanRole, Repair};
-use crate::tidy::instructions;
 
 impl Rewriter<'_> {
     pub fn nan_roles(mut self) -> SecondaryMap<Value, NanRole> {

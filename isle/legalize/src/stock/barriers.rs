@@ -11,10 +11,10 @@ use cranelift_codegen::ir::{
     Endianness, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value, ValueDef,
 };
 use eyot_ir::stock::{Barrier, StockPolicy};
+use eyot_ir::working::instructions;
 use rustc_hash::FxHashMap;
 
 use crate::decide::Query;
-use crate::tidy::instructions;
 
 pub(super) fn insert(func: &mut Function, policy: &dyn StockPolicy) {
     let barrier = |inst| {

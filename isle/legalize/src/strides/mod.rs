@@ -12,12 +12,12 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{BlockArg, DataFlowGraph, Function, InstBuilder, InstructionData, Value};
-use eyot_ir::working::is_pure;
+use eyot_ir::working::{instructions, is_pure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::find::{Edge, Walk, address_operand};
 use self::sum::{Sum, multiple, offset};
-use crate::tidy::{instructions, remove_dead_code};
+use crate::tidy::remove_dead_code;
 
 /// A loop is left alone if its bases and indices could take more registers than this.
 const MAX_REGISTERS: usize = 12;
