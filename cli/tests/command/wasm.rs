@@ -240,7 +240,7 @@ fn objects_share_one_tag_and_one_trap_code() {
     if !has_program("wasm-ld-22") {
         return;
     }
-    let text = fs::read_to_string(in_repository("filetests/wasm/exceptions.clif")).unwrap();
+    let text = fs::read_to_string(in_repository("filetests/runtests/wasm/exceptions.clif")).unwrap();
     let renamed = text.replace("%eyot_throw", "@").replace('%', "%other_").replace('@', "%eyot_throw");
     let folder = Folder::with(&[("a.clif", &text), ("b.clif", &renamed)]);
     for (input, output) in [("a.clif", "a.o"), ("b.clif", "b.o")] {

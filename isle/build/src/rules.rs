@@ -28,10 +28,7 @@ pub enum Dialect {
 
 macro_rules! prelude {
     ($name:literal) => {
-        (
-            concat!("isle/build/prelude/", $name).to_owned(),
-            include_str!(concat!("../prelude/", $name)).to_owned(),
-        )
+        (concat!("build/prelude/", $name).to_owned(), include_str!(concat!("../prelude/", $name)).to_owned())
     };
 }
 
@@ -74,16 +71,17 @@ impl Rules {
 
     /// Adds a rule file, or each `.isle` file directly in a directory. The path is relative to the package.
     pub fn path(self, path: &str) -> Result<Self> {
-        self.path_in(&env::var("CARGO_PKG_NAME")?, Path::new(""), path)
+        self.path_in(Path::new(&env::var("CARGO_MANIFEST_DIR")?), path)
     }
 
     /// As [`path`](Self::path), in a dependency that has called [`share_rules`].
     pub fn shared_paths(self, package: &str, paths: &[&str]) -> Result<Self> {
         let root = shared_root(package)?;
-        paths.iter().try_fold(self, |rules, path| rules.path_in(package, &root, path))
+        paths.iter().try_fold(self, |rules, path| rules.path_in(&root, path))
     }
 
-    fn path_in(mut self, package: &str, root: &Path, path: &str) -> Result<Self> {
+    /// Errors and the coverage report name a file from its package's directory, as in `x64/rules/legality.isle`.
+    fn path_in(mut self, root: &Path, path: &str) -> Result<Self> {
         let mut files = vec![root.join(path)];
         println!("cargo::rerun-if-changed={}", files[0].display());
         if files[0].is_dir() {
@@ -94,8 +92,8 @@ impl Rules {
         for file in files {
             let text =
                 fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            let (folder, file) = (package.trim_start_matches("eyot-"), file.strip_prefix(root)?);
-            self.sources.push((format!("isle/{folder}/{}", file.display()), text));
+            let name = file.strip_prefix(root.parent().context("a package is in a directory")?)?;
+            self.sources.push((name.display().to_string(), text));
         }
         Ok(self)
     }

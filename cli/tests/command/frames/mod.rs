@@ -290,11 +290,11 @@ fn listings_assemble() {
         if machine.target == X86_64.target {
             std::fs::write(folder.path("frames.clif"), frames()).unwrap();
             assemble("frames.clif");
-            in_folder("filetests/x64").for_each(|file| assemble(file.to_str().unwrap()));
+            in_folder("filetests/runtests/x64").for_each(|file| assemble(file.to_str().unwrap()));
             continue;
         }
         // Where each instruction has one encoding, the assembler gives Eyot's own bytes.
-        let file = in_repository("filetests/neon/lanes.clif");
+        let file = in_repository("filetests/runtests/neon/lanes.clif");
         let file = file.to_str().unwrap();
         assemble(file);
         folder.quietly("eyot", &["compile", file, "--target", machine.target, "-o", "own.o"]);

@@ -127,7 +127,9 @@ fn llvm_makes_the_same_code_of_each_listing() {
     if !has_llvm() {
         return;
     }
-    for name in ["amdgpu/lanes", "amdgpu/memory", "amdgpu/scalar", "conformance/half"] {
+    for name in
+        ["runtests/amdgpu/lanes", "runtests/amdgpu/memory", "runtests/amdgpu/scalar", "conformance/half"]
+    {
         let text = std::fs::read_to_string(in_repository(&format!("filetests/{name}.clif"))).unwrap();
         let folder = Folder::with(&[("a.clif", &text)]);
         folder.quietly("eyot", &["compile", "a.clif", "--target", TARGET, "-o", "a.o"]);

@@ -24,7 +24,7 @@ fn assemble(text: &[u8]) {
 fn ptxas_takes_modules_and_the_filetests() {
     assemble(&module_with_data(TARGET).unwrap());
     assemble(&compiled(TARGET, LOCKS, "nested"));
-    for entry in std::fs::read_dir(in_repository("filetests/nvptx")).unwrap() {
+    for entry in std::fs::read_dir(in_repository("filetests/runtests/nvptx")).unwrap() {
         let path = entry.unwrap().path();
         assemble(
             Folder::with(&[])
