@@ -1,17 +1,17 @@
-//! Gives each cycle that has several entries a single one, which dispatches on a selector.
+//! Makes a graph reducible: each cycle with several entries gets a single entry, which dispatches on a selector.
 
 use std::mem::replace;
 
 use crate::graph::{Graph, Node};
 
-/// Each level of a nest searches all the nodes inside it. After this many searches of the whole graph, what is left
-/// of the nest becomes one dispatch, so that a deep one does not take quadratic time.
+/// Each level of a loop nest searches all the nodes inside it. After the work of this many searches of the whole graph,
+/// the rest of the nest becomes one dispatch, so that a deep nest does not take quadratic time.
 const MOST_SEARCHES: usize = 64;
 
-/// A node that the graph did not have. One selector serves them all.
+/// A node added to make the graph reducible. All added nodes share one selector variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Added {
-    /// Sets the selector, and goes on to a `Dispatch`.
+    /// Sets the selector, and jumps to a `Dispatch`.
     Choose(usize),
     /// Goes to the successor whose index the selector holds.
     Dispatch,
@@ -25,7 +25,7 @@ pub(crate) fn make_reducible(graph: &mut Graph) -> Vec<Added> {
 
     let mut budget = MOST_SEARCHES * (original.node_count() + original.targets.len());
     let (mut added, mut regions) = (Vec::new(), vec![reachable]);
-    // For an entry, the nodes that choose it from outside its cycle and from inside, and the number of that cycle.
+    // For each entry: its `Choose` nodes for edges from outside and from inside its cycle, and the cycle's number.
     let mut choices = vec![None; original.node_count()];
     let (mut cycle_of, mut number) = (vec![0; original.node_count()], 0);
     let mut is_open = vec![false; original.node_count()];
@@ -65,7 +65,8 @@ pub(crate) fn make_reducible(graph: &mut Graph) -> Vec<Added> {
     added
 }
 
-/// Kosaraju's method: the strongly connected parts of `region` that have several nodes. `is_open` is all false.
+/// Kosaraju's algorithm: the strongly connected components of `region` that have more than one node. `is_open` must be
+/// all false.
 fn cycles(graph: &Graph, predecessors: &Graph, region: &[Node], is_open: &mut [bool]) -> Vec<Vec<Node>> {
     let mut postorder = Vec::new();
     region.iter().for_each(|&node| is_open[node] = true);

@@ -1,11 +1,11 @@
-//! Directed graphs, and the search that the other modules share.
+//! Directed graphs, and the depth-first search that the other modules share.
 
 use std::ops::Range;
 
 /// A node's number. Node 0 is the entry, and no edge leads to it.
 pub type Node = usize;
 
-/// The successors of each node. One may appear several times.
+/// The successors of each node. A successor may appear several times.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     ends: Vec<usize>,
@@ -32,7 +32,7 @@ impl Graph {
         node.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[node]
     }
 
-    /// The edges that leave `sources`, each the other way round.
+    /// The graph of the edges that leave `sources`, each reversed.
     pub fn reversed(&self, sources: impl Iterator<Item = Node> + Clone) -> Self {
         let edges =
             || sources.clone().flat_map(|from| self.successors(from).iter().map(move |&to| (from, to)));
@@ -50,7 +50,8 @@ impl Graph {
         Self { ends, targets }
     }
 
-    /// Adds what a depth-first search finds to `postorder`. `enter` says whether to go into a node, at most once.
+    /// Appends the nodes of a depth-first search to `postorder`. `enter` says whether to visit a node, and must accept
+    /// each node at most once.
     pub(crate) fn search(&self, root: Node, postorder: &mut Vec<Node>, mut enter: impl FnMut(Node) -> bool) {
         let mut stack = vec![(root, false)];
         while let Some((node, is_finished)) = stack.pop() {
@@ -60,7 +61,7 @@ impl Graph {
                 stack.push((node, true));
                 let first = stack.len();
                 stack.extend(self.successors(node).iter().map(|&successor| (successor, false)));
-                // The highest is searched first, and so comes last in reverse postorder.
+                // The highest-numbered successor is searched first, and so comes last in reverse postorder.
                 stack[first..].sort_unstable();
             }
         }

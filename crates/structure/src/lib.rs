@@ -14,13 +14,14 @@ pub use graph::{Graph, Node};
 use loops::Nest;
 pub use scopes::Step;
 
-/// A graph as a sequence of nodes and scopes. Each edge leads to the next node, or to what an open scope names.
+/// A graph as a sequence of nodes and scopes. Each edge falls through to the next node, or branches to the target of an
+/// open scope.
 pub struct Structure {
-    /// The graph that was given, but edges into a cycle with several entries lead to [`added`](Self::added) nodes.
+    /// The input graph, with the edges into each irreducible cycle redirected to [`added`](Self::added) nodes.
     pub graph: Graph,
     /// The nodes numbered after the given ones. A reducible graph has none.
     pub added: Vec<Added>,
-    /// Every node that can be reached, each loop's together. Lower numbers come first where there is a choice.
+    /// Every reachable node, with each loop's nodes contiguous. Lower numbers come first where there is a choice.
     pub steps: Vec<Step>,
 }
 

@@ -1,9 +1,9 @@
-//! Finds the loops of a reducible graph, and an order in which each loop's nodes are together.
+//! Finds the loops of a reducible graph, and an order in which each loop's nodes are contiguous.
 
 use crate::graph::{Graph, Node};
 
 pub(crate) struct Nest {
-    /// The nodes that can be reached. An edge leads further on, or back to the header of a loop around it.
+    /// The reachable nodes. Each edge leads forward, or is a back edge to the header of an enclosing loop.
     pub order: Vec<Node>,
     pub position: Vec<usize>,
     /// For a loop's header, how many nodes the loop has.
@@ -11,7 +11,7 @@ pub(crate) struct Nest {
 }
 
 impl Nest {
-    /// Tarjan's method: collapses loops from the innermost out. It is `None` if a cycle has two entries.
+    /// Tarjan's algorithm: collapses loops from the innermost out. Returns `None` if the graph is irreducible.
     pub fn of(graph: &Graph) -> Option<Self> {
         let count = graph.node_count();
         let (mut postorder, mut entered, mut clock) = (Vec::new(), vec![0; count], 0);
@@ -48,7 +48,7 @@ impl Nest {
             extent[header] = size;
         }
 
-        // What is in no loop has the entry as its parent.
+        // A node in no loop has the entry as its parent.
         let (mut order, mut position, mut next) = (vec![0; postorder.len()], vec![0; count], vec![1; count]);
         for &node in postorder.iter().rev().skip(1) {
             position[node] = next[parent[node]];

@@ -1,4 +1,4 @@
-//! Places the scopes that a reducible graph's branches name.
+//! Places the block and loop scopes that a reducible graph's branches target.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -32,7 +32,8 @@ pub(crate) fn place(graph: &Graph, nest: &Nest, needs_scope: impl Fn(Node, usize
     let (mut openings, mut endings) = (Vec::new(), vec![0; count + 1]);
     let mut closed: Vec<Range<usize>> = Vec::new();
     let mut close = |mut start: usize, end: usize, opening: Step| {
-        // A block starts early enough to hold each scope that it would cut. No branch enters a loop's middle.
+        // Start a block early enough to enclose each scope that it would overlap. A loop needs no such move, since no
+        // branch enters its middle.
         while let Some(inner) = closed.pop_if(|inner| inner.end > start) {
             start = start.min(inner.start);
         }

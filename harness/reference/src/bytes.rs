@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{Endianness, Type};
 
 use crate::{Datum, Lane};
 
-/// The contents of a buffer, with the bits that CLIF leaves open.
+/// The contents of a buffer, with the bits that CLIF leaves unspecified.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Bytes {
     /// The bits that are certainly set.
@@ -26,7 +26,7 @@ impl Bytes {
         Self { bits: vec![0; len], free: vec![u8::MAX; len] }
     }
 
-    /// The offset of the first byte of `actual`, which is as long, that these contents rule out.
+    /// The offset of the first byte of `actual` that these contents rule out. Both must have the same length.
     pub fn first_difference(&self, actual: &[u8]) -> Option<usize> {
         assert_eq!(self.bits.len(), actual.len());
         first_set(
@@ -81,7 +81,7 @@ impl Bytes {
 }
 
 fn first_set(mut bytes: impl Iterator<Item = u8> + Clone) -> Option<usize> {
-    // Most often none is, and a search that cannot stop early is vectorized.
+    // Usually no byte is set, and a scan without an early exit vectorizes.
     (bytes.clone().fold(0, |all, byte| all | byte) != 0).then(|| bytes.position(|byte| byte != 0))?
 }
 
@@ -91,7 +91,7 @@ impl Datum {
         Bytes::exact(&bytes[..ty.bytes() as usize]).read(0, ty, Endianness::Little)
     }
 
-    /// A value of a `; run:` line, which does not know a vector's lanes, as a `ty`.
+    /// Converts the value of a `; run:` line, which has no lane type if it is a vector, to `ty`.
     pub fn from_data_value(ty: Type, value: &DataValue) -> Self {
         let mut bytes = vec![0; ty.bytes().max(16) as usize];
         value.write_to_slice_le(&mut bytes);
@@ -109,7 +109,7 @@ impl Datum {
         bytes
     }
 
-    /// Whether a `; run:` line's value is one of those that this stands for.
+    /// Whether a `; run:` line's value matches this one in every bit that is not free.
     pub fn admits(&self, value: &DataValue) -> bool {
         let value = Self::from_data_value(self.ty(), value);
         self.lanes().iter().zip(value.lanes()).all(|(lane, actual)| lane.admits(actual.bits))

@@ -1,13 +1,13 @@
-//! The machine that is evaluated.
+//! The properties of the machine that the evaluator models.
 
 use cranelift_codegen::ir::{Endianness, Type, types};
 
-/// The machine that an [`Evaluator`](crate::Evaluator) stands for.
+/// The machine that an [`Evaluator`](crate::Evaluator) models.
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
     /// The type of an address.
     pub pointer: Type,
-    /// The order of an access that does not name one.
+    /// The byte order of an access whose flags name none.
     pub byte_order: Endianness,
     /// Which NaN arithmetic gives.
     pub nans: Nans,
@@ -24,10 +24,10 @@ impl Default for Config {
 /// Which NaN an arithmetic instruction gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Nans {
-    /// Any that CLIF allows: quiet, of either sign, and canonical if its NaN operands were.
+    /// Any NaN that CLIF allows: quiet, of either sign, and canonical if its NaN operands were.
     Any,
-    /// The positive canonical one, as under `enable_nan_canonicalization`.
+    /// The positive canonical NaN, as under `enable_nan_canonicalization`.
     Canonical,
-    /// One of those allowed, as x86 chooses it: the first NaN operand made quiet, or else the negative canonical one.
+    /// The NaN that x86 gives: the first NaN operand, quieted, or else the negative canonical NaN.
     Propagated,
 }

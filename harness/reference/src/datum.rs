@@ -1,4 +1,4 @@
-//! Values, with the bits that CLIF leaves open.
+//! Values, with the bits that CLIF leaves unspecified.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::Stop;
 
-/// The low `width` bits.
+/// A mask of the low `width` bits.
 pub(crate) fn ones(width: u32) -> u128 {
     u128::MAX >> (128 - width)
 }
@@ -48,7 +48,7 @@ impl Lane {
         (self.bits != 0 || self.free == 0).then_some(self.bits != 0)
     }
 
-    /// `when_true` or zero, or either of them.
+    /// `when_true` if `truth` holds and zero if not. If `truth` is unknown, the bits that differ are free.
     pub(crate) fn from_truth(truth: Option<bool>, when_true: u128) -> Self {
         Self::choose(truth, Self::exact(when_true), Self::ZERO)
     }

@@ -15,17 +15,17 @@ use self::frame::Frame;
 use crate::memory::Memory;
 use crate::{Bytes, Config, Datum, Lane, Stop, libcall, operation};
 
-/// Functions have addresses from here on, far from any data.
+/// The address of the first function, far from any data.
 const CODE_START: u64 = 0x10_0000;
 const CODE_STRIDE: u64 = 16;
-/// A call beyond either of these traps with a stack overflow.
+/// A call that exceeds this depth or this much memory traps with a stack overflow.
 const MAX_DEPTH: usize = 1 << 16;
 const MAX_EXTENT: u64 = 1 << 30;
 
 /// Runs verified functions, which may call each other by name.
 pub struct Evaluator<'a> {
     config: Config,
-    /// What each code address stands for.
+    /// The function at each code address.
     code: Vec<Code<'a>>,
     symbols: HashMap<String, u64>,
     memory: Memory,
@@ -38,7 +38,7 @@ enum Code<'a> {
     Library(cranelift_codegen::ir::LibCall),
 }
 
-/// What follows an instruction.
+/// Where control goes after an instruction.
 enum Next<'a> {
     Following,
     Branch(BlockCall),
@@ -80,7 +80,7 @@ impl<'a> Evaluator<'a> {
         self.memory.locate(address, 0).expect("the address of a buffer").0
     }
 
-    /// Calls the function at `index` among those given to [`Self::new`]. Buffers keep what it wrote, even if it stops.
+    /// Calls the function at `index` among those given to [`Self::new`]. Its writes remain even if it stops early.
     pub fn call(&mut self, index: usize, arguments: &[Datum]) -> Result<Vec<Datum>, Stop> {
         let Some(&Code::Function(function)) = self.code.get(index) else {
             return Err(Stop::Undefined(format!("there is no function {index}")));
@@ -246,7 +246,7 @@ impl<'a> Evaluator<'a> {
                 let base = frame.slots[stack_slot.as_u32() as usize];
                 frame.fill_results(&address(base.wrapping_add_signed(offset.into())));
             }
-            // A stack probe: the address is free, but it is always the function's own.
+            // A stack probe. The stack pointer's bits are free, but it always points into the function's own frame.
             Data::Load { arg, .. }
                 if dfg
                     .value_def(arg)
@@ -302,7 +302,7 @@ fn same_types(x: &Signature, y: &Signature) -> bool {
         .all(|(x, y)| x.iter().map(|x| x.value_type).eq(y.iter().map(|y| y.value_type)))
 }
 
-/// Adds the current instruction to the message of a stop that has one.
+/// Appends the current instruction to the message of a `Stop` that has a message.
 fn locate(stop: Stop, frame: &Frame) -> Stop {
     let place = |what| {
         format!("{what}, in {} at `{}`", frame.function.name, frame.function.dfg.display_inst(frame.inst))

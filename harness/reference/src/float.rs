@@ -39,7 +39,7 @@ fn payload(width: u32) -> u128 {
     ones(fraction_bits(width) - 1)
 }
 
-/// Whether `x` is a NaN whatever its free bits are.
+/// Whether `x` is a NaN for every value of its free bits.
 fn is_nan(x: Lane, width: u32) -> bool {
     x.bits & ones(width - 1) > infinity(width)
 }
@@ -71,7 +71,7 @@ fn nan(nans: Nans, operands: &[Lane], from: u32, to: u32) -> Lane {
     }
 }
 
-/// Applies the rules for NaNs and free bits around `compute`, which sees only numbers.
+/// Handles NaNs and free bits, and calls `compute` only if all operands are known numbers.
 fn guarded(nans: Nans, operands: &[Lane], from: u32, to: u32, compute: impl FnOnce() -> u128) -> Lane {
     if operands.iter().any(|&x| is_nan(x, from)) {
         return nan(nans, operands, from, to);
@@ -115,7 +115,7 @@ fn compute<F: Float>(opcode: Opcode, operands: &[Lane]) -> F {
     }
 }
 
-/// The schoolbook method, a bit at a time, to two more bits than the format has. A sticky bit stands for the rest.
+/// Digit-by-digit square root, to two more bits than the format has, plus a sticky bit for the remainder.
 fn square_root<F: Float>(x: F) -> F {
     if x.is_zero() || x.is_pos_infinity() {
         return x;
@@ -126,7 +126,7 @@ fn square_root<F: Float>(x: F) -> F {
     let precision = F::PRECISION as i32;
     let exponent = x.ilogb();
     let significand = x.scalbn(precision - 1 - exponent).to_u128(128).value;
-    // x is this number, read with two bits before the point, times an even power of two.
+    // x is `digits`, read as fixed point with two integer bits, times an even power of two.
     let mut digits = significand << (127 - precision + (exponent & 1));
     let (mut root, mut remainder) = (0_u128, 0_u128);
     for _ in 0..precision + 2 {

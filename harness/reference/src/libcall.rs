@@ -26,7 +26,7 @@ pub fn call(
         Memcmp => (&[pointer; 3], I32),
         Probestack | ElfTlsGetAddr | ElfTlsGetOffset => return Err(Stop::Unsupported(format!("%{libcall}"))),
     };
-    // A caller may leave the result out.
+    // A caller's signature may omit the result.
     if !arguments.iter().map(Datum::ty).eq(parameters.iter().copied())
         || signature.returns.len() > 1
         || signature.returns.iter().any(|declared| declared.value_type != result)

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::Type;
 
 use crate::Bytes;
 
-/// Buffers and stack slots, in address order and apart, so that an access past the end of one meets no other.
+/// Buffers and stack slots, in address order with gaps between them, so that an overrun reaches no other region.
 pub(crate) struct Memory {
     start: u64,
     regions: Vec<(u64, Bytes)>,
@@ -14,7 +14,7 @@ impl Memory {
     const GAP: u64 = 4096;
 
     pub fn new(pointer: Type) -> Self {
-        // A 64-bit address that loses its high half must miss.
+        // Start above 2^32, so that a 64-bit address that loses its high half is out of bounds.
         Self { start: if pointer.bits() == 64 { 0x7a_8000_0000 } else { 0x8000_0000 }, regions: Vec::new() }
     }
 

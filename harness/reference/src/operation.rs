@@ -48,7 +48,7 @@ pub fn single(
             Datum::from_fn(ty, |i| joined(x, y, dfg.immediates[imm].as_slice()[i].into()))
         }
         InstructionData::LoadNoOffset { flags, .. } => {
-            // The verifier demands a byte order wherever it makes a difference.
+            // The verifier requires an explicit byte order wherever it makes a difference.
             let order = dfg.mem_flags[flags].endianness(Endianness::Little);
             operands[0].to_bytes(order).read(0, ty, order)
         }
@@ -126,12 +126,12 @@ fn lane_wise(opcode: Opcode, [x, y, z]: [Lane; 3], width: u32, to: u32, nans: Na
     })
 }
 
-/// Lane `index` of `x` followed by `y`.
+/// Lane `index` of the concatenation of `x` and `y`.
 fn joined(x: &[Lane], y: &[Lane], index: usize) -> Lane {
     if index < x.len() { x[index] } else { y[index - x.len()] }
 }
 
-/// The result of an instruction whose lanes do not each come from the same lane of its operands.
+/// The result of a cross-lane instruction, or `None` if `opcode` is lane-wise.
 fn across_lanes(opcode: Opcode, operands: &[&Datum], ty: Type, nans: Nans) -> Option<Datum> {
     use Opcode::*;
     let (x, y) = (operands[0].lanes(), operands[operands.len() - 1].lanes());

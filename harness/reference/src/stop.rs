@@ -7,17 +7,17 @@ use cranelift_codegen::ir::TrapCode;
 /// Why a call did not return.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// It trapped.
+    /// The call trapped.
     Trap(TrapCode),
-    /// It reached a `debugtrap`.
+    /// The call reached a `debugtrap`.
     Breakpoint,
     /// A branch, an address or a trap depends on free bits, so several behaviours are right.
     Unspecified,
-    /// It did something that has no meaning, such as a `notrap` access out of bounds.
+    /// The call has undefined behaviour, such as a `notrap` access out of bounds.
     Undefined(String),
-    /// It uses something that the evaluator does not model.
+    /// The call uses something that the evaluator does not model.
     Unsupported(String),
-    /// It ran for longer than [`Config::fuel`](crate::Config::fuel).
+    /// The call executed more instructions than [`Config::fuel`](crate::Config::fuel).
     OutOfFuel,
 }
 

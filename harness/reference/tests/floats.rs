@@ -1,4 +1,4 @@
-//! The evaluator's floats against the host's, and its account of what CLIF leaves open.
+//! Checks the evaluator's floats against the host's, and which bits it leaves unspecified.
 
 use cranelift_codegen::ir::{Function, TrapCode, Type, types};
 use eyot_reference::{Config, Datum, Evaluator, Lane, Nans, Stop};

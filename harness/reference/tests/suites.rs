@@ -29,7 +29,7 @@ fn check_file(path: &Path, text: &str, failures: &mut Vec<String>) -> usize {
                 parameters.map(|(p, x)| Datum::from_data_value(p.value_type, x)).collect();
             let passed = evaluator.call(index, &arguments).map(|results| {
                 let equal = results.iter().zip(&expected).all(|(result, expected)| result.admits(expected));
-                // Only a NaN has an excuse for free bits.
+                // Only a NaN may have free bits.
                 let vague = results.iter().any(|result| {
                     let may_be_free = result.ty().lane_type().is_float();
                     result.lanes().iter().any(|lane| lane.free != 0 && (!may_be_free || lane.bits == 0))

@@ -1,4 +1,4 @@
-//! IEEE 754 arithmetic on bit patterns. Which NaN comes out is left to each simulator.
+//! IEEE 754 arithmetic on bit patterns. Each simulator chooses its own NaN results.
 
 pub use rustc_apfloat::Round;
 use rustc_apfloat::ieee::{Double, Half, Single};
@@ -127,7 +127,7 @@ impl Format {
 
     pub fn compute(self, op: Arithmetic, operands: [u64; 3], round: Round) -> u64 {
         let [a, b, c] = operands.map(|x| self.value(x));
-        // f64 has over twice the digits of the narrower formats, so only `Fma` suffers from rounding twice.
+        // f64 has over twice the precision of the narrower formats, so double rounding affects only `Fma`.
         let quick = match (op, self) {
             _ if round != NEAREST => None,
             (Arithmetic::Add, _) => Some(a + b),
@@ -170,7 +170,7 @@ impl Format {
         nan.unwrap_or(self.sign() | self.infinity()) | self.quiet_bit()
     }
 
-    /// The lesser or greater of `a` and `b`, with -0 below +0. A NaN gives way to the other operand.
+    /// The lesser or greater of `a` and `b`, with -0 below +0. If one operand is a NaN, the result is the other.
     pub fn select(self, a: u64, b: u64, greater: bool) -> u64 {
         let is_a = self.value(a).total_cmp(&self.value(b)).is_gt() == greater;
         if self.is_nan(b) || (is_a && !self.is_nan(a)) { a } else { b }

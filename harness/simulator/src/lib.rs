@@ -31,12 +31,12 @@ impl Launch {
     }
 }
 
-/// What the hardware leaves open, and when to give up.
+/// Choices for behaviour that the hardware leaves unspecified, and the step limit.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// The most instructions that a launch may execute, counted by thread in PTX and by wave on gfx1100.
     pub step_limit: u64,
-    /// How gfx1100's approximate instructions err.
+    /// The direction of the error in gfx1100's approximate instructions.
     pub bias: Bias,
 }
 
@@ -64,12 +64,12 @@ fn points(size: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
     (0..size[2]).flat_map(move |z| (0..size[1]).flat_map(move |y| (0..size[0]).map(move |x| [x, y, z])))
 }
 
-/// Bits that no program should rely on, different for each `seed`.
+/// Pseudo-random bits (*junk*) that stand for an undefined value, different for each `seed`.
 fn junk(seed: u64) -> u64 {
     (seed ^ 0xbad_c0de).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23)
 }
 
-/// What unwritten stack holds.
+/// The contents of uninitialized stack memory.
 const JUNK_BYTE: u8 = 0xa5;
 
 /// Ones in the low `bits` bits.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::Stop;
 
-/// A larger region is taken for a mistake in the input.
+/// A larger region is treated as a mistake in the input.
 const LARGEST_REGION: usize = 1 << 32;
 
 /// A 64-bit address space of mapped regions. An access must lie within one region.

@@ -135,7 +135,7 @@ fn check_all(gpu: Gpu, can_compile: &dyn Fn(&str) -> bool, wrong: &[&str], floor
     let mut device = Device::compile(gpu, &ir);
     let mut failures = BTreeMap::new();
     for operation in &operations {
-        // LLVM takes `v_sqrt_f16` to be correctly rounded, which is more than the manual's 0.51 ulp.
+        // LLVM assumes that `v_sqrt_f16` is correctly rounded, but the manual guarantees only 0.51 ulp.
         let biases = if operation.name.starts_with("sqrt_f16") { 1 } else { 3 };
         for bias in [Bias::Nearest, Bias::Up, Bias::Down].into_iter().take(biases) {
             device.options.bias = bias;
@@ -172,7 +172,7 @@ fn ptx() {
 
 #[test]
 fn gfx1100() {
-    // LLVM's inline conversion takes the top bit of an unsigned i128 for a sign, on x86-64 as well.
+    // LLVM's inline conversion treats the top bit of an unsigned i128 as a sign, on x86-64 as well.
     let wrong = ["fcvt_from_uint_f128_i128"];
     check_all(Gpu::Rdna, &|name| !needs_quad_library(name) && !name.contains("sat_i128"), &wrong, 447);
 }

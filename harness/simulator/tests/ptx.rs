@@ -1,4 +1,4 @@
-//! PTX that LLVM does not write: the manual's surprises, and what must be refused.
+//! PTX that LLVM does not emit: the manual's corner cases, and code that the simulator must refuse.
 
 mod common;
 

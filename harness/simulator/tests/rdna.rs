@@ -1,4 +1,4 @@
-//! gfx1100 code that LLVM does not write: the manual's surprises, and what must be refused.
+//! gfx1100 code that LLVM does not emit: the manual's corner cases, and code that the simulator must refuse.
 
 mod common;
 
@@ -88,7 +88,7 @@ fn bias_moves_a_reciprocal() {
     }
 }
 
-/// Each case has `<wrong/right>` in one place. The assembler refuses some, so those are words.
+/// Each case has `<wrong/right>` in one place. Cases that the assembler refuses are written as `.long` words.
 #[test]
 fn refusals_name_their_cause() {
     let load = "global_load_b32 v1, v15, s[4:5]; global_load_b32 v2, v15, s[4:5]";

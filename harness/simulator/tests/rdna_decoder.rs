@@ -8,13 +8,13 @@ use std::fmt::Write;
 use common::{has_llvm, note, random_instruction, try_tool};
 use eyot_simulator::rdna::{Description, describe};
 
-/// The registers among `words`, without those that the syntax leaves unsaid or cannot tell apart.
+/// The registers among `words`, except those that the syntax leaves implicit or cannot tell apart.
 fn registers<'a>(words: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
     let is_register = |word: &&str| matches!(word.as_bytes(), [b's' | b'v', b'0'..=b'9' | b'[', ..]);
     words.filter(is_register).map(|word| word.trim_end_matches(".l")).collect()
 }
 
-/// LLVM rounds such a group of scalar registers down, and the simulator refuses it.
+/// Whether an SGPR range is misaligned. LLVM rounds such a range down, and the simulator refuses it.
 fn is_misaligned(register: &str) -> bool {
     let range = register.strip_prefix("s[").and_then(|range| range.strip_suffix(']')?.split_once(':'));
     range.is_some_and(|(first, last)| {
@@ -29,7 +29,7 @@ fn agrees(ours: &Description, text: &str) -> bool {
         let name = half.split(' ').next().unwrap();
         name.trim_end_matches("_e32").trim_end_matches("_e64").replace("_dual", "")
     });
-    // The mnemonic says which half these take.
+    // The mnemonic implies which half of the register these instructions use.
     let implies_half = ours.names[0].contains("_hi_") || ours.names[0].contains("_mix");
     let our_words =
         ours.registers.iter().map(|word| if implies_half { word.trim_end_matches(".h") } else { word });
@@ -51,7 +51,7 @@ fn agrees_with_llvm() {
             samples.insert(bytes.join(","), description);
         }
     }
-    // A numbered marker goes before each, as LLVM prints nothing for what it finds invalid.
+    // A numbered marker precedes each sample, since LLVM prints nothing for an invalid one.
     let mut input = String::new();
     for (index, bytes) in samples.keys().enumerate() {
         let [a, b, c, _] = (index as u32).to_le_bytes();
@@ -62,7 +62,7 @@ fn agrees_with_llvm() {
     let (mut confirmed, mut count, mut differences) = (BTreeSet::new(), 0, Vec::new());
     for ((bytes, ours), lines) in samples.iter().zip(output.split("s_mov_b32 m0, 0x77").skip(1)) {
         let lines: Vec<_> = lines.lines().skip(1).map(str::trim).filter(|line| !line.is_empty()).collect();
-        // What LLVM calls invalid or warns of, the simulator refuses only on running it, if at all.
+        // Skip what LLVM rejects or warns about. The simulator refuses that only when it runs, if at all.
         let is_flawed = lines.iter().any(|line| ["/*", ";", "ttmp"].iter().any(|sign| line.contains(sign)));
         match lines[..] {
             [] => {}

@@ -45,7 +45,7 @@ impl Evaluator<'_> {
             let undefined = || Stop::Undefined("a notrap access out of bounds".into());
             return Err(flags.trap_code().map_or_else(undefined, Stop::Trap));
         };
-        // No machine asks for more than 16 bytes, and no stack slot promises more by default.
+        // No machine requires more than 16-byte alignment, and no stack slot guarantees more by default.
         if flags.aligned() && !address.is_multiple_of(size.min(16)) {
             return Err(Stop::Undefined("an aligned access that is not".into()));
         }

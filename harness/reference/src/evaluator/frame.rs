@@ -1,4 +1,4 @@
-//! The values of a running function, and its place in the code.
+//! The values of a running function, and its current instruction.
 
 use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Function, Inst, Value};
 
@@ -33,7 +33,7 @@ impl Frame<'_> {
         self.values[self.function.dfg.first_result(self.inst).as_u32() as usize] = datum;
     }
 
-    /// Gives each of the current instruction's results one lane, repeated.
+    /// Sets each result of the current instruction to a splat of the matching lane.
     pub fn fill_results(&mut self, lanes: &[Lane]) {
         let dfg = &self.function.dfg;
         for (&value, &lane) in dfg.inst_results(self.inst).iter().zip(lanes) {

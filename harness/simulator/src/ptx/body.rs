@@ -33,7 +33,7 @@ struct Scope<'a> {
     names: FxHashMap<&'a str, Name>,
     /// Registers declared as `prefix<count>`: the first slot, the count and the type.
     families: FxHashMap<&'a str, (u32, u32, Type)>,
-    /// Operands that wait for a label, with their lines.
+    /// Operands whose label is not resolved yet, with their line numbers.
     jumps: Vec<(usize, &'a str, u32)>,
     outer_frame_top: u32,
 }

@@ -27,7 +27,7 @@ impl<'a> Declaration<'a> {
                 if !bytes.is_power_of_two() {
                     return tokens.broken(format_args!("the alignment {bytes} is not a power of two"));
                 }
-                // After the type, it describes what a pointer points to.
+                // After the type, `.align` describes what a pointer points to, and not the variable.
                 alignment = alignment.or(ty.is_none().then_some(bytes));
             }
         }

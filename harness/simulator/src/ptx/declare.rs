@@ -48,7 +48,7 @@ fn function(mut body: Body, is_kernel: bool) -> Result<(), Stop> {
         ));
     }
     (body.function.name, body.function.is_kernel) = (name.into(), is_kernel);
-    // What stands here only tunes performance.
+    // Skip the directives here, which only tune performance.
     while !matches!(body.tokens.next, "{" | ";" | "") {
         body.tokens.take();
     }
@@ -77,7 +77,7 @@ fn function(mut body: Body, is_kernel: bool) -> Result<(), Stop> {
 
 fn variable(module: &mut Module, tokens: &mut Tokens, is_external: bool) -> Result<(), Stop> {
     let Declaration { name, ty, alignment, size } = Declaration::read(tokens)?;
-    // The gap makes an overrun fault, and the odd multiple gives no more alignment than was asked for.
+    // The gap makes an overrun fault. An odd multiple of the alignment gives no more alignment than was declared.
     let end = module.variables.last().map_or(0, |(offset, size, _)| offset + *size as u64 + 64);
     let offset = end.next_multiple_of(alignment.into()) | u64::from(alignment);
     let Ok(short_offset) = u32::try_from(offset) else { return tokens.broken("the variables are too large") };

@@ -6,7 +6,7 @@ use super::semantics::convert;
 use super::{FUNCTIONS, LOCAL_WINDOW, Module, is_local};
 use crate::{JUNK_BYTE, Memory, STACK_LIMIT, Stop, from_bytes, junk, ones, to_bytes};
 
-/// Bytes between frames. They count against the limit, so that any endless recursion overflows.
+/// The gap between frames, in bytes. Gaps count against the stack limit, so any endless recursion overflows.
 const FRAME_GAP: usize = 64;
 const REGISTER_LIMIT: usize = 1 << 22;
 
@@ -16,7 +16,7 @@ struct Frame<'a> {
     /// The index of the next instruction.
     next: usize,
     first_register: usize,
-    /// The local address of its variables.
+    /// The local-memory address of the frame's variables.
     base: usize,
 }
 
@@ -109,7 +109,7 @@ impl<'a> Thread<'a> {
         }
     }
 
-    /// The operands side by side in `bits` bits, the first lowest.
+    /// Concatenates the operands into `bits` bits, with the first one lowest.
     fn join(&self, operands: &[Operand], bits: u32) -> u128 {
         let width = bits / operands.len() as u32;
         operands
@@ -207,7 +207,7 @@ impl<'a> Thread<'a> {
         Ok(())
     }
 
-    /// `set` and `setp`. A second predicate gets the upper lane's answer, or else the opposite answer.
+    /// `set` and `setp`. A second predicate gets the upper lane's result for a packed type, or else the complement.
     fn compare(&mut self, destinations: &[Operand], sources: &[Operand], meaning: &Meaning) {
         let Meaning { ty, from, .. } = *meaning;
         let inputs = Inputs { ty: from.lane(), ..self.inputs(sources, meaning) };
@@ -231,7 +231,7 @@ impl<'a> Thread<'a> {
         }
     }
 
-    /// The bytes at the address that the first two sources add up to.
+    /// The bytes at the sum of the first two sources, which are a base and an offset.
     fn access<'m>(
         &'m mut self,
         memory: &'m mut Memory,
@@ -260,7 +260,7 @@ impl<'a> Thread<'a> {
     }
 
     fn enter(&mut self, function: &'a Function) -> Result<(), Stop> {
-        // An odd multiple gives no more alignment than was asked for.
+        // An odd multiple of the alignment gives no more alignment than was declared.
         let alignment = function.frame_alignment as usize;
         let base = (self.local.len() + FRAME_GAP).next_multiple_of(alignment) | alignment;
         let (end, first_register) = (base + function.frame_size as usize, self.registers.len());
@@ -305,7 +305,7 @@ impl<'a> Thread<'a> {
         self.pass(callee, &callee.function.results, results);
         self.registers.truncate(callee.first_register);
         self.local.truncate(caller.base + caller.function.frame_size as usize);
-        // The flag does not survive a call.
+        // The carry flag is not preserved across a call, so clobber it.
         self.carry ^= 1;
     }
 

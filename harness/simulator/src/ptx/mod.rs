@@ -18,9 +18,9 @@ use crate::{Launch, Memory, Options, Stop, points, to_bytes};
 use execute::Thread;
 use program::{Function, Patch, Symbol};
 
-/// Where functions appear to be. Nothing is mapped there.
+/// The address of the first function. Nothing is mapped there.
 const FUNCTIONS: u64 = 0xffff_fd00_0000_0000;
-/// Where a thread's local memory appears among generic addresses.
+/// The window of generic addresses that maps to a thread's local memory.
 const LOCAL_WINDOW: u64 = 0xffff_fe00_0000_0000;
 
 fn is_local(address: u64) -> bool {
@@ -93,7 +93,7 @@ impl Module {
                     Thread::new(self, function, [thread, launch.block, block, launch.grid], arguments)
                 })
                 .collect::<Result<Vec<_>, _>>()?;
-            // Turns of changing length bring out races, and let a thread leave the lock that others spin on.
+            // Time slices of varying length expose races, and let a thread release a lock that others spin on.
             let mut turn = 0;
             while !threads.is_empty() {
                 for thread in &mut threads {

@@ -44,7 +44,7 @@ pub enum Operand {
 }
 
 impl Operand {
-    /// Its size as a parameter or an argument. A constant fits any.
+    /// The operand's size as a parameter or an argument. A constant has none, and fits any size.
     pub fn size(self) -> Option<u32> {
         match self {
             Operand::Register { bits, .. } => Some(bits.div_ceil(8)),
@@ -69,7 +69,7 @@ pub struct Instruction {
     pub line: u32,
     /// A predicate's slot, and the value that lets the instruction run.
     pub guard: Option<(u32, bool)>,
-    /// Where its destinations, and then its sources, are among the function's operands.
+    /// The index in the function's operands where this instruction's destinations start. Its sources follow them.
     pub start: u32,
     pub destinations: u32,
     pub sources: u32,

@@ -1,4 +1,4 @@
-//! What the computing instructions return. Results are cut to their destination's width afterwards.
+//! The results of the computing instructions. The caller truncates them to their destination's width.
 
 use std::cmp::Ordering;
 
@@ -7,7 +7,7 @@ use super::types::{Class, Type};
 use crate::float::{Arithmetic, Format, integral};
 use crate::{junk, ones};
 
-/// PTX's canonical NaN.
+/// PTX's canonical NaN, which has every bit set but the sign. It is not CLIF's canonical NaN.
 fn all_ones_nan(format: Format) -> u64 {
     format.sign() - 1
 }
@@ -25,7 +25,7 @@ impl Inputs<'_> {
         junk(self.values[0]).into()
     }
 
-    /// The second source above the first.
+    /// The 64-bit concatenation of the second source (high) and the first (low).
     pub fn pair(&self) -> i128 {
         self.bits(1) << 32 | self.bits(0)
     }
@@ -93,7 +93,8 @@ impl Inputs<'_> {
     }
 }
 
-/// The products of the first source's parts of `width` bits with the second's bytes, from `first_byte`.
+/// The dot product of the first source's `width`-bit parts with the second's bytes from `first_byte` on, plus the third
+/// source.
 pub fn dot(x: &Inputs, width: u32, first_byte: u32) -> i128 {
     let (left, right) = (Type::new(x.ty.class, width), Type::new(x.meaning.from.class, 8));
     let product =
@@ -135,7 +136,7 @@ pub fn permute(x: &mut Inputs) -> i128 {
     })
 }
 
-/// The manual promises only some NaN for a NaN, so its bits are not kept.
+/// `abs` and `neg`. The manual leaves the result for a NaN unspecified, so its bits are not preserved.
 pub fn change_sign(x: &Inputs, op: fn(f64) -> f64) -> i128 {
     if x.value(0).is_nan() { all_ones_nan(x.ty.format()).into() } else { x.unary(op) }
 }
@@ -174,7 +175,7 @@ pub fn convert(x: &mut Inputs) -> i128 {
     }
 }
 
-/// The second source goes lowest, and the third fills what is left.
+/// `cvt.pack`: the second source goes in the lowest bits, then the first, and the third fills the rest.
 pub fn pack(x: &mut Inputs) -> i128 {
     let narrow =
         |index: usize| x.ty.clamp(x.meaning.from.integer(x.values[index])) & i128::from(ones(x.ty.bits));

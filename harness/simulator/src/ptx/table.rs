@@ -38,12 +38,12 @@ const STORING: &str =
     "global local param v2 v4 weak volatile relaxed release cta cluster gpu sys wb cg cs wt";
 const ATOMIC: &str = "global relaxed acquire release acq_rel cta cluster gpu sys";
 
-/// The name with the modifiers that it needs, the other modifiers that it takes, the choices for each of its types,
-/// its operands, and what it does.
+/// The name with its required modifiers, its optional modifiers, the choices for each of its types, its operands, and
+/// its action.
 ///
-/// Operands before `=` are written. `t` has the first type, `f` the second and `w` twice the width; as capitals the
-/// first two allow a wider register. `u` is a u32, `q` a u64, `p` a predicate and `P` one or two. `v` is what a load
-/// or store moves, `m` what `mov` does, `a` an address, `l` a label and `L` a list of labels.
+/// Operands before `=` are outputs. `t` has the first type, `f` the second and `w` twice the width; `T` and `F` also
+/// allow a wider register. `u` is a u32, `q` a u64, `p` a predicate and `P` one or two predicates. `v` is the data of a
+/// load or store, `m` an operand of `mov`, `a` an address, `l` a label and `L` a list of labels.
 type Row = (&'static str, &'static [&'static str], &'static [&'static str], &'static str, Action);
 
 #[rustfmt::skip]
@@ -235,7 +235,7 @@ impl Form {
 }
 
 impl Meaning {
-    /// Whether the modifiers go together, and none that is needed is missing.
+    /// Whether the modifiers are compatible, and no required one is missing.
     fn is_complete(&self, name: &str, has: impl Fn(&str) -> bool) -> bool {
         let Meaning { ty, from, .. } = *self;
         match name {

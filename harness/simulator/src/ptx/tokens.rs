@@ -117,7 +117,7 @@ impl<'a> Tokens<'a> {
         if value > 1 << 30 { self.broken(format_args!("{value} is too large")) } else { Ok(value as u32) }
     }
 
-    /// What is added to an address, if anything.
+    /// The optional offset after an address, or zero.
     pub fn offset(&mut self) -> Result<u64, Stop> {
         if self.eat("+") || self.next == "-" { self.integer() } else { Ok(0) }
     }

@@ -17,7 +17,7 @@ pub enum Class {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Type {
     pub class: Class,
-    /// The width of the whole, both lanes if it is packed.
+    /// The total width, which covers both lanes of a packed type.
     pub bits: u32,
     pub is_packed: bool,
 }
@@ -61,7 +61,7 @@ impl Type {
         self.class == Class::Float
     }
 
-    /// The integer that the low bits of `x` stand for.
+    /// The low bits of `x`, sign- or zero-extended as this type requires.
     pub fn integer(self, x: u64) -> i128 {
         if self.class == Class::Signed { signed(x, self.bits).into() } else { (x & ones(self.bits)).into() }
     }

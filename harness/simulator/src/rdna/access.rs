@@ -7,7 +7,7 @@ use super::wave::Wave;
 use super::{PRIVATE_APERTURE, lanes};
 use crate::{JUNK_BYTE, Memory, Stop, from_bytes, signed, to_bytes};
 
-/// Any global address may be the host's.
+/// The only atomics that PCIe supports. Any global address may be in host memory.
 const CARRIED_BY_PCIE: [&str; 3] = ["_add_", "_swap_", "_cmpswap_"];
 
 impl Wave {
@@ -15,7 +15,7 @@ impl Wave {
         let Operation { outputs: [output, _], inputs: [base, offset, ..], literal, .. } = *operation;
         let address =
             self.scalar(base, 0).wrapping_add(self.scalar(offset, 0)).wrapping_add(literal as i32 as u64);
-        // The hardware would drop the low bits.
+        // The hardware would silently ignore the low address bits.
         if !address.is_multiple_of(4) {
             return Err(Stop::Misaligned { address, alignment: 4, pc: self.pc });
         }
@@ -70,7 +70,7 @@ impl Wave {
         Ok(())
     }
 
-    /// The bytes that `lane` reaches when its vector address is `base`.
+    /// The bytes that `lane` accesses when its VGPR address is `base`.
     fn locate<'m>(
         &'m mut self,
         operation: &Operation,

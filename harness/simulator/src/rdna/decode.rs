@@ -13,7 +13,7 @@ pub enum Segment {
     Global,
 }
 
-/// Each mask has a bit for each source.
+/// VOP3 modifiers. Each mask has one bit per source.
 #[derive(Clone, Copy, Default)]
 pub struct Modifiers {
     pub neg: u8,
@@ -39,17 +39,17 @@ pub struct Operation {
 
 pub struct Instruction {
     pub first: Operation,
-    /// The other half of a dual instruction.
+    /// The second operation of a dual-issue (VOPD) instruction.
     pub second: Option<Operation>,
     pub size: usize,
 }
 
-/// What the decoder makes of an instruction.
+/// A decoded instruction's mnemonics, registers and size.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Description {
     /// One mnemonic, or two for a dual instruction, without a suffix for the encoding.
     pub names: Vec<String>,
-    /// The registers that it names or implies.
+    /// The registers that the instruction names or implies.
     pub registers: Vec<String>,
     pub size: usize,
 }
@@ -79,7 +79,7 @@ impl Instruction {
             0b1_0111_1111 => (immediate(Family::Sopp, at(16, 7))?, None, 4),
             0b1_0111_1110 => (scalar(Family::Sopc, at(16, 7))?, None, 4),
             0b1_0111_1101 => {
-                // A message's number is where a source would be.
+                // A message's number is encoded in the source field.
                 (Operation { literal: at(0, 8).into(), ..scalar(Family::Sop1, at(8, 8))? }, None, 4)
             }
             0b1_0110_0000..=0b1_0111_1100 => (immediate(Family::Sopk, at(23, 5))?, None, 4),
@@ -153,7 +153,7 @@ impl Operation {
                 b'v' => Operand::new(VCC, letter),
                 _ => Operand::new(sources.next()?, letter),
             };
-            // These codes call for DPP.
+            // These source codes select DPP, which is not modelled.
             if matches!(input.code, 233 | 234 | 250) {
                 return None;
             }
@@ -178,7 +178,8 @@ impl Operation {
         format!("{prefix}{}", self.entry.name)
     }
 
-    /// `v_mad_u64_u32` and `v_mad_i64_i32`, which on gfx11 may see their own result in their sources.
+    /// Whether this is `v_mad_u64_u32` or `v_mad_i64_i32`, which on gfx11 may read their own result from an overlapping
+    /// source.
     pub fn is_wide_multiply(&self) -> bool {
         matches!(self.entry.opcode, 766 | 767)
     }
@@ -280,7 +281,7 @@ fn flat(word: u64) -> Option<Operation> {
         if segment == Segment::Scratch {
             return None;
         }
-        // Without GLC it returns nothing.
+        // Without GLC, an atomic returns nothing.
         if at(14, 1) == 0 {
             operation.outputs[0].code = NULL;
         }

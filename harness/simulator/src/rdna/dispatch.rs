@@ -4,7 +4,7 @@ use super::wave::Wave;
 use super::{LANES, field};
 use crate::{Launch, Memory, Options, STACK_LIMIT, Stop, from_bytes, points};
 
-/// For the length of a launch, this region holds the dispatch packet, the queue and the arguments.
+/// During a launch, this region holds the dispatch packet, the queue and the kernel arguments.
 const PACKET: u64 = 0xffff_fc00_0000_0000;
 const QUEUE: u64 = PACKET + 64;
 const ARGUMENTS: u64 = QUEUE + 256;
@@ -140,7 +140,7 @@ pub fn launch(
         || Stop::BadInput(format!("{launch:?} has more work-items than a dispatch packet can count"));
     let mut contents = descriptor.packet(launch).ok_or_else(too_large)?;
     contents.resize((ARGUMENTS - PACKET) as usize, 0);
-    // Compilers round their loads of arguments up.
+    // Compilers round the size of their argument loads up, so pad the segment.
     let size = contents.len() + descriptor.arguments_size.max(arguments.len()).next_multiple_of(64);
     contents.extend(arguments);
     memory.map_with(PACKET, size, &contents)?;

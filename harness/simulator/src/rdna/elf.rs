@@ -44,7 +44,7 @@ fn place_of(memory: &mut Memory, address: u64, bytes: usize) -> Result<&mut [u8]
         .ok_or_else(|| bad(format_args!("the relocation at {address:#x} is in no segment")))
 }
 
-/// A table with the address of every symbol comes first, and then the sections.
+/// Lays out a GOT with the address of every symbol, followed by the sections.
 fn load_unlinked(memory: &mut Memory, file: &File, base: u64) -> Result<Symbols, Stop> {
     let entry = |symbol: usize| base + 8 * symbol as u64;
     let mut end = entry(file.elf_symbol_table().len());

@@ -1,4 +1,4 @@
-//! Vector instructions on floats. Rust's casts to integers clamp and give 0 for a NaN, as the hardware does.
+//! VALU instructions on floats. Rust's casts to integers saturate and give 0 for a NaN, as the hardware does.
 
 use super::floats::convert;
 use super::integer_rows::pack_clamped;
@@ -16,7 +16,7 @@ fn pack_toward_zero(x: &mut Inputs) -> i128 {
     convert(x.b, F32, F16, Round::TowardZero) << 16 | convert(x.a, F32, F16, Round::TowardZero)
 }
 
-/// As the manual has it, the sum is rounded to f32 first.
+/// The manual specifies that the sum is rounded to f32 first.
 fn mix_to_half(x: &mut Inputs) -> i128 {
     convert(x.arithmetic(Fma), F32, F16, NEAREST)
 }

@@ -1,4 +1,4 @@
-//! How the vector unit treats floats, in IEEE mode with subnormals.
+//! VALU float semantics, in IEEE mode with subnormals.
 
 use rustc_apfloat::ieee::{Double, Quad};
 use rustc_apfloat::{Float, FloatConvert, Status};
@@ -58,7 +58,7 @@ impl Inputs {
         self.to.round_integer(integer, NEAREST).into()
     }
 
-    /// A signalling NaN wins, quieted. A quiet one loses.
+    /// A signalling NaN operand is returned, quieted. For a quiet NaN, the other operand is returned.
     fn extremum(&self, a: i128, b: i128, greater: bool) -> i128 {
         match [a, b].into_iter().find(|&bits| self.is_signalling(bits)) {
             Some(nan) => self.quiet(nan),
@@ -85,7 +85,7 @@ impl Inputs {
         }
     }
 
-    /// Which bit of a class mask the first source answers to.
+    /// The bit of a `v_cmp_class` mask that matches the first source.
     pub fn class(&self) -> u32 {
         let value = self.value(self.a);
         let distance_from_zero = match value.abs() {
@@ -141,8 +141,8 @@ impl Inputs {
         format.propagate(result, &[source]).into()
     }
 
-    /// The manual promises that the division sequence rounds correctly. For a fraction of all ones, its refinement
-    /// does so only from the correctly rounded reciprocal, so that is what such an operand gets.
+    /// The manual promises that the division sequence rounds correctly. For a fraction of all ones, that holds only if
+    /// refinement starts from the correctly rounded reciprocal, so such an operand gets no bias.
     pub fn reciprocal(&self) -> i128 {
         match self.from {
             _ if (self.a as u64).trailing_ones() < self.from.fraction_bits() => self.approximate(f64::recip),
@@ -151,13 +151,13 @@ impl Inputs {
         }
     }
 
-    /// By how many bits the division sequence moves extreme operands.
+    /// The power of two by which the division sequence scales extreme operands.
     fn division_shift(&self) -> i32 {
         2 * self.from.bits() as i32
     }
 
-    /// Scales the first source, which is the denominator `b` or the numerator `c`, so that dividing meets no
-    /// subnormals. The flag says that only one of the two is scaled, and so the quotient is too.
+    /// Scales the first source, which is the denominator `b` or the numerator `c`, so that the division involves no
+    /// subnormals. The flag is set if only one of the two is scaled, which scales the quotient too.
     pub fn division_scale(&mut self) -> i128 {
         let (format, shift) = (self.from, self.division_shift());
         let (denominator, numerator) = (self.value(self.b), self.value(self.c));
@@ -189,7 +189,7 @@ impl Inputs {
             [self.a, self.b, self.c].map(|bits| software(self.value(bits)).convert(&mut false).value);
         let power =
             if self.value(self.c).abs() >= 2.0 { self.division_shift() } else { -self.division_shift() };
-        // Rounding to odd keeps enough for the last rounding to be the only one that shows.
+        // Rounding to odd avoids double rounding in the final conversion.
         let sum = a.mul_add_r(b, c, Round::TowardZero);
         let sum = Quad::from_bits(sum.value.to_bits() | u128::from(sum.status.contains(Status::INEXACT)))
             .scalbn(power);
@@ -200,7 +200,7 @@ impl Inputs {
         }
     }
 
-    /// Gives the quotient `a` of `c` by `b` its sign, and settles the special cases.
+    /// Applies the sign to `a`, the quotient of `c` by `b`, and handles the special cases.
     pub fn division_fixup(&self) -> i128 {
         let format = self.from;
         let (denominator, numerator) = (self.value(self.b), self.value(self.c));

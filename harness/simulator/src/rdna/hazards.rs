@@ -1,13 +1,15 @@
-//! The rules that the hardware leaves to the compiler. Values never arrive late here; breaking a rule stops the wave.
+//! The hazards that the hardware leaves to the compiler. Results are never late in the simulator; instead, code that
+//! violates a hazard stops the wave.
 
 use super::decode::{Instruction, Operation, Segment};
 use super::operand::{Class, EXEC, LITERAL, NULL, Operand, SCC, TTMP2, VCC, VGPR};
 use super::table::Action;
 
-/// How many vector instructions, and how many transcendental ones, may follow a transcendental while it is unsafe.
+/// A transcendental result is unsafe to read for this many later VALU instructions, or this many later transcendental
+/// ones, whichever ends first.
 const WINDOW: (u64, u64) = (5, 1);
 
-/// Counts accesses that finish in order.
+/// A wait counter for accesses that complete in order.
 #[derive(Default)]
 struct Counter {
     issued: u64,
@@ -25,7 +27,7 @@ impl Counter {
     }
 }
 
-/// A load that no wait has covered yet, with its place in each counter, or 0.
+/// A load that no `s_waitcnt` has covered yet. Each ticket is its sequence number in a counter, or 0 for none.
 struct Pending {
     register: Operand,
     vector_ticket: u64,
@@ -37,7 +39,7 @@ pub struct Hazards {
     vector_loads: Counter,
     flat_accesses: Counter,
     pending: Vec<Pending>,
-    /// Recent results of transcendentals, with the instructions since, counted as in `WINDOW`.
+    /// Recent transcendental results, each with the two instruction counts that `WINDOW` limits.
     transcendentals: Vec<(Operand, u64, u64)>,
 }
 
@@ -68,7 +70,7 @@ impl Hazards {
         });
     }
 
-    /// Checks `instruction` against those before it, and notes what it leaves unfinished.
+    /// Checks `instruction` for hazards with earlier instructions, and records its own pending results.
     pub fn issue(&mut self, instruction: &Instruction) -> Result<(), String> {
         for operation in instruction.operations() {
             self.check(operation).map_err(|problem| format!("`{}` {problem}", operation.name()))?;
@@ -172,7 +174,7 @@ fn check_operation(operation: &Operation, vector_registers: usize) -> Result<(),
             VGPR.. if operand.kind.class == Class::Mask => "cannot hold a lane mask",
             VGPR.. if usize::from(end - VGPR) > vector_registers => "is beyond the wave's vector registers",
             VGPR.. | SCC => continue,
-            // LLVM keeps M0 there while it interrupts the host.
+            // LLVM saves M0 in TTMP2 while it interrupts the host.
             TTMP2 if operand.words() == 1 => continue,
             128.. if operand.constant(0).is_some() => continue,
             ..128 if code % operand.words().min(4) != 0 => "is misaligned",

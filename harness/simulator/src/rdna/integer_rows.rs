@@ -1,4 +1,4 @@
-//! Vector instructions on integers and bits. A formula gives the whole result, which `clamp` may then limit.
+//! VALU instructions on integers and bits. A formula gives the exact result, which `clamp` may then saturate.
 
 use super::table::Action::*;
 use super::table::{Inputs, Row};
@@ -48,7 +48,7 @@ fn permute(x: &mut Inputs) -> i128 {
     })
 }
 
-/// The sum over each `width`-bit part of the first two sources, plus the third.
+/// The sum of `term` over the `width`-bit parts of the first two sources, plus the third source.
 fn over_parts(x: &Inputs, width: i128, signs: u8, term: fn(i128, i128) -> i128) -> i128 {
     let part = |value, index, is_signed| bit_field(value, index * width, width, is_signed);
     x.c + (0..32 / width)

@@ -1,4 +1,5 @@
-//! Loads, stores and atomics. The signatures give only the data, and flat names lack their segment.
+//! Loads, stores and atomics. The signatures of flat rows list only data operands, and their names omit the `flat_`,
+//! `scratch_` or `global_` prefix.
 
 use super::table::Action::{self, *};
 use super::table::{Inputs, Row};

@@ -1,4 +1,4 @@
-//! A wave's messages, by which alone it can end a launch early.
+//! A wave's `s_sendmsg` messages, which are its only way to end a launch early.
 
 use super::decode::Operation;
 use super::operand::M0;
@@ -10,10 +10,10 @@ const INTERRUPT: u32 = 1;
 const DEALLOCATE_VECTOR_REGISTERS: u32 = 3;
 const GET_DOORBELL: u32 = 128;
 
-/// The queue's number, of ten bits, and what the answer has above those.
+/// The queue's 10-bit doorbell ID, and the bits above it in the reply to `GET_DOORBELL`.
 const DOORBELL: u32 = 0x2a5;
 const ABOVE_DOORBELL: u32 = 0x5800;
-/// The bit of an interrupt's payload that has the driver abort the queue.
+/// The bit of an interrupt's payload that makes the driver abort the queue.
 const WAVE_ABORT: u32 = 0x400;
 
 impl Wave {
@@ -26,7 +26,7 @@ impl Wave {
             (Action::Message, DEALLOCATE_VECTOR_REGISTERS) => self.vectors.clear(),
             (Action::Message, INTERRUPT) if payload == WAVE_ABORT | DOORBELL => {
                 self.has_interrupted = true;
-                // The host may look before the store arrives.
+                // The host may read memory before a store that was not waited for arrives, so undo that store.
                 for (address, size, old) in self.store_under_way.drain(..).rev() {
                     memory
                         .bytes_mut(address, size)
@@ -47,7 +47,7 @@ impl Wave {
         Ok(())
     }
 
-    /// The host is slow to answer an interrupt, so a wave that ends instead of halting lets the launch succeed.
+    /// The host reacts slowly to an interrupt, so the wave must halt. If it ended instead, the launch would succeed.
     pub fn halt(&self) -> Stop {
         match self.has_interrupted {
             true => Stop::Trap { pc: self.pc },

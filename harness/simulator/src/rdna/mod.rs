@@ -22,9 +22,9 @@ pub use elf::load;
 
 const LANES: usize = 32;
 
-/// Where a lane's scratch memory appears among flat addresses.
+/// The aperture of flat addresses that maps to a lane's scratch memory.
 const PRIVATE_APERTURE: u64 = 0xffff_fe00_0000_0000;
-/// Where LDS would appear. It is not modelled, so accesses fault.
+/// The aperture of LDS, which is not modelled, so accesses fault.
 const SHARED_APERTURE: u64 = 0xffff_fd00_0000_0000;
 
 /// `count` bits of `word`, from bit `low`.

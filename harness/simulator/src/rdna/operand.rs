@@ -21,7 +21,7 @@ pub enum Class {
     Unsigned,
     Signed,
     Float,
-    /// A scalar register with a bit for each lane.
+    /// An SGPR with one bit per lane.
     Mask,
 }
 
@@ -55,7 +55,7 @@ impl Kind {
         Format::of_width(self.bits.into())
     }
 
-    /// The number in the low bits of `raw`, or for a float those bits themselves.
+    /// The low bits of `raw`, sign- or zero-extended. A float keeps its bit pattern.
     pub fn extend(self, raw: u64) -> i128 {
         let bits = self.bits.into();
         if self.class == Class::Signed { signed(raw, bits).into() } else { (raw & ones(bits)).into() }
@@ -106,7 +106,7 @@ impl Operand {
         self.kind.bits.div_ceil(32)
     }
 
-    /// The half registers that it covers, numbered as twice their codes.
+    /// The 16-bit half registers that the operand covers. A register's low half has twice its code.
     pub fn halves(self) -> Range<usize> {
         let start = 2 * usize::from(self.code) + usize::from(self.half == Half::High);
         start..start + if self.half == Half::Both { 2 } else { usize::from(self.kind.bits / 16) }
@@ -120,7 +120,7 @@ impl Operand {
     pub fn constant(self, literal: u32) -> Option<u64> {
         const FLOATS: [f64; 8] = [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0];
         let Kind { class, bits } = self.kind;
-        // A 16-bit integer operand sees part of the f32 constant.
+        // A 16-bit integer operand reads part of the f32 inline constant.
         let format = if bits == 16 && class != Class::Float { Format::F32 } else { self.kind.format() };
         Some(match self.code {
             NULL => 0,

@@ -191,7 +191,7 @@ pub const SOPP: &[Row] = &[
     (8, "s_waitcnt_depctr", "k", WaitDependencies),
     (9, "s_waitcnt", "k", Wait),
     (10, "s_wait_idle", "", WaitIdle),
-    // Waves run privileged on gfx11, and those do not enter the trap handler.
+    // Waves run privileged on gfx11, and a privileged wave does not enter the trap handler.
     (16, "s_trap", "k", Nothing),
     (32, "s_branch", "j", Scalar(|x| branch(x, true))),
     (33, "s_cbranch_scc0", "j", Scalar(|x| branch(x, !x.flag))),

@@ -1,4 +1,4 @@
-//! The form of the instruction tables.
+//! The row format of the instruction tables.
 
 use crate::float::Format;
 use crate::{Bias, ones};
@@ -26,7 +26,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// Sets the flag, and passes `result` on.
+    /// Sets the flag, and returns `result`.
     pub fn flagging(&mut self, flag: bool, result: i128) -> i128 {
         self.flag = flag;
         result
@@ -55,7 +55,7 @@ pub enum Action {
     WaitIdle,
     WaitDependencies,
     Message,
-    /// A message that has an answer.
+    /// A message that returns a reply.
     Request,
     Halt,
     End,
@@ -65,7 +65,7 @@ pub enum Action {
     Transcendental(Formula),
     /// Applies to each half.
     Packed(Formula),
-    /// Takes each source as an f32 or as either f16.
+    /// Reads each source as an f32, or as the f16 in either half of its register.
     Mixed(Formula),
     ReadLane,
     ReadFirstLane,
@@ -78,16 +78,16 @@ pub enum Action {
     Store {
         bytes: usize,
     },
-    /// The formula takes the old value, the data and what to compare with.
+    /// The formula takes the old value, the data and the compare value.
     Atomic(Formula),
 }
 
 /// An opcode, the mnemonic, the operands, and what it does.
 ///
-/// Operands before `=` are written. `w`, `u` and `U` are unsigned of 16, 32 and 64 bits; `s`, `i` and `I` signed; `h`,
-/// `f` and `d` floats; `3`, `4`, `8` and `X` that many words, or 16. `m` is a lane mask, `v` is VCC and `x` is EXEC.
-/// `S` is a scalar register that a vector instruction writes. `D` is the destination again, `K` the literal, and `j`
-/// and `k` the signed and unsigned 16-bit immediate.
+/// Operands before `=` are outputs. `w`, `u` and `U` are unsigned integers of 16, 32 and 64 bits; `s`, `i` and `I`
+/// signed ones; `h`, `f` and `d` floats; `3`, `4` and `8` that many words, and `X` 16 words. `m` is a lane mask, `v` is
+/// VCC and `x` is EXEC. `S` is an SGPR that a vector instruction writes. `D` is the destination read as a source, `K`
+/// the literal, and `j` and `k` the signed and unsigned 16-bit immediate.
 pub type Row = (u16, &'static str, &'static str, Action);
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use crate::float::{Format, NEAREST};
 use crate::{Bias, Memory, Stop, from_bytes, junk, ones};
 
 pub struct Wave {
-    /// By operand code, so with VCC, M0 and EXEC.
+    /// The SGPRs, indexed by operand code, so VCC, M0 and EXEC are included.
     pub scalars: [u32; 128],
     pub vectors: Vec<[u32; LANES]>,
     pub scratch: [Vec<u8>; LANES],
@@ -21,9 +21,9 @@ pub struct Wave {
     scc: bool,
     hazards: Hazards,
     bias: Bias,
-    /// The latest store, unless a wait has covered it: each lane's address, size, and the bytes that were there.
+    /// The latest store, unless a wait has covered it: each lane's address and size, and the bytes that it overwrote.
     pub store_under_way: Vec<(u64, usize, [u8; 16])>,
-    /// Whether it has asked the host to abort the queue.
+    /// Whether the wave has asked the host to abort the queue.
     pub has_interrupted: bool,
     pub has_ended: bool,
 }
@@ -126,7 +126,7 @@ impl Wave {
         }
     }
 
-    /// Every lane of an operand of up to 64 bits, with junk above its width.
+    /// Every lane of an operand of up to 64 bits. The bits above the operand's width are undefined.
     pub fn read(&self, operand: Operand, literal: u32) -> [u64; LANES] {
         let shift = if operand.half == Half::High { 16 } else { 0 };
         if !operand.is_vector() {
@@ -139,7 +139,7 @@ impl Wave {
         std::array::from_fn(|lane| (u64::from(high[lane]) << 32 | u64::from(low[lane])) >> shift)
     }
 
-    /// What a formula sees of `operation`, without its sources.
+    /// The `Inputs` of a formula for `operation`, with the sources left zero.
     pub fn context(&self, operation: &Operation) -> Inputs {
         Inputs {
             a: 0,
@@ -211,7 +211,8 @@ impl Wave {
     fn compute(&self, operation: &Operation) -> Results {
         let Modifiers { neg, abs, clamp, packed_neg, packed_select, .. } = operation.modifiers;
         let mut raw = operation.inputs.map(|input| self.read(input, operation.literal));
-        // LLVM lets the result cover the addend's high word when it wants only the low word of the sum.
+        // LLVM lets the result overlap the addend's high word when it needs only the sum's low word, so corrupt only
+        // the high word.
         if operation.is_wide_multiply() && operation.inputs[2].overlaps(operation.outputs[0]) {
             raw[2] = raw[2].map(|addend| addend ^ junk(addend) << 32);
         }

@@ -10,7 +10,7 @@ use std::process::{Command, Output};
 use eyot_simulator::{Launch, Memory, Options, Stop, ptx, rdna};
 
 pub const CODE: u64 = 0x7_0000_0000;
-/// Just below a multiple of 2^32, so that addresses need their carries.
+/// Just below a multiple of 2^32, so that address arithmetic must carry into the high word.
 pub const DATA: u64 = 0x1_ffff_ff00;
 
 pub fn in_repository(path: &str) -> PathBuf {
@@ -22,7 +22,7 @@ pub fn note(message: impl std::fmt::Display) {
     _ = writeln!(std::io::stderr(), "{message}");
 }
 
-/// Whether LLVM is installed. If `CI` is set, it has to be.
+/// Whether LLVM is installed. Panics if it is missing and `CI` is set.
 pub fn has_llvm() -> bool {
     let tools = ["llc-22", "llvm-mc-22", "ld.lld-22"];
     let missing = tools.iter().find(|tool| Command::new(tool).arg("--version").output().is_err());
@@ -40,7 +40,7 @@ pub fn try_tool(command: &str, input: &[u8]) -> Output {
     Command::new(words.next().unwrap()).args(words).arg(file.path()).args(["-o", "-"]).output().unwrap()
 }
 
-/// What `command` makes of `input`.
+/// The output of `command` for `input`.
 pub fn tool(command: &str, input: &[u8]) -> Vec<u8> {
     let output = try_tool(command, input);
     assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
@@ -101,7 +101,7 @@ impl Device {
         Ok(Device { memory, options: Options::default(), code: Code::Ptx(module) })
     }
 
-    /// Runs `kernel` on `data`, and returns what becomes of that.
+    /// Runs `kernel` on `data`, and returns the data afterwards.
     pub fn run(&mut self, kernel: &str, blocks: u32, threads: u32, data: &[u8]) -> Result<Vec<u8>, Stop> {
         let (memory, launch) = (&mut self.memory, Launch { grid: [blocks, 1, 1], block: [threads, 1, 1] });
         memory.unmap(DATA);
