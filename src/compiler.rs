@@ -3,11 +3,10 @@
 use std::fmt;
 
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::settings::OptLevel;
+use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, verify_function};
-use eyot_ir::platform::Platform;
-use eyot_legalize::{Legalizer, pass_as_c_does};
-use eyot_machine::backend::Emitter;
+use eyot_machine::backend::{self, Emitter};
+use eyot_opt::{NativeTarget, Pipeline};
 
 use crate::compiled::CompiledFunction;
 use crate::error::{Error, Result};
@@ -21,7 +20,7 @@ use crate::target::{Backend, Target};
 /// function, as in Cranelift.
 pub struct Compiler {
     target: Target,
-    pub(crate) legalizer: Legalizer,
+    pub(crate) pipeline: Pipeline,
     context: Context,
     emitter: Option<Emitter>,
     kernel_emitter: Option<Emitter>,
@@ -33,7 +32,8 @@ impl Compiler {
     pub fn new(target: &Target) -> Self {
         Self {
             target: target.clone(),
-            legalizer: Legalizer::default(),
+            // Eyot's own tests and fuzzers verify each pass.
+            pipeline: Pipeline::new(cfg!(all(debug_assertions, feature = "__internals"))),
             context: Context::new(),
             emitter: None,
             kernel_emitter: None,
@@ -79,7 +79,7 @@ impl Compiler {
         self.legalize_for_text(function)?;
         match &self.target.backend {
             Backend::Native { .. } => Ok(()),
-            Backend::Stock(stock) => stock.check_for_eyots_isa(function),
+            Backend::Stock(stock) => stock.check_for_eyots_isa(function).map_err(Error),
         }
     }
 
@@ -88,14 +88,13 @@ impl Compiler {
         slots::keep_inside(function);
         match &self.target.backend {
             Backend::Native { backend, stand_in } => self
-                .legalizer
-                .to_portable_clif(function, backend.policy(), self.target.flags(), &**stand_in)
-                .map_err(Error),
-            Backend::Stock(stock) => {
-                stock.legalize(&mut self.legalizer, function)?;
-                stock.check_for_own_pipeline(function)
-            }
+                .pipeline
+                .to_portable_clif(function, &native_target(&self.target, &**backend, &**stand_in)),
+            Backend::Stock(stock) => stock
+                .legalize(&mut self.pipeline, function)
+                .and_then(|()| stock.check_for_own_pipeline(function)),
         }
+        .map_err(Error)
     }
 
     /// Compiles `function`, which need not be legalized.
@@ -122,17 +121,11 @@ impl Compiler {
         let flags = self.target.flags();
         let compiled = match &self.target.backend {
             Backend::Native { backend, stand_in } => {
-                if let Some(platform) = Platform::of(self.target.triple().architecture) {
-                    pass_as_c_does(function, backend.policy(), platform).map_err(Error)?;
+                if let Some(c_abi) = self.target.description.c_abi {
+                    eyot_abi::for_native(function, backend.policy(), c_abi).map_err(Error)?;
                 }
-                self.legalizer
-                    .for_selection(function, backend.policy(), flags, &**stand_in)
-                    .map_err(Error)?;
-                if let Some(shift) =
-                    backend.free_index_shift().filter(|_| flags.opt_level() == OptLevel::Speed)
-                {
-                    self.legalizer.reduce_strides(function, shift);
-                }
+                let target = native_target(&self.target, &**backend, &**stand_in);
+                self.pipeline.for_selection(function, &target).map_err(Error)?;
                 let emit = match &mut self.kernel_emitter {
                     Some(emitter) if is_kernel => emitter,
                     _ => self.emitter.get_or_insert_with(|| backend.clone().emitter()),
@@ -141,8 +134,9 @@ impl Compiler {
                 CompiledFunction::from_native(code, self.target.isa().pointer_bytes())
             }
             Backend::Stock(stock) => {
-                stock.legalize(&mut self.legalizer, function)?;
-                stock.compile(&mut self.context, self.wants_listing)?
+                stock.legalize(&mut self.pipeline, function).map_err(Error)?;
+                let compiled = stock.compile(&mut self.context, self.wants_listing).map_err(Error)?;
+                CompiledFunction::from_stock(compiled, &*stock.isa)
             }
         };
         Ok(compiled.aligned_to(1 << flags.log2_min_function_alignment()))
@@ -157,6 +151,19 @@ impl Compiler {
             Backend::Native { backend, .. } => backend.check(function).map_err(Error),
             Backend::Stock(_) => Ok(()),
         }
+    }
+}
+
+fn native_target<'a>(
+    target: &'a Target,
+    backend: &'a dyn backend::Backend,
+    stand_in: &'a dyn TargetIsa,
+) -> NativeTarget<'a> {
+    NativeTarget {
+        policy: backend.policy(),
+        flags: target.flags(),
+        stand_in,
+        loop_addressing: backend.loop_addressing(),
     }
 }
 

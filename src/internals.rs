@@ -3,17 +3,27 @@
 use cranelift_codegen::ir::Function;
 use eyot_legalize::Step;
 use eyot_machine::definition::Definition;
+pub use eyot_target::{Assembly, Description, Flags};
 
 use crate::{CompiledFunction, Compiler, ObjectModule, Result, Target};
+
+/// Every target of this build.
+pub fn descriptions() -> impl Iterator<Item = &'static Description> {
+    crate::target::list::descriptions()
+}
+
+pub fn description(target: &Target) -> &'static Description {
+    target.description
+}
 
 /// Does `work`, and returns the legalizer's decisions with its result.
 pub fn with_steps<T>(
     compiler: &mut Compiler,
     work: impl FnOnce(&mut Compiler) -> Result<T>,
 ) -> Result<(Vec<Step>, T)> {
-    compiler.legalizer.record_steps();
+    compiler.pipeline.record_steps();
     let result = work(compiler);
-    Ok((compiler.legalizer.take_steps(), result?))
+    Ok((compiler.pipeline.take_steps(), result?))
 }
 
 /// As [`Compiler::legalize`], for a result that is printed or evaluated, and not given to [`Target::stock_isa`].
@@ -27,8 +37,8 @@ pub fn listed_instructions(code: &CompiledFunction) -> Option<usize> {
 }
 
 /// The code of `function` as the symbol `name`, with no module to declare what it refers to.
-pub fn definition(code: &CompiledFunction, name: String, function: &Function) -> Definition {
-    code.definition(name, function, &|_| None)
+pub fn definition(target: &Target, code: &CompiledFunction, name: String, function: &Function) -> Definition {
+    code.definition(target, name, function, &|_| None)
 }
 
 /// The file that holds `definitions`.

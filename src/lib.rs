@@ -56,8 +56,8 @@
 //! `JitModule` and `ObjectModule` implement `cranelift_module::Module`, behind the default features `jit` and `object`.
 //! With the feature `wasmtime`, `WasmtimeEngine` has an unmodified Wasmtime run Eyot's code.
 //!
-//! Each architecture is a cargo feature: `x86_64` (the default), `aarch64`, `armv7`, `powerpc64le`, `sparc64`,
-//! `wasm32`, `nvptx64`, `amdgcn`, `riscv64`, `s390x` and `pulley`, or `all-targets` for all of them.
+//! Each architecture is a cargo feature of its own name, such as `x86_64` (the default), `aarch64` or `wasm32`, and
+//! `all-targets` turns on all of them.
 
 #![warn(missing_docs)]
 
@@ -71,9 +71,7 @@ mod in_wasmtime;
 pub mod internals;
 #[cfg(any(feature = "jit", feature = "object"))]
 mod module;
-mod native;
 mod slots;
-mod stock;
 mod target;
 mod vector;
 

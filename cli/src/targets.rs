@@ -5,37 +5,13 @@ use std::fmt::Write;
 use anyhow::Result;
 use eyot::cranelift_codegen::isa;
 use eyot::cranelift_codegen::settings::SettingKind;
+use eyot::internals::{Flags, descriptions};
 use eyot::{Engine, Target};
 use eyot_harness::execute::Runner;
 
-/// Each architecture, and the sets of its features that change the code most.
-const TARGETS: [&str; 21] = [
-    "x86_64 x86-64-v3",
-    "x86_64",
-    "aarch64",
-    "aarch64 has_fp16",
-    "armv7",
-    "armv7 has_fp16",
-    "armv7 flush_subnormals",
-    "powerpc64le",
-    "powerpc64le power9",
-    "sparc64",
-    "sparc64 has_vis3 has_fma",
-    "wasm32",
-    "wasm32 has_atomics",
-    "nvptx64 sm_90",
-    "amdgcn gfx1100",
-    "riscv64",
-    "riscv64 has_v has_zfh has_zvfh",
-    "s390x",
-    "s390x z15",
-    "pulley32",
-    "pulley64",
-];
-
 pub fn table() -> Result<String> {
     let mut text = format!("{:32}{:15}{}\n", "TARGET", "ENGINES", "RUNS HERE ON");
-    for name in TARGETS {
+    for name in descriptions().flat_map(|description| description.variants) {
         let target: Target = name.parse()?;
         let engines = match (target.engine(), isa::lookup(target.triple().clone())) {
             (Engine::Stock, _) => "stock",
@@ -50,21 +26,27 @@ pub fn table() -> Result<String> {
         writeln!(text, "\nHost: {}, {} engine", host.triple(), host.engine())?;
         text += &wrapped(host.features());
     }
-    for architecture in ["x86_64", "aarch64", "riscv64", "s390x"] {
-        let settings = isa::lookup_by_name(architecture)?;
-        for (heading, kind) in [("features", SettingKind::Bool), ("presets", SettingKind::Preset)] {
-            let names =
-                wrapped(settings.iter().filter(|setting| setting.kind == kind).map(|setting| setting.name));
+    // Bytecode has no CPU features.
+    for description in descriptions().filter(|description| !description.host.is_interpreted) {
+        let architecture = description.names[0];
+        let [features, presets] = match description.flags {
+            Flags::Own(flags) => [wrapped(flags.iter().map(|flag| flag.0)), String::new()],
+            Flags::Cranelift { .. } => {
+                let settings = isa::lookup_by_name(architecture)?;
+                [SettingKind::Bool, SettingKind::Preset].map(|kind| {
+                    wrapped(
+                        settings.iter().filter(|setting| setting.kind == kind).map(|setting| setting.name),
+                    )
+                })
+            }
+        };
+        for (heading, names) in [("features", features), ("presets", presets)] {
             if !names.is_empty() {
                 write!(text, "\n{architecture} {heading}:\n{names}")?;
             }
         }
     }
-    text += "\narmv7 features:\n  has_fp16 flush_subnormals\n";
-    text += "\npowerpc64le features:\n  power9\n\nsparc64 features:\n  has_vis3 has_fma machine_nans\n";
-    text += "\nnvptx64 features:\n  sm_70 sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120 machine_nans\n";
-    text += "\namdgcn features:\n  gfx1100\n";
-    Ok(text + "\nwasm32 features:\n  has_tail_call has_exceptions has_atomics relocatable\n")
+    Ok(text)
 }
 
 /// Indented lines of a terminal's width.

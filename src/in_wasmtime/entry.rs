@@ -9,9 +9,8 @@ use cranelift_codegen::ir::{ExternalName, RelSourceLoc, SourceLoc, TrapCode, Typ
 use cranelift_codegen::isa::unwind::UnwindInst;
 use cranelift_codegen::{ExceptionContextLoc, FinalizedMachExceptionHandler, FinalizedRelocTarget};
 use eyot_machine::code::UnwindStep;
-use regalloc2::{PReg, RegClass};
+use eyot_target::Wasmtime;
 use serde::Serialize;
-use target_lexicon::Architecture;
 
 use crate::{
     CompiledFunction, Error, ErrorKind, Handler, Relocation, RelocationKind, RelocationTarget, Result, Target,
@@ -48,6 +47,7 @@ struct Entry<'a> {
 
 /// `base` is the function's first source location, which the others are counted from.
 pub(super) fn write(code: &CompiledFunction, base: SourceLoc, target: &Target) -> Result<Vec<u8>> {
+    let machine = target.description.wasmtime.as_ref().expect("the engine has checked its target");
     let relative = |(run, location): &(Range<u32>, SourceLoc)| {
         (run.clone(), RelSourceLoc::from_base_offset(base, *location))
     };
@@ -55,10 +55,10 @@ pub(super) fn write(code: &CompiledFunction, base: SourceLoc, target: &Target) -
     let mut entry = Entry {
         version: cranelift_codegen::VERSION,
         code: code.bytes(),
-        relocations: code.relocations().iter().map(relocation).collect::<Result<_>>()?,
+        relocations: code.relocations().iter().map(|own| relocation(own, machine)).collect::<Result<_>>()?,
         traps: code.traps().iter().map(|trap| (trap.offset, trap.code)).collect(),
         source_locations: code.source_locations().iter().map(relative).collect(),
-        unwind: prologue(steps, target.triple().architecture),
+        unwind: prologue(steps, machine),
         alignment: code.alignment(),
         ..Entry::default()
     };
@@ -79,18 +79,14 @@ fn unsupported(what: String) -> Error {
     Error::new(ErrorKind::Unsupported, format!("Wasmtime cannot take {what}"))
 }
 
-fn relocation(relocation: &Relocation) -> Result<(u32, Reloc, FinalizedRelocTarget, i64)> {
-    match (relocation.kind, relocation.addend, &relocation.target) {
-        (
-            RelocationKind::Cranelift(kind @ Reloc::X86CallPCRel4),
-            -4,
-            RelocationTarget::Name(name @ ExternalName::User(_)),
-        )
-        | (
-            RelocationKind::Cranelift(kind @ Reloc::Arm64Call),
-            0,
-            RelocationTarget::Name(name @ ExternalName::User(_)),
-        ) => {
+fn relocation(
+    relocation: &Relocation,
+    machine: &Wasmtime,
+) -> Result<(u32, Reloc, FinalizedRelocTarget, i64)> {
+    match (relocation.kind, &relocation.target) {
+        (RelocationKind::Cranelift(kind), RelocationTarget::Name(name @ ExternalName::User(_)))
+            if (kind, relocation.addend) == machine.call =>
+        {
             Ok((relocation.offset, kind, FinalizedRelocTarget::ExternalName(name.clone()), relocation.addend))
         }
         _ => Err(unsupported(format!("{relocation:?}"))),
@@ -118,17 +114,11 @@ fn stack_map(entries: &[(Type, u32)]) -> StackMap {
 }
 
 /// The steps of a prologue in Cranelift's terms, in which the caller's frame starts just above the frame record.
-fn prologue(steps: &[(u32, UnwindStep)], architecture: Architecture) -> Vec<(u32, UnwindInst)> {
+fn prologue(steps: &[(u32, UnwindStep)], machine: &Wasmtime) -> Vec<(u32, UnwindInst)> {
     const RECORD: u32 = 16;
     /// Saved registers are counted up from this far below the record, which none of them is.
     const BELOW: u32 = 1024;
-    let is_x86 = architecture == Architecture::X86_64;
-    let (frame_pointer, return_address) = if is_x86 { (6, 16) } else { (29, 30) };
-    let physical = |number: u16| match usize::from(number) {
-        number @ 0..8 if is_x86 => PReg::new([0, 2, 1, 3, 6, 7, 5, 4][number], RegClass::Int),
-        number @ 64.. => PReg::new(number - 64, RegClass::Float),
-        number => PReg::new(number, RegClass::Int),
-    };
+    let Wasmtime { frame_pointer, return_address, register: physical, .. } = *machine;
     let (mut insts, mut record_depth) = (Vec::new(), None);
     for &(at, step) in steps.iter().take_while(|(_, step)| *step != UnwindStep::Remember) {
         match (step, record_depth) {

@@ -2,9 +2,9 @@
 
 use object::{Object, ObjectSection};
 use serde::Deserialize;
-use target_lexicon::Architecture;
 use wasmtime::{Inlining, Strategy};
 
+use crate::target::list;
 use crate::{Engine, Error, Result, Target};
 
 const EMPTY_MODULE: &[u8] = b"\0asm\x01\0\0\0";
@@ -66,9 +66,14 @@ impl Record {
         for (name, _) in self.own_flags.iter().filter(|(_, flag)| matches!(flag, Flag::Switch(true))) {
             builder.enable(name)?;
         }
-        let architecture = builder.finish()?.triple().architecture;
-        if !matches!(architecture, Architecture::X86_64 | Architecture::Aarch64(_)) {
-            return Err(Error::settings(format!("its target is {architecture}, and not x86_64 or aarch64")));
+        let found = builder.finish()?;
+        if found.description.wasmtime.is_none() {
+            let served = list::descriptions().filter(|description| description.wasmtime.is_some());
+            let names = served.map(|description| description.names[0]).collect::<Vec<_>>().join(" or ");
+            return Err(Error::settings(format!(
+                "its target is {}, and not {names}",
+                found.triple().architecture
+            )));
         }
         let target = builder.engine(Engine::Native).finish()?;
         if target.flags().enable_incremental_compilation_cache_checks() {

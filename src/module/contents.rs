@@ -174,7 +174,8 @@ impl Contents {
         let compile = if self.kernels.contains(&id) { Compiler::compile_kernel } else { Compiler::compile };
         let code =
             compile(&mut self.compiler, function).map_err(|error| error.within(&format!("%{name}")))?;
-        let definition = code.definition(name, function, &|user| Some(self.describe(self.lookup(user)?).0));
+        let definition =
+            code.definition(self.target(), name, function, &|user| Some(self.describe(self.lookup(user)?).0));
         self.compiled.insert(id, code);
         self.add(FuncOrDataId::Func(id), definition);
         Ok(())
@@ -243,7 +244,8 @@ impl Contents {
         }
         let reference = |relocation: ModuleReloc| {
             let ModuleReloc { offset, kind, addend, .. } = relocation;
-            if u64::from(offset) + u64::from(eyot_link::patched_bytes(kind)) > *size {
+            let bytes = self.target().relocation(kind.into()).map_or(4, |row| row.bytes());
+            if u64::from(offset) + u64::from(bytes) > *size {
                 return Err(invalid(
                     name,
                     &format!("a relocation at offset {offset} reaches past its {size} bytes"),

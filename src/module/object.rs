@@ -73,22 +73,9 @@ impl ObjectModule {
             definitions.push(Definition::zeros(ATOMIC_LOCK_SYMBOL, Visibility::Weak, 4, 4));
         }
         let features: Vec<_> = target.features().collect();
-        #[cfg(feature = "wasm32")]
-        if target.triple().architecture == target_lexicon::Architecture::Wasm32 {
-            return eyot_wasm::link::write(&definitions, &features, optional).map_err(Error);
-        }
-        if target.kernel_emitter().is_ok() {
-            eyot_machine::gpu::check_definitions(&definitions).map_err(Error)?;
-        }
-        #[cfg(feature = "nvptx64")]
-        if target.triple().architecture == target_lexicon::Architecture::Nvptx64 {
-            return eyot_nvptx::link::write(&definitions, &features).map_err(Error);
-        }
-        #[cfg(feature = "amdgcn")]
-        if target.triple().architecture == target_lexicon::Architecture::AmdGcn {
-            definitions.extend(eyot_amdgpu::link::supplements(&definitions).map_err(Error)?);
-        }
-        eyot_link::object::write(target.triple(), &features, &definitions, optional).map_err(Error)
+        let contents =
+            eyot_target::Contents { triple: target.triple(), features: &features, definitions, optional };
+        target.description.write(contents).map_err(Error)
     }
 
     /// Lets the backend see the names of the imports that it supplies itself.

@@ -7,12 +7,14 @@ use eyot_machine::code::RelocationKind as Kind;
 use eyot_machine::definition::{self, Definition, Reference, Referent};
 use eyot_machine::listing::symbol_of_external;
 
+use crate::Target;
 use crate::compiled::{CompiledFunction, Relocation, RelocationKind, RelocationTarget};
 
 impl CompiledFunction {
     /// It was compiled from `function`, and `declared` knows the user's names that have a declaration.
     pub(crate) fn definition(
         &self,
+        target: &Target,
         name: String,
         function: &Function,
         declared: &dyn Fn(&UserExternalName) -> Option<Referent>,
@@ -21,16 +23,14 @@ impl CompiledFunction {
             definition::Kind::Function { signature: function.signature.clone(), unwind: self.dwarf.clone() };
         let callees = function.dfg.ext_funcs.values().map(|callee| (&callee.name, callee.signature));
         let callees: HashMap<_, _> = callees.collect();
-        let reference = |&Relocation { offset, kind, ref target, addend }: &Relocation| {
+        let reference = |&Relocation { offset, kind, target: ref to, addend }: &Relocation| {
             let kind = match kind {
                 RelocationKind::Cranelift(kind) => Kind::Cranelift(kind),
-                RelocationKind::Elf(r_type) => {
-                    Kind::Elf(self.elf_abi.expect("it came with the relocation"), r_type)
-                }
+                RelocationKind::Elf(r_type) => Kind::Elf(r_type),
                 RelocationKind::Wasm(r_type) => Kind::Wasm(r_type),
                 RelocationKind::Ptx => Kind::Ptx,
             };
-            let (referent, signature) = match target {
+            let (referent, signature) = match to {
                 RelocationTarget::Offset(offset) => (Referent::Offset(*offset), None),
                 RelocationTarget::Signature(signature) => (Referent::Type, Some(&**signature)),
                 RelocationTarget::Name(name) => {
@@ -40,7 +40,8 @@ impl CompiledFunction {
                     } else {
                         None
                     };
-                    (known.unwrap_or_else(|| by_use(name, function, kind, signature.is_some())), signature)
+                    let is_tls = target.relocation(kind).is_some_and(|row| row.is_thread_local());
+                    (known.unwrap_or_else(|| by_use(name, function, is_tls, signature.is_some())), signature)
                 }
             };
             let signature =
@@ -58,12 +59,12 @@ impl CompiledFunction {
 }
 
 /// What a name with no declaration is, to judge by how it is used.
-fn by_use(name: &ExternalName, function: &Function, kind: Kind, is_callee: bool) -> Referent {
+fn by_use(name: &ExternalName, function: &Function, is_tls: bool, is_callee: bool) -> Referent {
     let symbol = symbol_of_external(name, function);
     match name {
         ExternalName::LibCall(_) => Referent::Function(symbol),
         ExternalName::KnownSymbol(_) => Referent::Data(symbol),
-        _ if eyot_link::is_thread_local(kind) => Referent::ThreadLocal(symbol),
+        _ if is_tls => Referent::ThreadLocal(symbol),
         _ if is_callee => Referent::Function(symbol),
         _ => Referent::Data(symbol),
     }

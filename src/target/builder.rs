@@ -6,12 +6,11 @@ use cranelift_codegen::CodegenError;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable, Flags, SetError};
 use eyot_machine::backend::Settings;
-use target_lexicon::{Architecture, BinaryFormat, Triple};
+use target_lexicon::{BinaryFormat, Triple};
 
-use super::architecture::{Machine, parse_switch};
-use super::{Backend, Engine, Target, features};
+use super::architecture::{Machine, features_of, parse_switch};
+use super::{Backend, Engine, Target};
 use crate::error::{Error, Result};
-use crate::native;
 
 /// A [`Target`] whose flags and engine can still change.
 ///
@@ -58,8 +57,8 @@ impl TargetBuilder {
             .enable("enable_probestack")?
             .set("probestack_strategy", "inline")?
             .set("tls_model", tls_model)?;
-        if builder.machine.triple.architecture == Architecture::X86_64 {
-            builder.enable("has_cmpxchg16b")?;
+        for name in builder.machine.default_flags() {
+            builder.enable(name)?;
         }
         Ok(builder)
     }
@@ -67,7 +66,7 @@ impl TargetBuilder {
     pub(super) fn host() -> Result<Self> {
         let mut builder = Self::new(Triple::host())?;
         cranelift_native::infer_native_flags(&mut builder.machine.isa).map_err(Error::settings)?;
-        if !features::host_has_unnamed_features() {
+        if !(builder.machine.description.host.has_unnamed_features)() {
             builder.engine(Engine::Stock);
         }
         Ok(builder)
@@ -105,19 +104,28 @@ impl TargetBuilder {
         let triple = self.machine.triple.clone();
         let features: Vec<_> = match &self.machine.own_flags {
             Some(flags) => flags.enabled().collect(),
-            None => features::of_isa(&*isa),
+            None => features_of(&*isa),
         };
         let settings = Settings { triple: &triple, flags: isa.flags(), features: &features };
-        let constructor = match (self.engine, native::lookup(&settings)) {
+        let description = self.machine.description;
+        let native = match &description.native {
+            Some(native) => (native.serves)(&settings).map(|()| native).map_err(Error),
+            None => Err(Error::settings(format!(
+                "there is no native backend for {}: use the stock engine",
+                triple.architecture
+            ))),
+        };
+        let native = match (self.engine, native) {
             (Some(Engine::Stock), _) => return self.finish_stock(),
             (None, Err(_)) if self.machine.own_flags.is_none() => return self.finish_stock(),
-            (_, constructor) => constructor?,
+            (_, native) => native?,
         };
-        let backend = constructor(&settings).map_err(Error)?;
+        settings.check_flags().map_err(Error)?;
+        let backend = (native.new)(&settings).map_err(Error)?;
         let stand_in =
             self.isa_with(&[("enable_verifier", "off"), ("enable_nan_canonicalization", "off")])?;
         let backend = Backend::Native { backend, stand_in };
-        Ok(Target { triple, features: features.into(), isa, backend })
+        Ok(Target { triple, description, features: features.into(), isa, backend })
     }
 
     fn finish_stock(&self) -> Result<Target> {
@@ -127,13 +135,11 @@ impl TargetBuilder {
                 "Cranelift has no backend for {architecture}: use the native engine"
             )));
         }
-        let required = match architecture {
-            // Cranelift's code always keeps a frame pointer here, and its tail calls panic unless the flag says so.
-            Architecture::X86_64 => ("preserve_frame_pointers", "on"),
-            // Its other backends have no sound call of a probing function.
-            _ => ("probestack_strategy", "inline"),
-        };
-        Target::on_stock(self.isa_with(&[required])?, false)
+        Target::on_stock(
+            self.isa_with(&[eyot_stock::required_flag(architecture)])?,
+            self.machine.description,
+            false,
+        )
     }
 
     fn isa_with(&self, overrides: &[(&str, &str)]) -> Result<OwnedTargetIsa> {
@@ -148,11 +154,7 @@ impl TargetBuilder {
     }
 
     fn enable_implied(&mut self, name: &str) -> Result<&mut Self> {
-        // Another architecture's flag of the same name implies none of Cranelift's.
-        if self.machine.own_flags.is_some() {
-            return Ok(self);
-        }
-        for implied in features::implied_by(name) {
+        for implied in self.machine.implied_by(name) {
             self.configure(implied, |flags| flags.enable(implied))?;
         }
         Ok(self)

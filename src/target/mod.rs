@@ -2,7 +2,7 @@
 
 mod architecture;
 mod builder;
-mod features;
+pub(crate) mod list;
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,10 +13,11 @@ use cranelift_codegen::ir::Type;
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa, TargetFrontendConfig, TargetIsa};
 use cranelift_codegen::settings::Flags;
 use eyot_machine::backend::{Backend as Native, Emitter};
+use eyot_stock::Stock;
+use eyot_target::Description;
 use target_lexicon::Triple;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::stock::Stock;
 
 /// What turns a legalized function into machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +66,7 @@ impl FromStr for Engine {
 #[derive(Clone)]
 pub struct Target {
     triple: Triple,
+    pub(crate) description: &'static Description,
     features: Arc<[&'static str]>,
     /// Holds the shared flags, and is what the verifier is shown. Only the stock engine compiles with it.
     isa: OwnedTargetIsa,
@@ -102,13 +104,15 @@ impl Target {
     ///
     /// That same ISA then compiles whatever [`Compiler::legalize`](crate::Compiler::legalize) returns.
     pub fn from_isa(isa: OwnedTargetIsa) -> Result<Self> {
-        architecture::require_hard_float(isa.triple())?;
-        Self::on_stock(isa, true)
+        let description = list::describe(isa.triple().architecture)?;
+        architecture::require_hard_float(description, isa.triple())?;
+        Self::on_stock(isa, description, true)
     }
 
-    fn on_stock(isa: OwnedTargetIsa, is_users_isa: bool) -> Result<Self> {
-        let backend = Backend::Stock(Arc::new(Stock::new(isa.clone(), is_users_isa)?));
-        Ok(Self { triple: isa.triple().clone(), features: features::of_isa(&*isa).into(), isa, backend })
+    fn on_stock(isa: OwnedTargetIsa, description: &'static Description, is_users_isa: bool) -> Result<Self> {
+        let stock = Stock::new(isa.clone(), description.c_abi, is_users_isa).map_err(Error)?;
+        let (triple, features) = (isa.triple().clone(), architecture::features_of(&*isa).into());
+        Ok(Self { triple, description, features, isa, backend: Backend::Stock(Arc::new(stock)) })
     }
 
     /// The machine, its operating system and its object format.
@@ -158,6 +162,19 @@ impl Target {
     #[cfg(feature = "object")]
     pub(crate) fn is_built_in(&self, name: &str) -> bool {
         matches!(&self.backend, Backend::Native { backend, .. } if backend.built_ins().contains(&name))
+    }
+
+    /// How the target treats a kind of relocation, if its linker is the shared one.
+    #[cfg(any(feature = "jit", feature = "object"))]
+    pub(crate) fn relocation(
+        &self,
+        kind: eyot_machine::code::RelocationKind,
+    ) -> Option<eyot_link::relocation::Relocation> {
+        self.description
+            .linking()
+            .map_or(eyot_link::relocation::Relocation::absolute as _, |linking| linking.relocation)(
+            kind
+        )
     }
 
     /// What emits kernels, or the error that this is no GPU.

@@ -6,7 +6,7 @@ use std::fs;
 use eyot::cranelift_codegen::ir::{AbiParam, Function};
 use eyot_harness::clif::{ClifFile, Expectation, function_text};
 use eyot_harness::filetest::find_files;
-use eyot_harness::testing::{has_program, in_repository, in_shared};
+use eyot_harness::testing::{has_program, in_repository};
 
 use crate::Folder;
 
@@ -56,9 +56,7 @@ fn the_conformance_values_hold_in_node() {
     if !has_program("node") {
         return;
     }
-    let folders =
-        Vec::from_iter(in_shared("conformance").into_iter().chain([in_repository("filetests/conformance")]));
-    for path in find_files(&folders).unwrap() {
+    for path in find_files(&[in_repository("filetests/conformance")]).unwrap() {
         let (file, mut text, mut calls) = (ClifFile::read(&path).unwrap(), String::new(), String::new());
         for (index, function) in file.functions.iter().enumerate() {
             text += &(function_text(function) + &through_memory(function));

@@ -1,6 +1,17 @@
 //! With the feature `rule-coverage`, each ISLE rule that fires appends its place to the file named by the
 //! environment variable `EYOT_RULE_LOG`. Without it, rules carry no extra code.
 
+use std::cell::Cell;
+
+thread_local! {
+    static IS_IGNORED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Keeps the rules that this thread fires out of the log.
+pub fn ignore_this_thread() {
+    IS_IGNORED.set(true);
+}
+
 /// Marks the end of the rule at `$place`.
 #[cfg(not(feature = "rule-coverage"))]
 #[macro_export]
@@ -24,7 +35,7 @@ pub fn log_once(logged: &std::sync::atomic::AtomicBool, line: &str) {
     use std::io::Write;
     use std::sync::atomic::Ordering::Relaxed;
 
-    if logged.load(Relaxed) {
+    if logged.load(Relaxed) || IS_IGNORED.get() {
         return;
     }
     logged.store(true, Relaxed);

@@ -37,6 +37,16 @@ impl Error {
         Self { kind, message: message.into(), entity: None }
     }
 
+    /// An error of kind [`ErrorKind::Settings`].
+    pub fn settings(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Settings, message)
+    }
+
+    /// The error for a function whose table of memory flags is full.
+    pub fn too_many_memory_flags() -> Self {
+        Self::new(ErrorKind::Limit, "the function has too many distinct memory flags")
+    }
+
     /// Names the entity at fault.
     pub fn at(self, entity: impl Into<AnyEntity>) -> Self {
         Self { entity: Some(entity.into()), ..self }

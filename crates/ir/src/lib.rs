@@ -3,12 +3,14 @@
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
+pub mod calls;
 pub mod coverage;
 mod error;
-pub mod platform;
 pub mod policy;
 pub mod stock;
 pub mod terms;
+pub mod tuning;
+pub mod verify;
 pub mod working;
 
 pub use error::{Error, ErrorKind, Result};

@@ -4,7 +4,6 @@ use cranelift_codegen::ir::{Opcode, Type};
 use cranelift_codegen::isa::CallConv;
 
 use crate::Policy;
-use crate::platform::Platform;
 
 /// What Cranelift's optimizer must not see of a legal operation, because it would panic, fold it wrongly, or turn it
 /// into one that the backend lacks.
@@ -24,9 +23,6 @@ pub enum Barrier {
 pub trait StockPolicy: Policy {
     /// The barrier that a legal operation needs. The types are those of [`Policy::action`].
     fn barrier(&self, opcode: Opcode, ty: Type, from: Type) -> Option<Barrier>;
-
-    /// The C ABI that the backend is to follow.
-    fn platform(&self) -> Option<Platform>;
 
     /// The convention that stands in for this one, which is itself unless the backend gets it wrong.
     fn convention(&self, declared: CallConv) -> CallConv;

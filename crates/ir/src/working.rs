@@ -1,7 +1,7 @@
 //! The working IR: CLIF, and the few operations that it lacks.
 //!
 //! A Cranelift `Function` holds them under borrowed opcodes. Only Cranelift's verifier and optimizer object, so
-//! the legalizer keeps them from those two.
+//! the pipeline keeps them from those two, and [`verify`](crate::verify) checks the rules on this page.
 //!
 //! | Operation | Held as | Meaning |
 //! | --- | --- | --- |

@@ -2,23 +2,18 @@
 
 use std::collections::HashMap;
 
-use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::LibCall;
 use eyot_ir::{Error, ErrorKind, Result};
-use eyot_machine::code::RelocationKind::Cranelift;
-use eyot_machine::code::TOC_SYMBOL;
 use eyot_machine::definition::{Data, Definition, Reference, Referent};
 use eyot_machine::listing::symbol_of_libcall;
 
-use crate::recipes::{Origin, Subject};
-use crate::{patch, power, unsupported, veneer, within};
+use crate::relocation::{Origin, Subject, needs_linker};
+use crate::{Linking, unsupported, within};
 
-const TABLE_ENTRY_BYTES: u64 = 16;
-
-/// Whether a name stands for the base of the table of addresses, which a linker defines.
-pub fn is_table_base(name: &str) -> bool {
-    [TOC_SYMBOL, "_GLOBAL_OFFSET_TABLE_"].contains(&name)
-}
+const GOT_ENTRY_BYTES: u64 = 16;
+/// Room for any target's veneer and the address after it.
+const VENEER_BYTES: u64 = 48;
+const PAGE_MASK: u64 = !0xfff;
 
 /// A block of memory with one kind of access. Arrays of four are in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,20 +32,21 @@ pub struct Extent {
     pub alignment: u64,
 }
 
-/// Where each definition goes, with the table of addresses and the veneers that they need.
+/// Where each definition goes, with the GOT entries and the veneers that they need.
 pub struct Layout {
+    linking: &'static Linking,
     definitions: Vec<Definition>,
     places: Vec<(Part, u64)>,
     /// The first definition of each name.
     numbers: HashMap<String, usize>,
-    table: HashMap<Referent, u64>,
+    got: HashMap<Referent, u64>,
     veneers: HashMap<Referent, u64>,
     extents: [Extent; 4],
     is_big_endian: bool,
 }
 
 impl Layout {
-    pub fn new(definitions: Vec<Definition>, is_big_endian: bool) -> Self {
+    pub fn new(linking: &'static Linking, definitions: Vec<Definition>, is_big_endian: bool) -> Self {
         let mut extents = [Extent { bytes: 0, alignment: 16 }; 4];
         let mut take = |part: Part, bytes: u64, alignment: u64| {
             let extent = &mut extents[part as usize];
@@ -70,19 +66,20 @@ impl Layout {
             places.push((part, take(part, definition.size.max(1), definition.alignment.max(16))));
             numbers.entry(definition.name.clone()).or_insert(number);
         }
-        let (mut table, mut veneers) = (HashMap::new(), HashMap::new());
+        let (mut got, mut veneers) = (HashMap::new(), HashMap::new());
         for Reference { kind, referent, .. } in
             definitions.iter().flat_map(|definition| &definition.references)
         {
-            if patch::uses_table(*kind) {
-                table.entry(referent.clone()).or_insert_with(|| take(Part::Constants, TABLE_ENTRY_BYTES, 16));
-            } else if veneer::code(*kind).is_some()
+            let Some(relocation) = (linking.relocation)(*kind) else { continue };
+            if relocation.uses_got() {
+                got.entry(referent.clone()).or_insert_with(|| take(Part::Constants, GOT_ENTRY_BYTES, 16));
+            } else if relocation.veneer.is_some()
                 && referent.name().is_some_and(|name| !numbers.contains_key(name))
             {
-                veneers.entry(referent.clone()).or_insert_with(|| take(Part::Code, veneer::BYTES, 16));
+                veneers.entry(referent.clone()).or_insert_with(|| take(Part::Code, VENEER_BYTES, 16));
             }
         }
-        Self { definitions, places, numbers, table, veneers, extents, is_big_endian }
+        Self { linking, definitions, places, numbers, got, veneers, extents, is_big_endian }
     }
 
     pub fn extents(&self) -> [Extent; 4] {
@@ -106,11 +103,9 @@ impl Layout {
         for (definition, part, start) in self.placed().filter(|placed| placed.1 != Part::Zeros) {
             linker.parts[part as usize][start as usize..][..definition.bytes.len()]
                 .copy_from_slice(&definition.bytes);
-            let mut high_halves = HashMap::new();
+            let mut high_parts = HashMap::new();
             for reference in &definition.references {
-                linker
-                    .relocate(part, start, reference, &mut high_halves)
-                    .map_err(within(&definition.name))?;
+                linker.relocate(part, start, reference, &mut high_parts).map_err(within(&definition.name))?;
             }
         }
         Ok(linker.parts)
@@ -127,7 +122,7 @@ struct Linker<'a> {
 impl Linker<'_> {
     fn address_of(&self, name: &str) -> Result<u64> {
         let place = self.layout.numbers.get(name).map(|&number| self.layout.places[number]);
-        let place = place.or(is_table_base(name).then_some((Part::Constants, 0)));
+        let place = place.or(self.layout.linking.is_got_base(name).then_some((Part::Constants, 0)));
         let address =
             place.map(|(part, offset)| self.bases[part as usize] + offset).or_else(|| (self.outside)(name));
         address.ok_or_else(|| Error::new(ErrorKind::Invalid, format!("%{name} is not defined")))
@@ -138,70 +133,73 @@ impl Linker<'_> {
         self.parts[part as usize][offset as usize..][..8].copy_from_slice(&bytes);
     }
 
-    /// `high_halves` has the value of each high half of a RISC-V address so far, by its place.
+    /// `high_parts` has the value of each [`Origin::HighPart`] relocation so far, by its place.
     fn relocate(
         &mut self,
         part: Part,
         start: u64,
         reference: &Reference,
-        high_halves: &mut HashMap<u64, u64>,
+        high_parts: &mut HashMap<u64, u64>,
     ) -> Result<()> {
+        let Layout { linking, is_big_endian, .. } = *self.layout;
         let Reference { kind, ref referent, addend, .. } = *reference;
+        let relocation = (linking.relocation)(kind).ok_or_else(|| needs_linker(kind))?;
         let (base, offset) = (self.bases[part as usize], start + u64::from(reference.offset));
         let resolver = symbol_of_libcall(LibCall::ElfTlsGetAddr);
         let mut target = match (referent, referent.name()) {
-            _ if patch::subject_of(kind) == Subject::Resolver => self.address_of(resolver)?,
+            _ if relocation.subject == Subject::TlsResolver => self.address_of(resolver)?,
             (_, Some(name)) => self.address_of(name)?,
             (Referent::Offset(within), _) => base + start + u64::from(*within),
             _ => return Err(unsupported("only Wasm code refers to types".to_owned())),
         };
-        if patch::uses_table(kind) {
-            let entry = self.layout.table[referent];
+        if relocation.uses_got() {
+            let entry = self.layout.got[referent];
             let first =
                 if let Referent::ThreadLocal(_) = referent { self.address_of(resolver)? } else { target };
             self.put_address(Part::Constants, entry, first);
             self.put_address(Part::Constants, entry + 8, target);
             target = self.bases[Part::Constants as usize] + entry;
         }
-        let (mut place, mut value) = (base + offset, target.wrapping_add_signed(addend));
-        match kind {
-            Cranelift(Reloc::RiscvPCRelHi20 | Reloc::RiscvGotHi20 | Reloc::RiscvTlsGdHi20) => {
-                high_halves.insert(place, value);
-            }
-            Cranelift(Reloc::RiscvPCRelLo12I) => {
-                let high = high_halves
-                    .get(&value)
-                    .ok_or_else(|| unsupported("an address has no high half".to_owned()))?;
-                (place, value) = (value, *high);
-            }
-            power::BRANCH => match referent.name().and_then(|name| self.layout.numbers.get(name)) {
-                Some(&callee) => value += power::local_entry(&self.layout.definitions[callee]),
-                // Any other callee has a TOC of its own, which it finds from the veneer's register.
+        let (place, mut address) = (base + offset, target.wrapping_add_signed(addend));
+        if let Some((entry, veneer)) = linking.local_entry.as_ref().zip(relocation.veneer) {
+            match referent.name().and_then(|name| self.layout.numbers.get(name)) {
+                Some(&callee) => address += (entry.offset)(&self.layout.definitions[callee]),
+                // Any other callee has a GOT of its own, which it finds from the veneer's register.
                 None => {
-                    power::restore_toc_after(&mut self.parts[part as usize][offset as usize..]);
-                    value = self.veneer_to(reference, target).unwrap_or(value);
+                    (entry.restore_got_after)(&mut self.parts[part as usize][offset as usize..]);
+                    address = self.veneer_to(reference, veneer, target).unwrap_or(address);
                 }
-            },
-            _ if patch::recipe_of(kind).is_some_and(|recipe| recipe.origin == Origin::Table) => {
-                place = self.bases[Part::Constants as usize];
             }
-            _ => {}
         }
-        let is_big_endian = self.layout.is_big_endian;
-        let apply = |parts: &mut [Vec<u8>; 4], value| {
-            patch::apply(kind, &mut parts[part as usize][offset as usize..], place, value, is_big_endian)
+        let value = match relocation.origin {
+            Origin::Zero => address,
+            Origin::Place => address.wrapping_sub(place),
+            Origin::Page => (address & PAGE_MASK).wrapping_sub(place & PAGE_MASK),
+            Origin::Got => address.wrapping_sub(self.bases[Part::Constants as usize]),
+            Origin::HighPart => *high_parts.entry(place).or_insert(address.wrapping_sub(place)),
+            Origin::LowPart => *high_parts
+                .get(&address)
+                .ok_or_else(|| unsupported("an address has no high half".to_owned()))?,
         };
-        let Err(error) = apply(&mut self.parts, value) else { return Ok(()) };
-        let Some(veneer) = self.veneer_to(reference, target) else {
+        let patch = |parts: &mut [Vec<u8>; 4], value: u64| {
+            relocation.patch(
+                kind,
+                &mut parts[part as usize][offset as usize..],
+                value.cast_signed(),
+                is_big_endian,
+            )
+        };
+        let Err(error) = patch(&mut self.parts, value) else { return Ok(()) };
+        let Some(veneer) = relocation.veneer.and_then(|code| self.veneer_to(reference, code, target)) else {
             let name = referent.name().unwrap_or_default();
             return Err(Error::new(error.kind(), format!("cannot refer to %{name}: {error}")));
         };
-        apply(&mut self.parts, veneer)
+        patch(&mut self.parts, veneer.wrapping_sub(place))
     }
 
-    /// Writes the veneer of a call, if it has one, and gives what the call must then refer to.
-    fn veneer_to(&mut self, call: &Reference, target: u64) -> Option<u64> {
-        let (&veneer, code) = self.layout.veneers.get(&call.referent).zip(veneer::code(call.kind))?;
+    /// Writes the veneer of a call, if room was left for one, and returns what the call must then refer to.
+    fn veneer_to(&mut self, call: &Reference, code: &[u8], target: u64) -> Option<u64> {
+        let &veneer = self.layout.veneers.get(&call.referent)?;
         self.parts[Part::Code as usize][veneer as usize..][..code.len()].copy_from_slice(code);
         self.put_address(Part::Code, veneer + code.len() as u64, target);
         Some((self.bases[Part::Code as usize] + veneer).wrapping_add_signed(call.addend))

@@ -1,18 +1,16 @@
-//! Links compiled functions and data: into an [`object`] file, or by a [`Layout`] into memory.
+//! Links compiled functions and data: into an [`object`] file, or by a [`Layout`] into memory. A target's [`Linking`]
+//! supplies everything that depends on the machine.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
-pub mod flush;
 mod layout;
+mod linking;
 pub mod object;
-mod patch;
-mod power;
-mod recipes;
-mod veneer;
+pub mod relocation;
 
 use eyot_ir::{Error, ErrorKind};
-pub use layout::{Extent, Layout, Part, is_table_base};
-pub use patch::{is_thread_local, patched_bytes};
+pub use layout::{Extent, Layout, Part};
+pub use linking::{Linking, LocalEntry};
 
 fn unsupported(message: String) -> Error {
     Error::new(ErrorKind::Unsupported, message)

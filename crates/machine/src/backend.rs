@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::settings::{Flags, StackSwitchModel, TlsModel};
-use eyot_ir::{Error, ErrorKind, Policy, Result};
+use eyot_ir::tuning::LoopAddressing;
+use eyot_ir::{Error, Policy, Result};
 use target_lexicon::{BinaryFormat, Triple};
 
 use crate::code::Code;
@@ -25,8 +26,8 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
-    /// How far an address can shift its index at no cost, if loops are to step through memory by such indices.
-    fn free_index_shift(&self) -> Option<u32> {
+    /// The numbers for loop strength reduction, if the target wants that pass.
+    fn loop_addressing(&self) -> Option<LoopAddressing> {
         None
     }
 
@@ -38,9 +39,6 @@ pub trait Backend: Send + Sync {
 
 /// Selects and emits a legalized function, with a listing if asked. It keeps its allocations between calls.
 pub type Emitter = Box<dyn FnMut(&Function, bool) -> Result<Code> + Send>;
-
-/// Makes a backend, or refuses a setting that it cannot honour.
-pub type Constructor = fn(&Settings) -> Result<Arc<dyn Backend>>;
 
 /// What a user has asked of a target.
 #[derive(Clone, Copy)]
@@ -59,9 +57,10 @@ impl Settings<'_> {
     pub fn require_elf(&self) -> Result<()> {
         match self.triple.binary_format {
             BinaryFormat::Elf => Ok(()),
-            _ => {
-                Err(refusal(format!("the native engine is for ELF targets, and {} is not one", self.triple)))
-            }
+            _ => Err(Error::settings(format!(
+                "the native engine is for ELF targets, and {} is not one",
+                self.triple
+            ))),
         }
     }
 
@@ -78,13 +77,9 @@ impl Settings<'_> {
         ];
         match refused.iter().find(|flag| flag.1) {
             Some((name, _, allowed)) => {
-                Err(refusal(format!("the native engine needs `{name}` to be {allowed}")))
+                Err(Error::settings(format!("the native engine needs `{name}` to be {allowed}")))
             }
             None => Ok(()),
         }
     }
-}
-
-pub fn refusal(message: String) -> Error {
-    Error::new(ErrorKind::Settings, message)
 }

@@ -54,24 +54,13 @@ pub struct Relocation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RelocationKind {
     Cranelift(Reloc),
-    /// An `r_type` of this ELF ABI that Cranelift has no name for.
-    Elf(ElfAbi, u32),
+    /// An `r_type` of the target's ELF ABI that Cranelift has no name for.
+    Elf(u32),
     /// An `R_WASM_*` type of Wasm's object format.
     Wasm(u8),
     /// An identifier in PTX text.
     Ptx,
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ElfAbi {
-    Amdgpu,
-    Arm,
-    Power,
-    Sparc,
-}
-
-/// The symbol that POWER code finds its constants and its table of addresses from.
-pub const TOC_SYMBOL: &str = ".TOC.";
 
 impl From<Reloc> for RelocationKind {
     fn from(kind: Reloc) -> Self {
@@ -149,7 +138,7 @@ pub enum UnwindStep {
     Lost { register: u16 },
     /// AArch64's return address has been signed with the A key and the canonical frame address.
     Signed,
-    /// SPARC's register window has turned.
+    /// The function has moved to a new register window (`DW_CFA_GNU_window_save`).
     WindowSaved,
     /// An epilogue starts: keep the rules for the code after it.
     Remember,

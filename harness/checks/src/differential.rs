@@ -2,13 +2,15 @@
 
 use std::cell::OnceCell;
 use std::env;
+use std::process::Command;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
 use cranelift_codegen::ir::Type;
 use eyot_generator::{Case, Dice};
 use eyot_harness::clif::function_text;
-use eyot_harness::testing::note;
+use eyot_harness::testing::{in_repository, note, outside_rule_coverage};
 use rayon::prelude::*;
 
 use crate::{Finding, Model, Subject, Trial, filetest, reduce, targets};
@@ -21,6 +23,23 @@ const MOST_IN_A_BATCH: usize = 64;
 /// The number in an environment variable, or `default` where it is not set.
 pub fn setting(name: &str, default: usize) -> usize {
     env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+/// Chooses the cases of a sampled run. It is `EYOT_SAMPLE`, or else the commit's hash, so that over time every subject
+/// sees every case.
+static SAMPLE_SEED: LazyLock<String> = LazyLock::new(|| {
+    env::var("EYOT_SAMPLE").unwrap_or_else(|_| {
+        let git = Command::new("git")
+            .args(["rev-parse", "--short=8", "HEAD"])
+            .current_dir(in_repository(""))
+            .output();
+        git.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned()).unwrap_or_default()
+    })
+});
+
+/// Which of `share` groups of subjects takes a case.
+fn group_of(case: &str, share: usize, seed: &str) -> usize {
+    Dice::named(&format!("{seed} {case}")).below(share as u32) as usize
 }
 
 /// Reduces a finding, writes it out, and returns a description of it.
@@ -39,16 +58,26 @@ pub struct Differential {
     pub random_inputs: usize,
     /// Whether each case also gets every pairing of extreme values.
     pub extremes: bool,
-    /// Each subject takes one case in this many. Neighbouring subjects take different ones.
+    /// Each subject takes one case in this many, and neighbouring subjects take different ones. Above 1, the sample
+    /// changes with the commit, and the run does not count for rule coverage.
     pub share: usize,
 }
 
 impl Differential {
     /// Checks the cases that `list` gives for a pointer type on each subject that can run here.
-    pub fn run(&self, subjects: Vec<Subject>, list: impl Fn(Type) -> Vec<Case>) -> Result<()> {
+    pub fn run(&self, subjects: Vec<Subject>, list: impl Fn(Type) -> Vec<Case> + Send) -> Result<()> {
+        if self.share > 1 {
+            outside_rule_coverage(|| self.run_here(subjects, list))
+        } else {
+            self.run_here(subjects, list)
+        }
+    }
+
+    fn run_here(&self, subjects: Vec<Subject>, list: impl Fn(Type) -> Vec<Case>) -> Result<()> {
         let subjects = targets::runnable(subjects, env::var("EYOT_TARGET").ok().as_deref())?;
         let filter = env::var("EYOT_CASE").ok();
         let share = setting("EYOT_SHARE", if filter.is_some() { 1 } else { self.share });
+        let sample = if share > 1 { format!(", with EYOT_SAMPLE={}", *SAMPLE_SEED) } else { String::new() };
         let mut models: Vec<Model> = Vec::new();
         for subject in &subjects {
             models.extend(Some(subject.model()).filter(|model| !models.contains(model)));
@@ -61,13 +90,14 @@ impl Differential {
             let batch_len = (cases.len() / 16).clamp(1, MOST_IN_A_BATCH);
             cases.par_chunks(batch_len).with_max_len(1).for_each(|batch| {
                 let trials: Vec<OnceCell<Trial>> = vec![OnceCell::new(); batch.len()];
+                let groups: Vec<_> =
+                    batch.iter().map(|case| group_of(&case.name(), share, &SAMPLE_SEED)).collect();
                 for (index, subject) in
                     subjects.iter().enumerate().filter(|(_, subject)| subject.model() == model)
                 {
-                    let is_taken =
-                        |case: &Case| Dice::named(&case.name()).below(share as u32) as usize == index % share;
-                    let taken =
-                        batch.iter().zip(&trials).filter(|(case, _)| is_taken(case) && subject.accepts(case));
+                    let sampled =
+                        batch.iter().zip(&trials).zip(&groups).filter(|(_, group)| **group == index % share);
+                    let taken = sampled.map(|(pair, _)| pair).filter(|(case, _)| subject.accepts(case));
                     let trials = taken.map(|(case, trial)| trial.get_or_init(|| self.trial(case, model)));
                     tally.check(subject, &trials.collect::<Vec<_>>());
                 }
@@ -75,10 +105,10 @@ impl Differential {
         }
         let [passed, failed, calls] = [tally.passed, tally.failed, tally.calls].map(AtomicUsize::into_inner);
         note(format_args!(
-            "{passed} passed, {failed} failed, in {calls} calls on {} subjects",
+            "{passed} passed, {failed} failed, in {calls} calls on {} subjects{sample}",
             subjects.len()
         ));
-        ensure!(failed == 0, "{failed} cases differ from the reference evaluator");
+        ensure!(failed == 0, "{failed} cases differ from the reference evaluator{sample}");
         ensure!(passed > 0 || subjects.is_empty() || filter.is_some(), "no case was checked");
         Ok(())
     }
@@ -131,4 +161,11 @@ impl Tally {
             }
         }
     }
+}
+
+#[test]
+fn a_few_commits_take_a_case_to_every_group() {
+    let groups: std::collections::HashSet<_> =
+        (0..32).map(|commit| group_of("fadd_f16", 4, &commit.to_string())).collect();
+    assert_eq!(groups.len(), 4);
 }

@@ -5,9 +5,8 @@ use cranelift_codegen::ir::{Endianness, Function, Opcode, types};
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::verify_function;
-use eyot::internals::legalize_for_text;
+use eyot::internals::{description, legalize_for_text};
 use eyot::target_lexicon;
-use eyot::target_lexicon::Architecture::{Pulley64, Pulley64be};
 use eyot::{Compiler, Target};
 use eyot_generator::random::Lacks;
 use eyot_generator::{Case, colocate_callees};
@@ -16,7 +15,8 @@ use eyot_harness::execute::{Program, Runner};
 use eyot_harness::object::is_gpu;
 use eyot_harness::testing::note;
 use eyot_harness::unit::Unit;
-use eyot_legalize::{Extras, Legalizer, Minimal};
+use eyot_legalize::{Extras, Minimal};
+use eyot_opt::{NativeTarget, Pipeline};
 use eyot_reference::{Config, Nans};
 
 use crate::trial::{Finding, Model, Outcome, Trial, outcome};
@@ -197,8 +197,9 @@ impl Subject {
                 }
                 Some(Legalizing::Minimal { table, stand_in }) => {
                     let flags = stand_in.flags();
-                    let legalized =
-                        Legalizer::default().to_portable_clif(function, table, flags, &**stand_in);
+                    let target =
+                        NativeTarget { policy: table, flags, stand_in: &**stand_in, loop_addressing: None };
+                    let legalized = Pipeline::new(cfg!(debug_assertions)).to_portable_clif(function, &target);
                     legalized.map_err(|error| error.to_string())?;
                     flags
                 }
@@ -229,7 +230,7 @@ impl Subject {
         let compiled = trials.iter().map(|trial| {
             let _notice = PanicNotice { subject: self, trial };
             let mut functions = self.prepare(&trial.case.functions)?;
-            if matches!(target.triple().architecture, Pulley64 | Pulley64be) {
+            if description(target).host.is_interpreted {
                 functions.iter_mut().for_each(colocate_callees);
             }
             let compile =

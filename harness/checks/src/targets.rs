@@ -1,48 +1,18 @@
-//! Everything that the checks run on. A backend joins them all by adding a line to [`TARGETS`].
+//! Everything that the checks run on. A backend joins them all through the harness's [`MACHINES`].
+
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use cranelift_codegen::ir::{Endianness, types};
+use eyot_harness::machines::MACHINES;
 use eyot_harness::testing::note;
 use eyot_legalize::{Extras, Minimal};
 
 use crate::Subject;
 
 /// What follows `target` in a `.clif` file. Each is checked at every one of [`OPT_LEVELS`].
-pub const TARGETS: &[&str] = &[
-    "x86_64 x86-64-v3 regalloc_checker",
-    "x86_64 x86-64-v3 regalloc_checker regalloc_algorithm=single_pass",
-    "x86_64 x86-64-v3 regalloc_checker enable_nan_canonicalization",
-    "x86_64",
-    "x86_64 enable_nan_canonicalization",
-    "x86_64 has_sse3 has_ssse3 has_sse41",
-    "x86_64 has_sse3 has_ssse3 has_sse41 has_sse42 has_avx",
-    "x86_64 x86-64-v3 has_avx engine=stock",
-    "aarch64 regalloc_checker",
-    "aarch64 has_fp16 has_lse use_csdb regalloc_checker",
-    "aarch64 regalloc_checker regalloc_algorithm=single_pass enable_nan_canonicalization",
-    "armv7 regalloc_checker regalloc_algorithm=single_pass enable_nan_canonicalization",
-    "armv7 regalloc_checker",
-    "armv7 has_fp16 regalloc_checker",
-    "powerpc64le regalloc_checker",
-    "powerpc64le power9 regalloc_checker",
-    "powerpc64le power9 regalloc_checker regalloc_algorithm=single_pass enable_nan_canonicalization is_pic",
-    "sparc64 regalloc_checker",
-    "sparc64 has_vis3 has_fma regalloc_checker regalloc_algorithm=single_pass enable_nan_canonicalization is_pic",
-    "wasm32 has_tail_call has_exceptions",
-    "wasm32 has_tail_call has_exceptions has_atomics is_pic enable_nan_canonicalization",
-    "nvptx64 sm_90",
-    "nvptx64 sm_70 enable_nan_canonicalization",
-    "amdgcn gfx1100 regalloc_checker",
-    "amdgcn gfx1100 regalloc_checker regalloc_algorithm=single_pass enable_nan_canonicalization is_pic",
-    "aarch64 engine=stock",
-    "aarch64 has_fp16 has_lse engine=stock",
-    "riscv64",
-    "riscv64 has_v",
-    "riscv64 has_v has_zfh has_zfhmin has_zvfh",
-    "s390x",
-    "pulley64",
-    "pulley64be",
-];
+pub static TARGETS: LazyLock<Vec<&str>> =
+    LazyLock::new(|| MACHINES.iter().flat_map(|machine| machine.checked).copied().collect());
 
 /// Targets that no 64-bit host executes. Their code must compile, and their legalized CLIF is evaluated in its place.
 pub const COMPILE_ONLY: &[&str] = &["pulley32", "pulley32be"];
@@ -66,13 +36,13 @@ fn at_each_level(targets: &[&str], subject: impl Fn(&str) -> Result<Subject>) ->
 
 /// The code of every target, on what executes it.
 pub fn compiled() -> Result<Vec<Subject>> {
-    let executed = at_each_level(TARGETS, Subject::compiled)?;
+    let executed = at_each_level(&TARGETS, Subject::compiled)?;
     Ok(executed.into_iter().chain(at_each_level(COMPILE_ONLY, Subject::compile_only)?).collect())
 }
 
 /// The legalized CLIF of every target, on the reference evaluator.
 pub fn legalized() -> Result<Vec<Subject>> {
-    at_each_level(TARGETS, Subject::legalized)
+    at_each_level(&TARGETS, Subject::legalized)
 }
 
 /// The CLIF that the minimal tables give, on the reference evaluator.

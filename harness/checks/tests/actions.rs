@@ -15,32 +15,10 @@ use eyot_checks::is_refused;
 use eyot_generator::forms::{FLOATS, FORMS, Form, INTS, Immediate};
 use eyot_generator::{Case, Dice, cases};
 use eyot_harness::clif::Choice;
+use eyot_harness::machines::MACHINES;
 use eyot_ir::Action;
 use eyot_legalize::Step;
 use rayon::prelude::*;
-
-/// Each page, and the target that it shows.
-const PAGES: &[(&str, &str)] = &[
-    ("x86-64-v3", "x86_64 x86-64-v3"),
-    ("aarch64", "aarch64"),
-    ("aarch64-fp16", "aarch64 has_fp16"),
-    ("armv7", "armv7"),
-    ("armv7-fp16", "armv7 has_fp16"),
-    ("powerpc64le", "powerpc64le"),
-    ("powerpc64le-power9", "powerpc64le power9"),
-    ("sparc64", "sparc64"),
-    ("wasm32", "wasm32 has_atomics"),
-    ("nvptx64", "nvptx64 sm_90"),
-    ("amdgcn", "amdgcn gfx1100"),
-    ("stock-x86-64", "x86_64"),
-    ("stock-x86-64-v3", "x86_64 x86-64-v3 has_avx engine=stock"),
-    ("stock-aarch64", "aarch64 engine=stock"),
-    ("stock-riscv64", "riscv64"),
-    ("stock-riscv64-v", "riscv64 has_v"),
-    ("stock-riscv64-zvfh", "riscv64 has_v has_zfh has_zfhmin has_zvfh"),
-    ("stock-s390x", "s390x"),
-    ("stock-pulley", "pulley64"),
-];
 
 const MOST_BITS: u32 = 512;
 
@@ -130,7 +108,8 @@ fn page(line: &str) -> Result<String> {
 fn the_pages_show_the_rules() -> Result<()> {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
     let index = fs::read_to_string(docs.join("actions.md"))?;
-    PAGES.par_iter().try_for_each(|(name, line)| {
+    let pages: Vec<_> = MACHINES.iter().flat_map(|machine| machine.action_pages).collect();
+    pages.par_iter().try_for_each(|(name, line)| {
         let (file, text) = (format!("actions/{name}.md"), page(line)?);
         if env::var_os("EYOT_BLESS").is_some() {
             fs::write(docs.join(&file), &text)?;

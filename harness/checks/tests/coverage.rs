@@ -1,18 +1,16 @@
 //! Every listed case agrees with the reference evaluator, on every target.
 
 use anyhow::Result;
-use cranelift_codegen::ir::{Type, types};
+use cranelift_codegen::ir::Type;
 use eyot_checks::differential::Differential;
 use eyot_checks::{Subject, targets};
 use eyot_generator::{Case, cases};
-use eyot_harness::clif::ClifFile;
-use eyot_harness::testing::in_shared;
 
 fn subjects() -> Result<Vec<Subject>> {
     Ok(targets::compiled()?.into_iter().chain(targets::minimal()?).collect())
 }
 
-fn check(share: usize, list: impl Fn(Type) -> Vec<Case>) -> Result<()> {
+fn check(share: usize, list: impl Fn(Type) -> Vec<Case> + Send) -> Result<()> {
     Differential { random_inputs: 24, extremes: true, share }.run(subjects()?, list)
 }
 
@@ -42,16 +40,13 @@ fn control() -> Result<()> {
 }
 
 #[test]
-fn shared_files() -> Result<()> {
-    let Some(folder) = in_shared("coverage") else { return Ok(()) };
-    check(1, |pointer| {
-        let read = |name: &str| std::fs::read_to_string(folder.join(name)).unwrap();
-        let mut optimizer = read("optimizer.clif");
-        if pointer == types::I32 {
-            optimizer = optimizer.replace("(i64) {", "(i32) {").replace("(v0: i64)", "(v0: i32)");
-        }
-        let texts = [read(&format!("cases{}.clif", pointer.bits())), optimizer];
-        let functions = texts.iter().flat_map(|text| ClifFile::parse("coverage", text).unwrap().functions);
-        functions.map(|function| Case::adopt(function, 512)).collect()
-    })
+fn basic() -> Result<()> {
+    check(1, cases::basic)
+}
+
+#[test]
+fn folds() -> Result<()> {
+    let mut subjects = subjects()?;
+    subjects.retain(|subject| subject.name().ends_with("opt_level=speed"));
+    Differential { random_inputs: 4, extremes: false, share: 1 }.run(subjects, cases::folds)
 }

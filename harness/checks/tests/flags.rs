@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use cranelift_codegen::ir::{Function, types};
 use cranelift_codegen::isa;
 use cranelift_codegen::settings::{self, Setting, SettingKind};
+use eyot::internals::{Flags, description, descriptions};
 use eyot::{Compiler, ErrorKind, Target};
 use eyot_checks::differential::setting;
 use eyot_checks::targets;
@@ -17,28 +18,22 @@ use eyot_harness::testing::note;
 use eyot_harness::unit::Unit;
 use rayon::prelude::*;
 
-/// Each target, and its flags if Cranelift does not know them.
-const TARGETS: &[(&str, &[(&str, bool)])] = &[
-    ("x86_64 x86-64-v3", &[]),
-    ("x86_64 engine=stock", &[]),
-    ("x86_64-apple-darwin haswell", &[]),
-    ("x86_64-pc-windows-msvc", &[]),
-    ("aarch64", &[]),
-    ("aarch64 sign_return_address", &[]),
-    ("aarch64-apple-darwin", &[]),
-    ("aarch64-pc-windows-msvc", &[]),
-    ("riscv64", &[]),
-    ("riscv64 has_v", &[]),
-    ("s390x", &[]),
-    ("pulley32be", &[]),
-    ("pulley64", &[]),
-    ("armv7", eyot_arm::FLAGS),
-    ("powerpc64le", eyot_ppc64::FLAGS),
-    ("sparc64", eyot_sparc64::FLAGS),
-    ("wasm32", eyot_wasm::FLAGS),
-    ("nvptx64", eyot_nvptx::FLAGS),
-    ("amdgcn", &[]),
+/// The engines, object formats and features that take other paths than each target's first variant.
+const FURTHER: &[&str] = &[
+    "x86_64 engine=stock",
+    "x86_64-apple-darwin haswell",
+    "x86_64-pc-windows-msvc",
+    "aarch64 sign_return_address",
+    "aarch64-apple-darwin",
+    "aarch64-pc-windows-msvc",
+    "riscv64 has_v",
+    "pulley32be",
+    "pulley64",
 ];
+
+static TARGETS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    descriptions().map(|description| &description.variants[0]).chain(FURTHER).copied().collect()
+});
 
 /// What flags bear on, and random functions lack. Each is a function of its own, since some targets refuse it.
 const FUNCTIONS: &str = "
@@ -145,11 +140,17 @@ fn spellings(setting: Setting) -> Vec<String> {
 }
 
 /// The shared flags and the target's own, each with all its values.
-fn flags_of(line: &str, own: &[(&str, bool)]) -> [Vec<Vec<String>>; 2] {
-    let cranelift = isa::lookup_by_name(line.split(' ').next().expect("a triple"));
-    let known = cranelift.iter().flat_map(|isa| isa.iter().map(spellings));
-    let own = own.iter().map(|(name, default)| vec![format!("{name}={}", !default)]);
-    [settings::builder().iter().map(spellings).collect(), known.chain(own).collect()]
+fn flags_of(line: &str) -> [Vec<Vec<String>>; 2] {
+    let target = Choice::of(line).resolve().unwrap().target;
+    let own = match description(&target).flags {
+        Flags::Cranelift { .. } => {
+            isa::lookup(target.triple().clone()).unwrap().iter().map(spellings).collect()
+        }
+        Flags::Own(flags) => {
+            flags.iter().map(|(name, default)| vec![format!("{name}={}", !default)]).collect()
+        }
+    };
+    [settings::builder().iter().map(spellings).collect(), own]
 }
 
 fn is_clear(error: &eyot::Error) -> bool {
@@ -237,8 +238,8 @@ fn what_cranelift_would_panic_on_is_refused_by_name() {
 
 #[test]
 fn each_flag_alone() {
-    let lines = TARGETS.iter().flat_map(|&(line, own)| {
-        flags_of(line, own).into_iter().flatten().flatten().map(move |flag| format!("{line} {flag}"))
+    let lines = TARGETS.iter().flat_map(|line| {
+        flags_of(line).into_iter().flatten().flatten().map(move |flag| format!("{line} {flag}"))
     });
     check(lines.collect(), 16);
 }
@@ -248,9 +249,9 @@ fn random_combinations() {
     let first = setting("EYOT_SEED", 0) as u64;
     let lines = (first..first + setting("EYOT_CASES", 400) as u64).map(|seed| {
         let mut dice = Dice::seeded(seed);
-        let (line, own) = dice.pick(TARGETS);
+        let line = dice.pick(&TARGETS);
         let mut words = vec![line.to_owned()];
-        for (flags, most) in flags_of(line, own).iter().zip([8, 12]).filter(|(flags, _)| !flags.is_empty()) {
+        for (flags, most) in flags_of(line).iter().zip([8, 12]).filter(|(flags, _)| !flags.is_empty()) {
             // Presets are most of x86-64's list, and would crowd out its flags.
             let flags: Vec<_> =
                 flags.iter().filter(|values| values[0].contains('=') || dice.one_in(12)).collect();

@@ -24,7 +24,9 @@ fn structured_targets_take_any_bytes() {
 /// The filetests, each with a few of its words dropped, doubled or replaced by others of the same file.
 #[test]
 fn damaged_filetests_are_compiled_or_refused() {
-    let paths = find_files(&[Path::new(env!("CARGO_MANIFEST_DIR")).join("../../filetests")]).unwrap();
+    let mut paths = find_files(&[Path::new(env!("CARGO_MANIFEST_DIR")).join("../../filetests")]).unwrap();
+    // Pinned output is mostly comments.
+    paths.retain(|path| !path.to_string_lossy().contains("filetests/isa/"));
     let texts: Vec<String> = paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
     let mut dice = Dice::seeded(setting("EYOT_SEED", 0) as u64);
     for text in texts.iter().filter(|text| text.len() < 8000).cycle().take(setting("EYOT_CASES", 600)) {

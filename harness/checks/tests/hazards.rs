@@ -9,7 +9,7 @@ use eyot_generator::cases::hazards;
 use eyot_generator::{Case, Dice, colocate_callees, random};
 use eyot_harness::unit::Unit;
 
-fn check(random_inputs: usize, share: usize, list: impl Fn(Type) -> Vec<Case>) -> Result<()> {
+fn check(random_inputs: usize, share: usize, list: impl Fn(Type) -> Vec<Case> + Send) -> Result<()> {
     Differential { random_inputs, extremes: false, share }.run(targets::compiled()?, list)
 }
 

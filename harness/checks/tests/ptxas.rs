@@ -7,9 +7,8 @@ use anyhow::{Result, ensure};
 use cranelift_codegen::ir::{Function, types};
 use eyot_checks::Subject;
 use eyot_generator::{Case, Dice, cases, random};
-use eyot_harness::clif::ClifFile;
 use eyot_harness::object;
-use eyot_harness::testing::{has_program, in_shared};
+use eyot_harness::testing::has_program;
 use eyot_harness::unit::Unit;
 use rayon::prelude::*;
 
@@ -37,10 +36,8 @@ fn assemble(version: &str, cases: impl Fn(&Subject) -> Vec<Case>) -> Result<()> 
 }
 
 #[test]
-fn shared_cases() -> Result<()> {
-    let Some(path) = in_shared("coverage/cases64.clif") else { return Ok(()) };
-    let functions = ClifFile::read(path)?.functions;
-    assemble("sm_90", |_| functions.iter().map(|function| Case::adopt(function.clone(), 512)).collect())
+fn basic_operations() -> Result<()> {
+    assemble("sm_90", |_| cases::basic(types::I64))
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! What the stock engine promises besides right results, and the settings that only its rules read.
 
 use std::collections::HashSet;
-use std::fs;
 
 use anyhow::{Result, anyhow, ensure};
 use cranelift_codegen::ir::{ExternalName, Function, types};
@@ -11,11 +10,12 @@ use eyot::{Compiler, Target};
 use eyot_checks::differential::Differential;
 use eyot_checks::{Subject, is_refused, targets};
 use eyot_generator::{Case, Dice, cases, random};
-use eyot_harness::clif::{Choice, ClifFile};
-use eyot_harness::testing::{in_shared, note};
+use eyot_harness::clif::Choice;
+use eyot_harness::testing::note;
 use rayon::prelude::*;
 
-/// The columns of `stock.tsv`, and the targets that they were measured on.
+/// The columns of `stock.tsv`, and the targets that they were measured on. That file says what unmodified Cranelift
+/// 0.135 does with each basic operation. Its `ok` rests on a few values, and on Pulley only on compiling.
 const MEASURED: [(&str, &str); 5] = [
     ("x86_64", "x86_64 x86-64-v3 has_avx"),
     ("aarch64", "aarch64 has_fp16"),
@@ -35,7 +35,7 @@ const REWRITTEN: &[(&str, &str)] = &[
         "vany_true_i8x2,vany_true_i8x4,vany_true_i8x8,vany_true_i16x2,vany_true_i16x4,vany_true_i32x2",
     ),
     ("x86_64", "vany_true_f16x2,vany_true_f16x4,vany_true_f32x2"),
-    // It loses one of two equal halves.
+    // It loses a half if both are the same SSA value.
     ("x86_64", "atomic_store_i128"),
     // It writes.
     ("x86_64", "atomic_load_i128"),
@@ -76,9 +76,9 @@ fn seeded(pointer: types::Type, count: u64) -> impl Iterator<Item = Case> {
 
 #[test]
 fn what_stock_gets_right_is_unchanged() -> Result<()> {
-    let Some(folder) = in_shared("coverage") else { return Ok(()) };
-    let functions = ClifFile::read(folder.join("cases64.clif"))?.functions;
-    let table = fs::read_to_string(folder.join("stock.tsv"))?;
+    let functions: Vec<Function> =
+        cases::basic(types::I64).into_iter().flat_map(|case| case.functions).collect();
+    let table = include_str!("stock.tsv");
     let rows: Vec<Vec<&str>> = table.lines().map(|line| line.split('\t').collect()).collect();
     let mut surprises = Vec::new();
     for (column, line) in MEASURED {
@@ -98,6 +98,7 @@ fn what_stock_gets_right_is_unchanged() -> Result<()> {
                 );
             }
         }
+        ensure!(unchanged > right.len() * 9 / 10, "few names in `stock.tsv` are those of cases");
         note(format_args!("{column}: {unchanged} of {} cases are unchanged", right.len()));
     }
     ensure!(surprises.is_empty(), "`REWRITTEN` is wrong about {}", surprises.join(", "));

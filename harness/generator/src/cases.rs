@@ -1,5 +1,6 @@
 //! Small cases, listed systematically. Each has a name that says what it holds.
 
+mod basic;
 pub mod hazards;
 pub mod walks;
 
@@ -8,6 +9,7 @@ use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, TrapCode, Value};
 use cranelift_codegen::isa::CallConv;
 
+pub use self::basic::{basic, folds};
 use crate::forms::{FLOATS, FORMS, Form, INTS, Immediate};
 use crate::shapes::Shape;
 use crate::writer::{Place, block_arguments};
@@ -20,6 +22,9 @@ enum Source {
     /// This operand is a constant, and the others are loaded.
     Constant(usize),
     Constants,
+    Zeros,
+    /// Each vector is a `splat` of the constant zero.
+    SplatZeros,
     /// Operands of one type are one value.
     Repeated,
     /// Each is the low part of something wider, so that its register holds junk as well.
@@ -46,6 +51,11 @@ fn single(name: &str, pointer: Type, form: &Form, immediate: Immediate, source: 
             _ if source == Source::Constants || source == Source::Constant(index) => {
                 writer.constant(ty, &values::constant(ty, &mut dice))
             }
+            (Source::SplatZeros, _) if ty.is_vector() => {
+                let lane = writer.uniform(ty.lane_type(), 0);
+                writer.at().ins().splat(ty, lane)
+            }
+            (Source::Zeros | Source::SplatZeros, _) => writer.uniform(ty, 0),
             (Source::AmidJunk, _) => hazards::amid_junk(&mut writer, ty),
             (Source::Shaped(shape, which), _)
                 if shape.fits(ty) && which.is_none_or(|which| which == index) =>

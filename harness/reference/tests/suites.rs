@@ -1,4 +1,4 @@
-//! The evaluator against run lines written by others, where the `shared` folder is beside the repository.
+//! The evaluator agrees with the `test interpret` files among Cranelift's run tests, where those are present.
 
 use std::fs;
 use std::path::Path;
@@ -49,34 +49,23 @@ fn check_file(path: &Path, text: &str, failures: &mut Vec<String>) -> usize {
     lines
 }
 
-fn check_folder(folder: &str, wanted: impl Fn(&str) -> bool) {
-    let Ok(entries) =
-        fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(folder))
-    else {
-        return eprintln!("skipped: ../shared/{folder} is not there");
+#[test]
+fn cranelift_run_tests() {
+    const FOLDER: &str = "../shared/upstream/runtests";
+    let Ok(entries) = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(FOLDER)) else {
+        return eprintln!("skipped: Cranelift's run tests are not in {FOLDER}");
     };
     let (mut lines, mut failures) = (0, Vec::new());
     for path in entries.map(|entry| entry.unwrap().path()) {
         let text = fs::read_to_string(&path).unwrap();
-        if wanted(&text) {
+        if text.lines().any(|line| line == "test interpret") {
             lines += check_file(&path, &text, &mut failures);
         }
     }
-    println!("{folder}: {lines} run lines");
     assert!(
         lines > 0 && failures.is_empty(),
         "{} of {lines} failed:\n{}",
         failures.len(),
         failures.join("\n")
     );
-}
-
-#[test]
-fn conformance() {
-    check_folder("conformance", |_| true);
-}
-
-#[test]
-fn cranelift_run_tests() {
-    check_folder("upstream/runtests", |text| text.lines().any(|line| line == "test interpret"));
 }

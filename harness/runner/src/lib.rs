@@ -5,6 +5,7 @@
 //! | [`clif`] | reads and writes `.clif` files |
 //! | [`unit`](mod@unit) | compiles functions, and names the symbols that they refer to |
 //! | [`object`], [`text`] | write a file's functions as an object, as assembly or as legalized CLIF |
+//! | [`machines`] | lists the targets, with how each is run and tested |
 //! | [`execute`] | loads compiled functions and calls them: in process, under QEMU or in Pulley's interpreter |
 //! | [`run`], [`filetest`] | carry out a file's run lines and its `test` commands |
 //!
@@ -13,6 +14,7 @@
 pub mod clif;
 pub mod execute;
 pub mod filetest;
+pub mod machines;
 pub mod object;
 pub mod output;
 pub mod run;

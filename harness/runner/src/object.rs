@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use eyot::{Target, internals};
-use target_lexicon::Architecture;
 
+use crate::machines::{Execution, Machine};
 use crate::unit::Unit;
 
 /// An object that exports each of `units` under its symbol, and imports whatever else they refer to.
@@ -12,13 +12,13 @@ pub fn write(target: &Target, units: &[Unit]) -> Result<Vec<u8>> {
 }
 
 pub fn is_gpu(target: &Target) -> bool {
-    matches!(target.triple().architecture, Architecture::Nvptx64 | Architecture::AmdGcn)
+    matches!(Machine::of(target).execution, Execution::Ptx | Execution::Rdna)
 }
 
 pub fn is_ptx(target: &Target) -> bool {
-    target.triple().architecture == Architecture::Nvptx64
+    matches!(Machine::of(target).execution, Execution::Ptx)
 }
 
 pub fn is_wasm(target: &Target) -> bool {
-    target.triple().architecture == Architecture::Wasm32
+    matches!(Machine::of(target).execution, Execution::Wasmtime)
 }

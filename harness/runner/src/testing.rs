@@ -4,8 +4,10 @@ use std::fmt::Display;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use eyot::{Engine, Target};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::execute::{Runner, Unavailable};
 
@@ -18,13 +20,14 @@ pub fn in_repository(path: &str) -> PathBuf {
         .join(path)
 }
 
-/// `path` under the `shared` folder beside the repository, if it is there. Nothing requires that folder.
-pub fn in_shared(path: &str) -> Option<PathBuf> {
-    let found = Some(in_repository("../shared").join(path)).filter(|path| path.exists());
-    if found.is_none() {
-        note(format_args!("skipped: ../shared/{path} is not there"));
-    }
-    found
+/// Runs `work` on threads whose rules do not count for rule coverage. It is for tests whose inputs vary between commits
+/// or are not in the repository, so that coverage is the same in every checkout.
+pub fn outside_rule_coverage<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    static POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
+        let builder = ThreadPoolBuilder::new().start_handler(|_| eyot_ir::coverage::ignore_this_thread());
+        builder.build().expect("threads can start")
+    });
+    POOL.install(work)
 }
 
 /// Reports that a check is skipped for want of a program. If `CI` is set, that fails the test.

@@ -6,10 +6,10 @@ use anyhow::{Result, bail};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{ExtFuncData, ExternalName, Function, InstBuilder, UserFuncName};
 use cranelift_codegen::settings::{self, Flags};
+use eyot::internals::{Assembly, description};
 use eyot::{ATOMIC_LOCK_SYMBOL, Compiler, Engine, Target};
 use eyot_machine::definition::Referent;
 use rayon::prelude::*;
-use target_lexicon::Architecture;
 
 use crate::clif::{ClifFile, function_text};
 use crate::object;
@@ -107,16 +107,17 @@ fn wrapper_for_run_lines(file: &ClifFile, original: &Function) -> Function {
 
 /// The listings of `units`, which were compiled with them. From the native engine, an assembler takes this.
 pub fn assembly(target: &Target, units: &[Unit]) -> Result<String> {
-    if object::is_wasm(target) {
-        return wasmprinter::print_bytes(object::write(target, units)?);
-    }
-    if object::is_ptx(target) {
-        return Ok(String::from_utf8(object::write(target, units)?)?);
-    }
+    let (directives, trailer) = match description(target).assembly {
+        Assembly::Gnu { directives, trailer } => (directives, trailer),
+        Assembly::Output => return Ok(String::from_utf8(object::write(target, units)?)?),
+        Assembly::Wat => return wasmprinter::print_bytes(object::write(target, units)?),
+    };
     let is_native = target.engine() == Engine::Native;
     let mut text = String::new();
     if is_native {
-        text += &dialect(target);
+        text.extend(
+            directives(&Vec::from_iter(target.features())).iter().map(|line| format!("    {line}\n")),
+        );
         text.push_str("    .section .note.GNU-stack, \"\", %progbits\n    .text\n");
     }
     for unit in units {
@@ -133,11 +134,7 @@ pub fn assembly(target: &Target, units: &[Unit]) -> Result<String> {
             format!("{symbol}:\n{listing}")
         };
     }
-    if target.triple().architecture == Architecture::AmdGcn {
-        let definitions: Vec<_> = units.iter().map(|unit| unit.definition.clone()).collect();
-        eyot_machine::gpu::check_definitions(&definitions)?;
-        text += &eyot_amdgpu::link::assembly(&definitions)?;
-    }
+    text += &trailer(&Vec::from_iter(units.iter().map(|unit| unit.definition.clone())))?;
     let lock = Referent::Data(ATOMIC_LOCK_SYMBOL.to_owned());
     if is_native
         && units
@@ -150,40 +147,4 @@ pub fn assembly(target: &Target, units: &[Unit]) -> Result<String> {
         );
     }
     Ok(text)
-}
-
-/// The directives that let an assembler take the target's instructions.
-fn dialect(target: &Target) -> String {
-    const HARD_FLOAT: &str = ".eabi_attribute Tag_ABI_VFP_args, 1";
-    let has = |name| target.features().any(|feature| feature == name);
-    let lines = match target.triple().architecture {
-        Architecture::X86_64 => vec![".intel_syntax noprefix"],
-        Architecture::Arm(_) if has("has_fp16") => {
-            vec![
-                ".syntax unified",
-                ".arch armv8.2-a",
-                ".fpu neon-fp-armv8",
-                ".arch_extension fp16",
-                ".arm",
-                HARD_FLOAT,
-            ]
-        }
-        Architecture::Arm(_) => {
-            vec![".syntax unified", ".cpu cortex-a15", ".fpu neon-vfpv4", ".arm", HARD_FLOAT]
-        }
-        Architecture::AmdGcn => {
-            vec![".amdgcn_target \"amdgcn-amd-amdhsa--gfx1100\"", ".amdhsa_code_object_version 5"]
-        }
-        Architecture::Powerpc64le => {
-            vec![".abiversion 2", if has("power9") { ".machine power9" } else { ".machine power8" }]
-        }
-        Architecture::Sparc64 | Architecture::Sparcv9 => {
-            vec![".register %g2, #scratch", ".register %g3, #scratch"]
-        }
-        _ => [("has_fp16", ".arch_extension fp16"), ("has_lse", ".arch_extension lse")]
-            .into_iter()
-            .filter_map(|(name, line)| has(name).then_some(line))
-            .collect(),
-    };
-    lines.iter().map(|line| format!("    {line}\n")).collect()
 }

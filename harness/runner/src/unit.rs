@@ -55,18 +55,20 @@ impl Unit {
     /// Compiles one function as it is.
     pub fn compile(compiler: &mut Compiler, function: &Function) -> Result<Self, Failure> {
         verify_anyway(compiler.target(), function)?;
-        Ok(Self::of(function, compiler.compile(function)?))
+        let code = compiler.compile(function)?;
+        Ok(Self::of(compiler.target(), function, code))
     }
 
     /// Compiles one function as a kernel.
     pub fn compile_kernel(compiler: &mut Compiler, function: &Function) -> Result<Self, Failure> {
         verify_anyway(compiler.target(), function)?;
-        Ok(Self::of(function, compiler.compile_kernel(function)?))
+        let code = compiler.compile_kernel(function)?;
+        Ok(Self::of(compiler.target(), function, code))
     }
 
-    fn of(function: &Function, code: CompiledFunction) -> Self {
+    fn of(target: &Target, function: &Function, code: CompiledFunction) -> Self {
         let symbol = symbol_of(&function.name);
-        let definition = internals::definition(&code, symbol.clone(), function);
+        let definition = internals::definition(target, &code, symbol.clone(), function);
         Self { symbol, signature: function.signature.clone(), code, definition }
     }
 

@@ -25,11 +25,8 @@ fn bytes_of(values: &str, types: &str) -> Vec<u8> {
     numbers.zip(sizes).flat_map(|(number, size)| number[..size].to_vec()).collect()
 }
 
-fn read_cases() -> Option<BTreeMap<String, Vec<Case>>> {
-    let Ok(folder) = in_repository("../shared/conformance").read_dir() else {
-        note("skipped: ../shared/conformance is not there");
-        return None;
-    };
+fn read_cases() -> BTreeMap<String, Vec<Case>> {
+    let folder = in_repository("filetests/conformance").read_dir().unwrap();
     let mut cases = BTreeMap::<_, Vec<_>>::new();
     for path in folder.map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with("pitfalls.clif")) {
         let text = std::fs::read_to_string(path).unwrap();
@@ -43,7 +40,7 @@ fn read_cases() -> Option<BTreeMap<String, Vec<Case>>> {
             }
         }
     }
-    Some(cases)
+    cases
 }
 
 /// A function of `ops.ll`.
@@ -119,7 +116,7 @@ impl Operation<'_> {
 
 /// Checks every operation that LLVM `can_compile`. Exactly those in `wrong` must fail.
 fn check_all(gpu: Gpu, can_compile: &dyn Fn(&str) -> bool, wrong: &[&str], floor: usize) {
-    let Some(cases) = has_llvm().then(read_cases).flatten() else { return };
+    let Some(cases) = has_llvm().then(read_cases) else { return };
     let source = std::fs::read_to_string(in_repository("benches/data/ops.ll")).unwrap();
     let operations = source.split("define void @").skip(1).map(|text| {
         let (name, parameters) = text.lines().next().unwrap().split_once('(').unwrap();

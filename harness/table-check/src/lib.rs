@@ -58,6 +58,12 @@ impl Llvm {
             .collect()
     }
 
+    /// The instructions in `code`, on one line.
+    pub fn disassemble(&self, code: &[u8]) -> String {
+        let bytes = code.iter().map(|byte| format!("{byte:#x} ")).collect();
+        self.run("--disassemble", bytes).join("; ").replace('\t', " ")
+    }
+
     /// The bytes of the lines as LLVM encodes them.
     pub fn assemble(&self, lines: &[String]) -> Vec<Vec<Byte>> {
         let encoded = self.run("--show-encoding", lines.join("\n") + "\n");

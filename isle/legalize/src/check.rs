@@ -1,11 +1,11 @@
 //! What Cranelift's verifier lets through and Eyot refuses.
 
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{
     ArgumentPurpose, ExceptionTableItem, Function, GlobalValueData, Inst, InstructionData, Opcode, Signature,
     Type, types,
 };
+use eyot_ir::calls::{declared_types, signatures};
 use eyot_ir::working::instructions;
 use eyot_ir::{Error, ErrorKind, Result};
 
@@ -110,22 +110,8 @@ fn signature_problem(signature: &Signature) -> Option<String> {
     (results.count() > 1).then(|| "a signature can have only one `sret` parameter".to_owned())
 }
 
-/// A function's own signature and those of its callees, each with the entity that an error about it names.
-pub fn signatures(func: &Function) -> impl Iterator<Item = (AnyEntity, &Signature)> {
-    let callees = func.dfg.signatures.iter().map(|(name, signature)| (name.into(), signature));
-    [(AnyEntity::Function, &func.signature)].into_iter().chain(callees)
-}
-
-/// The types of all signatures and block parameters.
-pub(crate) fn declared_types(func: &Function) -> impl Iterator<Item = Type> {
-    let params =
-        signatures(func).flat_map(|(_, signature)| signature.params.iter().chain(&signature.returns));
-    params
-        .map(|param| param.value_type)
-        .chain(func.layout.blocks().flat_map(|block| func.dfg.block_param_types(block)))
-}
-
-pub(crate) fn legalized_size(func: &Function) -> Result<()> {
+/// Refuses a function that legalizing has taken past the limit.
+pub fn check_size(func: &Function) -> Result<()> {
     excessive_count(func).map_or(Ok(()), |_| Err(grows_too_large()))
 }
 
@@ -138,8 +124,4 @@ pub(crate) fn grows_too_large() -> Error {
     let message =
         format!("on this target the function grows past the limit of {MAX_INSTRUCTIONS} instructions");
     Error::new(ErrorKind::Limit, message)
-}
-
-pub(crate) fn too_many_memory_flags() -> Error {
-    Error::new(ErrorKind::Limit, "the function has too many distinct memory flags")
 }

@@ -6,15 +6,14 @@ use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
     DataFlowGraph, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value,
 };
+use eyot_ir::calls::declared_types;
 use eyot_ir::policy::{Machine, Threads};
 use eyot_ir::working::{instructions, is_wide_udiv, resized, with_lanes};
 use eyot_ir::{Action, Holding, Policy};
 
-use crate::check::declared_types;
-
 /// An opcode and the two types that [`Policy::action`] is asked about.
 #[derive(Clone, Copy)]
-pub(crate) struct Query {
+pub struct Query {
     pub opcode: Opcode,
     pub ty: Type,
     pub from: Type,
@@ -58,7 +57,7 @@ impl Query {
     }
 
     /// The same operation on `lanes` lanes of its widest vector.
-    pub fn scaled(self, widest: Type, lanes: u32) -> Self {
+    pub(crate) fn scaled(self, widest: Type, lanes: u32) -> Self {
         let scale = |ty: Type| match ty.is_vector() {
             true => with_lanes(ty, (ty.lane_count() * lanes / widest.lane_count()).clamp(1, 256)),
             false => ty,
@@ -67,12 +66,12 @@ impl Query {
     }
 
     /// Whether it is a `subvector`, `vconcat` or `bitcast`, which changes how bits are seen and not the bits.
-    pub fn is_view(self) -> bool {
+    pub(crate) fn is_view(self) -> bool {
         matches!(self.opcode, Opcode::ExtractVector | Opcode::Bitcast)
             || self.opcode == Opcode::Iconcat && self.from.is_vector()
     }
 
-    pub fn widest(self) -> Type {
+    pub(crate) fn widest(self) -> Type {
         if self.from.is_vector() && (self.from.bits() > self.ty.bits() || !self.ty.is_vector()) {
             self.from
         } else {

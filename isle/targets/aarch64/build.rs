@@ -1,6 +1,9 @@
 use eyot_isle_build::{Dialect, Result, Rules};
 
 fn main() -> Result<()> {
+    if !cfg!(feature = "native") {
+        return Ok(());
+    }
     let legality = Rules::new(Dialect::Legality)?.shared_paths("eyot-risc", &["rules/legality.isle"])?;
     let with = |rules: Rules, path| rules.shared_paths("eyot-neon", &[path])?.path(path);
     with(legality, "rules/legality.isle")?.compile("legality.rs")?;

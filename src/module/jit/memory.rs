@@ -2,11 +2,12 @@
 
 #![expect(unsafe_code, reason = "maps code")]
 
+use std::ops::Range;
+
 use cranelift_jit::{ArenaMemoryProvider, BranchProtection, JITMemoryKind, JITMemoryProvider};
 use cranelift_module::{ModuleError, ModuleResult};
 use eyot_link::{Extent, Part};
 
-use super::caches;
 use crate::{Error, ErrorKind};
 
 /// One range of addresses holds a whole module, so that its 32-bit references reach.
@@ -57,7 +58,12 @@ impl Memory {
     }
 
     /// Fills the parts that were allocated last, and gives each its final access.
-    pub fn publish(&mut self, parts: &[Vec<u8>; 4], uses_bti: bool) -> ModuleResult<()> {
+    pub fn publish(
+        &mut self,
+        parts: &[Vec<u8>; 4],
+        uses_bti: bool,
+        flush_caches: fn(Range<usize>) -> std::io::Result<()>,
+    ) -> ModuleResult<()> {
         let (code, code_bytes) = self.open[Part::Code as usize];
         for (bytes, (address, size)) in
             parts.iter().zip(std::mem::take(&mut self.open)).filter(|(_, open)| open.1 > 0)
@@ -71,7 +77,7 @@ impl Memory {
         let protection = if uses_bti { BranchProtection::BTI } else { BranchProtection::None };
         self.arena.iter_mut().try_for_each(|arena| JITMemoryProvider::finalize(arena, protection))?;
         if code_bytes > 0 {
-            caches::flush(code..code + code_bytes).map_err(|err| ModuleError::Allocation { err })?;
+            flush_caches(code..code + code_bytes).map_err(|err| ModuleError::Allocation { err })?;
         }
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! A module that runs in this process.
 
-mod caches;
 mod frames;
 mod memory;
 mod thread_local;
@@ -12,9 +11,9 @@ use std::sync::atomic::AtomicU32;
 
 use cranelift_codegen::ir::Function;
 use cranelift_module::{DataId, FuncId, FuncOrDataId, Linkage, ModuleResult};
-use eyot_link::{Layout, Part};
+use eyot_link::{Layout, Linking, Part};
 use eyot_machine::definition::Referent;
-use target_lexicon::{Architecture, Endianness, HOST};
+use target_lexicon::{Endianness, HOST};
 
 use self::frames::Frames;
 use self::memory::Memory;
@@ -58,6 +57,7 @@ type Lookup = Box<dyn Fn(&str) -> Option<*const u8> + Send>;
 /// ```
 pub struct JitModule {
     contents: Contents,
+    linking: &'static Linking,
     /// The address of each name that the user has given or that has been looked up, and the address and size of each
     /// that has been finalized.
     symbols: HashMap<String, usize>,
@@ -79,9 +79,9 @@ implement_module!(JitModule);
 impl JitModule {
     /// An empty module. The target must be this machine, or a Pulley whose interpreter runs here.
     pub fn new(target: &Target) -> Result<Self> {
-        check_runs_here(target)?;
+        let linking = check_runs_here(target)?;
         let (symbols, finalized, lookups, live) = Default::default();
-        Ok(Self { contents: Contents::new(target), symbols, finalized, lookups, live })
+        Ok(Self { contents: Contents::new(target), linking, symbols, finalized, lookups, live })
     }
 
     /// Gives an import its address, for the definitions that are finalized from now on.
@@ -105,14 +105,18 @@ impl JitModule {
     pub fn finalize_definitions(&mut self) -> ModuleResult<()> {
         self.contents.settle()?;
         self.find_imports()?;
-        let layout = Layout::new(self.contents.pending.clone(), HOST.endianness() == Ok(Endianness::Big));
+        let layout = Layout::new(
+            self.linking,
+            self.contents.pending.clone(),
+            HOST.endianness() == Ok(Endianness::Big),
+        );
         let bases = self.live.memory.allocate(layout.extents())?;
         let outside =
             |name: &str| self.finalized.get(name).map(|found| found.0).or(self.symbols.get(name).copied());
         let parts = layout.link(bases, &|name| outside(name).map(|address| address as u64)).map_err(Error)?;
         let frames = Frames::describe(&layout, bases[Part::Code as usize])?;
         let uses_bti = self.target().features().any(|name| name == "use_bti");
-        self.live.memory.publish(&parts, uses_bti)?;
+        self.live.memory.publish(&parts, uses_bti, self.contents.target().description.host.flush_caches)?;
         self.live.frames.push(frames.register());
 
         self.contents.pending.clear();
@@ -192,7 +196,7 @@ impl JitModule {
                 }
                 if self.symbols.contains_key(name)
                     || self.contents.defines(name)
-                    || eyot_link::is_table_base(name)
+                    || self.linking.is_got_base(name)
                 {
                     continue;
                 }
@@ -225,24 +229,23 @@ impl JitModule {
     }
 }
 
-fn check_runs_here(target: &Target) -> Result<()> {
-    let triple = target.triple();
+/// Returns how to link the target's code, if this process can run it.
+fn check_runs_here(target: &Target) -> Result<&'static Linking> {
+    let (triple, description) = (target.triple(), target.description);
     let is_like_host =
         triple.pointer_width() == HOST.pointer_width() && triple.endianness() == HOST.endianness();
-    if triple.architecture != HOST.architecture
-        && !(is_like_host && triple.architecture.into_str().starts_with("pulley"))
-    {
+    let runs = triple.architecture == HOST.architecture || is_like_host && description.host.is_interpreted;
+    let Some(linking) = description.linking().filter(|_| runs) else {
         let (theirs, ours) = (triple.architecture, HOST.architecture);
         return Err(Error::settings(format!(
             "{theirs} code cannot run in this {ours} process: use an `ObjectModule`"
         )));
-    }
-    // Only on these does Cranelift detect every feature.
-    if matches!(triple.architecture, Architecture::X86_64 | Architecture::Aarch64(_)) {
+    };
+    if description.host.detects_features {
         let host: Vec<_> = Target::host()?.finish()?.features().collect();
         if let Some(name) = target.features().find(|name| name.starts_with("has_") && !host.contains(name)) {
             return Err(Error::settings(format!("the target has `{name}`, and this CPU does not")));
         }
     }
-    Ok(())
+    Ok(linking)
 }

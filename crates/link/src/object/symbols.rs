@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::LibCall;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::code::RelocationKind::{self, Cranelift};
@@ -11,14 +10,11 @@ use eyot_machine::listing::symbol_of_libcall;
 use object::write::{
     Object, Relocation, SectionId, StandardSection, StandardSegment, Symbol, SymbolId, SymbolSection,
 };
-use object::{
-    Architecture, BinaryFormat, SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf, macho,
-};
+use object::{BinaryFormat, SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf, macho};
 
-use super::{relocations, unwritable};
-use crate::patch::{self, add_pulley_offset};
-use crate::recipes::Subject;
-use crate::{power, unsupported};
+use super::unwritable;
+use crate::relocation::{self, Import, Subject};
+use crate::{Linking, unsupported};
 
 #[derive(Clone, Copy)]
 pub(super) struct Place {
@@ -27,6 +23,7 @@ pub(super) struct Place {
 }
 
 pub(super) struct Writer<'a> {
+    linking: &'a Linking,
     pub object: Object<'static>,
     defined: HashMap<&'a str, (SymbolId, Place)>,
     imports: HashMap<&'a str, SymbolId>,
@@ -35,9 +32,9 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(object: Object<'static>, optional: &'a [&'a str]) -> Self {
+    pub fn new(linking: &'a Linking, object: Object<'static>, optional: &'a [&'a str]) -> Self {
         let (defined, imports, named_sections) = Default::default();
-        Self { object, defined, imports, optional, named_sections }
+        Self { linking, object, defined, imports, optional, named_sections }
     }
 
     pub fn define(&mut self, definition: &'a Definition) -> Result<Place> {
@@ -64,16 +61,18 @@ impl<'a> Writer<'a> {
         {
             *n_desc |= macho::N_NO_DEAD_STRIP;
         }
-        if power::local_entry(definition) > 0
+        if let Some(entry) = &self.linking.local_entry
+            && (entry.offset)(definition) > 0
             && let SymbolFlags::Elf { st_other, .. } = self.object.symbol_flags_mut(symbol)
         {
-            *st_other |= power::HAS_LOCAL_ENTRY;
+            *st_other |= entry.symbol_flags;
         }
         self.defined.insert(&definition.name, (symbol, Place { section, offset }));
         Ok(Place { section, offset })
     }
 
     fn section_for(&mut self, definition: &Definition, data: &'a Data) -> Result<SectionId> {
+        let is_direct = |reference: &Reference| self.describe(reference.kind).is_ok_and(|row| row.is_direct);
         let is_zero = definition.bytes.is_empty() && data.section.is_none();
         let (standard, kind) = match (data.is_thread_local, data.is_writable) {
             // COFF has no section for thread-local zeros.
@@ -83,7 +82,7 @@ impl<'a> Writer<'a> {
             (true, _) => (StandardSection::Tls, SectionKind::Tls),
             (_, true) if is_zero => (StandardSection::UninitializedData, SectionKind::UninitializedData),
             (_, true) => (StandardSection::Data, SectionKind::Data),
-            _ if definition.references.iter().all(|reference| relocations::is_distance(reference.kind)) => {
+            _ if definition.references.iter().all(is_direct) => {
                 (StandardSection::ReadOnlyData, SectionKind::ReadOnlyData)
             }
             _ => (StandardSection::ReadOnlyDataWithRel, SectionKind::ReadOnlyDataWithRel),
@@ -150,7 +149,8 @@ impl<'a> Writer<'a> {
     pub fn relocate(&mut self, start: Place, reference: &'a Reference) -> Result<()> {
         let further = |bytes: u32| Place { offset: start.offset + u64::from(bytes), ..start };
         let (place, mut kind) = (further(reference.offset), reference.kind);
-        if patch::subject_of(kind) == Subject::Resolver {
+        let relocation = self.describe(kind)?;
+        if relocation.subject == Subject::TlsResolver {
             self.import(symbol_of_libcall(LibCall::ElfTlsGetAddr), SymbolKind::Text)?;
         }
         let (name, symbol_kind) = match &reference.referent {
@@ -171,22 +171,23 @@ impl<'a> Writer<'a> {
                 let message = format!("%{name} is thread-local in only one of its definition and its use");
                 return Err(Error::new(ErrorKind::Invalid, message));
             }
-            Some((_, callee)) if kind == Cranelift(Reloc::PulleyPcRel) && callee.section == place.section => {
+            Some((_, callee))
+                if matches!(relocation.import, Import::Refused(_)) && callee.section == place.section =>
+            {
                 let distance = callee.offset as i64 + reference.addend - place.offset as i64;
-                return add_pulley_offset(self.bytes_at(place), distance);
+                return relocation.patch(kind, self.bytes_at(place), distance, false);
             }
-            Some((symbol, target)) if relocations::is_distance(kind) && self.is_interposable(symbol) => {
+            Some((symbol, target)) if relocation.is_direct && self.is_interposable(symbol) => {
                 self.label(target)?
             }
             Some((symbol, _)) => symbol,
-            None if matches!(kind, Cranelift(Reloc::PulleyPcRel | Reloc::PulleyCallIndirectHost)) => {
-                return Err(unsupported(format!(
-                    "%{name} is not defined, and a Pulley object cannot import functions"
-                )));
-            }
             None => {
-                if kind == Cranelift(Reloc::S390xPCRel32Dbl) && symbol_kind == SymbolKind::Text {
-                    kind = Cranelift(Reloc::S390xPLTRel32Dbl);
+                match relocation.import {
+                    Import::Refused(reason) => {
+                        return Err(unsupported(format!("%{name} is not defined, and {reason}")));
+                    }
+                    Import::ThroughPlt(plt) if symbol_kind == SymbolKind::Text => kind = Cranelift(plt),
+                    _ => {}
                 }
                 self.import(name, symbol_kind)?
             }
@@ -194,8 +195,15 @@ impl<'a> Writer<'a> {
         self.add_relocation(place, kind, symbol, reference.addend)
     }
 
-    /// Whether a loader may replace a symbol that was not meant to be replaced. A shared library cannot take the
-    /// distance to one.
+    fn describe(&self, kind: RelocationKind) -> Result<relocation::Relocation> {
+        (self.linking.relocation)(kind).ok_or_else(|| self.lacks(kind))
+    }
+
+    fn lacks(&self, kind: RelocationKind) -> Error {
+        unsupported(format!("{:?} objects have no relocation for {kind:?}", self.object.format()))
+    }
+
+    /// Whether the dynamic loader may preempt a symbol that is not weak. A direct reference then needs a local label.
     fn is_interposable(&self, symbol: SymbolId) -> bool {
         let symbol = self.object.symbol(symbol);
         self.object.format() == BinaryFormat::Elf && symbol.scope == SymbolScope::Dynamic && !symbol.weak
@@ -222,13 +230,11 @@ impl<'a> Writer<'a> {
         symbol: SymbolId,
         mut addend: i64,
     ) -> Result<()> {
-        if self.object.architecture() == Architecture::Arm {
-            // ARM keeps an addend in the place itself.
-            patch::apply(kind, self.bytes_at(place), 0, std::mem::take(&mut addend).cast_unsigned(), false)?;
+        let row = self.describe(kind)?;
+        if self.linking.has_implicit_addends {
+            row.patch(kind, self.bytes_at(place), std::mem::take(&mut addend), false)?;
         }
-        let format = self.object.format();
-        let flags = relocations::flags(kind, &self.object)
-            .ok_or_else(|| unsupported(format!("{format:?} objects have no relocation for {kind:?}")))?;
+        let flags = row.flags(kind, self.object.format()).ok_or_else(|| self.lacks(kind))?;
         let relocation = Relocation { offset: place.offset, symbol, addend, flags };
         self.object.add_relocation(place.section, relocation).map_err(unwritable)
     }

@@ -5,20 +5,22 @@ use eyot_machine::definition::Definition;
 use gimli::write::{Address, EhFrame, EndianVec, FrameTable, RelocateWriter, Relocation};
 use gimli::{DW_EH_PE_pcrel, DW_EH_PE_sdata4, RunTimeEndian};
 use object::write::{Object, SectionId};
-use object::{Architecture, RelocationEncoding, RelocationFlags, RelocationKind, SectionKind, elf};
+use object::{RelocationEncoding, RelocationFlags, RelocationKind, SectionKind};
 use target_lexicon::{Endianness, Triple};
 
 use super::unwritable;
+use crate::Linking;
 
 /// Describes each of `functions`, given with its offset in `text`.
-pub(super) fn add_eh_frame<'a>(
+pub(super) fn add_eh_frame(
     object: &mut Object,
+    linking: &Linking,
     triple: &Triple,
     text: SectionId,
-    functions: impl Iterator<Item = (&'a Definition, u64)>,
+    functions: &[(&Definition, u64)],
 ) -> Result<()> {
     let mut table = FrameTable::default();
-    for (function, start) in functions {
+    for &(function, start) in functions {
         let address = Address::Symbol { symbol: 0, addend: start as i64 };
         if let Some(unwind) = function.unwind() {
             let (mut common, own) = unwind.entries(address, function.size as u32);
@@ -43,12 +45,9 @@ pub(super) fn add_eh_frame<'a>(
         triple.pointer_width().map_or(8, |width| width.bytes().into()),
     );
     let symbol = object.section_symbol(text);
-    let flags = match object.architecture() {
-        Architecture::Riscv64 => RelocationFlags::Elf { r_type: elf::R_RISCV_32_PCREL },
-        Architecture::Arm => RelocationFlags::Elf { r_type: elf::R_ARM_REL32 },
-        Architecture::PowerPc64 => RelocationFlags::Elf { r_type: elf::R_PPC64_REL32 },
-        Architecture::Sparc64 => RelocationFlags::Elf { r_type: elf::R_SPARC_DISP32 },
-        _ => RelocationFlags::Generic {
+    let flags = match linking.eh_frame_relocation {
+        Some(r_type) => RelocationFlags::Elf { r_type },
+        None => RelocationFlags::Generic {
             kind: RelocationKind::Relative,
             encoding: RelocationEncoding::Generic,
             size: 32,

@@ -1,17 +1,18 @@
 //! Writes the static Linux executable that serves calls under QEMU. Its logic is in `driver.clif`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use cranelift_codegen::ir::Signature;
 use cranelift_codegen::isa::CallConv;
+use eyot::internals::description;
 use eyot::{Compiler, Target};
 use eyot_machine::definition::{Definition, Kind};
 use object::elf;
 use object::write::elf::{FileHeader, ProgramHeader, Writer};
 
 use super::image::Layout;
-use super::linux::Linux;
 use super::memory::{PAGE, STACK_BYTES, WINDOW_BYTES};
 use super::support;
+use crate::machines::{Execution, Linux, Machine};
 use crate::unit::Unit;
 
 // The driver's address space. Nothing is mapped between the parts.
@@ -50,15 +51,16 @@ pub(super) struct Driver {
 
 impl Driver {
     pub fn new(architecture: &str) -> Result<Self> {
-        let linux =
-            Linux::on(architecture).with_context(|| format!("there is no driver for {architecture}"))?;
+        let target: Target = architecture.parse()?;
+        let Execution::Qemu { linux, .. } = Machine::of(&target).execution else {
+            bail!("there is no driver for {architecture}")
+        };
         let (requests, text) = requests_and_text(linux);
         let stub = |name: &str, instructions: &[&[u8]]| {
             let kind = Kind::Function { signature: Signature::new(CallConv::SystemV), unwind: None };
             Definition::new(name, kind, instructions.concat(), 4)
         };
         let mut functions = vec![stub("syscall", linux.syscall), stub("enter", linux.enter)];
-        let target: Target = architecture.parse()?;
         let mut compiler = Compiler::new(&target);
         for function in support::parse(&text, &target) {
             functions.push(
@@ -66,8 +68,11 @@ impl Driver {
             );
         }
         let symbols: Vec<String> = functions.iter().map(|function| function.name.clone()).collect();
-        let layout =
-            Layout::new(functions.into_iter().map(|function| (function, Vec::new())), linux.is_big_endian);
+        let layout = Layout::new(
+            description(&target).linking().context("QEMU runs machine code")?,
+            functions.into_iter().map(|function| (function, Vec::new())),
+            linux.is_big_endian,
+        );
         let mut code = vec![0; layout.total_bytes];
         let image = layout.link(&mut code, TEXT)?;
         let address = |name: &str| {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use eyot::Trap;
-use eyot_link::Part;
+use eyot_link::{Linking, Part};
 use eyot_machine::definition::{Definition, Referent, Visibility};
 use eyot_machine::gpu::TRAP_POINTER;
 
@@ -14,13 +14,13 @@ use super::memory::PAGE;
 pub(super) const DATA_SYMBOL_BYTES: u64 = 4096;
 
 /// `functions`, and then a definition of all the data that they use.
-pub(super) fn with_data(mut functions: Vec<Definition>) -> Vec<Definition> {
+pub(super) fn with_data(linking: Option<&Linking>, mut functions: Vec<Definition>) -> Vec<Definition> {
     let mut defined: HashSet<&str> = functions.iter().map(|function| function.name.as_str()).collect();
     let used = functions.iter().flat_map(|function| &function.references).filter_map(|reference| {
         match &reference.referent {
             Referent::Data(name) | Referent::ThreadLocal(name)
                 if !eyot_wasm::is_supplied(reference)
-                    && !eyot_link::is_table_base(name)
+                    && !linking.is_some_and(|linking| linking.is_got_base(name))
                     && name != TRAP_POINTER =>
             {
                 Some(name.as_str())
@@ -59,9 +59,13 @@ impl Image {
 
 impl Layout {
     /// Of two functions with one name, references find the first.
-    pub fn new(functions: impl IntoIterator<Item = (Definition, Vec<Trap>)>, is_big_endian: bool) -> Self {
+    pub fn new(
+        linking: &'static Linking,
+        functions: impl IntoIterator<Item = (Definition, Vec<Trap>)>,
+        is_big_endian: bool,
+    ) -> Self {
         let (functions, traps) = functions.into_iter().unzip();
-        let parts = eyot_link::Layout::new(with_data(functions), is_big_endian);
+        let parts = eyot_link::Layout::new(linking, with_data(Some(linking), functions), is_big_endian);
         let code_bytes = parts.extents()[Part::Code as usize].bytes.next_multiple_of(PAGE as u64);
         let (mut starts, mut end) = ([0; 4], code_bytes);
         for (start, extent) in starts.iter_mut().zip(parts.extents()).skip(1) {

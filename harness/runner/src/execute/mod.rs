@@ -27,7 +27,6 @@ pub mod gpu;
 mod guard;
 mod host;
 mod image;
-mod linux;
 mod memory;
 mod program;
 mod qemu;

@@ -5,14 +5,14 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, bail};
 use cranelift_codegen::ir::{Function, LibCall, Signature};
 use eyot::Target;
+use eyot::internals::description;
 use eyot_machine::definition::{Definition, Referent};
 use eyot_machine::listing::symbol_of_libcall;
-use target_lexicon::{Architecture, Endianness};
+use target_lexicon::Endianness;
 
 use super::image::{Layout, with_data};
 use super::memory::{FRAME_BYTES, MAX_SLOT_BYTES};
 use super::support::{self, Frame};
-use crate::object::{is_gpu, is_wasm};
 use crate::unit::{Failure, Unit, symbol_of};
 
 /// Functions that can call each other by name, and that an [`Executor`](super::Executor) can call by number.
@@ -95,9 +95,9 @@ impl Program {
         // Pulley's bytecode is little-endian in every variant.
         let is_big_endian = target.triple().endianness() == Ok(Endianness::Big) && !is_pulley(target);
         let functions = units.into_iter().flatten().map(|unit| (unit.definition, unit.code.traps().to_vec()));
-        let code = match is_wasm(target) || is_gpu(target) {
-            true => Code::Unlinked(with_data(functions.map(|(definition, _)| definition).collect())),
-            false => Code::Machine(Box::new(Layout::new(functions, is_big_endian))),
+        let code = match description(target).linking() {
+            Some(linking) => Code::Machine(Box::new(Layout::new(linking, functions, is_big_endian))),
+            None => Code::Unlinked(with_data(None, functions.map(|(definition, _)| definition).collect())),
         };
         Self { target: target.clone(), entries, code }
     }
@@ -126,9 +126,8 @@ impl Program {
     }
 }
 
-pub(super) fn is_pulley(target: &Target) -> bool {
-    use Architecture::*;
-    matches!(target.triple().architecture, Pulley32 | Pulley32be | Pulley64 | Pulley64be)
+fn is_pulley(target: &Target) -> bool {
+    description(target).host.is_interpreted
 }
 
 /// Calls stay near or far as they are written, so that both get tested. To Pulley a far callee is the host's.

@@ -51,7 +51,7 @@ impl Drop for Process {
 impl Process {
     fn spawn(emulator: &Emulator, folder: &TempDir, file: &File) -> Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(emulator.program());
+        let mut command = Command::new(emulator.program);
         command
             .args(emulator.is_stepping.then_some("-one-insn-per-tb"))
             .args(["-cpu", &emulator.cpu, "./driver"])
@@ -60,7 +60,7 @@ impl Process {
             .stdout(file.try_clone()?)
             .stderr(File::create(folder.path().join("messages"))?);
         let child = spawn_from_lasting_thread(command)
-            .with_context(|| format!("cannot start {}", emulator.program()))?;
+            .with_context(|| format!("cannot start {}", emulator.program))?;
         Ok(Self { child, socket })
     }
 }
@@ -153,7 +153,7 @@ impl Qemu {
             self.process.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
         let messages = fs::read_to_string(self.folder.path().join("messages")).unwrap_or_default();
         let first = messages.lines().next().unwrap_or("no message");
-        format!("{} ended ({status}): {first}", self.emulator.program())
+        format!("{} ended ({status}): {first}", self.emulator.program)
     }
 }
 

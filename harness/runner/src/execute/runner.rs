@@ -7,12 +7,10 @@ use std::sync::{LazyLock, Mutex};
 
 use anyhow::{Result, bail};
 use eyot::{Engine, Target};
-use target_lexicon::Architecture;
 
 use super::gpu::{Cuda, Device, PtxSimulator, RdnaSimulator};
-use super::program::is_pulley;
 use super::{gpu, guard};
-use crate::object::{is_ptx, is_wasm};
+use crate::machines::{Execution, Machine};
 
 /// Earlier versions miscompute or abort on vector conversions.
 const OLDEST_QEMU: u32 = 10;
@@ -39,6 +37,7 @@ pub enum Runner {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Emulator {
     pub(super) architecture: &'static str,
+    pub(super) program: &'static str,
     pub(super) cpu: String,
     /// Whether it translates each instruction alone, which is slow and leaves its optimizer nothing to get wrong.
     pub(super) is_stepping: bool,
@@ -56,55 +55,37 @@ pub enum Unavailable {
 impl Runner {
     /// What runs code for `target`: the host if it has every feature, or else an emulator.
     pub fn find(target: &Target) -> Result<Self, Unavailable> {
-        let architecture = target.triple().architecture;
-        if is_wasm(target) {
-            return Ok(Self::Wasmtime);
+        let (architecture, bits) = (target.triple().architecture, target.pointer_type().bits());
+        match Machine::of(target).execution {
+            Execution::Ptx if gpu::version_of_device() >= Some(eyot_nvptx::version(target.features())) => {
+                Ok(Self::Cuda)
+            }
+            Execution::Pulley if bits != usize::BITS => Err(Unavailable::OtherMachine(format!(
+                "Pulley's interpreter runs {architecture} only on a {bits}-bit host"
+            ))),
+            Execution::Qemu { .. } if runs_on_host(target) => Ok(Self::Host),
+            _ => Self::emulating(target),
         }
-        if is_ptx(target) && gpu::version_of_device() >= Some(eyot_nvptx::version(target.features())) {
-            return Ok(Self::Cuda);
-        }
-        if is_pulley(target) {
-            let bits = target.pointer_type().bits();
-            let reason = format!("Pulley's interpreter runs {architecture} only on a {bits}-bit host");
-            return if bits == usize::BITS {
-                Ok(Self::Pulley)
-            } else {
-                Err(Unavailable::OtherMachine(reason))
-            };
-        }
-        if runs_on_host(target) { Ok(Self::Host) } else { Self::emulating(target) }
     }
 
     /// The emulator for `target`, whether or not the host could run its code.
     pub fn emulating(target: &Target) -> Result<Self, Unavailable> {
-        let features: Vec<&str> = target.features().collect();
-        let is_emulated = |name: &&&str| {
-            let beyond_qemu = ["has_avx512", "has_avx_vnni", "has_mie4", "has_vxrs_ext3", "has_zvl2048b"];
-            !beyond_qemu.iter().any(|prefix| name.starts_with(prefix))
-        };
-        if let Some(feature) = features.iter().find(|name| !is_emulated(name)) {
-            let reason = format!("the code needs `{feature}`, which neither this CPU nor QEMU has");
-            return Err(Unavailable::OtherMachine(reason));
-        }
-        let (architecture, cpu) = match target.triple().architecture {
-            Architecture::X86_64 => ("x86_64", x86_64_cpu(&features, target.engine())),
-            Architecture::Aarch64(_) => ("aarch64", aarch64_cpu(&features).to_owned()),
-            Architecture::Arm(_) => {
-                ("armv7", if features.contains(&"has_fp16") { "max" } else { "cortex-a15" }.to_owned())
+        let machine = Machine::of(target);
+        Ok(match machine.execution {
+            Execution::Qemu { program, cpu, .. } => {
+                let cpu = cpu(target).map_err(|feature| {
+                    Unavailable::OtherMachine(format!(
+                        "the code needs `{feature}`, which neither this CPU nor QEMU has"
+                    ))
+                })?;
+                check_installed(program)?;
+                Self::Qemu(Emulator { architecture: machine.name, program, cpu, is_stepping: false })
             }
-            Architecture::Powerpc64le => {
-                ("powerpc64le", if features.contains(&"power9") { "power9" } else { "power8" }.to_owned())
-            }
-            Architecture::Sparc64 | Architecture::Sparcv9 => ("sparc64", sparc64_cpu(&features)),
-            Architecture::Riscv64(_) => ("riscv64", riscv64_cpu(&features)),
-            Architecture::S390x => ("s390x", s390x_cpu(&features)),
-            Architecture::Nvptx64 => return Ok(Self::PtxSimulator),
-            Architecture::AmdGcn => return Ok(Self::RdnaSimulator),
-            other => return Err(Unavailable::OtherMachine(format!("nothing here runs {other}"))),
-        };
-        let emulator = Emulator { architecture, cpu, is_stepping: false };
-        check_installed(emulator.program())?;
-        Ok(Self::Qemu(emulator))
+            Execution::Wasmtime => Self::Wasmtime,
+            Execution::Pulley => Self::Pulley,
+            Execution::Ptx => Self::PtxSimulator,
+            Execution::Rdna => Self::RdnaSimulator,
+        })
     }
 
     /// Opens the GPU that this is.
@@ -127,12 +108,6 @@ impl Runner {
     }
 }
 
-impl Emulator {
-    pub(super) fn program(&self) -> String {
-        format!("qemu-{}", self.architecture.trim_end_matches("v7").replace("powerpc", "ppc"))
-    }
-}
-
 fn runs_on_host(target: &Target) -> bool {
     static HOST: LazyLock<Option<Target>> = LazyLock::new(|| Target::host().ok()?.finish().ok());
     let Some(host) = HOST.as_ref().filter(|_| guard::CATCHES_SIGNALS) else { return false };
@@ -143,61 +118,8 @@ fn runs_on_host(target: &Target) -> bool {
         && (target.engine() == Engine::Stock || host.engine() == Engine::Native)
 }
 
-// Each CPU has as few features beyond the target's as QEMU allows, so that a stray instruction faults.
-
-fn x86_64_cpu(features: &[&str], engine: Engine) -> String {
-    let names = features.iter().map(|name| match name.trim_start_matches("has_") {
-        "sse41" => "sse4.1",
-        "sse42" => "sse4.2",
-        "cmpxchg16b" => "cx16",
-        "lzcnt" => "abm",
-        "avx" => "avx,+xsave",
-        same => same,
-    });
-    let unnamed = (engine == Engine::Native).then_some("f16c,+movbe");
-    names.chain(unnamed).fold("qemu64".to_owned(), |cpu, name| format!("{cpu},+{name}"))
-}
-
-fn aarch64_cpu(features: &[&str]) -> &'static str {
-    let extensions = || features.iter().filter(|name| name.starts_with("has_"));
-    if extensions().count() == 0 {
-        "cortex-a72"
-    } else if extensions().all(|&name| matches!(name, "has_lse" | "has_fp16" | "has_dotprod")) {
-        "neoverse-n1"
-    } else {
-        "max"
-    }
-}
-
-fn sparc64_cpu(features: &[&str]) -> String {
-    let extensions = features.iter().filter_map(|name| name.strip_prefix("has_"));
-    let names = extensions.map(|name| if name == "fma" { "fmaf" } else { name });
-    names.fold("TI-UltraSparc-II".to_owned(), |cpu, name| format!("{cpu},+{name}"))
-}
-
-fn riscv64_cpu(features: &[&str]) -> String {
-    let has = |name: &str| features.contains(&format!("has_{name}").as_str());
-    let mut cpu = "rv64".to_owned();
-    for name in ["zfa", "zfhmin", "zfh", "zvfh", "zcb", "zbkb", "zba", "zbb", "zbc", "zbs", "zicond", "zvbb"]
-    {
-        // Zfa and Zvfh together have `fli.h`, but QEMU asks for Zfh.
-        let is_on = has(name) || (name == "zfh" && has("zfa") && has("zvfh"));
-        cpu += &format!(",{name}={is_on}");
-    }
-    if has("v") || has("zvfh") || has("zvbb") {
-        let length = [1024, 512, 256].into_iter().find(|bits| has(&format!("zvl{bits}b"))).unwrap_or(128);
-        cpu += &format!(",v=true,vlen={length},vext_spec=v1.0");
-    }
-    cpu
-}
-
-fn s390x_cpu(features: &[&str]) -> String {
-    let state = |name| if features.contains(&name) { "on" } else { "off" };
-    format!("max,minste3={},vxeh2={}", state("has_mie3"), state("has_vxrs_ext2"))
-}
-
-fn check_installed(program: String) -> Result<(), Unavailable> {
-    static CHECKED: LazyLock<Mutex<HashMap<String, Result<(), Unavailable>>>> = LazyLock::new(Mutex::default);
+fn check_installed(program: &'static str) -> Result<(), Unavailable> {
+    static CHECKED: LazyLock<Mutex<HashMap<&str, Result<(), Unavailable>>>> = LazyLock::new(Mutex::default);
     let mut checked = CHECKED.lock().expect("checking does not panic");
     checked.entry(program).or_insert_with_key(|program| check_version(program)).clone()
 }
@@ -225,7 +147,7 @@ impl fmt::Display for Runner {
             Self::Host => f.write_str("this CPU"),
             Self::Pulley => f.write_str("Pulley's interpreter"),
             Self::Wasmtime => f.write_str("Wasmtime"),
-            Self::Qemu(emulator) => f.write_str(&emulator.program()),
+            Self::Qemu(emulator) => f.write_str(emulator.program),
             Self::PtxSimulator => f.write_str("Eyot's PTX simulator, not hardware"),
             Self::RdnaSimulator => f.write_str("Eyot's gfx1100 simulator, not hardware"),
             Self::Cuda => f.write_str("this machine's NVIDIA GPU"),

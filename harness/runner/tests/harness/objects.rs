@@ -126,10 +126,15 @@ fn a_call_out_of_reach_goes_through_a_veneer() {
         ("riscv64", 1 << 40, "auipc t6, 0 ld t6, 16(t6) jr t6 nop"),
         ("s390x", 1 << 40, "lgrl %r1, 8 br %r1"),
     ] {
-        let unit = Unit::compile(&mut eyot::Compiler::new(&name.parse().unwrap()), function).unwrap();
+        let target = name.parse().unwrap();
+        let unit = Unit::compile(&mut eyot::Compiler::new(&target), function).unwrap();
         let start = unit.code.bytes().len().next_multiple_of(16);
         let is_big_endian = matches!(name, "s390x" | "sparc64");
-        let layout = eyot_link::Layout::new(vec![unit.definition], is_big_endian);
+        let layout = eyot_link::Layout::new(
+            eyot::internals::description(&target).linking().unwrap(),
+            vec![unit.definition],
+            is_big_endian,
+        );
         let [code, ..] = layout.link([0; 4], &|_| Some(far)).unwrap();
         let [direct, ..] = layout.link([0; 4], &|_| Some(start as u64)).unwrap();
         assert_eq!(code[..start], direct[..start], "{name}");

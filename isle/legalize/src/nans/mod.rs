@@ -13,7 +13,6 @@ mod sites;
 
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Inst, Value};
-use cranelift_codegen::settings::Flags;
 use eyot_ir::policy::StrayNans;
 use eyot_ir::{Policy, Result};
 use rustc_hash::FxHashMap;
@@ -22,7 +21,6 @@ use smallvec::SmallVec;
 use self::flow::Flow;
 use self::loops::Loops;
 use crate::rewriter::{Pass, Rewriter};
-use crate::tidy;
 
 /// `rules/nans.isle` explains each.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -52,15 +50,15 @@ pub(crate) enum Repair {
 pub(crate) type Repairs = FxHashMap<Inst, (Value, Repair)>;
 
 /// Takes an optimized function with no aliases, and leaves its control-flow graph and dominator tree up to date.
-pub(crate) fn settle(context: &mut Context, policy: &dyn Policy, flags: &Flags) -> Result<()> {
-    if policy.stray_nans() == StrayNans::None || flags.enable_nan_canonicalization() {
-        return Ok(());
+pub(crate) fn settle(context: &mut Context, policy: &dyn Policy) -> Result<Option<usize>> {
+    if policy.stray_nans() == StrayNans::None {
+        return Ok(None);
     }
     let roles =
         Rewriter::new(&mut context.func, policy, Pass::SettleNans(&Repairs::default()), None).nan_roles();
     let flow = Flow::of(&context.func, roles);
     if flow.is_all_settled() {
-        return Ok(());
+        return Ok(None);
     }
     let loops = Loops::of(context);
     let needs = demand::needs(context, &flow, &loops);
@@ -70,6 +68,5 @@ pub(crate) fn settle(context: &mut Context, policy: &dyn Policy, flags: &Flags) 
     let first_new = context.func.dfg.num_insts();
     let Context { func, domtree, .. } = context;
     Rewriter::new(func, policy, Pass::SettleNans(&repairs), None).only(&placeholders).run(domtree)?;
-    tidy::merge_and_hoist(context, first_new, flags.enable_licm().then_some(first_new));
-    Ok(())
+    Ok(Some(first_new))
 }

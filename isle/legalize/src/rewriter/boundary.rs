@@ -5,13 +5,13 @@ use cranelift_codegen::ir::{
     AbiParam, BlockArg, ExceptionTableData, ExceptionTableItem, Function, Signature,
 };
 use eyot_ir::Policy;
+use eyot_ir::calls::{own_exception_table, set_variable_args};
 use eyot_ir::policy::pieces;
 use eyot_ir::terms::*;
 use eyot_ir::working::{half, resized};
 use smallvec::SmallVec;
 
 use super::{Pass, Rewriter, rules};
-use crate::calls::{own_exception_table, set_variable_args};
 
 type Values = SmallVec<[Value; 8]>;
 

@@ -30,7 +30,7 @@ impl Rewriter<'_> {
 
     fn intern(&mut self, flags: MemFlagsData) -> MemFlags {
         self.func.dfg.mem_flags.insert(flags).unwrap_or_else(|_| {
-            self.error = Some(crate::check::too_many_memory_flags());
+            self.error = Some(eyot_ir::Error::too_many_memory_flags());
             MemFlags::from_u32(0)
         })
     }

@@ -7,55 +7,66 @@
 //!   on up to 64 bits uses the D form of its instruction.
 //! - X16 and X17 are never allocated, and may change in any instruction.
 //!
+//! Without the feature `native` it has only the [`DESCRIPTION`], which the stock engine needs too.
+//!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
+#[cfg(feature = "native")]
 mod abi;
+#[cfg(feature = "native")]
+mod backend;
+mod c_abi;
+#[cfg(feature = "native")]
 mod encode;
+#[cfg(feature = "native")]
 mod encoding;
+#[cfg(feature = "native")]
 mod immediates;
+#[cfg(feature = "native")]
 mod legality;
+mod link;
+#[cfg(feature = "native")]
 mod print;
+#[cfg(feature = "native")]
 mod registers;
+#[cfg(feature = "native")]
 mod select;
+#[cfg(feature = "native")]
 mod sequences;
+#[cfg(feature = "native")]
 mod table;
-#[cfg(test)]
+#[cfg(all(test, feature = "native"))]
 mod table_test;
 
-use std::sync::Arc;
+use cranelift_codegen::binemit::Reloc;
+use eyot_target::target_lexicon::Aarch64Architecture;
+use eyot_target::{Architecture, Assembly, Description, Host, Output, Wasmtime};
+use regalloc2::{PReg, RegClass};
 
-use eyot_ir::{Policy, Result};
-use eyot_machine::abi::Conventions;
-use eyot_machine::backend::{Backend, Emitter, Settings, refusal};
-use eyot_neon::frame::LinkFrame;
+pub static DESCRIPTION: Description = Description {
+    variants: &["aarch64", "aarch64 has_fp16"],
+    c_abi: Some(&c_abi::Aapcs64),
+    #[cfg(feature = "native")]
+    native: Some(eyot_target::Native { serves: backend::serves, new: backend::new }),
+    assembly: Assembly::gnu(directives),
+    host: Host { detects_features: true, ..Host::DEFAULT },
+    wasmtime: Some(Wasmtime {
+        call: (Reloc::Arm64Call, 0),
+        frame_pointer: 29,
+        return_address: 30,
+        register: |number| match usize::from(number) {
+            number @ 64.. => PReg::new(number - 64, RegClass::Float),
+            number => PReg::new(number, RegClass::Int),
+        },
+    }),
+    ..Description::new(
+        &["aarch64"],
+        |machine| machine == Architecture::Aarch64(Aarch64Architecture::Aarch64),
+        Output::Object(&link::LINKING),
+    )
+};
 
-use crate::abi::Target;
-
-/// Says why the backend is not for this machine, if it is not.
-pub fn serves(settings: &Settings) -> Result<()> {
-    settings.require_elf()?;
-    match ["sign_return_address", "use_bti"].into_iter().find(|name| settings.has(name)) {
-        Some(name) => Err(refusal(format!("the native AArch64 backend does not have `{name}`"))),
-        None => Ok(()),
-    }
-}
-
-/// The backend, unless it cannot honour a flag.
-pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
-    settings.check_flags()?;
-    Ok(Arc::new(Target::new(settings)))
-}
-
-impl Backend for Target {
-    fn policy(&self) -> &dyn Policy {
-        &self.legality
-    }
-
-    fn emitter(self: Arc<Self>) -> Emitter {
-        eyot_machine::emitter(self, |needs, target| {
-            let own = needs.func.signature.call_conv;
-            let preserved = target.registers.preserved(own);
-            LinkFrame::new(needs, &target.flags, &target.legality, preserved, Self::preserved_bytes(own))
-        })
-    }
+fn directives(features: &[&str]) -> Vec<&'static str> {
+    let extensions = [("has_fp16", ".arch_extension fp16"), ("has_lse", ".arch_extension lse")];
+    extensions.into_iter().filter_map(|(name, line)| features.contains(&name).then_some(line)).collect()
 }

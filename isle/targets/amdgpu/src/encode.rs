@@ -126,7 +126,7 @@ impl Encode for Encoding {
         match operands.last() {
             Some(&Operand::Label(label)) => assembler.buffer.refer(label, 4, &WORD),
             Some(&Operand::Symbol(symbol)) => {
-                let Elf(_, r_type) = assembler.pool[symbol].kind else {
+                let Elf(r_type) = assembler.pool[symbol].kind else {
                     unreachable!("it is the backend's own")
                 };
                 assembler.relocate(symbol, print::distance_from_origin(r_type));

@@ -11,7 +11,9 @@
 //! This crate is internal to `eyot`: its interface changes without notice.
 
 mod abi;
+mod backend;
 mod constants;
+mod elf;
 mod encode;
 mod encoding;
 mod flow;
@@ -31,70 +33,21 @@ mod table;
 mod table_test;
 mod traps;
 
-use std::sync::Arc;
+use eyot_machine::gpu;
+use eyot_target::{Architecture, Assembly, Description, Flags, Native, Output};
 
-use cranelift_codegen::ir::Function;
-use cranelift_codegen::settings::Flags;
-use eyot_ir::{Policy, Result};
-use eyot_machine::backend::{Backend, Emitter, Settings, refusal};
-use eyot_machine::code::Code;
-use eyot_machine::{Scratch, gpu, lockstep};
-
-use crate::abi::Target;
-use crate::frame::WaveFrame;
-use crate::legality::Legality;
-
-/// The architecture's own flags, and their defaults.
-pub const FLAGS: &[(&str, bool)] = &[("gfx1100", true)];
-
-/// The backend, unless it cannot honour a flag.
-pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
-    settings.check_flags()?;
-    if !settings.has("gfx1100") {
-        return Err(refusal("amdgcn needs `gfx1100`, its only processor".to_owned()));
-    }
-    Ok(Arc::new(Gfx1100 { flags: settings.flags.clone() }))
-}
-
-struct Gfx1100 {
-    flags: Flags,
-}
-
-impl Gfx1100 {
-    fn emitter_of(&self, is_kernel: bool) -> Emitter {
-        let (mut target, mut scratch) = (Target::new(self.flags.clone(), is_kernel), Scratch::default());
-        Box::new(move |func, listing| {
-            let func = flow::prepare(func, &mut target);
-            let mut resources = None;
-            let code = lockstep::compile(&target, &func, &mut scratch, listing, |needs, allocation| {
-                let frame = WaveFrame::new(&needs, allocation, &target);
-                resources = is_kernel.then(|| frame.resources(&needs)).transpose()?;
-                Ok(frame)
-            })?;
-            let alignment = code.alignment.max(if is_kernel { link::KERNEL_ALIGNMENT } else { 1 });
-            Ok(Code { alignment, resources, unwind: None, call_sites: Vec::new(), ..code })
-        })
-    }
-}
-
-impl Backend for Gfx1100 {
-    fn policy(&self) -> &dyn Policy {
-        &Legality
-    }
-
-    fn check(&self, func: &Function) -> Result<()> {
-        gpu::check(func)
-    }
-
-    fn built_ins(&self) -> &'static [&'static str] {
-        gpu::COORDINATE_NAMES
-    }
-
-    fn emitter(self: Arc<Self>) -> Emitter {
-        self.emitter_of(false)
-    }
-
-    fn kernel_emitter(self: Arc<Self>) -> Option<Emitter> {
-        Some(self.emitter_of(true))
-    }
-}
+pub static DESCRIPTION: Description = Description {
+    variants: &["amdgcn gfx1100"],
+    flags: Flags::Own(&[("gfx1100", true)]),
+    native: Some(Native { serves: |_| Ok(()), new: backend::new }),
+    assembly: Assembly::Gnu {
+        directives: |_| {
+            vec![".amdgcn_target \"amdgcn-amd-amdhsa--gfx1100\"", ".amdhsa_code_object_version 5"]
+        },
+        trailer: |definitions| {
+            gpu::check_definitions(definitions)?;
+            link::assembly(definitions)
+        },
+    },
+    ..Description::new(&["amdgcn"], |machine| machine == Architecture::AmdGcn, Output::Own(elf::write))
+};

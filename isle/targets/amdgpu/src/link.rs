@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
+use crate::elf::REL64;
 use cranelift_codegen::ir::{Signature, Type};
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::{Error, ErrorKind, Result};
-use eyot_link::object::amdgpu::REL64;
-use eyot_machine::code::{ElfAbi, RelocationKind, Resources};
+use eyot_machine::code::{RelocationKind, Resources};
 use eyot_machine::definition::{Data, Definition, Kind, Reference, Referent, Visibility};
 use eyot_machine::gpu::{TRAP_POINTER, kernel_parameter_alignment, kernel_parameters};
 use eyot_machine::listing::quoted;
@@ -137,7 +137,7 @@ fn descriptor(kernel: &Definition, resources: Resources, parameter_bytes: u32) -
     words[14] = PROPERTIES | u32::from(resources.calls) << 11;
     let entry = Reference {
         offset: ENTRY_OFFSET,
-        kind: RelocationKind::Elf(ElfAbi::Amdgpu, REL64),
+        kind: RelocationKind::Elf(REL64),
         referent: Referent::Function(kernel.name.clone()),
         addend: ENTRY_OFFSET.into(),
         signature: None,

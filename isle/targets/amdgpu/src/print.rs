@@ -1,7 +1,7 @@
 //! Operands as LLVM's assembler reads them.
 
+use crate::elf::*;
 use cranelift_codegen::ir::Type;
-use eyot_link::object::amdgpu::*;
 use eyot_machine::Pool;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::listing::Lister;
@@ -34,9 +34,7 @@ pub fn operand(names: &mut Lister, pool: &Pool, bytes: u32, ty: Type, operand: O
         Operand::Label(label) => names.label(label),
         Operand::Symbol(symbol) => {
             let symbol = &pool[symbol];
-            let Elf(_, r_type) = symbol.kind else {
-                unreachable!("the backend has only its own relocations")
-            };
+            let Elf(r_type) = symbol.kind else { unreachable!("the backend has only its own relocations") };
             let way = if matches!(r_type, REL32_LO | REL32_HI) { "rel32" } else { "gotpcrel32" };
             let half = if matches!(r_type, REL32_LO | GOTPCREL32_LO) { "lo" } else { "hi" };
             let addend = symbol.offset.wrapping_add(distance_from_origin(r_type));

@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
+use crate::elf::GOTPCREL32_LO;
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{I32, I64, INVALID};
 use eyot_ir::working::int_type;
-use eyot_link::object::amdgpu::GOTPCREL32_LO;
 use eyot_machine::assembler::Assembler;
-use eyot_machine::code::ElfAbi::Amdgpu;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::operand::{Address, Base, Operand, Symbol};
 
@@ -80,10 +79,8 @@ pub fn label_address(out: Out, label: Operand) {
 
 /// The high half's relocation is the one after the low half's.
 pub fn symbol_address(out: Out, to: Operand, symbol: Symbol) {
-    let Elf(_, r_type) = out.pool[symbol].kind else {
-        unreachable!("the backend has only its own relocations")
-    };
-    let (high, high_half) = (further(to, 4), out.rekind(symbol, Elf(Amdgpu, r_type + 1)));
+    let Elf(r_type) = out.pool[symbol].kind else { unreachable!("the backend has only its own relocations") };
+    let (high, high_half) = (further(to, 4), out.rekind(symbol, Elf(r_type + 1)));
     out.emit(&S_GETPC, INVALID, &[to]);
     out.emit(&S_ADD_DISTANCE, INVALID, &[to, to, symbol.into()]);
     out.emit(&S_ADDC_DISTANCE, INVALID, &[high, high, high_half.into()]);

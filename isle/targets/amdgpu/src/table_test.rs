@@ -1,9 +1,8 @@
 //! Checks every row of the instruction tables against LLVM, at each of its types and with varied operands.
 
+use crate::elf::{GOTPCREL32_LO, REL32_HI};
 use cranelift_codegen::ir::{ExternalName, Type};
-use eyot_link::object::amdgpu::{GOTPCREL32_LO, REL32_HI};
 use eyot_machine::assembler::Assembler;
-use eyot_machine::code::ElfAbi::Amdgpu;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::operand::{Operand, SymbolUse};
 use eyot_machine::table::{Accepts, Row};
@@ -69,7 +68,7 @@ fn operands(
             }
             Accepts::Label => here(assembler).into(),
             _ => {
-                let kind = Elf(Amdgpu, [GOTPCREL32_LO, REL32_HI][sample % 2]);
+                let kind = Elf([GOTPCREL32_LO, REL32_HI][sample % 2]);
                 assembler
                     .pool
                     .symbol(SymbolUse { name: ExternalName::testcase("far"), kind, offset: 0 })

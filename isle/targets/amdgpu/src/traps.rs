@@ -1,9 +1,8 @@
 //! Ends a launch.
 
+use crate::elf::GOTPCREL32_LO;
 use cranelift_codegen::ir::types::{I32, I64, INVALID};
 use cranelift_codegen::ir::{ExternalName, TrapCode};
-use eyot_link::object::amdgpu::GOTPCREL32_LO;
-use eyot_machine::code::ElfAbi::Amdgpu;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::gpu::TRAP_POINTER;
 use eyot_machine::operand::SymbolUse;
@@ -25,7 +24,7 @@ pub fn trap(out: Out, code: TrapCode) {
     let (last_steps, stop) = (out.pool.label(), out.pool.label());
     out.state.last_steps_of_trap = Some(last_steps);
     out.bind(last_steps);
-    let (name, kind) = (ExternalName::testcase(TRAP_POINTER), Elf(Amdgpu, GOTPCREL32_LO));
+    let (name, kind) = (ExternalName::testcase(TRAP_POINTER), Elf(GOTPCREL32_LO));
     let symbol = out.pool.symbol(SymbolUse { name, kind, offset: 0 });
     symbol_address(out, pointer, symbol);
     out.emit(&S_LOAD, I64, &[pointer, pointer, 0.into()]);

@@ -10,10 +10,14 @@
 //! This crate is internal to `eyot`: its interface changes without notice.
 
 mod abi;
+mod backend;
+mod c_abi;
+mod caches;
 mod encode;
 mod encoding;
 mod immediates;
 mod legality;
+mod link;
 mod print;
 mod registers;
 mod select;
@@ -22,39 +26,34 @@ mod table;
 #[cfg(test)]
 mod table_test;
 
-use std::sync::Arc;
+use eyot_target::target_lexicon::{ArmArchitecture, Environment};
+use eyot_target::{Architecture, Assembly, Description, Flags, Host, Native, Output, Triple};
 
-use eyot_ir::{Policy, Result};
-use eyot_machine::abi::Conventions;
-use eyot_machine::backend::{Backend, Emitter, Settings};
-use eyot_neon::frame::LinkFrame;
+pub static DESCRIPTION: Description = Description {
+    variants: &["armv7", "armv7 has_fp16", "armv7 flush_subnormals"],
+    flags: Flags::Own(&[("has_fp16", false), ("flush_subnormals", false)]),
+    hard_float_triple,
+    c_abi: Some(&c_abi::Aapcs),
+    native: Some(Native { serves: |settings| settings.require_elf(), new: backend::new }),
+    assembly: Assembly::gnu(directives),
+    host: Host { flush_caches: caches::flush, ..Host::DEFAULT },
+    ..Description::new(
+        &["armv7"],
+        |machine| matches!(machine, Architecture::Arm(ArmArchitecture::Armv7 | ArmArchitecture::Armv7a)),
+        Output::Object(&link::LINKING),
+    )
+};
 
-use crate::abi::Target;
-
-/// The architecture's own flags, and their defaults.
-pub const FLAGS: &[(&str, bool)] = &[("has_fp16", false), ("flush_subnormals", false)];
-
-/// Says why the backend is not for this machine, if it is not.
-pub fn serves(settings: &Settings) -> Result<()> {
-    settings.require_elf()
+fn hard_float_triple(triple: &Triple) -> Option<&'static str> {
+    use Environment::{Eabihf, Gnueabihf, Musleabihf, Uclibceabihf, Unknown};
+    let is_hard = matches!(triple.environment, Unknown | Eabihf | Gnueabihf | Musleabihf | Uclibceabihf);
+    (!is_hard).then_some("armv7-unknown-linux-gnueabihf")
 }
 
-/// The backend, unless it cannot honour a flag.
-pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
-    settings.check_flags()?;
-    Ok(Arc::new(Target::new(settings)))
-}
-
-impl Backend for Target {
-    fn policy(&self) -> &dyn Policy {
-        &self.legality
-    }
-
-    fn emitter(self: Arc<Self>) -> Emitter {
-        eyot_machine::emitter(self, |needs, target| {
-            let own = needs.func.signature.call_conv;
-            let preserved = target.registers.preserved(own);
-            LinkFrame::new(needs, &target.flags, &target.legality, preserved, Self::preserved_bytes(own))
-        })
-    }
+fn directives(features: &[&str]) -> Vec<&'static str> {
+    let cpu: &[&str] = match features.contains(&"has_fp16") {
+        true => &[".arch armv8.2-a", ".fpu neon-fp-armv8", ".arch_extension fp16"],
+        false => &[".cpu cortex-a15", ".fpu neon-vfpv4"],
+    };
+    [&[".syntax unified"], cpu, &[".arm", ".eabi_attribute Tag_ABI_VFP_args, 1"]].concat()
 }

@@ -3,7 +3,6 @@
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::settings;
 use eyot_ir::terms::*;
-use eyot_machine::code::ElfAbi;
 use eyot_machine::code::RelocationKind::{self, Cranelift, Elf};
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
@@ -36,12 +35,12 @@ impl Select for Target {
 
     fn relocation(reach: Reach, _: bool) -> RelocationKind {
         match reach {
-            Reach::Got => Elf(ElfAbi::Arm, R_ARM_GOT_PREL),
-            Reach::Near => Elf(ElfAbi::Arm, R_ARM_REL32),
+            Reach::Got => Elf(R_ARM_GOT_PREL),
+            Reach::Near => Elf(R_ARM_REL32),
             Reach::Far => Cranelift(Reloc::Abs4),
-            Reach::Tls => Elf(ElfAbi::Arm, R_ARM_TLS_GD32),
+            Reach::Tls => Elf(R_ARM_TLS_GD32),
             Reach::Call => Cranelift(Reloc::Arm32Call),
-            Reach::TailCall => Elf(ElfAbi::Arm, R_ARM_JUMP24),
+            Reach::TailCall => Elf(R_ARM_JUMP24),
         }
     }
 }

@@ -3,7 +3,6 @@
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::types::{F64, I32, INVALID};
 use cranelift_codegen::ir::{ExternalName, LibCall, Type};
-use eyot_machine::code::ElfAbi;
 use eyot_machine::code::RelocationKind::{Cranelift, Elf};
 use eyot_machine::operand::{Address, Base, Operand, Symbol, SymbolUse};
 use eyot_machine::table::Instruction;
@@ -90,7 +89,7 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     let kind = assembler.pool[symbol].kind;
     let is_absolute = kind == Cranelift(Reloc::Abs4);
     assembler.emit(&LDR, I32, &[result, Address::at(PC, if is_absolute { 0 } else { 4 }).into()]);
-    if kind == Elf(ElfAbi::Arm, R_ARM_GOT_PREL) {
+    if kind == Elf(R_ARM_GOT_PREL) {
         assembler.emit(
             &LDR,
             I32,
@@ -102,8 +101,8 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     assembler.emit(&SKIP_WORD, INVALID, &[]);
     let modifier = match kind {
         Cranelift(_) => "",
-        Elf(ElfAbi::Arm, R_ARM_REL32) => " - .",
-        Elf(ElfAbi::Arm, R_ARM_GOT_PREL) => "(GOT_PREL)",
+        Elf(R_ARM_REL32) => " - .",
+        Elf(R_ARM_GOT_PREL) => "(GOT_PREL)",
         _ => "(TLSGD)",
     };
     assembler.relocated(symbol, 4, |name| format!(".long {name}{modifier}"));

@@ -72,7 +72,8 @@ fn ptxas_accepts_every_row() {
     let mut func = Function::new();
     func.name = UserFuncName::testcase("rows");
     func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 0));
-    for &(flag, _) in crate::FLAGS.iter().filter(|(flag, _)| flag.starts_with("sm_")) {
+    let eyot_target::Flags::Own(flags) = crate::DESCRIPTION.flags else { unreachable!() };
+    for &(flag, _) in flags.iter().filter(|(flag, _)| flag.starts_with("sm_")) {
         let (version, mut body, mut count) = (crate::version([flag]), Body::default(), 0);
         for instruction in ALL {
             for row in instruction.rows.iter().filter(|row| row.encoding.since <= version) {

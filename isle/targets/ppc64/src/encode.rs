@@ -7,7 +7,6 @@ use cranelift_codegen::ir::types::{F32, F64, I64, INVALID};
 use eyot_machine::Pool;
 use eyot_machine::assembler::{Assembler, Encode};
 use eyot_machine::buffer::Reference;
-use eyot_machine::code::ElfAbi::Power;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Label, Operand, Register};
@@ -85,8 +84,8 @@ fn encode_word(assembler: &mut Assembler<Encoding>, word: Word, ty: Type, operan
     }
     for (place, &operand) in word.places().zip(operands) {
         match (place, operand) {
-            (b'H', Operand::Label(label)) => assembler.relocate_label(Elf(Power, R_PPC64_TOC16_HA), label),
-            (b'L', Operand::Label(label)) => assembler.relocate_label(Elf(Power, R_PPC64_TOC16_LO), label),
+            (b'H', Operand::Label(label)) => assembler.relocate_label(Elf(R_PPC64_TOC16_HA), label),
+            (b'L', Operand::Label(label)) => assembler.relocate_label(Elf(R_PPC64_TOC16_LO), label),
             (_, Operand::Label(target)) => return branch(assembler, bits, target),
             (_, Operand::Symbol(_)) => {}
             (_, Operand::Memory(address)) => {

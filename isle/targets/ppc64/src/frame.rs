@@ -19,9 +19,8 @@ use eyot_ir::Result;
 use eyot_machine::Call;
 use eyot_machine::assembler::Encode;
 use eyot_machine::buffer::{Position, Reference};
-use eyot_machine::code::ElfAbi::Power;
 use eyot_machine::code::RelocationKind::Elf;
-use eyot_machine::code::{TOC_SYMBOL, UnwindStep};
+use eyot_machine::code::UnwindStep;
 use eyot_machine::emit::{Frame, Needs};
 use eyot_machine::operand::{Address, Label, Operand, Register, SymbolUse};
 use eyot_machine::probes::Probes;
@@ -34,6 +33,7 @@ use regalloc2::{PReg, RegClass};
 
 use crate::abi::Target;
 use crate::encoding::Encoding;
+use crate::link::TOC_SYMBOL;
 use crate::registers::{R0, TOC, dwarf_number};
 use crate::table::*;
 
@@ -204,7 +204,7 @@ impl ChainFrame {
             [(&ADD_HIGH, ENTRY, R_PPC64_REL16_HA, 0), (&ADD_LOW, TOC, R_PPC64_REL16_LO, 4)]
         {
             let name = ExternalName::testcase(TOC_SYMBOL);
-            let distance = assembler.pool.symbol(SymbolUse { name, kind: Elf(Power, r_type), offset });
+            let distance = assembler.pool.symbol(SymbolUse { name, kind: Elf(r_type), offset });
             assembler.emit(instruction, INVALID, &[TOC.into(), from.into(), distance.into()]);
         }
         assembler.list(|lister| lister.directive(&format!(".localentry {}, 8", lister.function())));

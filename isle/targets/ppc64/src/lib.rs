@@ -11,10 +11,14 @@
 //! This crate is internal to `eyot`: its interface changes without notice.
 
 mod abi;
+mod backend;
+mod c_abi;
+mod caches;
 mod encode;
 mod encoding;
 mod frame;
 mod legality;
+mod link;
 mod print;
 mod registers;
 mod select;
@@ -24,30 +28,23 @@ mod table;
 #[cfg(test)]
 mod table_test;
 
-use std::sync::Arc;
+use eyot_target::{Architecture, Assembly, Description, Flags, Host, Native, Output};
 
-use eyot_ir::{Policy, Result};
-use eyot_machine::backend::{Backend, Emitter, Settings};
-
-use crate::abi::Target;
-use crate::frame::ChainFrame;
-
-/// The architecture's own flags, and their defaults.
-pub const FLAGS: &[(&str, bool)] = &[("power9", false)];
-
-/// The backend, unless it cannot honour a flag.
-pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
-    settings.require_elf()?;
-    settings.check_flags()?;
-    Ok(Arc::new(Target::new(settings)))
-}
-
-impl Backend for Target {
-    fn policy(&self) -> &dyn Policy {
-        &self.legality
-    }
-
-    fn emitter(self: Arc<Self>) -> Emitter {
-        eyot_machine::emitter(self, ChainFrame::new)
-    }
-}
+pub static DESCRIPTION: Description = Description {
+    variants: &["powerpc64le", "powerpc64le power9"],
+    flags: Flags::Own(&[("power9", false)]),
+    c_abi: Some(&c_abi::ElfV2),
+    native: Some(Native { serves: |settings| settings.require_elf(), new: backend::new }),
+    assembly: Assembly::gnu(|features| {
+        vec![
+            ".abiversion 2",
+            if features.contains(&"power9") { ".machine power9" } else { ".machine power8" },
+        ]
+    }),
+    host: Host { flush_caches: caches::flush, ..Host::DEFAULT },
+    ..Description::new(
+        &["powerpc64le"],
+        |machine| machine == Architecture::Powerpc64le,
+        Output::Object(&link::LINKING),
+    )
+};

@@ -23,15 +23,15 @@ pub fn operand(names: &mut Lister, pool: &Pool, operand: Operand) -> String {
         Operand::Symbol(symbol) => {
             let (symbol, name) = (&pool[symbol], names.symbol(&pool[symbol].name));
             let modifier = match symbol.kind {
-                Elf(_, R_PPC64_REL16_HA) => return format!("({name}-.)@ha"),
-                Elf(_, R_PPC64_REL16_LO) => return format!("({name}-.{:+})@l", symbol.offset),
-                Elf(_, R_PPC64_TOC16_HA) => "@toc@ha",
-                Elf(_, R_PPC64_TOC16_LO) => "@toc@l",
-                Elf(_, R_PPC64_GOT16_HA) => "@got@ha",
-                Elf(_, R_PPC64_GOT16_LO_DS) => "@got@l",
-                Elf(_, R_PPC64_GOT_TLSGD16_HA) => "@got@tlsgd@ha",
-                Elf(_, R_PPC64_GOT_TLSGD16_LO) => "@got@tlsgd@l",
-                Elf(_, R_PPC64_TLSGD) => "@tlsgd",
+                Elf(R_PPC64_REL16_HA) => return format!("({name}-.)@ha"),
+                Elf(R_PPC64_REL16_LO) => return format!("({name}-.{:+})@l", symbol.offset),
+                Elf(R_PPC64_TOC16_HA) => "@toc@ha",
+                Elf(R_PPC64_TOC16_LO) => "@toc@l",
+                Elf(R_PPC64_GOT16_HA) => "@got@ha",
+                Elf(R_PPC64_GOT16_LO_DS) => "@got@l",
+                Elf(R_PPC64_GOT_TLSGD16_HA) => "@got@tlsgd@ha",
+                Elf(R_PPC64_GOT_TLSGD16_LO) => "@got@tlsgd@l",
+                Elf(R_PPC64_TLSGD) => "@tlsgd",
                 _ => "",
             };
             // LLVM reads a quoted name only in brackets, and recognises the resolver only bare.

@@ -3,7 +3,7 @@
 use cranelift_codegen::settings;
 use eyot_ir::terms::*;
 use eyot_ir::working::sign_extend;
-use eyot_machine::code::{ElfAbi, RelocationKind};
+use eyot_machine::code::RelocationKind;
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
 use eyot_risc::operands::physical;
@@ -40,7 +40,7 @@ impl Select for Target {
             Reach::Tls => elf::R_PPC64_GOT_TLSGD16_HA,
             Reach::Call | Reach::TailCall => elf::R_PPC64_REL24,
         };
-        RelocationKind::Elf(ElfAbi::Power, r_type)
+        RelocationKind::Elf(r_type)
     }
 
     /// A linker refuses a branch to a function that another module may replace, since nothing would restore the TOC.

@@ -2,7 +2,6 @@
 
 use cranelift_codegen::ir::types::{I8, I64, INVALID};
 use cranelift_codegen::ir::{ExternalName, LibCall, Type};
-use eyot_machine::code::ElfAbi::Power;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::operand::{Address, Base, Condition, Operand, Symbol, SymbolUse};
 use eyot_risc::{exclusive, loops};
@@ -113,11 +112,11 @@ fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
 fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     assembler.emit(&ADD_HIGH, INVALID, &[result, TOC.into(), symbol.into()]);
     let r_type = match assembler.pool[symbol].kind {
-        Elf(_, R_PPC64_GOT16_HA) => R_PPC64_GOT16_LO_DS,
-        Elf(_, R_PPC64_TOC16_HA) => R_PPC64_TOC16_LO,
+        Elf(R_PPC64_GOT16_HA) => R_PPC64_GOT16_LO_DS,
+        Elf(R_PPC64_TOC16_HA) => R_PPC64_TOC16_LO,
         _ => R_PPC64_GOT_TLSGD16_LO,
     };
-    let low = assembler.rekind(symbol, Elf(Power, r_type)).into();
+    let low = assembler.rekind(symbol, Elf(r_type)).into();
     match r_type {
         R_PPC64_GOT16_LO_DS => assembler.emit(&LOAD_LOW, INVALID, &[result, low, result]),
         _ => assembler.emit(&ADD_LOW, INVALID, &[result, result, low]),
@@ -127,9 +126,9 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
 /// ELF's general dynamic access, which linkers recognise and may shorten.
 fn tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
     symbol_address(assembler, result, variable);
-    let mark = assembler.rekind(variable, Elf(Power, R_PPC64_TLSGD));
+    let mark = assembler.rekind(variable, Elf(R_PPC64_TLSGD));
     let name = ExternalName::LibCall(LibCall::ElfTlsGetAddr);
-    let resolver = assembler.pool.symbol(SymbolUse { name, kind: Elf(Power, R_PPC64_REL24), offset: 0 });
+    let resolver = assembler.pool.symbol(SymbolUse { name, kind: Elf(R_PPC64_REL24), offset: 0 });
     assembler.emit(&BL_RESOLVER, INVALID, &[resolver.into(), mark.into()]);
     assembler.emit(&NO_OPERATION, INVALID, &[]);
 }

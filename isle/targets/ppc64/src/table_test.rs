@@ -2,7 +2,6 @@
 
 use cranelift_codegen::ir::{ExternalName, TrapCode, Type};
 use eyot_machine::assembler::Assembler;
-use eyot_machine::code::ElfAbi::Power;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::operand::{Address, Condition, Operand, Register, SymbolUse};
 use eyot_machine::table::{Accepts, Row};
@@ -65,7 +64,7 @@ fn operands(
             };
             assembler
                 .pool
-                .symbol(SymbolUse { name: ExternalName::testcase(name), kind: Elf(Power, r_type), offset: 0 })
+                .symbol(SymbolUse { name: ExternalName::testcase(name), kind: Elf(r_type), offset: 0 })
                 .into()
         }
         _ => TrapCode::INTEGER_OVERFLOW.into(),

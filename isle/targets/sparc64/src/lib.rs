@@ -10,12 +10,16 @@
 //! This crate is internal to `eyot`: its interface changes without notice.
 
 mod abi;
+mod backend;
+mod c_abi;
+mod caches;
 mod conditions;
 mod delay;
 mod encode;
 mod encoding;
 mod frame;
 mod legality;
+mod link;
 mod print;
 mod quads;
 mod registers;
@@ -25,30 +29,18 @@ mod table;
 #[cfg(test)]
 mod table_test;
 
-use std::sync::Arc;
+use eyot_target::{Architecture, Assembly, Description, Flags, Host, Native, Output};
 
-use eyot_ir::{Policy, Result};
-use eyot_machine::backend::{Backend, Emitter, Settings};
-
-use crate::abi::Target;
-use crate::frame::WindowFrame;
-
-/// The architecture's own flags, and their defaults.
-pub const FLAGS: &[(&str, bool)] = &[("has_vis3", false), ("has_fma", false), ("machine_nans", false)];
-
-/// The backend, unless it cannot honour a flag.
-pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
-    settings.require_elf()?;
-    settings.check_flags()?;
-    Ok(Arc::new(Target::new(settings)))
-}
-
-impl Backend for Target {
-    fn policy(&self) -> &dyn Policy {
-        &self.legality
-    }
-
-    fn emitter(self: Arc<Self>) -> Emitter {
-        eyot_machine::emitter(self, WindowFrame::new)
-    }
-}
+pub static DESCRIPTION: Description = Description {
+    variants: &["sparc64", "sparc64 has_vis3 has_fma"],
+    flags: Flags::Own(&[("has_vis3", false), ("has_fma", false), ("machine_nans", false)]),
+    c_abi: Some(&c_abi::V9),
+    native: Some(Native { serves: |settings| settings.require_elf(), new: backend::new }),
+    assembly: Assembly::gnu(|_| vec![".register %g2, #scratch", ".register %g3, #scratch"]),
+    host: Host { flush_caches: caches::flush, ..Host::DEFAULT },
+    ..Description::new(
+        &["sparc64"],
+        |machine| matches!(machine, Architecture::Sparc64 | Architecture::Sparcv9),
+        Output::Object(&link::LINKING),
+    )
+};

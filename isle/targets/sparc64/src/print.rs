@@ -24,18 +24,18 @@ pub fn operand(names: &mut Lister, pool: &Pool, bytes: u32, operand: Operand) ->
         Operand::Symbol(symbol) => {
             let name = names.symbol_with_offset(&pool[symbol]);
             let modifier = match pool[symbol].kind {
-                Elf(_, R_SPARC_PC22) => "pc22",
-                Elf(_, R_SPARC_PC10) => "pc10",
-                Elf(_, R_SPARC_HH22) => "hh",
-                Elf(_, R_SPARC_HM10) => "hm",
-                Elf(_, R_SPARC_LM22) => "lm",
-                Elf(_, R_SPARC_LO10) => "lo",
-                Elf(_, R_SPARC_GOT22) => "got22",
-                Elf(_, R_SPARC_GOT10) => "got10",
-                Elf(_, R_SPARC_TLS_GD_HI22) => "tgd_hi22",
-                Elf(_, R_SPARC_TLS_GD_LO10) => "tgd_lo10",
-                Elf(_, R_SPARC_TLS_GD_ADD) => "tgd_add",
-                Elf(_, R_SPARC_TLS_GD_CALL) => return format!("__tls_get_addr, %tgd_call({name})"),
+                Elf(R_SPARC_PC22) => "pc22",
+                Elf(R_SPARC_PC10) => "pc10",
+                Elf(R_SPARC_HH22) => "hh",
+                Elf(R_SPARC_HM10) => "hm",
+                Elf(R_SPARC_LM22) => "lm",
+                Elf(R_SPARC_LO10) => "lo",
+                Elf(R_SPARC_GOT22) => "got22",
+                Elf(R_SPARC_GOT10) => "got10",
+                Elf(R_SPARC_TLS_GD_HI22) => "tgd_hi22",
+                Elf(R_SPARC_TLS_GD_LO10) => "tgd_lo10",
+                Elf(R_SPARC_TLS_GD_ADD) => "tgd_add",
+                Elf(R_SPARC_TLS_GD_CALL) => return format!("__tls_get_addr, %tgd_call({name})"),
                 // LLVM reads a quoted name only in brackets.
                 _ => return format!("({name})"),
             };

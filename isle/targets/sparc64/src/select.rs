@@ -2,7 +2,7 @@
 
 use cranelift_codegen::settings;
 use eyot_ir::terms::*;
-use eyot_machine::code::{ElfAbi, RelocationKind};
+use eyot_machine::code::RelocationKind;
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
 use eyot_risc::Risc;
@@ -39,7 +39,7 @@ impl Select for Target {
             Reach::Tls => elf::R_SPARC_TLS_GD_HI22,
             Reach::Call | Reach::TailCall => elf::R_SPARC_WPLT30,
         };
-        RelocationKind::Elf(ElfAbi::Sparc, r_type)
+        RelocationKind::Elf(r_type)
     }
 
     fn is_little_endian(&self) -> bool {

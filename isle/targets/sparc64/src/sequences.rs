@@ -2,7 +2,6 @@
 
 use cranelift_codegen::ir::types::{I32, I64, INVALID};
 use cranelift_codegen::ir::{ExternalName, KnownSymbol, Type};
-use eyot_machine::code::ElfAbi::Sparc;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::operand::{Address, Base, Operand, Symbol, SymbolUse};
 use eyot_risc::operands::physical;
@@ -101,11 +100,8 @@ fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
 
 /// Sets the upper 22 bits of a word by one relocation, and adds the rest by another.
 fn word_of(assembler: &mut Assembler, result: Operand, symbol: SymbolUse, low_type: u32, low_offset: i64) {
-    let low = SymbolUse {
-        kind: Elf(Sparc, low_type),
-        offset: symbol.offset.wrapping_add(low_offset),
-        ..symbol.clone()
-    };
+    let low =
+        SymbolUse { kind: Elf(low_type), offset: symbol.offset.wrapping_add(low_offset), ..symbol.clone() };
     let [high, low] = [symbol, low].map(|part| assembler.pool.symbol(part).into());
     assembler.emit(&SETHI, INVALID, &[result, high]);
     assembler.emit(&ADD_LOW, INVALID, &[result, result, low]);
@@ -114,7 +110,7 @@ fn word_of(assembler: &mut Assembler, result: Operand, symbol: SymbolUse, low_ty
 /// Each relocation counts from its own instruction, and `rd` comes one before the first.
 fn nearby(assembler: &mut Assembler, result: Operand, name: ExternalName, offset: i64) {
     assembler.emit(&READ_PC, INVALID, &[SCRATCH]);
-    let symbol = SymbolUse { name, kind: Elf(Sparc, R_SPARC_PC22), offset: offset.wrapping_add(4) };
+    let symbol = SymbolUse { name, kind: Elf(R_SPARC_PC22), offset: offset.wrapping_add(4) };
     word_of(assembler, result, symbol, R_SPARC_PC10, 4);
     assembler.emit(&ASR, I32, &[result, result, 0.into()]);
     assembler.emit(&ADD, I64, &[result, result, SCRATCH]);
@@ -129,15 +125,15 @@ fn table_entry(assembler: &mut Assembler, result: Operand, symbol: Symbol, low_t
 fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     let own = assembler.pool[symbol].clone();
     match own.kind {
-        Elf(_, R_SPARC_PC22) => nearby(assembler, result, own.name, own.offset),
-        Elf(_, R_SPARC_GOT22) => {
+        Elf(R_SPARC_PC22) => nearby(assembler, result, own.name, own.offset),
+        Elf(R_SPARC_GOT22) => {
             table_entry(assembler, result, symbol, R_SPARC_GOT10);
             let entry = Address { index: result.register(), ..Address::at(Encoding::SPARE, 0) };
             assembler.emit(&LDR, I64, &[result, entry.into()]);
         }
         _ => {
             word_of(assembler, SCRATCH, own.clone(), R_SPARC_HM10, 0);
-            word_of(assembler, result, SymbolUse { kind: Elf(Sparc, R_SPARC_LM22), ..own }, R_SPARC_LO10, 0);
+            word_of(assembler, result, SymbolUse { kind: Elf(R_SPARC_LM22), ..own }, R_SPARC_LO10, 0);
             assembler.emit(&LSL, I64, &[SCRATCH, SCRATCH, 32.into()]);
             assembler.emit(&ORR, I64, &[result, result, SCRATCH]);
         }
@@ -147,8 +143,8 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
 /// ELF's general dynamic access, which linkers recognise and may shorten.
 fn tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
     table_entry(assembler, result, variable, R_SPARC_TLS_GD_LO10);
-    let [add, call] = [R_SPARC_TLS_GD_ADD, R_SPARC_TLS_GD_CALL]
-        .map(|r_type| assembler.rekind(variable, Elf(Sparc, r_type)));
+    let [add, call] =
+        [R_SPARC_TLS_GD_ADD, R_SPARC_TLS_GD_CALL].map(|r_type| assembler.rekind(variable, Elf(r_type)));
     assembler.emit(&ADD_MARKED, INVALID, &[SPARE, result, result, add.into()]);
     delay::branch(assembler, &CALL_TO, &[call.into()]);
 }

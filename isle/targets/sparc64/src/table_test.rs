@@ -2,7 +2,6 @@
 
 use cranelift_codegen::ir::{ExternalName, TrapCode, Type};
 use eyot_machine::assembler::Assembler;
-use eyot_machine::code::ElfAbi::Sparc;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::operand::{Address, Condition, Operand, Register, SymbolUse};
 use eyot_machine::table::{Accepts, Row};
@@ -47,11 +46,7 @@ fn operands(
                     [R_SPARC_WPLT30, R_SPARC_PC22, R_SPARC_LO10, R_SPARC_TLS_GD_ADD][row.slots.len() - 1];
                 assembler
                     .pool
-                    .symbol(SymbolUse {
-                        name: ExternalName::testcase("far"),
-                        kind: Elf(Sparc, r_type),
-                        offset: 0,
-                    })
+                    .symbol(SymbolUse { name: ExternalName::testcase("far"), kind: Elf(r_type), offset: 0 })
                     .into()
             }
             _ => TrapCode::INTEGER_OVERFLOW.into(),

@@ -11,6 +11,7 @@
 //! This crate is internal to `eyot`: its interface changes without notice.
 
 mod abi;
+mod backend;
 mod body;
 mod emit;
 mod legality;
@@ -24,50 +25,23 @@ mod table;
 mod table_test;
 mod writer;
 
-use std::sync::Arc;
+use eyot_target::{Architecture, Assembly, Description, Flags, Native, Output};
 
-use eyot_ir::{Policy, Result};
-use eyot_machine::backend::{Backend, Emitter, Settings};
-use eyot_machine::order::Order;
-use eyot_machine::uses::Uses;
-
-use crate::legality::Legality;
-use crate::locals::Locals;
 pub use crate::names::{STACK_POINTER, TABLE, TRAP_CODE, is_supplied};
-use crate::select::{Options, Selector};
 
-/// The architecture's own flags, and their defaults.
-pub const FLAGS: &[(&str, bool)] =
-    &[("has_tail_call", false), ("has_exceptions", false), ("has_atomics", false), ("relocatable", false)];
-
-/// The backend, unless it cannot honour a flag.
-pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
-    settings.check_flags()?;
-    Ok(Arc::new(Options {
-        legality: Legality { has_atomics: settings.has("has_atomics") },
-        has_tail_call: settings.has("has_tail_call"),
-        has_exceptions: settings.has("has_exceptions"),
-        is_pic: settings.flags.is_pic(),
-    }))
-}
-
-impl Backend for Options {
-    fn policy(&self) -> &dyn Policy {
-        &self.legality
-    }
-
-    fn built_ins(&self) -> &'static [&'static str] {
-        &[names::THROW]
-    }
-
-    fn emitter(self: Arc<Self>) -> Emitter {
-        let (mut order, mut uses) = (Order::default(), Uses::default());
-        Box::new(move |func, listing| {
-            order.compute(func, func.layout.entry_block().expect("a checked function has a block"));
-            let body = Selector::run(&self, func, &order, &mut uses)?;
-            let tokens = stack::schedule(&body);
-            let locals = Locals::assign(&body, &order, &tokens);
-            emit::emit(func, &body, &order, &tokens, &locals, listing)
-        })
-    }
-}
+pub static DESCRIPTION: Description = Description {
+    variants: &["wasm32", "wasm32 has_atomics"],
+    flags: Flags::Own(&[
+        ("has_tail_call", false),
+        ("has_exceptions", false),
+        ("has_atomics", false),
+        ("relocatable", false),
+    ]),
+    native: Some(Native { serves: |_| Ok(()), new: backend::new }),
+    assembly: Assembly::Wat,
+    ..Description::new(
+        &["wasm32"],
+        |machine| machine == Architecture::Wasm32,
+        Output::Own(|file| link::write(&file.definitions, file.features, file.optional)),
+    )
+};

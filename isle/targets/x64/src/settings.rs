@@ -1,7 +1,7 @@
 //! The targets that the backend is for.
 
-use eyot_ir::Result;
-use eyot_machine::backend::{Settings, refusal};
+use eyot_ir::{Error, Result};
+use eyot_machine::backend::Settings;
 
 /// The flags of the psABI's third level. Every CPU that has them has F16C and MOVBE, which have no flag.
 const LEVEL_3: [&str; 12] = [
@@ -25,7 +25,7 @@ pub fn serves(settings: &Settings) -> Result<()> {
     let missing: Vec<_> = LEVEL_3.into_iter().filter(|name| !settings.has(name)).collect();
     if !missing.is_empty() {
         let missing = missing.join(", ");
-        return Err(refusal(format!(
+        return Err(Error::settings(format!(
             "the native engine needs `x86_64 x86-64-v3`, and this target lacks {missing}"
         )));
     }

@@ -17,7 +17,11 @@ fn backend(flags: &[(&str, &str)]) -> Result<Arc<dyn Backend>> {
         builder.set(name, value).unwrap();
     }
     let triple = "x86_64-unknown-linux-gnu".parse().unwrap();
-    eyot_x64::backend(&Settings { triple: &triple, flags: &Flags::new(builder), features: &[] })
+    (eyot_x64::DESCRIPTION.native.as_ref().unwrap().new)(&Settings {
+        triple: &triple,
+        flags: &Flags::new(builder),
+        features: &[],
+    })
 }
 
 fn compile(text: &str, flags: &[(&str, &str)]) -> Result<Code> {

@@ -3,11 +3,11 @@
 mod bytes;
 mod gather;
 
+use crate::elf::{GOTPCREL32_LO, REL32_LO};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::settings;
 use eyot_ir::terms::*;
-use eyot_link::object::amdgpu::{GOTPCREL32_LO, REL32_LO};
-use eyot_machine::code::{ElfAbi, RelocationKind};
+use eyot_machine::code::RelocationKind;
 use eyot_machine::gpu::Coordinate;
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
@@ -40,7 +40,7 @@ impl Select for Target {
     }
 
     fn relocation(reach: Reach, _: bool) -> RelocationKind {
-        RelocationKind::Elf(ElfAbi::Amdgpu, if reach == Reach::Got { GOTPCREL32_LO } else { REL32_LO })
+        RelocationKind::Elf(if reach == Reach::Got { GOTPCREL32_LO } else { REL32_LO })
     }
 
     fn is_shared(&self, value: Value) -> bool {

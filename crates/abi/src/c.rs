@@ -1,0 +1,104 @@
+//! What a target says about its C ABI.
+
+use cranelift_codegen::ir::{AbiParam, Type};
+use cranelift_codegen::isa::CallConv;
+use eyot_ir::Policy;
+
+use crate::{Parameters, Passed};
+
+/// Where a backend puts an integer that needs two general registers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pairs {
+    /// In the next two registers, or split between the last register and the stack.
+    Split,
+    /// In an even-numbered register and the next.
+    EvenAligned,
+    /// In the next two registers, or else wholly on the stack.
+    Whole,
+}
+
+/// A platform's C ABI, which is the same for both engines. The defaults suit most 64-bit RISC ABIs.
+pub trait CAbi: Sync {
+    /// How many general registers carry arguments.
+    fn argument_registers(&self) -> u32 {
+        8
+    }
+
+    fn stack_alignment(&self) -> u32 {
+        16
+    }
+
+    /// Whether a calling convention means this ABI.
+    fn is_c(&self, call_conv: CallConv) -> bool {
+        call_conv == CallConv::SystemV
+    }
+
+    /// How many general registers the backend gives an argument of this type.
+    fn general_registers(&self, ty: Type) -> u32 {
+        if ty.is_int() { ty.bytes().div_ceil(8) } else { 0 }
+    }
+
+    fn pairs(&self, _: CallConv) -> Pairs {
+        Pairs::Split
+    }
+
+    /// What a float or vector argument adds to [`Parameters::floats`].
+    fn float_units(&self, _: Type) -> u32 {
+        1
+    }
+
+    /// The parameter or result with the sign or zero extension that the ABI requires.
+    fn extended(&self, param: AbiParam) -> AbiParam {
+        param
+    }
+
+    /// Whether `sret` has a register of its own, outside the argument registers.
+    fn has_sret_register(&self) -> bool {
+        false
+    }
+
+    /// Whether the backend itself adds an `sret` parameter to return this type.
+    fn has_implicit_sret(&self, _: Type) -> bool {
+        false
+    }
+
+    /// The alignment that a C callee assumes for a result in memory, where that exceeds the stack's.
+    fn sret_alignment(&self, _: Type) -> u32 {
+        1
+    }
+
+    /// Whether an access to a vector wider than the stack alignment may be marked `aligned`. That holds on a target
+    /// which accesses only its lanes.
+    fn aligns_wide_vectors(&self) -> bool {
+        false
+    }
+
+    /// The type that C passes or returns a vector as, or `None` if it goes through memory. Where GCC and Clang differ,
+    /// follow GCC.
+    fn vector_carrier(&self, policy: &dyn Policy, ty: Type, is_result: bool) -> Option<Type>;
+
+    /// The order in which C takes the vector argument registers, if the backend's order differs.
+    fn vector_register_order(&self) -> &'static [usize] {
+        &[]
+    }
+
+    /// Passes a vector that has no [carrier](Self::vector_carrier).
+    fn pass_wide_vector(&self, list: &mut Parameters, _: AbiParam) -> Passed {
+        list.by_address()
+    }
+
+    /// Passes a scalar, or a vector that goes in a vector register, if the backend would not do as C does.
+    fn pass_value(&self, _: &mut Parameters, _: AbiParam) -> Option<Passed> {
+        None
+    }
+
+    /// Passes an `sarg` struct of this size, in any convention but `tail`.
+    fn pass_struct(&self, list: &mut Parameters, _: AbiParam, bytes: u32) -> Passed {
+        list.in_two_words_or_by_address(bytes)
+    }
+
+    /// Whether the backend would read a stack `sarg` of this size past its end or misaligned, and so needs a padded copy.
+    fn pads_stack_struct(&self, _is_stock: bool, _bytes: u32) -> bool {
+        false
+    }
+}

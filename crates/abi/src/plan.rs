@@ -1,0 +1,184 @@
+//! What a signature becomes, and how each of its values travels in the new one.
+
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, Type};
+use cranelift_codegen::isa::CallConv;
+use eyot_ir::policy::pieces;
+use eyot_ir::{Error, ErrorKind, Result};
+use smallvec::SmallVec;
+
+use crate::{Abi, CAbi, Parameters};
+
+/// The most bytes that the structs of one signature may have together, which is the most that a frame has.
+const STRUCT_LIMIT: u64 = 1 << 29;
+
+/// How a declared value becomes its carriers, which are parameters or results of the new signature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Whole,
+    /// Its bits, in the order of memory, are the low bits of another type.
+    Cast,
+    /// Each of its 128-bit lanes is two `i64`, low half first.
+    Halves,
+    /// Its bytes in memory are a series of integers. A last carrier that is an `sarg` has the rest of a struct.
+    Words,
+    /// The address of a copy.
+    Copy,
+}
+
+pub(crate) struct Carried {
+    pub declared: AbiParam,
+    pub form: Form,
+    /// Their positions in the new signature. A position that no value has is padding.
+    pub carriers: SmallVec<[usize; 2]>,
+}
+
+/// Memory that the caller provides for the results.
+pub(crate) struct Area {
+    /// The position of its address among the new parameters.
+    pub parameter: usize,
+    pub bytes: u32,
+    pub alignment: u32,
+    /// The type and offset of each result.
+    pub results: Vec<(Type, u32)>,
+}
+
+impl Area {
+    fn new(parameter: usize, alignment: u32, declared: &[AbiParam]) -> Self {
+        let mut area = Self { parameter, bytes: 0, alignment, results: Vec::new() };
+        for result in declared {
+            area.results.push((result.value_type, area.bytes));
+            area.bytes += result.value_type.bytes().next_multiple_of(16);
+        }
+        area
+    }
+}
+
+pub(crate) struct Plan {
+    pub signature: Signature,
+    pub params: Vec<Carried>,
+    /// Empty if there is an area.
+    pub results: Vec<Carried>,
+    pub area: Option<Area>,
+    pub reorders_vectors: bool,
+    pub is_as_declared: bool,
+}
+
+impl Plan {
+    /// The results do not depend on the parameters, since a tail call shares only the results with its caller.
+    pub fn new(abi: Abi, declared: &Signature) -> Result<Self> {
+        check_addresses(abi, declared)?;
+        let call_conv = abi.stock.map_or(declared.call_conv, |stock| stock.convention(declared.call_conv));
+        let convention = Convention { abi, call_conv };
+        let (mut returns, mut results) = convention.results(&declared.returns);
+        let mut registers = returns.iter().flat_map(|result| pieces(abi.policy, result.value_type));
+        let backend_returns = abi.stock.is_none_or(|stock| stock.returns(call_conv, &mut registers));
+
+        let pointer = abi.policy.machine().pointer;
+        let mut parameters = Parameters::new(convention, &declared.params);
+        let mut area = None;
+        if let (Some(c), [only]) = (convention.c(), &declared.returns[..]) {
+            let ty = only.value_type;
+            if !backend_returns || (ty.is_vector() && c.vector_carrier(abi.policy, ty, true).is_none()) {
+                let address =
+                    parameters.result_address(AbiParam::special(pointer, ArgumentPurpose::StructReturn));
+                area = Some(Area::new(address, c.sret_alignment(ty), &declared.returns));
+            } else if c.has_implicit_sret(ty) {
+                parameters.count_hidden_address();
+            }
+        }
+        parameters.reorder_vectors(&declared.params);
+        let params: Vec<Carried> = declared.params.iter().map(|&param| parameters.add(param)).collect();
+        if area.is_none() && !backend_returns {
+            area = Some(Area::new(parameters.integer(AbiParam::new(pointer)), 1, &declared.returns));
+        }
+        if area.is_some() {
+            (returns, results) = Default::default();
+        }
+        let reorders_vectors = parameters.reorders_vectors;
+        let signature = Signature { params: parameters.finish(), returns, call_conv };
+        let is_as_declared = signature == *declared
+            && !reorders_vectors
+            && params.iter().chain(&results).all(|value| value.form == Form::Whole);
+        Ok(Self { signature, params, results, area, reorders_vectors, is_as_declared })
+    }
+
+    pub fn returns_as_declared(&self) -> bool {
+        self.area.is_none() && self.results.iter().all(|result| result.form == Form::Whole)
+    }
+}
+
+fn check_addresses(abi: Abi, declared: &Signature) -> Result<()> {
+    let (pointer, mut struct_bytes) = (abi.policy.machine().pointer, 0);
+    for param in &declared.params {
+        match param.purpose {
+            ArgumentPurpose::StructArgument(_) | ArgumentPurpose::StructReturn
+                if param.value_type != pointer =>
+            {
+                let message = format!("an `sret` or `sarg` parameter is an address, of type {pointer}");
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
+            ArgumentPurpose::StructReturn if !declared.returns.is_empty() => {
+                return Err(Error::new(ErrorKind::Invalid, "a signature with `sret` cannot have results"));
+            }
+            ArgumentPurpose::StructArgument(bytes) => struct_bytes += u64::from(bytes),
+            _ => {}
+        }
+    }
+    if struct_bytes > STRUCT_LIMIT {
+        let message =
+            format!("the `sarg` parameters are larger than the limit of {} MiB", STRUCT_LIMIT >> 20);
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    Ok(())
+}
+
+/// One convention on one machine, and what it does with a value wherever in the signature that is.
+#[derive(Clone, Copy)]
+pub(crate) struct Convention<'a> {
+    pub abi: Abi<'a>,
+    pub call_conv: CallConv,
+}
+
+impl<'a> Convention<'a> {
+    /// The C ABI, if this convention is the platform's C convention.
+    pub fn c(self) -> Option<&'a dyn CAbi> {
+        self.abi.c.filter(|c| c.is_c(self.call_conv))
+    }
+
+    /// The form in which the backend takes a value, in a list of so many lanes, with its carrier and their number.
+    pub fn accepted(self, param: AbiParam, lanes: u32) -> (Form, AbiParam, u32) {
+        let ty = param.value_type;
+        // A vector of 128-bit lanes is held as those lanes.
+        let held = if ty.lane_bits() == 128 { ty.lane_type() } else { ty };
+        match self.abi.stock.is_none_or(|stock| stock.passes(self.call_conv, held, lanes)) {
+            true => (Form::Whole, param, 1),
+            false if held.bits() == 128 => (Form::Halves, AbiParam::new(I64), ty.bits() / 64),
+            false => (Form::Cast, AbiParam::new(ty.as_int()), 1),
+        }
+    }
+
+    /// The new results, were they all to go in registers.
+    fn results(self, declared: &[AbiParam]) -> (Vec<AbiParam>, Vec<Carried>) {
+        // C has no function with several results.
+        let c = self.c().filter(|_| declared.len() == 1);
+        let (lanes, mut returns) = (lanes(declared), Vec::new());
+        let carry = |&declared: &AbiParam| {
+            let ty = declared.value_type;
+            let cast = c.filter(|_| ty.is_vector()).and_then(|c| c.vector_carrier(self.abi.policy, ty, true));
+            let (form, carrier, count) = match cast {
+                Some(other) if other != ty => (Form::Cast, AbiParam::new(other), 1),
+                _ => self.accepted(declared, lanes),
+            };
+            let start = returns.len();
+            returns.resize(start + count as usize, c.map_or(carrier, |c| c.extended(carrier)));
+            Carried { declared, form, carriers: (start..returns.len()).collect() }
+        };
+        let results = declared.iter().map(carry).collect();
+        (returns, results)
+    }
+}
+
+pub(crate) fn lanes(values: &[AbiParam]) -> u32 {
+    values.iter().map(|value| value.value_type.lane_count()).sum()
+}

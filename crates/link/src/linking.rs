@@ -1,0 +1,86 @@
+//! What a target tells the linkers.
+
+use eyot_ir::Result;
+use eyot_machine::code::RelocationKind;
+use eyot_machine::definition::Definition;
+use object::write::{Object, SectionId};
+use object::{Architecture, BinaryFormat, FileFlags};
+use target_lexicon::Triple;
+
+use crate::object::unwritable;
+use crate::relocation::Relocation;
+
+const GOT_SYMBOL: &str = "_GLOBAL_OFFSET_TABLE_";
+
+/// Each function of an object, with its offset in the text section.
+type Functions<'a> = [(&'a Definition, u64)];
+
+/// A machine's relocations and object formats.
+pub struct Linking {
+    /// Describes each kind of relocation that the machine has.
+    pub relocation: fn(RelocationKind) -> Option<Relocation>,
+    pub architecture: Architecture,
+    /// The object format for a triple, if the machine has that format.
+    pub format: fn(&Triple) -> Option<BinaryFormat>,
+    /// The header's flags, for a triple and its CPU features.
+    pub header: fn(&Triple, &[&str]) -> FileFlags,
+    /// The ELF type of a 32-bit PC-relative word in `.eh_frame`, unless the `object` crate knows it.
+    pub eh_frame_relocation: Option<u32>,
+    /// Whether an object keeps each addend in the relocated field (ELF's REL), and not in the relocation (RELA).
+    pub has_implicit_addends: bool,
+    /// The symbol by which code names the base of the GOT.
+    pub got_symbol: &'static str,
+    pub local_entry: Option<LocalEntry>,
+    /// Adds what is particular to the machine, given the text section, and writes the object out.
+    pub finish: fn(Object, SectionId, &Functions) -> Result<Vec<u8>>,
+}
+
+/// For an ABI in which a function has a second entry point, for callers that share its GOT.
+pub struct LocalEntry {
+    /// The offset of a function's local entry point.
+    pub offset: fn(&Definition) -> u64,
+    /// The `st_other` bits of a function whose offset is not zero.
+    pub symbol_flags: u8,
+    /// Given the code from a call onwards, makes it restore the GOT pointer after the callee returns.
+    pub restore_got_after: fn(&mut [u8]),
+}
+
+impl Linking {
+    /// A machine that has only ELF objects, with nothing unusual in them.
+    pub const fn elf(
+        architecture: Architecture,
+        relocation: fn(RelocationKind) -> Option<Relocation>,
+    ) -> Self {
+        Self {
+            relocation,
+            architecture,
+            format: |triple| {
+                (triple.binary_format == target_lexicon::BinaryFormat::Elf).then_some(BinaryFormat::Elf)
+            },
+            header: |_, _| FileFlags::None,
+            eh_frame_relocation: None,
+            has_implicit_addends: false,
+            got_symbol: GOT_SYMBOL,
+            local_entry: None,
+            finish: |object, _, _| object.write().map_err(unwritable),
+        }
+    }
+
+    /// The same machine, with Mach-O and COFF objects too.
+    pub const fn with_macho_and_coff(self) -> Self {
+        Self {
+            format: |triple| match triple.binary_format {
+                target_lexicon::BinaryFormat::Elf => Some(BinaryFormat::Elf),
+                target_lexicon::BinaryFormat::Macho => Some(BinaryFormat::MachO),
+                target_lexicon::BinaryFormat::Coff => Some(BinaryFormat::Coff),
+                _ => None,
+            },
+            ..self
+        }
+    }
+
+    /// Whether a name stands for the base of the GOT, which the linker defines.
+    pub fn is_got_base(&self, name: &str) -> bool {
+        name == self.got_symbol || name == GOT_SYMBOL
+    }
+}

@@ -1,0 +1,81 @@
+//! The harness's one list of targets: how each is run, and in which configurations the tests check it.
+
+mod aarch64;
+mod amdgpu;
+mod arm;
+mod linux;
+mod nvptx;
+mod ppc64;
+mod pulley;
+mod riscv64;
+mod s390x;
+mod sparc64;
+mod wasm;
+mod x64;
+
+use eyot::Target;
+use eyot::internals::description;
+
+pub use self::linux::Linux;
+
+pub static MACHINES: &[&Machine] = &[
+    &x64::MACHINE,
+    &aarch64::MACHINE,
+    &arm::MACHINE,
+    &ppc64::MACHINE,
+    &sparc64::MACHINE,
+    &wasm::MACHINE,
+    &nvptx::MACHINE,
+    &amdgpu::MACHINE,
+    &riscv64::MACHINE,
+    &s390x::MACHINE,
+    &pulley::MACHINE,
+];
+
+/// Each configuration is what follows `target` in a `.clif` file.
+pub struct Machine {
+    /// One of the names in its description.
+    pub name: &'static str,
+    pub execution: Execution,
+    /// The configurations of the differential tests, the sweeps and the fuzzers.
+    pub checked: &'static [&'static str],
+    /// The configurations that run `filetests/conformance`. The native ones also run Cranelift's run tests.
+    pub conformance: &'static [&'static str],
+    /// The target by which those tests say that they suit this machine, if it has a native backend.
+    pub upstream: Option<&'static str>,
+    /// Each of its pages in `docs/actions`, and the configuration that the page shows.
+    pub action_pages: &'static [(&'static str, &'static str)],
+}
+
+/// What runs a machine's code, unless the host can.
+pub enum Execution {
+    Qemu {
+        program: &'static str,
+        /// QEMU's CPU for a target, or a feature that QEMU lacks. The CPU has as few features beyond the target's as
+        /// QEMU allows, so that an instruction which the target lacks faults.
+        cpu: fn(&Target) -> Result<String, &'static str>,
+        linux: &'static Linux,
+    },
+    Wasmtime,
+    Pulley,
+    /// An NVIDIA GPU if there is one, and otherwise the PTX simulator.
+    Ptx,
+    /// The gfx1100 simulator.
+    Rdna,
+}
+
+impl Machine {
+    pub fn of(target: &Target) -> &'static Self {
+        let names = description(target).names;
+        MACHINES.iter().find(|machine| names.contains(&machine.name)).expect("the harness lists every target")
+    }
+}
+
+fn has(target: &Target, feature: &str) -> bool {
+    target.features().any(|name| name == feature)
+}
+
+/// Fails with the first of the target's features that starts with one of these.
+fn refuse(target: &Target, prefixes: &[&str]) -> Result<(), &'static str> {
+    target.features().find(|name| prefixes.iter().any(|prefix| name.starts_with(prefix))).map_or(Ok(()), Err)
+}

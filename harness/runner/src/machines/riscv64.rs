@@ -1,0 +1,57 @@
+//! RISC-V.
+
+use eyot::Target;
+use object::elf;
+
+use super::{Execution, Linux, Machine};
+
+pub(super) static MACHINE: Machine = Machine {
+    name: "riscv64",
+    execution: Execution::Qemu { program: "qemu-riscv64", cpu, linux: &LINUX },
+    checked: &["riscv64", "riscv64 has_v", "riscv64 has_v has_zfh has_zfhmin has_zvfh"],
+    conformance: &["riscv64", "riscv64 has_v has_zfh has_zfhmin has_zvfh"],
+    upstream: None,
+    action_pages: &[
+        ("stock-riscv64", "riscv64"),
+        ("stock-riscv64-v", "riscv64 has_v"),
+        ("stock-riscv64-zvfh", "riscv64 has_v has_zfh has_zfhmin has_zvfh"),
+    ],
+};
+
+fn cpu(target: &Target) -> Result<String, &'static str> {
+    super::refuse(target, &["has_zvl2048b"])?;
+    let has = |name: &str| super::has(target, &format!("has_{name}"));
+    let mut cpu = "rv64".to_owned();
+    for name in ["zfa", "zfhmin", "zfh", "zvfh", "zcb", "zbkb", "zba", "zbb", "zbc", "zbs", "zicond", "zvbb"]
+    {
+        // Zfa and Zvfh together have `fli.h`, but QEMU asks for Zfh.
+        let is_on = has(name) || (name == "zfh" && has("zfa") && has("zvfh"));
+        cpu += &format!(",{name}={is_on}");
+    }
+    if has("v") || has("zvfh") || has("zvbb") {
+        let length = [1024, 512, 256].into_iter().find(|bits| has(&format!("zvl{bits}b"))).unwrap_or(128);
+        cpu += &format!(",v=true,vlen={length},vext_spec=v1.0");
+    }
+    Ok(cpu)
+}
+
+static LINUX: Linux = Linux {
+    machine: elf::EM_RISCV,
+    pc_offset: 176,
+    syscall: &[
+        b"\x83\x38\x05\x00", // ld a7, 0(a0)
+        b"\x83\x35\x05\x01", // ld a1, 16(a0)
+        b"\x03\x36\x85\x01", // ld a2, 24(a0)
+        b"\x83\x36\x05\x02", // ld a3, 32(a0)
+        b"\x03\x37\x85\x02", // ld a4, 40(a0)
+        b"\x83\x37\x05\x03", // ld a5, 48(a0)
+        b"\x03\x35\x85\x00", // ld a0, 8(a0)
+        b"\x73\x00\x00\x00", // ecall
+        b"\x67\x80\x00\x00", // ret
+    ],
+    enter: &[
+        b"\x13\x01\x05\x00", // mv sp, a0
+        b"\x67\x80\x05\x00", // jr a1
+    ],
+    ..Linux::GENERIC
+};

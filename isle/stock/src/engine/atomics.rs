@@ -1,0 +1,35 @@
+//! The atomic accesses that the processor has an instruction for, and Cranelift's backend does not.
+//!
+//! The legalizer would take a lock, which other code that uses the instruction would not respect.
+
+use cranelift_codegen::ir::{Function, Opcode, types};
+use cranelift_codegen::isa::TargetIsa;
+use eyot_ir::{Error, ErrorKind, Result};
+use target_lexicon::Architecture;
+
+/// Why `isa` has no 128-bit atomic accesses, if it has none.
+pub(super) fn refusal(isa: &dyn TargetIsa) -> Option<&'static str> {
+    match isa.triple().architecture {
+        Architecture::X86_64 if !super::is_set(isa, "has_cmpxchg16b") => {
+            Some("a 128-bit atomic access on x86_64 needs the flag `has_cmpxchg16b`")
+        }
+        Architecture::Aarch64(_) => Some(
+            "Cranelift's aarch64 backend has no 128-bit atomic accesses: use the native engine, which takes \
+             ELF triples without `sign_return_address` and `use_bti`",
+        ),
+        _ => None,
+    }
+}
+
+pub(super) fn refuse_wide(function: &Function, reason: &str) -> Result<()> {
+    let dfg = &function.dfg;
+    let is_wide = |&inst: &_| {
+        use Opcode::{AtomicCas, AtomicLoad, AtomicRmw, AtomicStore};
+        matches!(dfg.insts[inst].opcode(), AtomicLoad | AtomicStore | AtomicRmw | AtomicCas)
+            && dfg.ctrl_typevar(inst) == types::I128
+    };
+    match super::instructions(function).find(is_wide) {
+        Some(inst) => Err(Error::new(ErrorKind::Unsupported, reason).at(inst)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,119 @@
+//! The sizes, thread-local models and unwind tables that Cranelift's backends would panic on, turned into errors.
+
+use cranelift_codegen::ir::{ArgumentPurpose, Function, Opcode, Signature};
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+use cranelift_codegen::settings::TlsModel;
+use eyot_ir::{Error, ErrorKind, Result};
+use target_lexicon::{Architecture, BinaryFormat, OperatingSystem};
+
+use super::addresses::MAX_FRAME_BYTES;
+use super::is_set;
+
+/// What x86-64's `ret` can pop.
+const MAX_POPPED_BYTES: u64 = 0xfff0;
+/// What Cranelift's unwind codes for Windows on AArch64 can describe, less room for spills.
+const MAX_WINDOWS_SLOT_BYTES: u64 = 1 << 27;
+const MAX_WINDOWS_TAIL_BYTES: u64 = 2032;
+
+/// Takes a legalized function.
+pub(super) fn check_function(isa: &dyn TargetIsa, function: &Function) -> Result<()> {
+    let slots = slot_bytes(function);
+    if slots > MAX_FRAME_BYTES as u64 {
+        let message =
+            format!("the stack slots take {slots} bytes, and Cranelift's limit is {MAX_FRAME_BYTES}");
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    if isa.triple().architecture == Architecture::X86_64 && popped_bytes(function) > MAX_POPPED_BYTES {
+        let message =
+            format!("Cranelift's x86_64 backend limits the arguments of `tail` to {MAX_POPPED_BYTES} bytes");
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    let is_tls = |&inst: &_| function.dfg.insts[inst].opcode() == Opcode::TlsValue;
+    if !function.global_values.is_empty()
+        && let Some(models) = needed_tls_models(isa)
+        && let Some(inst) = super::instructions(function).find(is_tls)
+    {
+        let message =
+            format!("`tls_value` on {} needs `tls_model` to be {models}", isa.triple().architecture);
+        return Err(Error::settings(message).at(inst));
+    }
+    Ok(())
+}
+
+/// Refuses to describe how to unwind a legalized function, if Cranelift cannot.
+pub(super) fn check_unwinding(isa: &dyn TargetIsa, function: &Function) -> Result<()> {
+    let (triple, convention) = (isa.triple(), function.signature.call_conv);
+    let what = match (triple.architecture, triple.operating_system) {
+        (Architecture::Aarch64(_), OperatingSystem::Windows) => match convention {
+            CallConv::PreserveAll | CallConv::AppleAarch64 => {
+                format!("the `{convention}` convention on Windows")
+            }
+            _ if slot_bytes(function) > MAX_WINDOWS_SLOT_BYTES => {
+                "over 128 MiB of stack slots on Windows".to_owned()
+            }
+            _ if tail_callees(function).any(|callee| argument_bytes(callee) > MAX_WINDOWS_TAIL_BYTES) => {
+                "a tail call with 2 KiB of arguments on Windows".to_owned()
+            }
+            _ => return Ok(()),
+        },
+        (Architecture::Aarch64(_), system)
+            if !system.is_like_darwin()
+                && triple.binary_format != BinaryFormat::Elf
+                && is_set(isa, "sign_return_address")
+                && is_set(isa, "sign_return_address_with_bkey") =>
+        {
+            "`sign_return_address_with_bkey`, in this object format".to_owned()
+        }
+        _ => return Ok(()),
+    };
+    Err(no_unwind_tables(&what))
+}
+
+pub(super) fn no_unwind_tables(what: &str) -> Error {
+    let message =
+        format!("Cranelift has no unwind tables for {what}: set `unwind_info=false` to do without them");
+    Error::new(ErrorKind::Unsupported, message)
+}
+
+/// The models that the backend has, unless the flag names one of them.
+fn needed_tls_models(isa: &dyn TargetIsa) -> Option<&'static str> {
+    match (isa.triple().architecture, isa.flags().tls_model()) {
+        (_, TlsModel::ElfGd) | (Architecture::Aarch64(_), TlsModel::Macho) => None,
+        (Architecture::X86_64, TlsModel::Macho | TlsModel::Coff) => None,
+        (Architecture::X86_64, _) => Some("elf_gd, macho or coff"),
+        (Architecture::Aarch64(_), _) => Some("elf_gd or macho"),
+        _ => Some("elf_gd"),
+    }
+}
+
+fn slot_bytes(function: &Function) -> u64 {
+    function
+        .sized_stack_slots
+        .values()
+        .fold(0, |end: u64, slot| end.next_multiple_of(1 << slot.align_shift.max(3)) + u64::from(slot.size))
+}
+
+fn tail_callees(function: &Function) -> impl Iterator<Item = &Signature> {
+    let dfg = &function.dfg;
+    let exits = super::instructions(function).filter(|&inst| dfg.insts[inst].opcode().is_return());
+    exits.filter_map(|inst| Some(&dfg.signatures[dfg.call_signature(inst)?]))
+}
+
+/// At most how many bytes of arguments the function pops as it returns.
+fn popped_bytes(function: &Function) -> u64 {
+    if function.signature.call_conv != CallConv::Tail {
+        return 0;
+    }
+    tail_callees(function).map(argument_bytes).fold(argument_bytes(&function.signature), u64::max)
+}
+
+/// What the arguments would take if all were on the stack.
+fn argument_bytes(signature: &Signature) -> u64 {
+    signature.params.iter().fold(0, |end: u64, param| match param.purpose {
+        ArgumentPurpose::StructArgument(size) => end + u64::from(size),
+        _ => {
+            let size = u64::from(param.value_type.bytes().max(8));
+            end.next_multiple_of(size) + size
+        }
+    })
+}

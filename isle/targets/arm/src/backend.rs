@@ -1,0 +1,28 @@
+//! Connects the legality rules, the selector and the emitter.
+
+use std::sync::Arc;
+
+use eyot_ir::{Policy, Result};
+use eyot_machine::abi::Conventions;
+use eyot_machine::backend::{Backend, Emitter, Settings};
+use eyot_neon::frame::LinkFrame;
+
+use crate::abi::Target;
+
+pub(crate) fn new(settings: &Settings) -> Result<Arc<dyn Backend>> {
+    Ok(Arc::new(Target::new(settings)))
+}
+
+impl Backend for Target {
+    fn policy(&self) -> &dyn Policy {
+        &self.legality
+    }
+
+    fn emitter(self: Arc<Self>) -> Emitter {
+        eyot_machine::emitter(self, |needs, target| {
+            let own = needs.func.signature.call_conv;
+            let preserved = target.registers.preserved(own);
+            LinkFrame::new(needs, &target.flags, &target.legality, preserved, Self::preserved_bytes(own))
+        })
+    }
+}

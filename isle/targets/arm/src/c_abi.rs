@@ -1,0 +1,60 @@
+//! The AAPCS, in its VFP variant.
+
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{AbiParam, Type};
+use cranelift_codegen::isa::CallConv;
+use eyot_abi::{CAbi, Pairs, Parameters, Passed};
+use eyot_ir::Policy;
+
+/// The argument registers S0 to S15.
+const VFP_BYTES: u32 = 64;
+
+pub(crate) struct Aapcs;
+
+impl CAbi for Aapcs {
+    fn argument_registers(&self) -> u32 {
+        4
+    }
+
+    fn stack_alignment(&self) -> u32 {
+        8
+    }
+
+    fn general_registers(&self, ty: Type) -> u32 {
+        if ty.is_int() { ty.bytes().div_ceil(4) } else { 0 }
+    }
+
+    fn pairs(&self, _: CallConv) -> Pairs {
+        Pairs::EvenAligned
+    }
+
+    /// The VFP registers overlap, so they are counted in bytes.
+    fn float_units(&self, ty: Type) -> u32 {
+        ty.bytes().max(4)
+    }
+
+    fn vector_carrier(&self, _: &dyn Policy, ty: Type, _: bool) -> Option<Type> {
+        match ty.bytes() {
+            ..=4 => Type::int(ty.bits() as u16),
+            bytes => (bytes <= 16).then_some(ty),
+        }
+    }
+
+    fn pass_wide_vector(&self, list: &mut Parameters, declared: AbiParam) -> Passed {
+        let bytes = declared.value_type.bytes();
+        forbid_late_split(list, bytes);
+        list.words(I64, bytes / 8)
+    }
+
+    fn pass_struct(&self, list: &mut Parameters, _: AbiParam, bytes: u32) -> Passed {
+        forbid_late_split(list, bytes);
+        list.in_words(bytes)
+    }
+}
+
+/// A value is split between registers and the stack only while nothing else is on the stack.
+fn forbid_late_split(list: &mut Parameters, bytes: u32) {
+    if bytes.div_ceil(4) > list.free_registers() && list.floats() > VFP_BYTES {
+        list.skip_registers();
+    }
+}

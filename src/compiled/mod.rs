@@ -1,0 +1,184 @@
+//! A compiled function, from either engine.
+
+mod stock;
+
+use std::ops::Range;
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::gimli::write::{Address, CommonInformationEntry, FrameDescriptionEntry};
+use cranelift_codegen::ir::{ExternalName, Signature, SourceLoc, TrapCode};
+use cranelift_codegen::isa::unwind::UnwindInfo;
+use eyot_machine::code::{self, Code, Listing, Resources};
+pub use eyot_machine::code::{CallSite, Handler};
+use eyot_machine::unwind::Description;
+
+/// A function's code, and what it takes to link and run it. Offsets count from the start of [`bytes`](Self::bytes),
+/// and each table is in their order.
+#[derive(Clone, Debug)]
+#[cfg_attr(not(any(feature = "jit", feature = "object")), expect(dead_code, reason = "only modules link"))]
+pub struct CompiledFunction {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) alignment: u32,
+    pub(crate) relocations: Vec<Relocation>,
+    pub(crate) traps: Vec<Trap>,
+    pub(crate) source_locations: Vec<(Range<u32>, SourceLoc)>,
+    pub(crate) call_sites: Vec<CallSite>,
+    pub(crate) patchable_calls: Vec<Range<u32>>,
+    pub(crate) dwarf: Option<Description>,
+    pub(crate) windows_unwind: Option<UnwindInfo>,
+    pub(crate) listing: Option<Listing>,
+    pub(crate) is_kernel: bool,
+    pub(crate) resources: Option<Resources>,
+}
+
+/// A place in the code that the linker or loader must fill in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Relocation {
+    /// Where the place is.
+    pub offset: u32,
+    /// How the place holds an address.
+    pub kind: RelocationKind,
+    /// Whose address it holds.
+    pub target: RelocationTarget,
+    /// What to add to that address.
+    pub addend: i64,
+}
+
+/// How a [`Relocation`] holds an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RelocationKind {
+    /// In a way that Cranelift has a name for.
+    Cranelift(Reloc),
+    /// As this `r_type` of the target's ELF ABI does. Only a target that Cranelift has no backend for has these.
+    Elf(u32),
+    /// As this `R_WASM_*` type of WebAssembly's object format does: a LEB128 number, padded to five bytes.
+    Wasm(u8),
+    /// As an identifier in PTX text, which a linker may replace with one of another length.
+    Ptx,
+}
+
+/// What a [`Relocation`] refers to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RelocationTarget {
+    /// A symbol. A user's name is an index into `Function::params` of the function that was compiled.
+    Name(ExternalName),
+    /// An offset in this same function.
+    Offset(u32),
+    /// The WebAssembly type of a signature.
+    Signature(Box<Signature>),
+}
+
+/// An instruction that may trap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Trap {
+    /// Where the instruction is.
+    pub offset: u32,
+    /// What its trap means.
+    pub code: TrapCode,
+}
+
+impl CompiledFunction {
+    pub(crate) fn from_native(code: Code, address_size: u8) -> Self {
+        let named = code
+            .relocations
+            .into_iter()
+            .map(|own| (own.offset, own.kind, RelocationTarget::Name(own.target), own.addend));
+        let own = code
+            .own_addresses
+            .iter()
+            .map(|&(offset, kind, to)| (offset, kind, RelocationTarget::Offset(to), 0));
+        let relocations = named.chain(own).map(|(offset, kind, target, addend)| {
+            let kind = match kind {
+                code::RelocationKind::Cranelift(kind) => RelocationKind::Cranelift(kind),
+                code::RelocationKind::Elf(r_type) => RelocationKind::Elf(r_type),
+                code::RelocationKind::Wasm(r_type) => RelocationKind::Wasm(r_type),
+                code::RelocationKind::Ptx => RelocationKind::Ptx,
+            };
+            Relocation { offset, kind, target, addend }
+        });
+        let types = code.type_indices.into_iter().map(|(offset, signature)| Relocation {
+            offset,
+            kind: RelocationKind::Wasm(code::WASM_TYPE_INDEX),
+            target: RelocationTarget::Signature(Box::new(signature)),
+            addend: 0,
+        });
+        let mut relocations: Vec<Relocation> = relocations.chain(types).collect();
+        relocations.sort_by_key(|relocation| relocation.offset);
+        Self {
+            bytes: code.bytes,
+            alignment: code.alignment,
+            relocations,
+            traps: code.traps.iter().map(|trap| Trap { offset: trap.offset, code: trap.code }).collect(),
+            source_locations: code.source_locations,
+            call_sites: code.call_sites,
+            patchable_calls: code.patchable_calls,
+            dwarf: code.unwind.map(|unwind| Description::Native { unwind, address_size }),
+            windows_unwind: None,
+            listing: code.listing,
+            is_kernel: false,
+            resources: code.resources,
+        }
+    }
+
+    pub(crate) fn aligned_to(self, alignment: u32) -> Self {
+        Self { alignment: self.alignment.max(alignment), ..self }
+    }
+
+    /// The instructions and the constants that they read. The entry point is the first byte. For
+    /// WebAssembly they are a function's body: its locals, its instructions and their `end`. For PTX they are its text.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The alignment that the bytes need, a power of two.
+    pub fn alignment(&self) -> u32 {
+        self.alignment
+    }
+
+    /// The places that refer to symbols.
+    pub fn relocations(&self) -> &[Relocation] {
+        &self.relocations
+    }
+
+    /// The instructions that may trap.
+    pub fn traps(&self) -> &[Trap] {
+        &self.traps
+    }
+
+    /// The code that each source location of the function became. Code that has none is left out.
+    pub fn source_locations(&self) -> &[(Range<u32>, SourceLoc)] {
+        &self.source_locations
+    }
+
+    /// The calls that return, with their exception handlers and stack maps. WebAssembly has none, since an engine
+    /// walks its own stack.
+    pub fn call_sites(&self) -> &[CallSite] {
+        &self.call_sites
+    }
+
+    /// The calls to `patchable` functions, which a runtime may overwrite with no-ops.
+    pub fn patchable_calls(&self) -> &[Range<u32>] {
+        &self.patchable_calls
+    }
+
+    /// How to unwind through the function if it is at `address`, as entries for a `gimli::write::FrameTable`. There
+    /// are none with `unwind_info` off, nor for WebAssembly, Pulley or Windows.
+    pub fn dwarf_unwind(&self, address: Address) -> Option<(CommonInformationEntry, FrameDescriptionEntry)> {
+        Some(self.dwarf.as_ref()?.entries(address, self.bytes.len() as u32))
+    }
+
+    /// How Windows unwinds through the function, if that is its target.
+    pub fn windows_unwind(&self) -> Option<&UnwindInfo> {
+        self.windows_unwind.as_ref()
+    }
+
+    /// The function as text, if [`Compiler::set_listing`](crate::Compiler::set_listing) asked for it: assembly from
+    /// the native engine, and Cranelift's own notation from the stock one. The wording may change between releases.
+    pub fn listing(&self) -> Option<&str> {
+        self.listing.as_ref().map(|listing| listing.text.as_str())
+    }
+}

@@ -1,0 +1,75 @@
+//! Reads what Cranelift has compiled into Eyot's own form.
+
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::{
+    CompiledCode, ExceptionContextLoc, FinalizedMachExceptionHandler, FinalizedRelocTarget,
+};
+use eyot_machine::code::Listing;
+use eyot_stock::Compiled;
+
+use super::{CallSite, CompiledFunction, Handler, Relocation, RelocationKind, RelocationTarget, Trap};
+
+impl CompiledFunction {
+    pub(crate) fn from_stock(compiled: Compiled, isa: &dyn TargetIsa) -> Self {
+        let Compiled { code, bytes, dwarf, windows_unwind } = compiled;
+        let buffer = &code.buffer;
+        let relocations = buffer.relocs().iter().map(|relocation| Relocation {
+            offset: relocation.offset,
+            kind: RelocationKind::Cranelift(relocation.kind),
+            target: match &relocation.target {
+                FinalizedRelocTarget::ExternalName(name) => RelocationTarget::Name(name.clone()),
+                FinalizedRelocTarget::Func(offset) => RelocationTarget::Offset(*offset),
+            },
+            addend: relocation.addend,
+        });
+        let located = buffer.get_srclocs_sorted().iter().filter(|run| !run.loc.is_default());
+        let is_instruction = |line: &&str| line.starts_with(' ') && !line.trim_start().starts_with("unwind ");
+        let listing = |text: &String| Listing {
+            text: text.clone(),
+            instructions: text.lines().filter(is_instruction).count(),
+        };
+        Self {
+            bytes,
+            alignment: buffer.alignment.max(isa.function_alignment().preferred),
+            relocations: relocations.collect(),
+            traps: buffer.traps().iter().map(|trap| Trap { offset: trap.offset, code: trap.code }).collect(),
+            source_locations: located.map(|run| (run.start..run.end, run.loc)).collect(),
+            call_sites: call_sites(code),
+            patchable_calls: buffer
+                .patchable_call_sites()
+                .map(|site| site.ret_addr - site.len..site.ret_addr)
+                .collect(),
+            dwarf,
+            windows_unwind,
+            is_kernel: false,
+            resources: None,
+            listing: code.vcode.as_ref().map(listing),
+        }
+    }
+}
+
+fn call_sites(code: &CompiledCode) -> Vec<CallSite> {
+    let maps = code.buffer.user_stack_maps();
+    let sites = code.buffer.call_sites().map(|theirs| {
+        let mut site = CallSite::default();
+        (site.return_address, site.frame_size) = (theirs.ret_addr, theirs.frame_offset);
+        site.handlers.extend(theirs.exception_handlers.iter().map(handler));
+        if let Ok(index) = maps.binary_search_by_key(&theirs.ret_addr, |map| map.0) {
+            let (_, frame_size, map) = &maps[index];
+            site.frame_size.get_or_insert(*frame_size);
+            site.stack_map.extend(map.entries());
+        }
+        site
+    });
+    sites.collect()
+}
+
+fn handler(handler: &FinalizedMachExceptionHandler) -> Handler {
+    use FinalizedMachExceptionHandler::{Context, Default, Tag};
+    match *handler {
+        Tag(tag, offset) => Handler::Tag { tag, offset },
+        Default(offset) => Handler::Default { offset },
+        Context(ExceptionContextLoc::SPOffset(offset)) => Handler::ContextOnStack(offset),
+        Context(ExceptionContextLoc::GPR(number)) => Handler::ContextInRegister(number),
+    }
+}
