@@ -12,6 +12,7 @@ mod modules;
 mod optimizer;
 mod run;
 mod test;
+mod tutorial;
 mod wasm;
 mod wasmtime;
 
