@@ -10,8 +10,7 @@ pub(super) fn check(dfg: &DataFlowGraph, inst: Inst) -> Verdict {
     use Opcode::*;
     let (data, &[result]) = (&dfg.insts[inst], dfg.inst_results(inst)) else { return Ok(()) };
     let ty = dfg.value_type(result);
-    let operands: SmallVec<[Type; 3]> =
-        dfg.inst_fixed_args(inst).iter().map(|&arg| dfg.value_type(arg)).collect();
+    let operands: SmallVec<[Type; 3]> = dfg.inst_args(inst).iter().map(|&arg| dfg.value_type(arg)).collect();
     let Some(&from) = operands.first() else { return Ok(()) };
     let are_alike = operands.iter().all(|&operand| operand == from);
     let is_int = |ty: Type| ty.lane_type().is_int();
