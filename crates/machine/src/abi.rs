@@ -1,6 +1,6 @@
 //! Where a signature's values travel. A target decides that; the kit moves them there.
 
-use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Signature, StackSlotData, Type};
+use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Signature, StackSlot, StackSlotData, Type};
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::{Error, ErrorKind, Result};
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
@@ -171,6 +171,11 @@ impl StackArea {
         self.bytes = (offset + bytes) as u32;
         self.alignment = self.alignment.max(alignment as u32);
         Ok(offset as u32)
+    }
+
+    /// The offset of a stack slot. An error names the slot.
+    pub fn take_slot(&mut self, slot: StackSlot, data: &StackSlotData, stack_alignment: u32) -> Result<u32> {
+        self.take(data.size.into(), slot_alignment(data, stack_alignment)).map_err(|error| error.at(slot))
     }
 
     pub fn bytes(&self) -> u32 {

@@ -89,11 +89,10 @@ impl<'a, E: Encode> Assembler<'a, E> {
             operands.rotate_left(1);
         }
         let takes = |row: &&Row<E>| {
-            row.types.contains(&ty)
-                && row.slots.len() == operands.len()
+            row.slots.len() == operands.len()
                 && row.slots.iter().zip(&operands).all(|(slot, operand)| slot.kind.takes(operand))
         };
-        match instruction.rows.iter().find(takes) {
+        match instruction.rows_for(ty).find(takes) {
             Some(row) => self.emit_in_place(row, ty, &mut operands),
             None => self.fail(instruction.no_row(ty, &operands)),
         }

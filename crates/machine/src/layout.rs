@@ -5,7 +5,7 @@ use cranelift_codegen::settings::Flags;
 use eyot_ir::Result;
 use regalloc2::{Edit, Inst, OperandKind, Output, PRegSet, ProgPoint, RegClass};
 
-use crate::abi::{Assignment, StackArea, slot_alignment};
+use crate::abi::{Assignment, StackArea};
 use crate::allocate::SPILL_UNIT;
 use crate::operand::Label;
 use crate::order::{Order, Origin};
@@ -115,8 +115,7 @@ impl Layout {
         self.spills = locals.take(spill_bytes, spill_alignment.into())?;
         self.slots.clear();
         for (slot, data) in func.sized_stack_slots.iter() {
-            let alignment = slot_alignment(data, stack_alignment);
-            self.slots.push(locals.take(data.size.into(), alignment).map_err(|error| error.at(slot))?);
+            self.slots.push(locals.take_slot(slot, data, stack_alignment)?);
         }
         Ok(Needs { func, assignment, usage, locals, written: function.written() })
     }
@@ -161,7 +160,7 @@ impl Layout {
         }
         self.is_loop_head.clear();
         self.is_loop_head.resize(count, false);
-        for block in self.sequence.iter().filter(|block| !order.nodes[block.0 as usize].cold) {
+        for block in self.sequence.iter().filter(|&&block| !order[block].cold) {
             for successor in order.successors(*block) {
                 let target = self.landing[successor.0 as usize].0;
                 self.is_loop_head[target as usize] |= target <= block.0 && !order.nodes[target as usize].cold;

@@ -88,7 +88,7 @@ impl<F: Lanes> Walk<'_, '_, F> {
                 F::keep_bound_for(&mut self.emitter.assembler, block);
                 self.has_lanes = false;
             }
-            if let (Some(_), Origin::Block(latch)) = (header, function.order.nodes[block.0 as usize].origin) {
+            if let (Some(_), Origin::Block(latch)) = (header, function.order[block].origin) {
                 self.end_skip();
                 let past = self.skip_if_idle();
                 self.emitter.frame.before_repeating(&mut self.emitter.assembler, latch, past);

@@ -152,6 +152,8 @@ impl Register {
     }
 }
 
+/// Implements `From` for the `Operand` in scope, so that a generated constructor can convert its arguments.
+#[macro_export]
 macro_rules! operands_from {
     ($($source:ty => $convert:expr,)*) => {$(
         impl From<$source> for Operand {

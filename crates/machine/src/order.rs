@@ -1,9 +1,9 @@
 //! The machine blocks of a function: its own in reverse postorder, and one on each edge that needs a place for moves.
 
-use std::ops::Range;
+use std::ops::{Index, Range};
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, BlockCall, Function, Inst, Opcode};
+use cranelift_codegen::ir::{Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, Opcode, Value};
 
 use crate::operand::Label;
 
@@ -39,6 +39,24 @@ pub struct Order {
 fn branch_of(func: &Function, block: Block) -> (Inst, &[BlockCall]) {
     let branch = func.layout.last_inst(block).expect("a verified block ends in a terminator");
     (branch, func.dfg.insts[branch].branch_destination(&func.dfg.jump_tables, &func.dfg.exception_tables))
+}
+
+/// Each argument of a branch destination, with the block parameter that receives it.
+pub fn block_arguments(
+    dfg: &DataFlowGraph,
+    destination: BlockCall,
+) -> impl Iterator<Item = (BlockArg, Value)> {
+    let parameters = dfg.block_params(destination.block(&dfg.value_lists));
+    destination.args(&dfg.value_lists).zip(parameters.iter().copied())
+}
+
+impl Index<Label> for Order {
+    type Output = Node;
+
+    #[inline]
+    fn index(&self, label: Label) -> &Node {
+        &self.nodes[label.0 as usize]
+    }
 }
 
 impl Order {
@@ -79,19 +97,19 @@ impl Order {
     /// The distinct successors of a block.
     #[inline]
     pub fn successors(&self, block: Label) -> &[Label] {
-        &self.successors[self.nodes[block.0 as usize].successors.clone()]
+        &self.successors[self[block].successors.clone()]
     }
 
     /// Where each destination of the block's terminator leads.
     #[inline]
     pub fn destinations(&self, block: Label) -> &[Label] {
-        &self.destinations[self.nodes[block.0 as usize].destinations.clone()]
+        &self.destinations[self[block].destinations.clone()]
     }
 
     /// The block before a loop of one block, if it is the only way in and leads nowhere else.
     pub(crate) fn preheader_of(&self, block: Block) -> Option<Label> {
         let header = self.label[block];
-        let is_edge = |label: &Label| matches!(self.nodes[label.0 as usize].origin, Origin::Edge { .. });
+        let is_edge = |label: &Label| matches!(self[*label].origin, Origin::Edge { .. });
         // A block's edges come between it and the next.
         let mut earlier = (0..header.0).rev().map(Label);
         let found = earlier.find(|label| self.successors(*label) == [header] || !is_edge(label))?;

@@ -1,6 +1,8 @@
 //! What the rows of an instruction table become. `E` is the target's description of an encoding, and `K` that of an
 //! operand, which only a target without registers has its own of.
 
+use std::fmt::Debug;
+
 use cranelift_codegen::ir::Type;
 use eyot_ir::{Error, ErrorKind};
 use regalloc2::{PReg, RegClass};
@@ -18,15 +20,22 @@ pub struct Instruction<E: 'static, K: 'static = Kind> {
     pub calls: bool,
 }
 
+impl<E, K> Instruction<E, K> {
+    /// The rows that take `ty`, in the order of the table.
+    #[inline]
+    pub fn rows_for(&self, ty: Type) -> impl DoubleEndedIterator<Item = &'static Row<E, K>> + use<E, K> {
+        self.rows.iter().filter(move |row| row.types.contains(&ty))
+    }
+
+    pub fn no_row(&self, ty: Type, operands: &[impl Debug]) -> Error {
+        Error::new(ErrorKind::Internal, format!("no form of `{}` takes {operands:?} at {ty:?}", self.name))
+    }
+}
+
 impl<E> Instruction<E> {
     /// Whether one of its rows at this type has an immediate that can be `number`.
     pub fn takes_immediate(&self, ty: Type, number: i64) -> bool {
-        let mut slots = self.rows.iter().filter(|row| row.types.contains(&ty)).flat_map(|row| row.slots);
-        slots.any(|slot| slot.kind.takes(&number.into()))
-    }
-
-    pub(crate) fn no_row(&self, ty: Type, operands: &[Operand]) -> Error {
-        Error::new(ErrorKind::Internal, format!("no form of `{}` takes {operands:?} at {ty:?}", self.name))
+        self.rows_for(ty).flat_map(|row| row.slots).any(|slot| slot.kind.takes(&number.into()))
     }
 }
 

@@ -130,6 +130,18 @@ impl Uses {
         self.remaining(value) == 1 && self.source(value).is_some_and(|inst| self.in_same_block(inst, reader))
     }
 
+    /// Whether `reader` is the only use of a value that is defined in its block.
+    #[inline]
+    pub fn is_only_use(&self, value: Value, reader: Inst) -> bool {
+        self.is_first_use(value, reader) && !self.is_demanded(value)
+    }
+
+    /// Whether `value` is a plain load that can be folded into `reader`, its only use.
+    pub fn is_sole_load(&self, dfg: &DataFlowGraph, value: Value, reader: Inst) -> bool {
+        let is_movable = |load| dfg.insts[load].opcode() == Opcode::Load && self.can_move(dfg, load, reader);
+        self.is_only_use(value, reader) && self.source(value).is_some_and(is_movable)
+    }
+
     /// Whether `load` reads the same, and traps in the same order, if it happens as part of `user`.
     pub fn can_move(&self, dfg: &DataFlowGraph, load: Inst, user: Inst) -> bool {
         let (from, to) = (self.insts[load], self.insts[user]);

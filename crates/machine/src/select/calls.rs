@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use cranelift_codegen::ir::instructions::CallInfo;
-use cranelift_codegen::ir::{ArgumentExtension, ExceptionTableItem, Inst, SigRef, Type, Value};
+use cranelift_codegen::ir::{
+    ArgumentExtension, DataFlowGraph, ExceptionTableItem, FuncRef, Inst, SigRef, Type, Value,
+};
 use regalloc2::{Operand as Constraint, OperandConstraint, OperandKind, OperandPos, PReg, VReg};
 use smallvec::SmallVec;
 
@@ -11,6 +13,28 @@ use super::{Select, Selector};
 use crate::abi::{Assignment, Duplicate, Passing, Place, check_purposes};
 use crate::operand::{Address, Area, Base, Operand, Register};
 use crate::vcode::{Action, Call};
+
+/// The parts of any call instruction. A direct call has a `function`, and an indirect one a `pointer`.
+pub struct Invocation<'a> {
+    pub signature: SigRef,
+    pub function: Option<FuncRef>,
+    pub pointer: Option<Value>,
+    pub arguments: &'a [Value],
+}
+
+impl<'a> Invocation<'a> {
+    pub fn of(dfg: &'a DataFlowGraph, inst: Inst) -> Self {
+        let (signature, function, arguments) =
+            match dfg.insts[inst].analyze_call(&dfg.value_lists, &dfg.exception_tables) {
+                CallInfo::Direct(function, arguments) | CallInfo::DirectWithSig(function, _, arguments) => {
+                    (dfg.ext_funcs[function].signature, Some(function), arguments)
+                }
+                CallInfo::Indirect(signature, arguments) => (signature, None, arguments),
+                CallInfo::NotACall => unreachable!("the opcode is a call"),
+            };
+        Self { signature, function, pointer: function.is_none().then(|| dfg.inst_args(inst)[0]), arguments }
+    }
+}
 
 type Constraints = SmallVec<[Constraint; 16]>;
 
@@ -87,16 +111,7 @@ impl<T: Select> Selector<'_, T> {
 
     pub(super) fn call(&mut self, inst: Inst) {
         let dfg = self.dfg();
-        let (signature, function, indirect, arguments) =
-            match dfg.insts[inst].analyze_call(&dfg.value_lists, &dfg.exception_tables) {
-                CallInfo::Direct(function, arguments) | CallInfo::DirectWithSig(function, _, arguments) => {
-                    (dfg.ext_funcs[function].signature, Some(function), None, arguments)
-                }
-                CallInfo::Indirect(signature, arguments) => {
-                    (signature, None, Some(dfg.inst_args(inst)[0]), arguments)
-                }
-                CallInfo::NotACall => unreachable!("the opcode is a call"),
-            };
+        let Invocation { signature, function, pointer: indirect, arguments } = Invocation::of(dfg, inst);
         let mut callee = self.callee(signature);
         let is_tail = dfg.insts[inst].opcode().is_return();
         if is_tail {

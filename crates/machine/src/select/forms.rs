@@ -56,8 +56,7 @@ impl<T: Select> Selector<'_, T> {
         ty: Type,
         inputs: &[Operand],
     ) -> [Operand; 2] {
-        let general =
-            instruction.rows.iter().rfind(|row| row.types.contains(&ty)).unwrap_or(&instruction.rows[0]);
+        let general = instruction.rows_for(ty).next_back().unwrap_or(&instruction.rows[0]);
         let mut results = [VReg::invalid(); 3];
         let outputs = general.slots.iter().filter(|slot| !matches!(slot.role, Role::In(_)));
         for (result, slot) in results.iter_mut().zip(outputs) {
@@ -101,7 +100,7 @@ impl<T: Select> Selector<'_, T> {
     /// Whether `result` is so many bytes that the last instruction could write to `part` instead.
     pub fn can_merge(&self, part: Operand, result: Operand, bytes: u32) -> bool {
         let Some(Pending::Request(request)) = self.state.pending.last() else { return false };
-        let row = request.instruction.rows.iter().rfind(|row| row.types.contains(&request.ty));
+        let row = request.instruction.rows_for(request.ty).next_back();
         let written = row.and_then(|row| row.slots.iter().find(|slot| !matches!(slot.role, Role::In(_))));
         let suits = |slot: &Slot| {
             slot.role == Role::Out && slot.kind.takes(&part) && (slot.kind.bytes)(request.ty) == bytes
@@ -209,7 +208,7 @@ impl<T: Select> Selector<'_, T> {
         let Request { instruction, ty, .. } = *request;
         // Each input is settled before any is absorbed, since that demands the registers of an address.
         let mut fits = [Fits::new(), Fits::new()];
-        let chosen = instruction.rows.iter().filter(|row| row.types.contains(&ty)).find_map(|row| {
+        let chosen = instruction.rows_for(ty).find_map(|row| {
             let straight = self.score(request, row, false, &mut fits[0]);
             let swapped =
                 instruction.commutes.then(|| self.score(request, row, true, &mut fits[1])).flatten();

@@ -20,6 +20,7 @@ use eyot_ir::working::operation_name;
 use eyot_ir::{Error, ErrorKind, Result};
 use regalloc2::{OperandKind, RegClass, VReg};
 
+pub use self::calls::Invocation;
 use self::forms::Request;
 use self::invariants::TightLoop;
 use self::symbols::Reach;
@@ -27,7 +28,7 @@ use crate::abi::{Assignment, Conventions};
 use crate::assembler::Encode;
 use crate::code::RelocationKind;
 use crate::operand::{Address, Label, Operand, Register};
-use crate::order::{Order, Origin};
+use crate::order::{Order, Origin, block_arguments};
 use crate::uses::Uses;
 use crate::vcode::{Action, Ending, MachineInst, Pool, VCode};
 
@@ -278,10 +279,7 @@ impl<'a, T: Select> Selector<'a, T> {
 
     fn jump(&mut self, destination: BlockCall) {
         let start = self.code.block_registers.len();
-        let lists = &self.dfg().value_lists;
-        for (argument, &parameter) in
-            destination.args(lists).zip(self.dfg().block_params(destination.block(lists)))
-        {
+        for (argument, parameter) in block_arguments(self.dfg(), destination) {
             let register = match argument {
                 BlockArg::Value(value) if self.target.is_shared(parameter) => {
                     self.virtual_register(value.into())

@@ -1,6 +1,6 @@
 //! References to what the linker places.
 
-use cranelift_codegen::ir::{ExternalName, FuncRef, GlobalValue, GlobalValueData};
+use cranelift_codegen::ir::{ExternalName, FuncRef, Function, GlobalValue, GlobalValueData};
 use cranelift_codegen::settings::TlsModel;
 use eyot_ir::ErrorKind;
 
@@ -11,6 +11,14 @@ use crate::operand::{Symbol, SymbolUse};
 pub enum External {
     Function(FuncRef),
     Global(GlobalValue),
+}
+
+/// The symbol that a `symbol_value` or `tls_value` of a checked function names, and the offset from it.
+pub fn name_and_offset(func: &Function, global: GlobalValue) -> (&ExternalName, i64) {
+    match &func.global_values[global] {
+        GlobalValueData::Symbol { name, offset, .. } => (name, offset.bits()),
+        _ => unreachable!("a checked function takes the address of symbols only"),
+    }
 }
 
 /// Whether a symbol's offset may be the addend of any relocation. A symbol may be near the limit of a relocation's

@@ -50,7 +50,7 @@ impl<T: Select> Selector<'_, T> {
     }
 
     pub fn only_use(&self, value: Value) -> Option<Value> {
-        self.first_use(value).filter(|&value| !self.state.uses.is_demanded(value))
+        self.state.uses.is_only_use(value, self.root).then_some(value)
     }
 
     pub fn twin(&self, opcode: Opcode, x: Value, y: Value) -> Option<Value> {

@@ -92,17 +92,14 @@ pub enum Operand {
     Text(Text),
 }
 
-macro_rules! operands {
-    ($($ty:ty => $variant:ident),*) => {$(
-        impl From<$ty> for Operand {
-            fn from(operand: $ty) -> Self {
-                Self::$variant(operand)
-            }
-        }
-    )*};
+eyot_machine::operands_from! {
+    Regs => Self::Regs,
+    Address => Self::Address,
+    Label => Self::Label,
+    u32 => Self::Number,
+    Test => Self::Test,
+    Text => Self::Text,
 }
-
-operands!(Regs => Regs, Address => Address, Label => Label, u32 => Number, Test => Test, Text => Text);
 
 impl Operand {
     pub fn vars(&self) -> &[Var] {

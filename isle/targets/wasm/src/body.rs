@@ -54,16 +54,13 @@ impl Operand {
     }
 }
 
-macro_rules! operand_from {
-    ($($ty:ty => $variant:ident),*) => {$(
-        impl From<$ty> for Operand {
-            fn from(operand: $ty) -> Self {
-                Self::$variant(operand.into())
-            }
-        }
-    )*};
+eyot_machine::operands_from! {
+    Var => Self::Var,
+    u128 => Self::Bits,
+    u32 => |bits: u32| Self::Bits(bits.into()),
+    Address => Self::Address,
+    Symbol => Self::Symbol,
 }
-operand_from!(Var => Var, u128 => Bits, u32 => Bits, Address => Address, Symbol => Symbol);
 
 #[derive(Clone, Copy)]
 pub enum Action {

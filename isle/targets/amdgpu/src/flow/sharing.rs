@@ -7,6 +7,7 @@ use cranelift_codegen::ir::{
     Value, ValueDef,
 };
 use eyot_machine::gpu::Coordinate;
+use eyot_machine::order::block_arguments;
 
 use super::order::Loop;
 use crate::legality::has_scalar_form;
@@ -97,8 +98,7 @@ pub fn find(
                         is_constant(dfg, inst) && fits(result) || is_in_step && (is_computed || is_read);
                 }
                 let InstructionData::Jump { destination, .. } = dfg.insts[inst] else { continue };
-                let parameters = dfg.block_params(destination.block(&dfg.value_lists));
-                for (argument, &parameter) in destination.args(&dfg.value_lists).zip(parameters) {
+                for (argument, parameter) in block_arguments(dfg, destination) {
                     if !matches!(argument, BlockArg::Value(value) if shared[value]) {
                         has_changed |= std::mem::take(&mut shared[parameter]);
                     }

@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::BlockArg;
 use eyot_ir::terms::*;
 use eyot_machine::operand::Label;
-use eyot_machine::order::Origin;
+use eyot_machine::order::{Origin, block_arguments};
 use rustc_hash::FxHashSet;
 
 use super::terms::rules::{self, Context};
@@ -15,7 +15,7 @@ use crate::writer::label_name;
 impl Selector<'_> {
     /// An edge that passes nothing needs no block.
     pub(super) fn past_empty_edge(&self, label: Label) -> Label {
-        match self.order.nodes[label.0 as usize].origin {
+        match self.order[label].origin {
             Origin::Edge { destination, .. } if destination.len(&self.dfg().value_lists) == 0 => {
                 self.order.successors(label)[0]
             }
@@ -64,10 +64,8 @@ impl Selector<'_> {
     }
 
     pub(super) fn jump(&mut self, destination: BlockCall, label: Label, next: Option<Label>) {
-        let dfg = self.dfg();
-        let parameters = dfg.block_params(destination.block(&dfg.value_lists));
         let mut moves: Vec<(Var, Var)> = Vec::new();
-        for (&parameter, argument) in parameters.iter().zip(destination.args(&dfg.value_lists)) {
+        for (argument, parameter) in block_arguments(self.dfg(), destination) {
             let BlockArg::Value(argument) = argument else {
                 unreachable!("a checked function has no `try_call`")
             };

@@ -1,8 +1,8 @@
 //! Parameters, results and calls, all through `.param` variables.
 
-use cranelift_codegen::ir::instructions::CallInfo;
 use cranelift_codegen::ir::{AbiParam, ArgumentExtension};
 use eyot_ir::terms::*;
+use eyot_machine::select::Invocation;
 
 use super::Selector;
 use super::terms::rules::{self, Context};
@@ -68,26 +68,26 @@ impl Selector<'_> {
         if let Some(coordinate) = rules::constructor_read_coordinate(self, inst) {
             return self.held[dfg.first_result(inst)] = coordinate;
         }
-        let signature = &dfg.signatures[dfg.call_signature(inst).expect("it is a call")];
+        let call = Invocation::of(dfg, inst);
+        let signature = &dfg.signatures[call.signature];
         let names: Vec<String> =
             (0..signature.params.len()).map(|index| format!("$argument{index}")).collect();
         let result = abi::declare_results(&signature.returns, "$returned");
         let before = self.body.texts.push(if result.is_some() { "($returned), " } else { "" }.to_owned());
         let after = format!(", ({})", names.join(", "));
-        let pointer =
-            dfg.inst_fixed_args(inst).first().map(|&callee| rules::constructor_pointer(self, callee));
+        let pointer = call.pointer.map(|callee| rules::constructor_pointer(self, callee));
 
         self.directive("{");
         let params =
             signature.params.iter().zip(&names).map(|(param, name)| abi::declare(param, name, false));
         params.chain(result).for_each(|declaration| self.directive(declaration + ";"));
-        self.pass(dfg.inst_variable_args(inst), parameter_pieces(&signature.params, Base::Argument));
-        match (dfg.insts[inst].analyze_call(&dfg.value_lists, &dfg.exception_tables), pointer) {
-            (CallInfo::Direct(callee, _), _) => {
+        self.pass(call.arguments, parameter_pieces(&signature.params, Base::Argument));
+        match call.function {
+            Some(callee) => {
                 let (callee, after) = (self.function_symbol(callee), self.body.texts.push(after));
                 self.p_call(before, callee, after);
             }
-            (_, pointer) => {
+            None => {
                 let prototype = format!("$prototype{}", self.body.texts.len());
                 self.directive(format!("{prototype}: {};", abi::prototype(signature)));
                 let after = self.body.texts.push(format!("{after}, {prototype}"));

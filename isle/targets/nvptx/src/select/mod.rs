@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{DataFlowGraph, Function, SourceLoc};
 use eyot_ir::terms::*;
 use eyot_ir::working::operation_name;
 use eyot_ir::{Error, ErrorKind, Result};
-use eyot_machine::abi::{StackArea, slot_alignment};
+use eyot_machine::abi::StackArea;
 use eyot_machine::operand::Label;
 use eyot_machine::order::{Order, Origin};
 use eyot_machine::table::Role;
@@ -74,7 +74,7 @@ impl<'a> Selector<'a> {
 
         let labels = (0..order.nodes.len() as u32).map(Label);
         let selected: Vec<Label> = labels.filter(|&label| selector.past_empty_edge(label) == label).collect();
-        let is_cold = |label: Label| order.nodes[label.0 as usize].cold;
+        let is_cold = |label: Label| order[label].cold;
         let (mut layout, mut next) = (selected.clone(), vec![None; order.nodes.len()]);
         layout.sort_by_key(|&label| is_cold(label));
         layout.windows(2).for_each(|pair| next[pair[0].0 as usize] = Some(pair[1]));
@@ -105,7 +105,7 @@ impl<'a> Selector<'a> {
 
     /// `next` is the block that follows in the text.
     fn node(&mut self, label: Label, next: Option<Label>) {
-        match self.order.nodes[label.0 as usize].origin {
+        match self.order[label].origin {
             Origin::Edge { branch, destination } => {
                 self.location = self.func.srcloc(branch);
                 self.jump(destination, self.order.successors(label)[0], next);
@@ -139,8 +139,8 @@ impl<'a> Selector<'a> {
 
     /// Adds the first row of `instruction` that takes the type and the inputs, and returns its result.
     fn emit(&mut self, instruction: &'static Instruction, ty: Type, inputs: &[Operand]) -> [Regs; 1] {
-        let Some(row) = instruction.rows.iter().find(|row| self.takes(row, ty, inputs)) else {
-            self.fail(format!("no form of `{}` takes {inputs:?} at {ty:?}", instruction.name));
+        let Some(row) = instruction.rows_for(ty).find(|row| self.takes(row, ty, inputs)) else {
+            self.error.get_or_insert(instruction.no_row(ty, inputs));
             return [self.body.registers(Class::of(ty), 1)];
         };
         let key = (row.encoding.effect == Effect::None).then(|| (std::ptr::from_ref(row), ty, inputs.into()));
@@ -174,8 +174,7 @@ impl<'a> Selector<'a> {
             let vars = inputs[input].vars();
             vars.len() == count && vars.iter().all(|&var| self.body.vars[var].class == class)
         };
-        row.types.contains(&ty)
-            && row.encoding.since <= self.target.version
+        row.encoding.since <= self.target.version
             && row.slots.iter().all(|slot| match (slot.role, slot.kind.registers(ty)) {
                 (Role::In(input) | Role::InOut(input), Some(registers)) => fits(input, registers),
                 _ => true,
@@ -207,8 +206,5 @@ fn bits_type(class: Class) -> Type {
 /// Holds the slots to the limit of every backend's frames.
 fn check_frame(func: &Function) -> Result<()> {
     let mut area = StackArea::default();
-    for (slot, data) in &func.sized_stack_slots {
-        area.take(data.size.into(), slot_alignment(data, 16)).map_err(|error| error.at(slot))?;
-    }
-    Ok(())
+    func.sized_stack_slots.iter().try_for_each(|(slot, data)| area.take_slot(slot, data, 16).map(drop))
 }

@@ -1,11 +1,12 @@
 //! The primitives of the selection rules.
 
-use cranelift_codegen::ir::{ExternalName, GlobalValueData};
+use cranelift_codegen::ir::ExternalName;
 use eyot_ir::terms::*;
 use eyot_ir::working::{from_bytes, low_bits, uniform_bits};
 use eyot_machine::gpu::{Coordinate, TRAP_POINTER};
 use eyot_machine::mask::{Mask, SECOND};
 use eyot_machine::operand::Label;
+use eyot_machine::select::symbols::name_and_offset;
 
 use super::{Selector, shuffle};
 use crate::body::{Address, Base, Regs, Test, Text, VarData};
@@ -23,16 +24,9 @@ pub enum Making {
     SettledHalf,
 }
 
-impl<'a> Selector<'a> {
+impl Selector<'_> {
     fn global(&mut self, name: ExternalName) -> Address {
         Address { base: Base::Global(self.body.symbols.push(name)), offset: 0 }
-    }
-
-    fn described(&self, global: GlobalValue) -> (&'a ExternalName, i64) {
-        let GlobalValueData::Symbol { name, offset, .. } = &self.func.global_values[global] else {
-            unreachable!("a checked function takes the address of symbols only")
-        };
-        (name, offset.bits())
     }
 }
 
@@ -44,12 +38,11 @@ impl rules::Context for Selector<'_> {
     table::instruction_terms!();
 
     fn only_use(&mut self, value: Value) -> Option<Value> {
-        self.uses.is_first_use(value, self.root).then_some(value)
+        self.uses.is_only_use(value, self.root).then_some(value)
     }
 
     fn sole_load(&mut self, value: Value) -> Option<Value> {
-        let load = self.defined_by(value).filter(|&inst| self.dfg().insts[inst].opcode() == Opcode::Load)?;
-        self.only_use(value).filter(|_| self.uses.can_move(self.dfg(), load, self.root))
+        self.uses.is_sole_load(self.dfg(), value, self.root).then_some(value)
     }
 
     fn at_least(&mut self, version: u32) -> bool {
@@ -184,10 +177,10 @@ impl rules::Context for Selector<'_> {
     }
 
     fn data_symbol(&mut self, global: GlobalValue) -> Address {
-        self.global(self.described(global).0.clone())
+        self.global(name_and_offset(self.func, global).0.clone())
     }
 
     fn symbol_offset(&mut self, global: GlobalValue) -> i64 {
-        self.described(global).1
+        name_and_offset(self.func, global).1
     }
 }

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::instructions::CallInfo;
 use cranelift_codegen::ir::{
     AbiParam, ArgumentExtension, ArgumentPurpose, ExtFuncData, ExternalName, Function, LibCall, Signature,
 };
 use eyot_ir::terms::*;
+use eyot_ir::working::instructions;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::listing::symbol_of_external;
+use eyot_machine::select::Invocation;
 use wasm_encoder::{FuncType, ValType};
 
 use super::frame::{outgoing, trusted};
@@ -45,7 +46,7 @@ fn extension(piece: AbiParam) -> Option<bool> {
 
 pub(super) fn extensions(func: &Function) -> SecondaryMap<Value, Option<bool>> {
     let entry = func.layout.entry_block().map(|entry| (func.dfg.block_params(entry), &func.signature.params));
-    let results = func.layout.blocks().flat_map(|block| func.layout.block_insts(block)).filter_map(|inst| {
+    let results = instructions(func).filter_map(|inst| {
         Some((func.dfg.inst_results(inst), &func.dfg.signatures[func.dfg.call_signature(inst)?].returns))
     });
     let mut extensions = SecondaryMap::new();
@@ -77,18 +78,13 @@ impl Selector<'_> {
 
     pub(super) fn call(&mut self) {
         let (dfg, inst) = (self.dfg(), self.root);
-        let (callee, values) = match dfg.insts[inst].analyze_call(&dfg.value_lists, &dfg.exception_tables) {
-            CallInfo::Direct(function, values) | CallInfo::DirectWithSig(function, _, values) => {
-                (Some(&dfg.ext_funcs[function]), values)
-            }
-            CallInfo::Indirect(_, values) => (None, values),
-            CallInfo::NotACall => unreachable!("the opcode is a call"),
-        };
-        let signature = &dfg.signatures[dfg.call_signature(inst).expect("a call has a signature")];
+        let call = Invocation::of(dfg, inst);
+        let (callee, signature) =
+            (call.function.map(|function| &dfg.ext_funcs[function]), &dfg.signatures[call.signature]);
         if let Some(problem) = self.problem(callee, signature) {
             return self.fail(ErrorKind::Unsupported, problem);
         }
-        let invoke = |this: &mut Self| this.invoke(callee, signature, values);
+        let invoke = |this: &mut Self| this.invoke(callee, signature, call.arguments);
         match dfg.insts[inst].exception_table() {
             Some(table) => self.guarded(&dfg.exception_tables[table], invoke),
             None => {

@@ -4,7 +4,8 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{ArgumentPurpose, Function, Signature};
 use eyot_ir::Result;
 use eyot_ir::terms::*;
-use eyot_machine::abi::{StackArea, slot_alignment};
+use eyot_ir::working::instructions;
+use eyot_machine::abi::StackArea;
 use eyot_machine::stack_limit::StackLimit;
 use wasm_encoder::ValType;
 
@@ -49,7 +50,7 @@ pub(super) fn trusted(base: Var, offset: u32) -> Address {
 impl Frame {
     pub fn plan(func: &Function, body: &mut Body) -> Result<Self> {
         let (mut outgoing_bytes, mut calls, mut is_used) = (0, false, SecondaryMap::<StackSlot, bool>::new());
-        for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
+        for inst in instructions(func) {
             let data = &func.dfg.insts[inst];
             data.stack_slot().into_iter().for_each(|slot| is_used[slot] = true);
             if let Some(signature) = func.dfg.call_signature(inst).filter(|_| !data.opcode().is_return()) {
@@ -60,8 +61,7 @@ impl Frame {
         let (mut area, mut slots) = (StackArea::default(), SecondaryMap::new());
         area.take(outgoing_bytes.into(), ALIGNMENT.into())?;
         for (slot, data) in func.sized_stack_slots.iter().filter(|&(slot, _)| is_used[slot]) {
-            let alignment = slot_alignment(data, ALIGNMENT);
-            slots[slot] = area.take(data.size.into(), alignment).map_err(|error| error.at(slot))?;
+            slots[slot] = area.take_slot(slot, data, ALIGNMENT)?;
         }
         let limit = func.stack_limit.filter(|_| calls || area.bytes() > 0);
         let limit = limit.map(|limit| StackLimit::from_parameter(func, limit, &Legality::default()));

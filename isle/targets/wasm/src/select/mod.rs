@@ -15,7 +15,7 @@ use eyot_ir::terms::*;
 use eyot_ir::working::operation_name;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::operand::Label;
-use eyot_machine::order::{Order, Origin};
+use eyot_machine::order::{Order, Origin, block_arguments};
 use eyot_machine::table::Role;
 use eyot_machine::uses::Uses;
 use wasm_encoder::ValType;
@@ -150,7 +150,7 @@ impl<'a> Selector<'a> {
             InstructionData::Jump { destination, .. } => self.jump(destination),
             InstructionData::Brif { arg, .. } => {
                 // The branch is to whichever destination is less likely to come next.
-                let place = |&label: &Label| match self.order.nodes[label.0 as usize].origin {
+                let place = |&label: &Label| match self.order[label].origin {
                     Origin::Edge { .. } => self.order.successors(label)[0].0,
                     Origin::Block(_) => label.0,
                 };
@@ -181,9 +181,8 @@ impl<'a> Selector<'a> {
 
     fn jump(&mut self, destination: BlockCall) {
         let dfg = self.dfg();
-        let parameters = dfg.block_params(destination.block(&dfg.value_lists));
-        let pairs = destination.args(&dfg.value_lists).zip(parameters);
-        let arguments = pairs.map(|(argument, &parameter)| match argument {
+        let pairs = || block_arguments(dfg, destination);
+        let arguments = pairs().map(|(argument, parameter)| match argument {
             BlockArg::Value(value) => rules::constructor_operand(self, value).into(),
             _ => {
                 let fresh = || self.body.types.push(held_as(dfg.value_type(parameter)));
@@ -191,7 +190,7 @@ impl<'a> Selector<'a> {
             }
         });
         let arguments: Vec<Operand> = arguments.collect();
-        self.add(Action::Move, Effect::Barrier, arguments, parameters.iter().map(|&value| var_of(value)));
+        self.add(Action::Move, Effect::Barrier, arguments, pairs().map(|(_, parameter)| var_of(parameter)));
     }
 
     fn leave_on_stack(&mut self, vars: impl IntoIterator<Item = Var>) {
@@ -200,7 +199,7 @@ impl<'a> Selector<'a> {
 
     /// Adds the row of `instruction` for `ty`, and returns its result if it has one.
     fn emit(&mut self, instruction: &'static Instruction, ty: Type, operands: &[Operand]) -> [Var; 1] {
-        let Some(row) = instruction.rows.iter().find(|row| row.types.contains(&ty)) else {
+        let Some(row) = instruction.rows_for(ty).next() else {
             self.fail(ErrorKind::Internal, format!("no form of `{}` takes {ty}", instruction.name));
             return [self.frame.base];
         };

@@ -1,11 +1,12 @@
 //! The primitives of the selection rules.
 
-use cranelift_codegen::ir::{ExternalName, GlobalValueData};
+use cranelift_codegen::ir::ExternalName;
 use eyot_ir::ErrorKind;
 use eyot_ir::terms::*;
 use eyot_ir::working::from_bytes;
 use eyot_machine::listing::symbol_of_external;
 use eyot_machine::mask::Mask;
+use eyot_machine::select::symbols::name_and_offset;
 use wasm_encoder::ValType;
 
 use super::{Selector, masks, var_of};
@@ -22,7 +23,7 @@ pub enum Global {
     Pinned,
 }
 
-impl<'a> Selector<'a> {
+impl Selector<'_> {
     /// A reference to something that the function names.
     pub(super) fn external(&mut self, name: &ExternalName, relocation: u8) -> Symbol {
         let symbol = symbol_of_external(name, self.func);
@@ -37,13 +38,6 @@ impl<'a> Selector<'a> {
 
     fn addressed(&mut self, name: &ExternalName, relocation: u8) -> Symbol {
         self.external(name, if self.options.is_pic { names::GLOBAL_INDEX } else { relocation })
-    }
-
-    fn described(&self, global: GlobalValue) -> (&'a ExternalName, i64) {
-        match &self.func.global_values[global] {
-            GlobalValueData::Symbol { name, offset, .. } => (name, offset.bits()),
-            _ => unreachable!("a checked function takes the address of symbols only"),
-        }
     }
 }
 
@@ -61,12 +55,11 @@ impl rules::Context for Selector<'_> {
     }
 
     fn only_use(&mut self, value: Value) -> Option<Value> {
-        (self.uses.is_first_use(value, self.root) && !self.uses.is_demanded(value)).then_some(value)
+        self.uses.is_only_use(value, self.root).then_some(value)
     }
 
     fn sole_load(&mut self, value: Value) -> Option<Value> {
-        let load = self.defined_by(value).filter(|&inst| self.dfg().insts[inst].opcode() == Opcode::Load)?;
-        self.only_use(value).filter(|_| self.uses.can_move(self.dfg(), load, self.root))
+        self.uses.is_sole_load(self.dfg(), value, self.root).then_some(value)
     }
 
     fn take_over(&mut self, value: Value) {
@@ -177,7 +170,7 @@ impl rules::Context for Selector<'_> {
     }
 
     fn data_symbol(&mut self, global: GlobalValue) -> Symbol {
-        self.addressed(self.described(global).0, names::MEMORY_ADDRESS)
+        self.addressed(name_and_offset(self.func, global).0, names::MEMORY_ADDRESS)
     }
 
     fn stack_floor_symbol(&mut self) -> Symbol {
@@ -185,10 +178,10 @@ impl rules::Context for Selector<'_> {
     }
 
     fn thread_symbol(&mut self, global: GlobalValue) -> Symbol {
-        self.external(self.described(global).0, names::THREAD_OFFSET)
+        self.external(name_and_offset(self.func, global).0, names::THREAD_OFFSET)
     }
 
     fn symbol_offset(&mut self, global: GlobalValue) -> i32 {
-        self.described(global).1 as i32
+        name_and_offset(self.func, global).1 as i32
     }
 }
