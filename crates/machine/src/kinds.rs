@@ -11,6 +11,11 @@ pub fn lane(ty: Type) -> u32 {
     ty.lane_type().bytes()
 }
 
+/// The bytes of a general register that holds `ty`, on a machine with 32- and 64-bit operations.
+pub fn word(ty: Type) -> u32 {
+    ty.bytes().max(4)
+}
+
 pub const fn gpr(bytes: Bytes) -> Kind {
     Kind::new(Accepts::Register(RegClass::Int), bytes)
 }

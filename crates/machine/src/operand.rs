@@ -119,6 +119,10 @@ pub enum Operand {
 }
 
 impl Operand {
+    pub const fn physical(register: PReg) -> Self {
+        Self::Register(Register::Physical(register))
+    }
+
     /// The register that it is, or is made from.
     #[inline]
     pub fn register(self) -> Option<Register> {
@@ -167,7 +171,7 @@ macro_rules! operands_from {
 operands_from! {
     Value => Self::Value,
     VReg => |register| Self::Register(Register::Virtual(register)),
-    PReg => |register| Self::Register(Register::Physical(register)),
+    PReg => Self::physical,
     i64 => Self::Immediate,
     i32 => |number: i32| Self::Immediate(number.into()),
     u32 => |number: u32| Self::Immediate(number.into()),

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::abi::Assignment;
-use crate::operand::{Label, Operand, Symbol, SymbolUse};
+use crate::operand::{Address, Base, Label, Operand, Symbol, SymbolUse};
 use crate::table::Row;
 use crate::usage::Usage;
 
@@ -104,14 +104,14 @@ impl Pool {
         Symbol(self.symbols.len() as u32 - 1)
     }
 
-    /// The place of these bytes, which is aligned to their number, a power of two.
-    pub fn constant(&mut self, bytes: &[u8]) -> Label {
-        if let Some(&label) = self.constants.get(bytes) {
-            return label;
-        }
-        let label = self.label();
-        self.constants.insert(bytes.into(), label);
-        label
+    /// The address of these bytes in the constant pool. Their length is a power of two, and is also their alignment.
+    pub fn constant(&mut self, bytes: &[u8]) -> Address {
+        let label = self.constants.get(bytes).copied().unwrap_or_else(|| {
+            let label = self.label();
+            self.constants.insert(bytes.into(), label);
+            label
+        });
+        Address::new(Base::Label(label), 0)
     }
 
     /// The place of an instruction that traps with this code.

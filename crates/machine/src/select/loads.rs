@@ -4,7 +4,7 @@ use cranelift_codegen::ir::{Endianness, Inst, InstructionData, MemFlags, Opcode,
 use eyot_ir::working::uniform_bits;
 
 use super::{Select, Selector};
-use crate::operand::{Address, Base};
+use crate::operand::Address;
 use crate::uses::is_safe_load;
 use crate::vcode::ConstantBytes;
 
@@ -158,7 +158,7 @@ impl<T: Select> Selector<'_, T> {
         if !self.target.is_little_endian() {
             constant.chunks_mut(lane_bytes as usize).for_each(<[u8]>::reverse);
         }
-        Address::new(Base::Label(self.pool.constant(&constant)), 0)
+        self.pool.constant(&constant)
     }
 }
 

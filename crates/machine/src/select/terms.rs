@@ -113,10 +113,14 @@ impl<T: Select> Selector<'_, T> {
     }
 }
 
-/// The methods behind the prelude in `machine/`, for a [`Selector`].
+/// The methods behind the selection preludes, including `machine/`, for a [`Selector`].
 #[macro_export]
 macro_rules! machine_terms {
     () => {
+        eyot_ir::type_terms!();
+        eyot_ir::value_terms!();
+        eyot_ir::select_terms!();
+
         $crate::machine_terms! {
             @forward
             define(value: Value, register: Reg) -> Unit;
@@ -257,10 +261,14 @@ macro_rules! machine_terms {
     )*};
 }
 
-/// The methods of [`Select`] that the rules in module `$rules` define.
+/// The methods of [`Select`] that forward to the rules in module `$rules`, and to the target's field `flags`.
 #[macro_export]
 macro_rules! select_with_rules {
     ($rules:ident) => {
+        fn flags(&self) -> &cranelift_codegen::settings::Flags {
+            &self.flags
+        }
+
         $crate::select_with_rules! {
             $rules:
             lower = constructor_lower(inst: Inst) -> Option<Reg>;

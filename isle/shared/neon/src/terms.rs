@@ -34,7 +34,7 @@ macro_rules! neon_terms {
         }
         fn indices(&mut self, ty: Type, mask: Mask, is_joined: bool) -> Address {
             let indices = $crate::shuffle::indices(mask, is_joined);
-            Address::new(Base::Label(self.pool.constant(&indices[..ty.bytes() as usize])), 0)
+            self.pool.constant(&indices[..ty.bytes() as usize])
         }
     };
 }

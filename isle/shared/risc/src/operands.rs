@@ -5,7 +5,7 @@ use cranelift_codegen::ir::types::{I8, I16, I32, I64, I128};
 use eyot_ir::working::low_bits;
 use eyot_machine::buffer::Reference;
 use eyot_machine::kinds::immediate;
-use eyot_machine::operand::{Operand, Register};
+use eyot_machine::operand::Operand;
 use eyot_machine::table::Kind;
 use regalloc2::{PReg, RegClass};
 
@@ -30,10 +30,6 @@ pub const fn v(number: usize) -> PReg {
 /// A register of the third class, on a machine whose floats and vectors or quads have a file each.
 pub const fn q(number: usize) -> PReg {
     PReg::new(number, RegClass::Vector)
-}
-
-pub const fn physical(register: PReg) -> Operand {
-    Operand::Register(Register::Physical(register))
 }
 
 pub const fn number(fits: fn(i64) -> bool) -> Kind {

@@ -2,14 +2,12 @@
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::ArgumentExtension;
-use cranelift_codegen::settings;
 use eyot_ir::terms::*;
 use eyot_machine::code::RelocationKind;
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
 use eyot_neon::operands::UXTB;
 use eyot_neon::terms::*;
-use eyot_risc::operands::physical;
 
 use crate::abi::Target;
 use crate::encoding::Encoding;
@@ -18,17 +16,13 @@ use crate::table;
 
 eyot_ir::include_rules!(mod rules = "select.rs");
 
-const PINNED_REGISTER: Gpr = physical(PINNED);
-const ZERO: Gpr = physical(ZR);
+const PINNED_REGISTER: Gpr = Operand::physical(PINNED);
+const ZERO: Gpr = Operand::physical(ZR);
 
 impl Select for Target {
     type Encoding = Encoding;
 
     eyot_machine::select_with_rules!(rules);
-
-    fn flags(&self) -> &settings::Flags {
-        &self.flags
-    }
 
     fn relocation(reach: Reach, _: bool) -> RelocationKind {
         RelocationKind::Cranelift(match reach {
@@ -42,9 +36,6 @@ impl Select for Target {
 }
 
 impl rules::Context for Selector<'_, Target> {
-    eyot_ir::type_terms!();
-    eyot_ir::value_terms!();
-    eyot_ir::select_terms!();
     eyot_machine::machine_terms!();
     eyot_neon::neon_terms!();
     table::instruction_terms!();

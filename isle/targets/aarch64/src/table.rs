@@ -13,8 +13,4 @@ use crate::encoding::{Encoding, op, sequence};
 use crate::immediates::{halfword, logical};
 use crate::print;
 
-fn word(ty: Type) -> u32 {
-    ty.bytes().max(4)
-}
-
 include!(concat!(env!("OUT_DIR"), "/table.rs"));

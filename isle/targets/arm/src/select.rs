@@ -1,13 +1,11 @@
 //! The primitives of the selection rules.
 
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::settings;
 use eyot_ir::terms::*;
 use eyot_machine::code::RelocationKind::{self, Cranelift, Elf};
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
 use eyot_neon::terms::*;
-use eyot_risc::operands::physical;
 use object::elf::{R_ARM_GOT_PREL, R_ARM_JUMP24, R_ARM_REL32, R_ARM_TLS_GD32};
 
 use crate::abi::Target;
@@ -17,7 +15,7 @@ use crate::table;
 
 eyot_ir::include_rules!(mod rules = "select.rs");
 
-const PINNED_REGISTER: Gpr = physical(PINNED);
+const PINNED_REGISTER: Gpr = Operand::physical(PINNED);
 
 impl Select for Target {
     type Encoding = Encoding;
@@ -27,10 +25,6 @@ impl Select for Target {
         rules:
         read_part = constructor_read_part(ty: Type, part: Reg) -> Reg;
         write_part = constructor_write_part(ty: Type, part: Reg, value: Reg) -> Reg;
-    }
-
-    fn flags(&self) -> &settings::Flags {
-        &self.flags
     }
 
     fn relocation(reach: Reach, _: bool) -> RelocationKind {
@@ -46,9 +40,6 @@ impl Select for Target {
 }
 
 impl rules::Context for Selector<'_, Target> {
-    eyot_ir::type_terms!();
-    eyot_ir::value_terms!();
-    eyot_ir::select_terms!();
     eyot_machine::machine_terms!();
     eyot_neon::neon_terms!();
     table::instruction_terms!();

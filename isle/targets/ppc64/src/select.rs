@@ -1,12 +1,10 @@
 //! The primitives of the selection rules.
 
-use cranelift_codegen::settings;
 use eyot_ir::terms::*;
 use eyot_ir::working::sign_extend;
 use eyot_machine::code::RelocationKind;
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
-use eyot_risc::operands::physical;
 use eyot_risc::terms::*;
 use object::elf;
 
@@ -18,9 +16,9 @@ use crate::{shuffle, table};
 
 eyot_ir::include_rules!(mod rules = "select.rs");
 
-const PINNED_REGISTER: Gpr = physical(PINNED);
+const PINNED_REGISTER: Gpr = Operand::physical(PINNED);
 /// Only `csel` takes it.
-const ZERO: Gpr = physical(R0);
+const ZERO: Gpr = Operand::physical(R0);
 
 impl Select for Target {
     type Encoding = Encoding;
@@ -28,10 +26,6 @@ impl Select for Target {
     const FAR_REACH: Reach = Reach::Got;
 
     eyot_machine::select_with_rules!(rules);
-
-    fn flags(&self) -> &settings::Flags {
-        &self.flags
-    }
 
     fn relocation(reach: Reach, _: bool) -> RelocationKind {
         let r_type = match reach {
@@ -50,9 +44,6 @@ impl Select for Target {
 }
 
 impl rules::Context for Selector<'_, Target> {
-    eyot_ir::type_terms!();
-    eyot_ir::value_terms!();
-    eyot_ir::select_terms!();
     eyot_machine::machine_terms!();
     eyot_risc::risc_terms!();
     eyot_risc::simd_terms!();
@@ -80,10 +71,10 @@ impl rules::Context for Selector<'_, Target> {
     }
 
     fn permutation(&mut self, mask: Mask) -> Address {
-        Address::new(Base::Label(self.pool.constant(&shuffle::permutation(mask))), 0)
+        self.pool.constant(&shuffle::permutation(mask))
     }
 
     fn sign_indices(&mut self, ty: Type) -> Address {
-        Address::new(Base::Label(self.pool.constant(&shuffle::sign_indices(ty))), 0)
+        self.pool.constant(&shuffle::sign_indices(ty))
     }
 }

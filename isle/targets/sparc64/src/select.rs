@@ -1,12 +1,10 @@
 //! The primitives of the selection rules.
 
-use cranelift_codegen::settings;
 use eyot_ir::terms::*;
 use eyot_machine::code::RelocationKind;
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
 use eyot_risc::Risc;
-use eyot_risc::operands::physical;
 use eyot_risc::terms::*;
 use object::elf;
 
@@ -18,18 +16,14 @@ use crate::table;
 
 eyot_ir::include_rules!(mod rules = "select.rs");
 
-const PINNED_REGISTER: Gpr = physical(PINNED);
-const RETURN_ADDRESS: Gpr = physical(I7);
-const ZERO: Gpr = physical(G0);
+const PINNED_REGISTER: Gpr = Operand::physical(PINNED);
+const RETURN_ADDRESS: Gpr = Operand::physical(I7);
+const ZERO: Gpr = Operand::physical(G0);
 
 impl Select for Target {
     type Encoding = Encoding;
 
     eyot_machine::select_with_rules!(rules);
-
-    fn flags(&self) -> &settings::Flags {
-        &self.flags
-    }
 
     fn relocation(reach: Reach, _: bool) -> RelocationKind {
         let r_type = match reach {
@@ -48,9 +42,6 @@ impl Select for Target {
 }
 
 impl rules::Context for Selector<'_, Target> {
-    eyot_ir::type_terms!();
-    eyot_ir::value_terms!();
-    eyot_ir::select_terms!();
     eyot_machine::machine_terms!();
     eyot_risc::risc_terms!();
     table::instruction_terms!();

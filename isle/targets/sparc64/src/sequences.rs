@@ -4,7 +4,6 @@ use cranelift_codegen::ir::types::{I32, I64, INVALID};
 use cranelift_codegen::ir::{ExternalName, KnownSymbol, Type};
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::operand::{Address, Base, Operand, Symbol, SymbolUse};
-use eyot_risc::operands::physical;
 use eyot_risc::{Risc, loops};
 use object::elf::*;
 
@@ -14,8 +13,8 @@ use crate::{delay, quads};
 
 type Assembler<'a> = eyot_machine::assembler::Assembler<'a, Encoding>;
 
-const SCRATCH: Operand = physical(Encoding::SCRATCH);
-const SPARE: Operand = physical(Encoding::SPARE);
+const SCRATCH: Operand = Operand::physical(Encoding::SCRATCH);
+const SPARE: Operand = Operand::physical(Encoding::SPARE);
 
 pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &[Operand]) {
     match (sequence, operands) {

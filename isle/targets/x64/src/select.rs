@@ -1,7 +1,6 @@
 //! The primitives of the rules in `rules/select/`.
 
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::settings;
 use eyot_ir::terms::*;
 use eyot_machine::code::RelocationKind;
 use eyot_machine::select::terms::*;
@@ -21,13 +20,9 @@ type XmmMem = Operand;
 
 pub const MAX_INDEX_SHIFT: u32 = 3;
 
-const STACK_POINTER: GprMem = physical(RSP);
-const FRAME_POINTER: GprMem = physical(RBP);
-const PINNED_REGISTER: GprMem = physical(PINNED);
-
-const fn physical(register: regalloc2::PReg) -> Operand {
-    Operand::Register(eyot_machine::operand::Register::Physical(register))
-}
+const STACK_POINTER: GprMem = Operand::physical(RSP);
+const FRAME_POINTER: GprMem = Operand::physical(RBP);
+const PINNED_REGISTER: GprMem = Operand::physical(PINNED);
 
 /// The widest lane at which an instruction realises the mask.
 fn lane_for(mask: Mask, shuffle: impl Fn(u8) -> Shuffle) -> Option<Type> {
@@ -45,10 +40,6 @@ impl Select for Target {
     eyot_machine::select_with_rules!(rules);
     eyot_machine::select_with_rules! { rules: count_value = constructor_count_value(count: u32) -> Reg; }
 
-    fn flags(&self) -> &settings::Flags {
-        &self.flags
-    }
-
     fn relocation(reach: Reach, is_function: bool) -> RelocationKind {
         RelocationKind::Cranelift(match reach {
             Reach::Got => Reloc::X86GOTPCRel4,
@@ -61,9 +52,6 @@ impl Select for Target {
 }
 
 impl rules::Context for Selector<'_, Target> {
-    eyot_ir::type_terms!();
-    eyot_ir::value_terms!();
-    eyot_ir::select_terms!();
     eyot_machine::machine_terms!();
     table::instruction_terms!();
 
@@ -130,11 +118,11 @@ impl rules::Context for Selector<'_, Target> {
 
     fn byte_control(&mut self, ty: Type, mask: Mask) -> Address {
         let control = shuffle::byte_control(mask);
-        Address::new(Base::Label(self.pool.constant(&control[..ty.bytes().max(16) as usize])), 0)
+        self.pool.constant(&control[..ty.bytes().max(16) as usize])
     }
 
     fn dword_control(&mut self, mask: Mask) -> Address {
         let control = shuffle::dword_control(mask).expect("the rule checked the mask");
-        Address::new(Base::Label(self.pool.constant(&control)), 0)
+        self.pool.constant(&control)
     }
 }

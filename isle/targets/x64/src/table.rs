@@ -14,10 +14,6 @@ use crate::encoding::Sequence::*;
 use crate::encoding::{Encoding, branch, bytes, op, sequence, vex};
 use crate::registers::{RAX, RBX, RCX, RDI, RDX, RSI};
 
-fn word(ty: Type) -> u32 {
-    ty.bytes().max(4)
-}
-
 fn full(ty: Type) -> u32 {
     ty.bytes().max(16)
 }

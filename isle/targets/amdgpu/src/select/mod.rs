@@ -5,7 +5,6 @@ mod gather;
 
 use crate::elf::{GOTPCREL32_LO, REL32_LO};
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::settings;
 use eyot_ir::terms::*;
 use eyot_machine::code::RelocationKind;
 use eyot_machine::gpu::Coordinate;
@@ -34,10 +33,6 @@ impl Select for Target {
     const IS_LOCKSTEP: bool = true;
 
     eyot_machine::select_with_rules!(rules);
-
-    fn flags(&self) -> &settings::Flags {
-        &self.flags
-    }
 
     fn relocation(reach: Reach, _: bool) -> RelocationKind {
         RelocationKind::Elf(if reach == Reach::Got { GOTPCREL32_LO } else { REL32_LO })
@@ -86,9 +81,6 @@ fn piece(selector: &mut Selector<Target>, value: Value, start: u32, size: u32) -
 }
 
 impl rules::Context for Selector<'_, Target> {
-    eyot_ir::type_terms!();
-    eyot_ir::value_terms!();
-    eyot_ir::select_terms!();
     eyot_machine::machine_terms!();
     eyot_machine::gpu_terms!();
     table::instruction_terms!();
