@@ -3,10 +3,10 @@
 use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Signature, StackSlot, StackSlotData, Type};
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::{Error, ErrorKind, Result};
-use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
+use regalloc2::{PReg, PRegSet, RegClass};
 use smallvec::SmallVec;
 
-use crate::usage::Usage;
+use crate::allocatable::Allocatable;
 
 /// The most bytes that a frame may have. The stack arguments of one signature have the same limit.
 pub const FRAME_LIMIT: u32 = 1 << 29;
@@ -19,14 +19,13 @@ pub trait Conventions {
     const EXCEPTION_PAYLOADS: &'static [PReg];
     /// The register for the destination of an indirect tail call, which no epilogue disturbs. Without one, the frame
     /// moves the destination to a register of its own.
-    const TAIL_CALL_TARGET: Option<PReg>;
+    const TAIL_CALL_TARGET: Option<PReg> = None;
 
     fn class_of(ty: Type) -> RegClass {
         if ty.is_int() { RegClass::Int } else { RegClass::Float }
     }
 
-    /// The registers that the allocator may use, in a function that uses its registers so.
-    fn environment(&self, usage: &Usage) -> &MachineEnv;
+    fn registers(&self) -> &Allocatable;
 
     /// Assigns a place to each piece of each parameter and result.
     fn assign(&self, signature: &Signature) -> Result<Assignment>;
@@ -41,9 +40,11 @@ pub trait Conventions {
     /// Renames the registers, on a machine whose callees see them through another window.
     fn as_seen_by_callee(_: &mut Assignment) {}
 
-    /// The registers that do not survive a call, if so many bytes of each vector register matter. `None` is the
-    /// platform's own convention, and `catches` says that the call may return through a handler.
-    fn clobbers(&self, callee: Option<CallConv>, catches: bool, vector_bytes: u32) -> PRegSet;
+    /// The registers that a call clobbers, if the low `vector_bytes` of each vector register are live. `catches` says
+    /// that the call may return through an exception handler.
+    fn clobbers(&self, callee: CallConv, catches: bool, _vector_bytes: u32) -> PRegSet {
+        self.registers().clobbers(callee, catches)
+    }
 
     /// How many bytes a function of this convention keeps of the vector registers that it keeps.
     fn preserved_bytes(_: CallConv) -> u32 {

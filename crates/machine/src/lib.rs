@@ -5,6 +5,7 @@
 //! This crate is internal to `eyot`: its interface changes without notice.
 
 pub mod abi;
+pub mod allocatable;
 mod allocate;
 pub mod assembler;
 pub mod backend;

@@ -74,7 +74,7 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     let assignment = target.assign_own(&func.signature)?;
     Selector::run(target, func, &assignment, order, state, code, pool)?;
     let run = if T::IS_LOCKSTEP { Allocator::run_in_lockstep } else { Allocator::run };
-    let output = run(allocator, code, order, target.environment(&code.usage), flags)?;
+    let output = run(allocator, code, order, target.registers().environment(&code.usage), flags)?;
 
     let function = Allocated { func, code, order, output, keeps_blocks: T::IS_LOCKSTEP };
     let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?, output)?;

@@ -15,6 +15,7 @@ use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, DataFlowGraph, FuncRef, Function, Inst, InstructionData, Opcode, SourceLoc,
     Type, Value,
 };
+use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::settings::Flags;
 use eyot_ir::working::operation_name;
 use eyot_ir::{Error, ErrorKind, Result};
@@ -344,8 +345,8 @@ impl<'a, T: Select> Selector<'a, T> {
     fn add_clobbers(&mut self) {
         for inst in &mut self.code.insts {
             let (convention, catches) = match inst.action {
-                Action::Call(ref call) => (Some(call.convention), inst.ends.is_some()),
-                Action::Row { calls: true, .. } => (None, false),
+                Action::Call(ref call) => (call.convention, inst.ends.is_some()),
+                Action::Row { calls: true, .. } => (CallConv::SystemV, false),
                 _ => continue,
             };
             let lost = |bytes| self.target.clobbers(convention, catches, bytes);

@@ -3,7 +3,6 @@
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
-pub mod allocatable;
 pub mod encoding;
 pub mod exclusive;
 pub mod loops;

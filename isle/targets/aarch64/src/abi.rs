@@ -6,12 +6,11 @@ use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::settings::Flags;
 use eyot_ir::Result;
 use eyot_ir::policy::pieces;
-use eyot_machine::Usage;
 use eyot_machine::abi::{Assignment, Conventions, Passing, Place, StackArea, no_convention};
+use eyot_machine::allocatable::Allocatable;
 use eyot_machine::backend::Settings;
-use eyot_risc::allocatable::Allocatable;
 use eyot_risc::operands::{v, x};
-use regalloc2::{MachineEnv, PReg, PRegSet};
+use regalloc2::{PReg, PRegSet};
 
 use crate::legality::Legality;
 use crate::registers::PINNED;
@@ -44,10 +43,9 @@ impl Target {
 impl Conventions for Target {
     const POINTER: Type = I64;
     const EXCEPTION_PAYLOADS: &'static [PReg] = &[x(0), x(1)];
-    const TAIL_CALL_TARGET: Option<PReg> = None;
 
-    fn environment(&self, usage: &Usage) -> &MachineEnv {
-        self.registers.environment(usage)
+    fn registers(&self) -> &Allocatable {
+        &self.registers
     }
 
     fn assign(&self, signature: &Signature) -> Result<Assignment> {
@@ -72,8 +70,7 @@ impl Conventions for Target {
         Ok(assignment)
     }
 
-    fn clobbers(&self, callee: Option<CallConv>, catches: bool, vector_bytes: u32) -> PRegSet {
-        let callee = callee.unwrap_or(CallConv::SystemV);
+    fn clobbers(&self, callee: CallConv, catches: bool, vector_bytes: u32) -> PRegSet {
         let clobbers = self.registers.clobbers(callee, catches);
         if vector_bytes > Self::preserved_bytes(callee) {
             clobbers | (0..32).map(v).collect()

@@ -10,11 +10,11 @@ use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::settings::Flags;
 use eyot_ir::Result;
 use eyot_ir::policy::pieces;
-use eyot_machine::Usage;
 use eyot_machine::abi::{Assignment, Conventions, Passing, Place, StackArea};
+use eyot_machine::allocatable::Allocatable;
 use eyot_machine::gpu::kernel_parameters;
 use eyot_machine::operand::Operand;
-use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
+use regalloc2::{PReg, PRegSet, RegClass};
 
 use crate::flow::Waiting;
 use crate::legality::Legality;
@@ -36,13 +36,11 @@ pub struct Target {
     pub waiting_loops: HashMap<Block, Waiting>,
     /// Where the lane that is being selected belongs.
     pub answer: Cell<Option<Operand>>,
-    environment: MachineEnv,
-    allocatable: PRegSet,
+    registers: Allocatable,
 }
 
 impl Target {
     pub fn new(flags: Flags, is_kernel: bool) -> Self {
-        let (environment, allocatable) = (registers::environment(), registers::allocatable());
         Self {
             flags,
             is_kernel,
@@ -51,8 +49,7 @@ impl Target {
             polls: false,
             waiting_loops: HashMap::new(),
             answer: None.into(),
-            environment,
-            allocatable,
+            registers: registers::allocatable(),
         }
     }
 }
@@ -60,14 +57,13 @@ impl Target {
 impl Conventions for Target {
     const POINTER: Type = I64;
     const EXCEPTION_PAYLOADS: &'static [PReg] = &[];
-    const TAIL_CALL_TARGET: Option<PReg> = None;
 
     fn class_of(ty: Type) -> RegClass {
         class_of(ty)
     }
 
-    fn environment(&self, _: &Usage) -> &MachineEnv {
-        &self.environment
+    fn registers(&self) -> &Allocatable {
+        &self.registers
     }
 
     fn assign_own(&self, signature: &Signature) -> Result<Assignment> {
@@ -104,8 +100,8 @@ impl Conventions for Target {
         Ok(assignment)
     }
 
-    fn clobbers(&self, _: Option<CallConv>, _: bool, _: u32) -> PRegSet {
-        self.allocatable
+    fn clobbers(&self, _: CallConv, _: bool, _: u32) -> PRegSet {
+        self.registers.all
     }
 }
 

@@ -1,8 +1,9 @@
 //! How the allocator's three classes map onto the two register files, and the registers with a role.
 
 use cranelift_codegen::ir::Type;
+use eyot_machine::allocatable::Allocatable;
 use eyot_machine::operand::{Operand, Register};
-use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
+use regalloc2::{PReg, PRegSet, RegClass};
 
 /// Aligned pairs of scalar registers.
 pub const PAIRS: RegClass = RegClass::Int;
@@ -105,23 +106,9 @@ pub fn vectors(class: RegClass) -> impl Iterator<Item = PReg> {
     (0..64).filter(is_free).map(move |number| PReg::new(number, class))
 }
 
-pub fn allocatable() -> PRegSet {
+pub fn allocatable() -> Allocatable {
     let pairs = [8..12, 16..30, 38..102, 106..108].into_iter().flatten().map(pair);
-    pairs.chain(vectors(SINGLES)).chain(vectors(QUADS)).collect()
-}
-
-pub fn environment() -> MachineEnv {
-    let by_class = |are_preferred: bool| {
-        [PAIRS, SINGLES, QUADS].map(|class| {
-            let is_preferred = |register| register != VCC && code_of(register) < FIRST_VECTOR + CHEAP_VECTORS;
-            let registers = allocatable().into_iter();
-            registers.filter(|&own| own.class() == class && is_preferred(own) == are_preferred).collect()
-        })
-    };
-    MachineEnv {
-        preferred_regs_by_class: by_class(true),
-        non_preferred_regs_by_class: by_class(false),
-        scratch_by_class: [None; 3],
-        fixed_stack_slots: Vec::new(),
-    }
+    let all: PRegSet = pairs.chain(vectors(SINGLES)).chain(vectors(QUADS)).collect();
+    let is_preferred = |&register: &PReg| register != VCC && code_of(register) < FIRST_VECTOR + CHEAP_VECTORS;
+    Allocatable::preferring(all.into_iter().filter(is_preferred).collect(), all, PRegSet::empty())
 }

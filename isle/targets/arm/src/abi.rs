@@ -6,12 +6,11 @@ use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::settings::Flags;
 use eyot_ir::Result;
 use eyot_ir::policy::pieces;
-use eyot_machine::Usage;
 use eyot_machine::abi::{Assignment, Conventions, Passing, Place, StackArea, no_convention};
+use eyot_machine::allocatable::Allocatable;
 use eyot_machine::backend::Settings;
-use eyot_risc::allocatable::Allocatable;
 use eyot_risc::operands::{v, x};
-use regalloc2::{MachineEnv, PReg, PRegSet};
+use regalloc2::PReg;
 
 use crate::legality::Legality;
 use crate::registers::PINNED;
@@ -40,10 +39,9 @@ impl Target {
 impl Conventions for Target {
     const POINTER: Type = I32;
     const EXCEPTION_PAYLOADS: &'static [PReg] = &[x(0), x(1)];
-    const TAIL_CALL_TARGET: Option<PReg> = None;
 
-    fn environment(&self, usage: &Usage) -> &MachineEnv {
-        self.registers.environment(usage)
+    fn registers(&self) -> &Allocatable {
+        &self.registers
     }
 
     fn assign(&self, signature: &Signature) -> Result<Assignment> {
@@ -67,10 +65,6 @@ impl Conventions for Target {
             callee_pops: convention == CallConv::Tail,
             ..Assignment::default()
         })
-    }
-
-    fn clobbers(&self, callee: Option<CallConv>, catches: bool, _: u32) -> PRegSet {
-        self.registers.clobbers(callee.unwrap_or(CallConv::SystemV), catches)
     }
 }
 

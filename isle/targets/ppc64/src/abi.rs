@@ -5,13 +5,12 @@ use cranelift_codegen::ir::{Signature, Type};
 use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::settings::Flags;
 use eyot_ir::Result;
-use eyot_machine::Usage;
 use eyot_machine::abi::{Assignment, Conventions, no_convention};
+use eyot_machine::allocatable::Allocatable;
 use eyot_machine::backend::Settings;
-use eyot_risc::allocatable::Allocatable;
 use eyot_risc::operands::{q, v, x};
 use eyot_risc::slots::{self, Slots};
-use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
+use regalloc2::{PReg, RegClass};
 
 use crate::legality::Legality;
 use crate::registers::PINNED;
@@ -42,7 +41,6 @@ impl Target {
 impl Conventions for Target {
     const POINTER: Type = I64;
     const EXCEPTION_PAYLOADS: &'static [PReg] = &[x(3), x(4)];
-    const TAIL_CALL_TARGET: Option<PReg> = None;
 
     fn class_of(ty: Type) -> RegClass {
         match ty {
@@ -52,8 +50,8 @@ impl Conventions for Target {
         }
     }
 
-    fn environment(&self, usage: &Usage) -> &MachineEnv {
-        self.registers.environment(usage)
+    fn registers(&self) -> &Allocatable {
+        &self.registers
     }
 
     fn assign(&self, signature: &Signature) -> Result<Assignment> {
@@ -65,10 +63,6 @@ impl Conventions for Target {
             assignment.argument_bytes = assignment.argument_bytes.max(SAVE_AREA_BYTES);
         }
         Ok(assignment)
-    }
-
-    fn clobbers(&self, callee: Option<CallConv>, catches: bool, _: u32) -> PRegSet {
-        self.registers.clobbers(callee.unwrap_or(CallConv::SystemV), catches)
     }
 }
 

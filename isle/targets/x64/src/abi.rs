@@ -6,9 +6,9 @@ use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::settings::Flags;
 use eyot_ir::policy::pieces;
 use eyot_ir::{Holding, Policy, Result};
-use eyot_machine::Usage;
 use eyot_machine::abi::{Assignment, Conventions, Duplicate, Passing, Place, StackArea, no_convention};
-use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
+use eyot_machine::allocatable::Allocatable;
+use regalloc2::{PReg, PRegSet};
 
 use crate::legality::Legality;
 use crate::registers::*;
@@ -20,34 +20,25 @@ const SHADOW_BYTES: u64 = 32;
 
 pub struct Target {
     pub flags: Flags,
-    environment: MachineEnv,
-    allocatable: PRegSet,
+    registers: Allocatable,
 }
 
 impl Target {
     pub fn new(flags: Flags) -> Self {
-        let volatile = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11].into_iter().collect();
-        let mut kept: PRegSet = [RBX, gpr(12), gpr(13), gpr(14), PINNED].into_iter().collect();
-        if flags.enable_pinned_reg() {
-            kept.remove(PINNED);
-        }
-        let environment = MachineEnv {
-            // The first eight vector registers have shorter encodings.
-            preferred_regs_by_class: [volatile, xmm_range(0..8), PRegSet::empty()],
-            non_preferred_regs_by_class: [kept, xmm_range(8..16), PRegSet::empty()],
-            scratch_by_class: [None; 3],
-            fixed_stack_slots: Vec::new(),
-        };
-        Self { flags, allocatable: (&environment).into(), environment }
+        let general: PRegSet = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11].into_iter().collect();
+        let is_free = |&register: &PReg| register != PINNED || !flags.enable_pinned_reg();
+        let kept = [RBX, gpr(12), gpr(13), gpr(14), PINNED].into_iter().filter(is_free).collect();
+        // The first eight vector registers have shorter encodings.
+        let registers = Allocatable::preferring(general | xmm_range(0..8), general | xmm_range(0..16), kept);
+        Self { flags, registers }
     }
 
     /// The registers that a function of this convention keeps. Of a vector register, that is the low 128 bits.
     pub fn preserved(&self, convention: CallConv) -> PRegSet {
-        let system_v = self.environment.non_preferred_regs_by_class[RegClass::Int as usize];
+        let preserved = self.registers.preserved(convention);
         match convention {
-            CallConv::PreserveAll => self.allocatable,
-            CallConv::WindowsFastcall => system_v.with(RSI).with(RDI) | xmm_range(6..16),
-            _ => system_v,
+            CallConv::WindowsFastcall => preserved.with(RSI).with(RDI) | xmm_range(6..16),
+            _ => preserved,
         }
     }
 
@@ -78,8 +69,8 @@ impl Conventions for Target {
     const EXCEPTION_PAYLOADS: &'static [PReg] = &[RAX, RDX];
     const TAIL_CALL_TARGET: Option<PReg> = Some(R11);
 
-    fn environment(&self, _: &Usage) -> &MachineEnv {
-        &self.environment
+    fn registers(&self) -> &Allocatable {
+        &self.registers
     }
 
     fn assign(&self, signature: &Signature) -> Result<Assignment> {
@@ -127,12 +118,11 @@ impl Conventions for Target {
         Ok(assignment)
     }
 
-    fn clobbers(&self, callee: Option<CallConv>, catches: bool, vector_bytes: u32) -> PRegSet {
-        let callee = callee.unwrap_or(CallConv::SystemV);
+    fn clobbers(&self, callee: CallConv, catches: bool, vector_bytes: u32) -> PRegSet {
         if catches && callee != CallConv::SystemV {
-            return self.allocatable;
+            return self.registers.all;
         }
-        let clobbers = self.allocatable & self.preserved(callee).invert();
+        let clobbers = self.registers.all & self.preserved(callee).invert();
         if vector_bytes > 16 { clobbers | xmm_range(0..16) } else { clobbers }
     }
 }

@@ -1,13 +1,14 @@
 //! The registers that the allocator may use, and those that a call keeps.
 
 use cranelift_codegen::isa::CallConv;
-use eyot_machine::Usage;
 use regalloc2::{MachineEnv, PRegSet, RegClass};
+
+use crate::usage::Usage;
 
 pub struct Allocatable {
     /// With all the float registers, and with the lower half, which is all that some encodings can name.
     environments: [MachineEnv; 2],
-    all: PRegSet,
+    pub all: PRegSet,
     kept: PRegSet,
 }
 
@@ -41,7 +42,7 @@ impl Allocatable {
         Self { environments, all, kept }
     }
 
-    pub fn environment(&self, usage: &Usage) -> &MachineEnv {
+    pub(crate) fn environment(&self, usage: &Usage) -> &MachineEnv {
         &self.environments[usize::from(usage.nameable(RegClass::Float) < u8::MAX)]
     }
 
