@@ -139,6 +139,13 @@ impl<'a, E: Encode> Assembler<'a, E> {
         self.list(|lister| lister.bind(label));
     }
 
+    /// Binds a new label at the next instruction.
+    pub fn mark(&mut self) -> Label {
+        let label = self.pool.label();
+        self.bind(label);
+        label
+    }
+
     /// Says that the linker fills the next bytes. `addend` adds to the symbol's own offset.
     pub fn relocate(&mut self, symbol: Symbol, addend: i64) {
         self.relocations.push((self.buffer.position(), symbol, addend));

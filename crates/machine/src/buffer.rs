@@ -18,6 +18,12 @@ pub struct Reference {
     pub patch: fn(bytes: &mut [u8], distance: i64),
 }
 
+/// A distance as 32 little-endian bits.
+pub static DISTANCE: Reference = Reference {
+    reach: -0x7fff_0000..=0x7fff_0000,
+    patch: |bytes, distance| bytes[..4].copy_from_slice(&(distance as i32).to_le_bytes()),
+};
+
 /// One encoding of a branch, or of another instruction that names a label.
 #[derive(Clone, Copy)]
 pub struct Form {

@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 
 use crate::allocate::SPILL_UNIT;
 use crate::assembler::{Assembler, Encode};
-use crate::buffer::{Buffer, Position, Reference};
+use crate::buffer::{Buffer, DISTANCE, Position, Reference};
 use crate::code::{CallSite, Code, Handler};
-pub use crate::layout::Needs;
 use crate::layout::{Allocated, Layout};
+pub use crate::layout::{Incoming, Needs};
 use crate::operand::{Address, Area, Base, Label, Operand, Register};
 use crate::table::{Role, Row};
 use crate::vcode::{Action, Call, MachineInst};
@@ -26,7 +26,7 @@ pub trait Frame {
     const TIGHT_LOOP_ALIGNMENT: u32 = Self::LOOP_ALIGNMENT;
     const STACK_ALIGNMENT: u32;
     /// A 32-bit entry of a jump table.
-    const TABLE_ENTRY: &'static Reference;
+    const TABLE_ENTRY: &'static Reference = &DISTANCE;
 
     /// The address of the first byte of [`Needs::locals`].
     fn locals(&self) -> Address;

@@ -10,7 +10,7 @@ use crate::allocate::SPILL_UNIT;
 use crate::operand::Label;
 use crate::order::{Order, Origin};
 use crate::usage::Usage;
-use crate::vcode::{Action, VCode};
+use crate::vcode::{Action, Call, VCode};
 
 /// What a target's frame has to provide.
 pub struct Needs<'a> {
@@ -23,10 +23,29 @@ pub struct Needs<'a> {
     pub written: PRegSet,
 }
 
+/// The stack area that holds a function's incoming arguments, and that its tail calls reuse for theirs.
+#[derive(Clone, Copy)]
+pub struct Incoming {
+    /// How far the prologue extends the area downward, so that any tail call's arguments fit.
+    pub growth: i32,
+    /// The size of the area once it has grown.
+    pub bytes: i32,
+    /// How much of it a return pops: all if the convention is callee-pop, and otherwise nothing.
+    pub popped: i32,
+}
+
+impl Incoming {
+    /// How much of the area a tail call pops. Its callee pops the rest.
+    pub fn popped_before(self, call: &Call) -> i32 {
+        self.bytes - call.popped_bytes as i32
+    }
+}
+
 impl Needs<'_> {
-    /// How much the area for incoming arguments grows, to hold those of any tail call.
-    pub fn growth(&self) -> u32 {
-        self.usage.tail_call_bytes.saturating_sub(self.assignment.argument_bytes)
+    pub fn incoming(&self) -> Incoming {
+        let own = self.assignment.argument_bytes as i32;
+        let bytes = own.max(self.usage.tail_call_bytes as i32);
+        Incoming { growth: bytes - own, bytes, popped: if self.assignment.callee_pops { bytes } else { 0 } }
     }
 
     /// What the stack pointer must be aligned to, if the convention's own alignment is not enough.
@@ -39,7 +58,7 @@ impl Needs<'_> {
         flags.preserve_frame_pointers()
             || self.usage.needs_frame_pointer
             || self.usage.calls
-            || self.growth() > 0
+            || self.incoming().growth > 0
     }
 }
 

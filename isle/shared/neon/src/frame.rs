@@ -15,14 +15,13 @@ use cranelift_codegen::settings::Flags;
 use eyot_ir::{Policy, Result};
 use eyot_machine::Call;
 use eyot_machine::assembler::Assembler;
-use eyot_machine::buffer::{Position, Reference};
+use eyot_machine::buffer::Position;
 use eyot_machine::code::UnwindStep;
-use eyot_machine::emit::{Frame, Needs};
+use eyot_machine::emit::{Frame, Incoming, Needs};
 use eyot_machine::operand::{Address, Label, Operand};
 use eyot_machine::probes::Probes;
 use eyot_machine::stack_limit::StackLimit;
-use eyot_risc::loops::{start, unless_equal};
-use eyot_risc::operands::DISTANCE;
+use eyot_risc::loops::unless_equal;
 use eyot_risc::{stack, transfer};
 use regalloc2::{PReg, PRegSet, RegClass};
 
@@ -34,10 +33,7 @@ pub struct LinkFrame<A> {
     /// What SP drops by after the pushes, and what it is then aligned to, if the convention does not do that.
     body_bytes: i32,
     realignment: Option<u32>,
-    /// The incoming arguments, and how much the area for them grows.
-    argument_bytes: i32,
-    growth: i32,
-    callee_pops: bool,
+    incoming: Incoming,
     stack_limit: Option<StackLimit>,
     /// A small frame has none.
     probes: Option<Probes>,
@@ -56,16 +52,16 @@ impl<A: Arm> LinkFrame<A> {
         preserved: PRegSet,
         vector_bytes: u32,
     ) -> Result<Self> {
-        let Needs { assignment, usage, locals, written, .. } = needs;
+        let Needs { usage, locals, written, .. } = needs;
         let saved = A::groups(*written & preserved, vector_bytes);
         let pushed = saved.iter().map(Group::bytes).sum::<i32>() as u32;
         let bytes = (pushed + locals.bytes()).next_multiple_of(A::STACK_ALIGNMENT);
-        let (growth, realignment) = (needs.growth(), needs.realignment(A::STACK_ALIGNMENT));
-        let stack_limit =
-            if usage.calls || bytes + growth > 0 { StackLimit::of(needs, policy)? } else { None };
+        let (incoming, realignment) = (needs.incoming(), needs.realignment(A::STACK_ALIGNMENT));
+        let depth = bytes as i32 + incoming.growth;
+        let stack_limit = if usage.calls || depth > 0 { StackLimit::of(needs, policy)? } else { None };
         // The record is the first probe, which makes up for what the caller has left untouched.
-        let depth = (bytes + growth + realignment.unwrap_or(0)) as i32;
-        let probes = Probes::of(flags).filter(|probes| depth > probes.gap());
+        let probes =
+            Probes::of(flags).filter(|probes| depth + realignment.unwrap_or(0) as i32 > probes.gap());
         let has_frame_pointer = needs.wants_frame_pointer(flags)
             || realignment.is_some()
             || stack_limit.is_some()
@@ -75,9 +71,7 @@ impl<A: Arm> LinkFrame<A> {
             saved,
             body_bytes: (bytes - pushed) as i32,
             realignment,
-            argument_bytes: assignment.argument_bytes as i32,
-            growth: growth as i32,
-            callee_pops: assignment.callee_pops,
+            incoming,
             stack_limit,
             probes,
             calls: usage.calls,
@@ -97,7 +91,7 @@ impl<A: Arm> LinkFrame<A> {
 
     /// The most that the frame reaches below its record.
     fn depth(&self) -> i32 {
-        self.growth + self.pushed_bytes() + self.body_bytes + self.realignment.unwrap_or(0) as i32
+        self.incoming.growth + self.pushed_bytes() + self.body_bytes + self.realignment.unwrap_or(0) as i32
     }
 
     /// Says that the stack pointer on entry was `offset` above `register`.
@@ -146,7 +140,7 @@ impl<A: Arm> LinkFrame<A> {
     fn probe(&self, assembler: &mut Assembler<A>, probes: Probes) {
         let Some(span) = probes.span(self.depth()) else { return };
         A::set(assembler, A::LR, A::SP, -span);
-        let next = start(assembler);
+        let next = assembler.mark();
         A::set(assembler, A::SP, A::SP, -probes.page);
         assembler.emit(A::COMMON.str, A::WORD, &[A::LR.into(), Address::at(A::SP, 0).into()]);
         A::set(assembler, A::SCRATCH, A::SP, 0);
@@ -173,7 +167,7 @@ impl<A: Arm> LinkFrame<A> {
             self.moved(assembler, depth);
         }
         if self.has_frame_pointer {
-            Self::pop_record(assembler, self.growth);
+            Self::pop_record(assembler, self.incoming.growth);
         }
         if dropped > 0 {
             A::set(assembler, A::SP, A::SP, dropped);
@@ -192,7 +186,6 @@ impl<A: Arm> Frame for LinkFrame<A> {
     const FUNCTION_ALIGNMENT: u32 = 4;
     const LOOP_ALIGNMENT: u32 = A::LOOP_ALIGNMENT;
     const STACK_ALIGNMENT: u32 = A::STACK_ALIGNMENT;
-    const TABLE_ENTRY: &'static Reference = &DISTANCE;
 
     fn locals(&self) -> Address {
         Address::at(A::SP, 0)
@@ -200,8 +193,8 @@ impl<A: Arm> Frame for LinkFrame<A> {
 
     fn incoming_end(&self) -> Address {
         match self.has_frame_pointer {
-            true => Address::at(A::FP, Self::record().bytes() + self.growth + self.argument_bytes),
-            false => Address::at(A::SP, self.depth() + self.argument_bytes),
+            true => Address::at(A::FP, Self::record().bytes() + self.incoming.bytes),
+            false => Address::at(A::SP, self.depth() + self.incoming.bytes),
         }
     }
 
@@ -219,7 +212,7 @@ impl<A: Arm> Frame for LinkFrame<A> {
         let mut depth = 0;
         if self.has_frame_pointer {
             Self::push_record(assembler, 0);
-            depth = self.growth + Self::record().bytes();
+            depth = self.incoming.growth + Self::record().bytes();
         }
         if let Some(limit) = &self.stack_limit {
             // A callee's record counts too. LR is saved, and so is free.
@@ -236,11 +229,11 @@ impl<A: Arm> Frame for LinkFrame<A> {
         if let Some(probes) = self.probes {
             self.probe(assembler, probes);
         }
-        if self.growth > 0 {
+        if self.incoming.growth > 0 {
             Self::pop_record(assembler, 0);
-            A::set(assembler, A::SP, A::SP, -self.growth);
-            Self::describe(assembler, A::SP, self.growth);
-            Self::push_record(assembler, self.growth);
+            A::set(assembler, A::SP, A::SP, -self.incoming.growth);
+            Self::describe(assembler, A::SP, self.incoming.growth);
+            Self::push_record(assembler, self.incoming.growth);
         }
         for group in &self.saved {
             depth += group.bytes();
@@ -262,8 +255,7 @@ impl<A: Arm> Frame for LinkFrame<A> {
     }
 
     fn leave(&self, assembler: &mut Assembler<A>) {
-        let popped = if self.callee_pops { self.argument_bytes + self.growth } else { 0 };
-        self.exit(assembler, popped, |assembler| assembler.emit(A::FRAMING.ret, INVALID, &[]));
+        self.exit(assembler, self.incoming.popped, |assembler| assembler.emit(A::FRAMING.ret, INVALID, &[]));
     }
 
     fn call(&self, assembler: &mut Assembler<A>, call: &Call, callee: Operand) -> [Position; 2] {
@@ -281,7 +273,7 @@ impl<A: Arm> Frame for LinkFrame<A> {
             assembler.emit(A::COMMON.mov, A::WORD, &[A::SPARE.into(), callee]);
             callee = A::SPARE.into();
         }
-        let dropped = self.argument_bytes + self.growth - call.popped_bytes as i32;
+        let dropped = self.incoming.popped_before(call);
         self.exit(assembler, dropped, |assembler| assembler.emit(A::COMMON.b, INVALID, &[callee]));
     }
 

@@ -8,7 +8,7 @@ use eyot_machine::operand::{Label, Operand};
 use eyot_machine::table::Instruction;
 
 use crate::Risc;
-use crate::loops::{start, unless_equal};
+use crate::loops::unless_equal;
 use crate::operands::value;
 
 pub trait Exclusive: Risc {
@@ -36,7 +36,7 @@ pub fn update<A: Exclusive>(
         AtomicRmwOp::Xchg => None,
         _ => unreachable!("the legalizer makes {operation} from compare-and-swap"),
     };
-    let retry = start(assembler);
+    let retry = assembler.mark();
     assembler.emit(A::LOAD, ty, &[old, memory]);
     if let Some(instruction) = instruction {
         assembler.emit(instruction, ty, &[new, old, x]);
@@ -53,7 +53,7 @@ pub fn swap<A: Exclusive>(
     ty: Type,
     [old, memory, expected, new]: [Operand; 4],
 ) {
-    let (retry, done) = (start(assembler), assembler.pool.label());
+    let (retry, done) = (assembler.mark(), assembler.pool.label());
     assembler.emit(A::LOAD, ty, &[old, memory]);
     unless_equal(assembler, if ty.bits() < 32 { I32 } else { ty }, old, expected, done);
     A::store_or_retry(assembler, ty, &[new, memory], retry);
@@ -63,7 +63,7 @@ pub fn swap<A: Exclusive>(
 /// Two words were read at one moment only if storing them back succeeds, so a failed comparison does that.
 pub fn swap_pair<A: Exclusive>(assembler: &mut Assembler<A>, operands: [Operand; 7]) {
     let [low, high, memory, expected_low, expected_high, new_low, new_high] = operands;
-    let (retry, differs, done) = (start(assembler), assembler.pool.label(), assembler.pool.label());
+    let (retry, differs, done) = (assembler.mark(), assembler.pool.label(), assembler.pool.label());
     assembler.emit(A::LOAD_PAIR, A::WORD, &[low, high, memory]);
     unless_equal(assembler, A::WORD, low, expected_low, differs);
     unless_equal(assembler, A::WORD, high, expected_high, differs);

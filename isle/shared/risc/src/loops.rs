@@ -7,12 +7,6 @@ use eyot_machine::operand::{Address, Base, Label, Operand};
 
 use crate::Risc;
 
-pub fn start<A: Risc>(assembler: &mut Assembler<A>) -> Label {
-    let label = assembler.pool.label();
-    assembler.bind(label);
-    label
-}
-
 pub fn unless_equal<A: Risc>(assembler: &mut Assembler<A>, ty: Type, x: Operand, y: Operand, target: Label) {
     A::branch_if(assembler, A::NOT_EQUAL, ty, [x, y], target);
 }
@@ -24,7 +18,7 @@ pub fn copy<A: Risc>(assembler: &mut Assembler<A>, [left, byte, to, from, count]
         Address { index: left.register(), ..Address::new(base, 0) }.into()
     };
     assembler.emit(A::COMMON.mov, A::WORD, &[left, count]);
-    let next = start(assembler);
+    let next = assembler.mark();
     assembler.emit(A::COMMON.sub, A::WORD, &[left, left, 1.into()]);
     assembler.emit(A::COMMON.ldr, I8, &[byte, at(from)]);
     assembler.emit(A::COMMON.str, I8, &[byte, at(to)]);

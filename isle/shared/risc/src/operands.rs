@@ -3,7 +3,6 @@
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{I8, I16, I32, I64, I128};
 use eyot_ir::working::low_bits;
-use eyot_machine::buffer::Reference;
 use eyot_machine::kinds::immediate;
 use eyot_machine::operand::Operand;
 use eyot_machine::table::Kind;
@@ -12,12 +11,6 @@ use regalloc2::{PReg, RegClass};
 /// Whether the operands are signed, as a flag that the mnemonic shows.
 pub const SIGNEDNESS: Kind =
     number(|flag| matches!(flag, 0 | 1)).shown(|_, flag| ["u", "s"][value(flag) as usize].to_owned());
-
-/// Four bytes that hold a distance.
-pub static DISTANCE: Reference = Reference {
-    reach: -0x7fff_0000..=0x7fff_0000,
-    patch: |bytes, distance| set_bits(bytes, distance as u32),
-};
 
 pub const fn x(number: usize) -> PReg {
     PReg::new(number, RegClass::Int)

@@ -38,7 +38,7 @@ static FAR_UNLESS_SKIPPED: Reference = Reference {
     reach: -(1 << 31)..=(1 << 31) - 1,
     patch: |bytes, distance| patch_far(&mut bytes[4..], distance - 4),
 };
-pub static WORD: Reference = Reference {
+static WORD: Reference = Reference {
     reach: -(1 << 31)..=(1 << 31) - 1,
     patch: |bytes, distance| bytes[..4].copy_from_slice(&(distance as i32).to_le_bytes()),
 };

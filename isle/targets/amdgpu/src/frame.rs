@@ -9,7 +9,7 @@ use cranelift_codegen::ir::types::{I32, I64, I128, INVALID};
 use cranelift_codegen::ir::{Block, SourceLoc, TrapCode};
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::Call;
-use eyot_machine::buffer::{Position, Reference};
+use eyot_machine::buffer::Position;
 use eyot_machine::code::Resources;
 use eyot_machine::emit::{Frame, Needs};
 use eyot_machine::lockstep::Lanes;
@@ -17,7 +17,6 @@ use eyot_machine::operand::{Address, Label, Operand};
 use regalloc2::{Edit, Output, PReg, PRegSet, RegClass};
 
 use crate::abi::{STACK_ALIGNMENT, Target};
-use crate::encode::WORD;
 use crate::encoding::Encoding;
 use crate::flow::Waiting;
 use crate::registers::*;
@@ -187,7 +186,6 @@ impl Frame for WaveFrame<'_> {
     const FUNCTION_ALIGNMENT: u32 = 4;
     const LOOP_ALIGNMENT: u32 = 4;
     const STACK_ALIGNMENT: u32 = STACK_ALIGNMENT;
-    const TABLE_ENTRY: &'static Reference = &WORD;
 
     fn locals(&self) -> Address {
         Address::at(self.base(), 0)

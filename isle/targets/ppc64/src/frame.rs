@@ -18,15 +18,14 @@ use cranelift_codegen::isa::CallConv;
 use eyot_ir::Result;
 use eyot_machine::Call;
 use eyot_machine::assembler::Encode;
-use eyot_machine::buffer::{Position, Reference};
+use eyot_machine::buffer::Position;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::code::UnwindStep;
-use eyot_machine::emit::{Frame, Needs};
+use eyot_machine::emit::{Frame, Incoming, Needs};
 use eyot_machine::operand::{Address, Label, Operand, Register, SymbolUse};
 use eyot_machine::probes::Probes;
 use eyot_machine::stack_limit::StackLimit;
-use eyot_risc::loops::{start, unless_equal};
-use eyot_risc::operands::DISTANCE;
+use eyot_risc::loops::unless_equal;
 use eyot_risc::{Risc, stack, transfer};
 use object::elf::{R_PPC64_REL16_HA, R_PPC64_REL16_LO};
 use regalloc2::{PReg, RegClass};
@@ -63,10 +62,7 @@ pub struct ChainFrame {
     depth: i32,
     size: i32,
     realignment: Option<u32>,
-    /// The incoming arguments, and how much the area for them grows.
-    argument_bytes: i32,
-    growth: i32,
-    callee_pops: bool,
+    incoming: Incoming,
     stack_limit: Option<StackLimit>,
     probes: Option<Probes>,
     /// A type as wide as the widest value in a vector register.
@@ -76,8 +72,8 @@ pub struct ChainFrame {
 
 impl ChainFrame {
     pub fn new(needs: &Needs, target: &Target) -> Result<Self> {
-        let Needs { func, assignment, usage, locals, written } = needs;
-        let (growth, realignment) = (needs.growth(), needs.realignment(16));
+        let Needs { func, usage, locals, written, .. } = needs;
+        let (incoming, realignment) = (needs.incoming(), needs.realignment(16));
         let has_frame_pointer = target.flags.preserve_frame_pointers()
             || usage.needs_frame_pointer
             || usage.catches
@@ -105,9 +101,7 @@ impl ChainFrame {
             depth,
             size,
             realignment,
-            argument_bytes: assignment.argument_bytes as i32,
-            growth: growth as i32,
-            callee_pops: assignment.callee_pops,
+            incoming,
             stack_limit: None,
             probes: Probes::of(&target.flags),
             vector: if usage.widest(RegClass::Vector) > 8 { I8X16 } else { I8X8 },
@@ -121,7 +115,7 @@ impl ChainFrame {
 
     /// The most that the frame reaches below the stack pointer on entry.
     fn reach(&self) -> i32 {
-        self.growth + self.size.max(self.depth) + self.realignment.unwrap_or(0) as i32
+        self.incoming.growth + self.size.max(self.depth) + self.realignment.unwrap_or(0) as i32
     }
 
     fn saves_link(&self) -> bool {
@@ -138,7 +132,7 @@ impl ChainFrame {
     }
 
     fn note_saved(&self, assembler: &mut Assembler, register: u16, offset: i32) {
-        assembler.unwind(UnwindStep::Saved { register, offset: offset - self.growth });
+        assembler.unwind(UnwindStep::Saved { register, offset: offset - self.incoming.growth });
     }
 
     fn load(assembler: &mut Assembler, register: PReg, address: Address) {
@@ -192,7 +186,7 @@ impl ChainFrame {
         Self::describe(assembler, R0, 0);
         Encoding::set(assembler, ENTRY, SP, -span);
         let next_page = Self::stack_address(assembler, -probes.page);
-        let next = start(assembler);
+        let next = assembler.mark();
         assembler.emit(&STORE_UPDATE, I64, &[R0.into(), next_page.into()]);
         unless_equal(assembler, I64, SP.into(), ENTRY.into(), next);
         assembler.emit(&MOV, I64, &[SP.into(), R0.into()]);
@@ -223,7 +217,7 @@ impl ChainFrame {
         };
         assembler.emit(&STORE_UPDATE, I64, &[SP.into(), address.into()]);
         if !self.has_frame_pointer {
-            Self::describe(assembler, SP, self.growth + self.size);
+            Self::describe(assembler, SP, self.incoming.growth + self.size);
         }
     }
 
@@ -255,7 +249,7 @@ impl ChainFrame {
         }
         if self.size > 0 {
             self.release(assembler);
-            Self::describe(assembler, SP, self.growth);
+            Self::describe(assembler, SP, self.incoming.growth);
         }
         if self.has_frame_pointer {
             Self::load(assembler, FP, Address::at(SP, -8));
@@ -280,14 +274,13 @@ impl Frame for ChainFrame {
     const FUNCTION_ALIGNMENT: u32 = 16;
     const LOOP_ALIGNMENT: u32 = 16;
     const STACK_ALIGNMENT: u32 = 16;
-    const TABLE_ENTRY: &'static Reference = &DISTANCE;
 
     fn locals(&self) -> Address {
         Address::at(SP, self.size - self.depth)
     }
 
     fn incoming_end(&self) -> Address {
-        self.top(HEADER_BYTES + self.growth + self.argument_bytes)
+        self.top(HEADER_BYTES + self.incoming.bytes)
     }
 
     /// The rule that reads it asks for a frame pointer.
@@ -310,7 +303,7 @@ impl Frame for ChainFrame {
         if let Some(probes) = self.probes {
             self.probe(assembler, probes);
         }
-        Self::move_header(assembler, -self.growth, Some(self.growth));
+        Self::move_header(assembler, -self.incoming.growth, Some(self.incoming.growth));
         if self.saves_link() {
             assembler.emit(&FROM_LINK, INVALID, &[R0.into()]);
             Self::store(assembler, R0, Address::at(SP, LINK_SLOT));
@@ -320,7 +313,7 @@ impl Frame for ChainFrame {
             Self::store(assembler, FP, Address::at(SP, -8));
             self.note_saved(assembler, dwarf_number(FP), -8);
             assembler.emit(&MOV, I64, &[FP.into(), SP.into()]);
-            Self::describe(assembler, FP, self.growth);
+            Self::describe(assembler, FP, self.incoming.growth);
         }
         if self.size > 0 {
             self.allocate(assembler);
@@ -342,8 +335,7 @@ impl Frame for ChainFrame {
     }
 
     fn leave(&self, assembler: &mut Assembler) {
-        let popped = if self.callee_pops { self.argument_bytes + self.growth } else { 0 };
-        self.exit(assembler, popped, |assembler| assembler.emit(&RET, INVALID, &[]));
+        self.exit(assembler, self.incoming.popped, |assembler| assembler.emit(&RET, INVALID, &[]));
     }
 
     /// A linker turns the `nop` after a direct call into a load of the TOC, if the callee has another. It cannot know
@@ -372,7 +364,7 @@ impl Frame for ChainFrame {
             assembler.emit(&MOV, I64, &[ENTRY.into(), callee]);
             callee = ENTRY.into();
         }
-        let dropped = self.argument_bytes + self.growth - call.popped_bytes as i32;
+        let dropped = self.incoming.popped_before(call);
         self.exit(assembler, dropped, |assembler| assembler.emit(&B, INVALID, &[callee]));
     }
 

@@ -15,14 +15,14 @@ use cranelift_codegen::ir::{TrapCode, Type};
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::Result;
 use eyot_machine::Call;
-use eyot_machine::abi::{Assignment, Passing, Place};
+use eyot_machine::abi::{Passing, Place};
 use eyot_machine::buffer::{Position, Reference};
 use eyot_machine::code::UnwindStep;
-use eyot_machine::emit::{Frame, Needs};
+use eyot_machine::emit::{Frame, Incoming, Needs};
 use eyot_machine::operand::{Address, Label, Operand};
 use eyot_machine::probes::Probes;
 use eyot_machine::stack_limit::StackLimit;
-use eyot_risc::loops::{start, unless_equal};
+use eyot_risc::loops::unless_equal;
 use eyot_risc::operands::{q, v};
 use eyot_risc::{Risc, stack, transfer};
 use regalloc2::{PReg, RegClass};
@@ -73,10 +73,7 @@ pub struct WindowFrame {
     /// Each register, and its offset from FP.
     saved: Vec<(PReg, i32)>,
     realignment: Option<u32>,
-    /// The incoming arguments, and how much the area for them grows.
-    argument_bytes: i32,
-    growth: i32,
-    callee_pops: bool,
+    incoming: Incoming,
     stack_limit: Option<StackLimit>,
     /// A small frame has none.
     probes: Option<Probes>,
@@ -88,8 +85,7 @@ pub struct WindowFrame {
 impl WindowFrame {
     pub fn new(needs: &Needs, target: &Target) -> Result<Self> {
         let Needs { func, assignment, usage, locals, written } = needs;
-        let &&Assignment { argument_bytes, callee_pops, .. } = assignment;
-        let convention = func.signature.call_conv;
+        let (convention, incoming) = (func.signature.call_conv, needs.incoming());
         let is_in_window = |register| is_among(OUTS, register) || is_among(LOCALS, register);
         let kept = written
             .into_iter()
@@ -99,15 +95,13 @@ impl WindowFrame {
         let has_window = bytes > 0
             || needs.wants_frame_pointer(&target.flags)
             || usage.has_tail_calls
-            || (callee_pops && argument_bytes > 0)
+            || incoming.popped > 0
             || written.into_iter().any(is_in_window);
         let mut frame = Self {
             size: if has_window { ARGUMENTS - BIAS + bytes } else { 0 },
             saved,
             realignment: needs.realignment(16).filter(|_| has_window),
-            argument_bytes: argument_bytes as i32,
-            growth: needs.growth() as i32,
-            callee_pops,
+            incoming,
             stack_limit: if has_window { StackLimit::of(needs, &target.legality)? } else { None },
             probes: None,
             calls: usage.calls,
@@ -126,7 +120,7 @@ impl WindowFrame {
 
     /// The most that the frame reaches below the stack pointer on entry.
     fn reach(&self) -> i32 {
-        self.growth + self.size + self.realignment.unwrap_or(0) as i32
+        self.incoming.growth + self.size + self.realignment.unwrap_or(0) as i32
     }
 
     /// An unwinder finds the caller's window at the frame's address, so that follows the caller's SP as it moves.
@@ -141,7 +135,7 @@ impl WindowFrame {
         stack::touch(assembler, 0);
         if let Some(span) = probes.span(self.reach()) {
             Encoding::set(assembler, place, SP, BIAS);
-            let next = start(assembler);
+            let next = assembler.mark();
             Encoding::set(assembler, place, place, -probes.page);
             assembler.emit(&LDR, I64, &[scratch.into(), Address::at(place, 0).into()]);
             Encoding::set(assembler, scratch, SP, BIAS - span);
@@ -177,7 +171,7 @@ impl Frame for WindowFrame {
     }
 
     fn incoming_end(&self) -> Address {
-        Address::at(self.renamed(FP), ARGUMENTS + self.growth + self.argument_bytes)
+        Address::at(self.renamed(FP), ARGUMENTS + self.incoming.bytes)
     }
 
     /// It is there only once the window has been flushed, so the rule reads the register.
@@ -209,7 +203,7 @@ impl Frame for WindowFrame {
             self.probe(assembler, probes);
         }
         if self.size > 0 {
-            Encoding::set(assembler, SP, SP, -self.growth);
+            Encoding::set(assembler, SP, SP, -self.incoming.growth);
             let distance = second_operand(assembler, (-self.size).into());
             assembler.emit(&SAVE, INVALID, &[distance]);
             Self::describe(assembler, FP);
@@ -231,8 +225,7 @@ impl Frame for WindowFrame {
         if self.size == 0 {
             return delay::branch(assembler, &RET_LEAF, &[]);
         }
-        let popped = if self.callee_pops { self.argument_bytes + self.growth } else { 0 };
-        self.exit(assembler, popped, |assembler| assembler.emit(&RET, INVALID, &[]));
+        self.exit(assembler, self.incoming.popped, |assembler| assembler.emit(&RET, INVALID, &[]));
     }
 
     fn call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) -> [Position; 2] {
@@ -252,7 +245,7 @@ impl Frame for WindowFrame {
     /// The return address that a `call` writes goes with the window.
     fn tail_call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) {
         send(assembler, crossings(call.convention, &call.callee.parameters, false));
-        let dropped = self.argument_bytes + self.growth - call.popped_bytes as i32;
+        let dropped = self.incoming.popped_before(call);
         let jump = if call.symbol.is_some() { &CALL_TO } else { &JUMP_TO };
         self.exit(assembler, dropped, |assembler| assembler.emit(jump, INVALID, &[callee]));
     }

@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::Type;
 use eyot_machine::Pool;
 use eyot_machine::assembler::{Assembler, Encode};
-use eyot_machine::buffer::{Form, Reference};
+use eyot_machine::buffer::{DISTANCE, Form, Reference};
 use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Operand, Register, Symbol};
 use eyot_machine::table::{Kind, Row};
@@ -11,9 +11,6 @@ use regalloc2::RegClass;
 
 use crate::encoding::{Encoding, ModRm};
 use crate::{print, sequences};
-
-/// Four bytes that hold a distance.
-pub static DISTANCE: Reference = Reference { reach: NEAR, patch: |bytes, distance| put_i32(bytes, distance) };
 
 const NEAR: std::ops::RangeInclusive<i64> = -0x7fff_0000..=0x7fff_0000;
 

@@ -16,16 +16,15 @@ use eyot_ir::Result;
 use eyot_machine::Call;
 use eyot_machine::abi::{Place, widest_in_register};
 use eyot_machine::assembler::Encode;
-use eyot_machine::buffer::{Position, Reference};
+use eyot_machine::buffer::Position;
 use eyot_machine::code::UnwindStep;
-use eyot_machine::emit::{Frame, Needs};
+use eyot_machine::emit::{Frame, Incoming, Needs};
 use eyot_machine::operand::{Address, Condition, Label, Operand};
 use eyot_machine::probes::Probes;
 use eyot_machine::stack_limit::StackLimit;
 use regalloc2::{PReg, PRegSet, RegClass};
 
 use crate::abi::{STACK_ALIGNMENT, Target};
-use crate::encode::DISTANCE;
 use crate::encoding::Encoding;
 use crate::legality::Legality;
 use crate::registers::*;
@@ -42,10 +41,7 @@ pub struct StackFrame {
     /// What RSP drops by after the pushes, and what it is then aligned to, if the convention does not do that.
     body_bytes: i32,
     realignment: Option<i32>,
-    /// The incoming arguments, and how much the area for them grows.
-    argument_bytes: i32,
-    growth: i32,
-    callee_pops: bool,
+    incoming: Incoming,
     stack_limit: Option<StackLimit>,
     probe_bytes: Option<i32>,
     calls: bool,
@@ -64,13 +60,14 @@ impl StackFrame {
             saved.into_iter().partition(|register| register.class() == RegClass::Int);
         let vector_offset = locals.bytes().next_multiple_of(if saved_vectors.is_empty() { 8 } else { 16 });
         let mut body_bytes = vector_offset + 16 * saved_vectors.len() as u32;
-        let (growth, realignment) = (needs.growth(), needs.realignment(STACK_ALIGNMENT));
+        let (incoming, realignment) = (needs.incoming(), needs.realignment(STACK_ALIGNMENT));
 
-        let uses_stack = usage.calls || body_bytes + growth > 0 || !pushed.is_empty();
+        let uses_stack = usage.calls || body_bytes > 0 || incoming.growth > 0 || !pushed.is_empty();
         let stack_limit = if uses_stack { StackLimit::of(needs, &Legality)? } else { None };
         // A call touches the stack, so only a frame that may come to a page with its linkage needs probes.
-        let depth = body_bytes + growth + realignment.unwrap_or(0) + 8 * pushed.len() as u32 + 32;
-        let probe_bytes = Probes::of(flags).map(|probes| probes.page).filter(|&page| depth as i32 > page);
+        let depth =
+            incoming.growth + (body_bytes + realignment.unwrap_or(0) + 8 * pushed.len() as u32 + 32) as i32;
+        let probe_bytes = Probes::of(flags).map(|probes| probes.page).filter(|&page| depth > page);
         let has_frame_pointer = needs.wants_frame_pointer(flags)
             || realignment.is_some()
             || stack_limit.is_some()
@@ -86,9 +83,7 @@ impl StackFrame {
             vector_offset: vector_offset as i32,
             body_bytes: body_bytes as i32,
             realignment: realignment.map(|alignment| alignment as i32),
-            argument_bytes: assignment.argument_bytes as i32,
-            growth: growth as i32,
-            callee_pops: assignment.callee_pops,
+            incoming,
             stack_limit,
             probe_bytes,
             calls: usage.calls,
@@ -108,7 +103,7 @@ impl StackFrame {
 
     /// The most that the frame reaches below the saved RBP.
     fn depth(&self) -> i32 {
-        self.growth + self.pushed_bytes() + self.body_bytes + self.realignment.unwrap_or(0)
+        self.incoming.growth + self.pushed_bytes() + self.body_bytes + self.realignment.unwrap_or(0)
     }
 
     /// Says that the return address is `offset` above `register`.
@@ -150,9 +145,8 @@ impl StackFrame {
     /// Writes to each page of the frame, from the top. RSP follows, as some systems require.
     fn probe(&self, assembler: &mut Assembler, page: i32) {
         let bytes = (self.depth() / page).max(1) * page;
-        let next = assembler.pool.label();
         assembler.emit(&LEA, I64, &[R11.into(), Address::at(RSP, -bytes).into()]);
-        assembler.bind(next);
+        let next = assembler.mark();
         assembler.emit(&SUB, I64, &[RSP.into(), page.into()]);
         assembler.emit(&MOV_TO, I32, &[Address::at(RSP, 0).into(), 0.into()]);
         assembler.emit(&CMP, I64, &[RSP.into(), R11.into()]);
@@ -178,15 +172,16 @@ impl StackFrame {
 
     /// Moves the return address and the saved RBP down, to make room for the arguments of tail calls.
     fn grow_arguments(&self, assembler: &mut Assembler) {
-        assembler.emit(&SUB, I64, &[RSP.into(), self.growth.into()]);
+        assembler.emit(&SUB, I64, &[RSP.into(), self.incoming.growth.into()]);
         for offset in [0, 8] {
             assembler.emit(&MOV, I64, &[R11.into(), Address::at(RBP, offset).into()]);
             assembler.emit(&MOV_TO, I64, &[Address::at(RSP, offset).into(), R11.into()]);
         }
         assembler.emit(&MOV, I64, &[RBP.into(), RSP.into()]);
-        Self::describe(assembler, RBP, 8, self.growth);
-        assembler.unwind(UnwindStep::Saved { register: Encoding::RETURN_ADDRESS, offset: -8 - self.growth });
-        assembler.unwind(UnwindStep::Saved { register: dwarf_number(RBP), offset: -16 - self.growth });
+        let growth = self.incoming.growth;
+        Self::describe(assembler, RBP, 8, growth);
+        assembler.unwind(UnwindStep::Saved { register: Encoding::RETURN_ADDRESS, offset: -8 - growth });
+        assembler.unwind(UnwindStep::Saved { register: dwarf_number(RBP), offset: -16 - growth });
     }
 
     fn vector_slots(&self) -> impl Iterator<Item = (PReg, Address)> {
@@ -221,7 +216,7 @@ impl StackFrame {
         if self.has_frame_pointer {
             assembler.emit(&POP, INVALID, &[RBP.into()]);
             assembler.unwind(UnwindStep::Restored { register: dwarf_number(RBP) });
-            Self::describe(assembler, RSP, 0, self.growth);
+            Self::describe(assembler, RSP, 0, self.incoming.growth);
         }
         exit(assembler);
         if has_frame {
@@ -252,7 +247,6 @@ impl Frame for StackFrame {
     const LOOP_ALIGNMENT: u32 = 32;
     const TIGHT_LOOP_ALIGNMENT: u32 = 64;
     const STACK_ALIGNMENT: u32 = STACK_ALIGNMENT;
-    const TABLE_ENTRY: &'static Reference = &DISTANCE;
 
     fn locals(&self) -> Address {
         Address::at(RSP, 0)
@@ -260,7 +254,7 @@ impl Frame for StackFrame {
 
     fn incoming_end(&self) -> Address {
         let start = self.return_address();
-        Address { offset: start.offset + 8 + self.growth + self.argument_bytes, ..start }
+        Address { offset: start.offset + 8 + self.incoming.bytes, ..start }
     }
 
     fn return_address(&self) -> Address {
@@ -281,10 +275,10 @@ impl Frame for StackFrame {
             Self::describe(assembler, RBP, 8, 0);
         }
         self.guard_stack(assembler);
-        if self.growth > 0 {
+        if self.incoming.growth > 0 {
             self.grow_arguments(assembler);
         }
-        let above = 8 + 8 * i32::from(self.has_frame_pointer) + self.growth;
+        let above = 8 + 8 * i32::from(self.has_frame_pointer) + self.incoming.growth;
         for (depth, &register) in (8..).step_by(8).zip(&self.pushed) {
             assembler.emit(&PUSH, INVALID, &[register.into()]);
             self.moved(assembler, depth);
@@ -303,7 +297,7 @@ impl Frame for StackFrame {
     }
 
     fn leave(&self, assembler: &mut Assembler) {
-        let popped = if self.callee_pops { self.argument_bytes + self.growth } else { 0 };
+        let popped = self.incoming.popped;
         self.exit(assembler, self.returns_ymm, |assembler| {
             if (1..=0xffff).contains(&popped) {
                 assembler.emit(&RET_AND_POP, INVALID, &[popped.into()]);
@@ -329,11 +323,7 @@ impl Frame for StackFrame {
 
     fn tail_call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) {
         self.exit(assembler, widest_in_register(&call.callee.parameters) > 16, |assembler| {
-            Self::drop_arguments(
-                assembler,
-                R10,
-                self.argument_bytes + self.growth - call.popped_bytes as i32,
-            );
+            Self::drop_arguments(assembler, R10, self.incoming.popped_before(call));
             assembler.emit(&JMP, INVALID, &[callee]);
         });
     }

@@ -59,9 +59,8 @@ fn atomic_update(
     operands: [Operand; 4],
 ) {
     let [old, new, memory, x] = operands;
-    let retry = assembler.pool.label();
     assembler.emit(if ty == I64 { &MOV } else { &MOVZX }, ty, &[old, memory]);
-    assembler.bind(retry);
+    let retry = assembler.mark();
     assembler.emit(&MOV, ty, &[new, old]);
     let mut take_x_if = |code| {
         assembler.emit(&CMP, ty, &[x, old]);
