@@ -40,6 +40,13 @@ pub trait Risc: Encode {
         assembler.emit(Self::COMMON.lea, INVALID, &[register.into(), Address::at(base, offset).into()]);
     }
 
+    /// Computes `address - offset` into the scratch register, and returns the same location as `SCRATCH + offset`.
+    fn through_scratch(assembler: &mut Assembler<Self>, address: Address, offset: i32) -> Address {
+        let rest = Address { offset: address.offset - offset, trap: None, ..address };
+        assembler.emit(Self::COMMON.lea, INVALID, &[Self::SCRATCH.into(), rest.into()]);
+        Address { trap: address.trap, ..Address::at(Self::SCRATCH, offset) }
+    }
+
     fn branch_if(assembler: &mut Assembler<Self>, code: u8, ty: Type, compared: [Operand; 2], target: Label) {
         assembler.emit(Self::COMMON.cmp, ty, &compared);
         assembler.emit(Self::COMMON.b_if, INVALID, &[Condition::new(code).into(), target.into()]);

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use cranelift_codegen::ir::types::INVALID;
 use cranelift_codegen::ir::{ArgumentExtension, Type};
 use eyot_machine::Pool;
 use eyot_machine::assembler::{Assembler, Encode};
@@ -18,7 +17,6 @@ use eyot_risc::operands::{fill, set_bits, value};
 
 use crate::encoding::Encoding;
 use crate::immediates::{halfword, logical};
-use crate::table::LEA;
 use crate::{print, sequences};
 
 const JUMP: u32 = 0x1400_0000;
@@ -79,10 +77,8 @@ impl Encode for Encoding {
             return address;
         }
         let low = Address::at(Self::SCRATCH, address.offset & 0xfff);
-        let near = if address_field(place, ty, low).is_some() { low } else { Address::at(Self::SCRATCH, 0) };
-        let rest = Address { offset: address.offset - near.offset, trap: None, ..address };
-        assembler.emit(&LEA, INVALID, &[Self::SCRATCH.into(), rest.into()]);
-        Address { trap: address.trap, ..near }
+        let offset = if address_field(place, ty, low).is_some() { low.offset } else { 0 };
+        Self::through_scratch(assembler, address, offset)
     }
 
     fn nops(bytes: &mut [u8]) {

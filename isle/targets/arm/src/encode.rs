@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use cranelift_codegen::ir::Type;
-use cranelift_codegen::ir::types::INVALID;
 use eyot_machine::Pool;
 use eyot_machine::assembler::{Assembler, Encode};
 use eyot_machine::buffer::Reference;
@@ -19,7 +18,6 @@ use crate::encoding::Encoding;
 use crate::immediates::rotated;
 use crate::print::{self, d_number, s_number};
 use crate::sequences;
-use crate::table::LEA;
 
 /// An instruction reads PC as its own address and this much more.
 const PC_AHEAD: i64 = 8;
@@ -90,9 +88,7 @@ impl Encode for Encoding {
         let low = [0xfff, 0x3fc, 0xff, 0].map(|mask| Address::at(Self::SCRATCH, address.offset & mask));
         let near =
             low.into_iter().find(|&near| address_field(place, near).is_some()).expect("no offset is fine");
-        let rest = Address { offset: address.offset - near.offset, trap: None, ..address };
-        assembler.emit(&LEA, INVALID, &[Self::SCRATCH.into(), rest.into()]);
-        Address { trap: address.trap, ..near }
+        Self::through_scratch(assembler, address, near.offset)
     }
 
     fn nops(bytes: &mut [u8]) {

@@ -17,7 +17,7 @@ use eyot_risc::operands::{fill, set_bits, value};
 use object::elf::{R_PPC64_TOC16_HA, R_PPC64_TOC16_LO};
 
 use crate::encoding::{Encoding, NOP, d, six_at_5, word_run};
-use crate::table::{LEA, LI};
+use crate::table::LI;
 use crate::{print, sequences};
 
 static JUMP: Reference =
@@ -63,10 +63,8 @@ impl Encode for Encoding {
             return Address { index: Some(Register::Physical(Self::SCRATCH)), offset: 0, ..address };
         }
         let low = Address::at(Self::SCRATCH, (address.offset as i16).into());
-        let offset = address.offset.checked_sub(low.offset).filter(|_| address_field(place, low).is_some());
-        let rest = Address { offset: offset.unwrap_or(address.offset), trap: None, ..address };
-        assembler.emit(&LEA, INVALID, &[Self::SCRATCH.into(), rest.into()]);
-        Address { offset: address.offset - rest.offset, trap: address.trap, ..low }
+        let splits = address.offset.checked_sub(low.offset).is_some() && address_field(place, low).is_some();
+        Self::through_scratch(assembler, address, if splits { low.offset } else { 0 })
     }
 
     fn nops(bytes: &mut [u8]) {

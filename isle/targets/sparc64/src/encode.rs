@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use cranelift_codegen::ir::Type;
-use cranelift_codegen::ir::types::{I64, INVALID};
+use cranelift_codegen::ir::types::I64;
 use eyot_machine::Pool;
 use eyot_machine::assembler::{Assembler, Encode};
 use eyot_machine::buffer::Reference;
@@ -16,7 +16,7 @@ use eyot_risc::operands::{fill, set_bits, value};
 
 use crate::conditions::{self, OF_FLOATS, OF_WORD};
 use crate::encoding::{Encoding, NOP, alu};
-use crate::table::{LEA, MOV_CONSTANT};
+use crate::table::MOV_CONSTANT;
 use crate::{print, sequences};
 
 const IMMEDIATE: u32 = 1 << 13;
@@ -86,8 +86,7 @@ impl Encode for Encoding {
             assembler.emit(&MOV_CONSTANT, I64, &[Self::SCRATCH.into(), address.offset.into()]);
             return indexed;
         }
-        assembler.emit(&LEA, INVALID, &[Self::SCRATCH.into(), Address { trap: None, ..address }.into()]);
-        Address { trap: address.trap, ..Address::at(Self::SCRATCH, 0) }
+        Self::through_scratch(assembler, address, 0)
     }
 
     fn nops(bytes: &mut [u8]) {

@@ -1,13 +1,13 @@
 //! Moves an f128 as two doubles, since processors leave each quad instruction to the kernel to emulate.
 
-use cranelift_codegen::ir::types::{F64, INVALID};
+use cranelift_codegen::ir::types::F64;
 use eyot_machine::operand::{Address, Base, Operand};
 use eyot_machine::table::Instruction;
 use eyot_risc::Risc;
 use eyot_risc::operands::{v, value};
 
 use crate::encoding::Encoding;
-use crate::table::{LEA, VCSEL, VMOV};
+use crate::table::{VCSEL, VMOV};
 
 type Assembler<'a> = eyot_machine::assembler::Assembler<'a, Encoding>;
 
@@ -41,8 +41,7 @@ pub fn access(
     let is_direct =
         matches!(address, Address { base: Base::Register(_), index: None, offset: -4096..4088, .. });
     if !is_direct {
-        assembler.emit(&LEA, INVALID, &[Encoding::SCRATCH.into(), Address { trap: None, ..address }.into()]);
-        address = Address { trap: address.trap, ..Address::at(Encoding::SCRATCH, 0) };
+        address = Encoding::through_scratch(assembler, address, 0);
     }
     for (half, step) in halves(quad).into_iter().zip([0, 8]) {
         assembler.emit(transfer, F64, &[half, Address { offset: address.offset + step, ..address }.into()]);
