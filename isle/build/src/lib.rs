@@ -7,4 +7,4 @@ mod rules;
 mod table;
 
 pub use anyhow::Result;
-pub use rules::{Dialect, Rules, share_rules, write_numerics};
+pub use rules::{Dialect, Rules, compile_legality, share_rules, write_numerics};

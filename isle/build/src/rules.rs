@@ -110,9 +110,9 @@ impl Rules {
     }
 
     /// Adds all of that prelude, and then these [`tables`](Self::tables).
-    pub fn instructions(mut self, paths: &[&str], output: &str) -> Result<Self> {
+    pub fn instructions(mut self, names: &[&str]) -> Result<Self> {
         self.sources.push(prelude!("machine/conditions.isle"));
-        self.kit().tables(paths, output)
+        self.kit().tables(names)
     }
 
     /// Adds the kit's rules for a machine that has vectors and swaps two words atomically.
@@ -127,16 +127,22 @@ impl Rules {
         self
     }
 
-    /// Adds a constructor for each instruction in these table files. Their Rust side goes to `output` in cargo's
-    /// `OUT_DIR`.
-    pub fn tables(self, paths: &[&str], output: &str) -> Result<Self> {
+    /// Adds a constructor for each instruction in the files `instructions/NAME.table`, read in this order. Their Rust
+    /// side goes to `table.rs` in cargo's `OUT_DIR`.
+    pub fn tables(self, names: &[&str]) -> Result<Self> {
         let mut table = Table::default();
-        for path in paths {
+        for name in names {
+            let path = &format!("instructions/{name}.table");
             println!("cargo::rerun-if-changed={path}");
             table.read(path, &fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?)?;
         }
-        fs::write(out_dir()?.join(output), table.rust())?;
+        fs::write(out_dir()?.join("table.rs"), table.rust())?;
         Ok(self.text("instruction table", &table.isle()))
+    }
+
+    /// Adds a backend's own `rules/select`, and compiles the rules to `select.rs`.
+    pub fn compile_selection(self) -> Result<()> {
+        self.path("rules/select")?.compile("select.rs")
     }
 
     /// Compiles the rules to `output` in cargo's `OUT_DIR`, for `eyot_ir::include_rules!`.
@@ -159,6 +165,13 @@ impl Rules {
             .map_err(|errors| anyhow!("{errors}"))?;
         Ok(fs::write(out_dir()?.join(output), report_firings(&without_repeated_methods(&code)))?)
     }
+}
+
+/// Compiles a backend's `rules/legality.isle` to `legality.rs`, after the file of that name in each `shared` package.
+pub fn compile_legality(shared: &[&str]) -> Result<()> {
+    let path = "rules/legality.isle";
+    let add = |rules: Rules, package: &&str| rules.shared_paths(package, &[path]);
+    shared.iter().try_fold(Rules::new(Dialect::Legality)?, add)?.path(path)?.compile("legality.rs")
 }
 
 /// Lets the build scripts of dependants read this package's rules. Its manifest has `links` set to its name.

@@ -1,14 +1,10 @@
-use eyot_isle_build::{Dialect, Result, Rules};
+use eyot_isle_build::{Dialect, Result, Rules, compile_legality};
 
 fn main() -> Result<()> {
-    Rules::new(Dialect::Legality)?.path("rules/legality.isle")?.compile("legality.rs")?;
-    let tables = [
-        "instructions/operands.table",
-        "instructions/scalar.table",
-        "instructions/integer.table",
-        "instructions/float.table",
-        "instructions/memory.table",
-    ];
-    let select = Rules::new(Dialect::Select)?.kit().gpu().tables(&tables, "table.rs")?;
-    select.path("rules/select")?.compile("select.rs")
+    compile_legality(&[])?;
+    Rules::new(Dialect::Select)?
+        .kit()
+        .gpu()
+        .tables(&["operands", "scalar", "integer", "float", "memory"])?
+        .compile_selection()
 }

@@ -1,11 +1,11 @@
-use eyot_isle_build::{Dialect, Result, Rules};
+use eyot_isle_build::{Dialect, Result, Rules, compile_legality};
 
 fn main() -> Result<()> {
-    let legality = Rules::new(Dialect::Legality)?.shared_paths("eyot-risc", &["rules/legality.isle"])?;
-    let with = |rules: Rules, path| rules.shared_paths("eyot-neon", &[path])?.path(path);
-    with(legality, "rules/legality.isle")?.compile("legality.rs")?;
-    let tables = ["instructions/operands.table", "instructions/integer.table", "instructions/vector.table"];
-    let select = Rules::new(Dialect::Select)?.instructions(&tables, "table.rs")?.wide_operations();
-    with(select.shared_paths("eyot-risc", &["rules/common", "rules/simd"])?, "rules/select")?
-        .compile("select.rs")
+    compile_legality(&["eyot-risc", "eyot-neon"])?;
+    Rules::new(Dialect::Select)?
+        .instructions(&["operands", "integer", "vector"])?
+        .wide_operations()
+        .shared_paths("eyot-risc", &["rules/common", "rules/simd"])?
+        .shared_paths("eyot-neon", &["rules/select"])?
+        .compile_selection()
 }

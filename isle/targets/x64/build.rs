@@ -1,14 +1,12 @@
-use eyot_isle_build::{Dialect, Result, Rules};
+use eyot_isle_build::{Dialect, Result, Rules, compile_legality};
 
 fn main() -> Result<()> {
     if !cfg!(feature = "native") {
         return Ok(());
     }
-    Rules::new(Dialect::Legality)?.path("rules/legality.isle")?.compile("legality.rs")?;
-    let tables = ["instructions/operands.table", "instructions/integer.table", "instructions/vector.table"];
+    compile_legality(&[])?;
     Rules::new(Dialect::Select)?
-        .instructions(&tables, "table.rs")?
+        .instructions(&["operands", "integer", "vector"])?
         .wide_operations()
-        .path("rules/select")?
-        .compile("select.rs")
+        .compile_selection()
 }
