@@ -1,4 +1,4 @@
-//! Where a signature's values travel. A target decides that; the kit moves them there.
+//! Calling conventions. A target assigns each argument and result a location, and the kit moves the values there.
 
 use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Signature, StackSlot, StackSlotData, Type};
 use cranelift_codegen::isa::CallConv;
@@ -15,10 +15,10 @@ pub const FRAME_LIMIT: u32 = 1 << 29;
 pub trait Conventions {
     /// The type of an address.
     const POINTER: Type;
-    /// Where a handler finds the payloads of an exception.
+    /// The registers in which an exception handler receives its payloads.
     const EXCEPTION_PAYLOADS: &'static [PReg];
-    /// The register for the destination of an indirect tail call, which no epilogue disturbs. Without one, the frame
-    /// moves the destination to a register of its own.
+    /// The register that holds an indirect tail call's target, which no epilogue clobbers. If it is `None`, the frame
+    /// moves the target to a reserved register itself.
     const TAIL_CALL_TARGET: Option<PReg> = None;
 
     fn class_of(ty: Type) -> RegClass {
@@ -30,14 +30,14 @@ pub trait Conventions {
     /// Assigns a place to each piece of each parameter and result.
     fn assign(&self, signature: &Signature) -> Result<Assignment>;
 
-    /// The same for the function being compiled, as it sees them.
+    /// As `assign`, for the function being compiled and from the callee's point of view.
     fn assign_own(&self, signature: &Signature) -> Result<Assignment> {
         let mut assignment = self.assign(signature)?;
         Self::as_seen_by_callee(&mut assignment);
         Ok(assignment)
     }
 
-    /// Renames the registers, on a machine whose callees see them through another window.
+    /// Renames the caller's registers to the callee's, on a machine with register windows.
     fn as_seen_by_callee(_: &mut Assignment) {}
 
     /// The registers that a call clobbers, if the low `vector_bytes` of each vector register are live. `catches` says
@@ -46,7 +46,7 @@ pub trait Conventions {
         self.registers().clobbers(callee, catches)
     }
 
-    /// How many bytes a function of this convention keeps of the vector registers that it keeps.
+    /// How many low bytes of a callee-saved vector register this convention preserves.
     fn preserved_bytes(_: CallConv) -> u32 {
         16
     }
@@ -55,7 +55,7 @@ pub trait Conventions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Register(PReg),
-    /// The offset of the value's own bytes in the arguments on the stack, or in the return area.
+    /// The offset of the value, after any padding, in the stack arguments or in the return area.
     Stack(u32),
 }
 
@@ -67,7 +67,7 @@ pub enum Passing {
         place: Place,
         extension: ArgumentExtension,
     },
-    /// From byte `start` of a register in which an earlier value is passed directly.
+    /// The value is at byte `start` of a register that also carries an earlier, `Direct` value.
     Part {
         ty: Type,
         register: PReg,
@@ -86,14 +86,14 @@ pub enum Passing {
     },
 }
 
-/// The second place of an argument that is in a float or vector register, where a variadic C function looks for it.
+/// A second location for an argument in a float or vector register, where a variadic C function would look for it.
 #[derive(Clone, Debug)]
 pub struct Duplicate {
     /// Its index among the parameters.
     pub parameter: usize,
     /// The offset of its slot from the stack arguments. The slots of register arguments may lie below those.
     pub offset: i32,
-    /// The general registers of its first words, if those have any.
+    /// The general registers that carry its first words, if any do.
     pub registers: SmallVec<[PReg; 2]>,
 }
 
@@ -106,15 +106,15 @@ pub struct Assignment {
     pub return_area: Option<Place>,
     /// The index of a parameter that the callee also returns, and in which register.
     pub returned_parameter: Option<(usize, PReg)>,
-    /// What only a caller passes, since it cannot know whether the callee is variadic.
+    /// Extra copies of arguments. Only callers use these, since they cannot tell whether the callee is variadic.
     pub duplicates: Vec<Duplicate>,
-    /// Likewise, a register for the number of vector registers that hold arguments, and that number.
+    /// Also for variadic callees: a register, and the count of vector argument registers to pass in it.
     pub vector_count: Option<(PReg, u32)>,
     pub argument_bytes: u32,
     pub result_bytes: u32,
     /// The alignment that the stack arguments need.
     pub alignment: u32,
-    /// Whether the callee removes the stack arguments.
+    /// Whether the callee pops the stack arguments.
     pub callee_pops: bool,
 }
 
@@ -154,7 +154,7 @@ pub fn slot_alignment(slot: &StackSlotData, stack_alignment: u32) -> u64 {
     u64::from(natural).max(1 << slot.align_shift.min(32))
 }
 
-/// Hands out aligned parts of a stack area, from its lowest address.
+/// A bump allocator for a stack area, which starts at the area's lowest address.
 #[derive(Default)]
 pub struct StackArea {
     bytes: u32,
@@ -162,7 +162,7 @@ pub struct StackArea {
 }
 
 impl StackArea {
-    /// The offset of a new part.
+    /// Allocates `bytes`, and returns their offset.
     pub fn take(&mut self, bytes: u64, alignment: u64) -> Result<u32> {
         let offset = u64::from(self.bytes).next_multiple_of(alignment);
         if offset + bytes > FRAME_LIMIT.into() || alignment > FRAME_LIMIT.into() {

@@ -1,4 +1,4 @@
-//! The registers that the allocator may use, and those that a call keeps.
+//! The allocatable registers, and which of them are callee-saved.
 
 use cranelift_codegen::isa::CallConv;
 use regalloc2::{MachineEnv, PRegSet, RegClass};
@@ -6,19 +6,20 @@ use regalloc2::{MachineEnv, PRegSet, RegClass};
 use crate::usage::Usage;
 
 pub struct Allocatable {
-    /// With all the float registers, and with the lower half, which is all that some encodings can name.
+    /// One environment has all the float registers. The other has the lower half, which is all that some encodings can
+    /// name.
     environments: [MachineEnv; 2],
     pub all: PRegSet,
     kept: PRegSet,
 }
 
 impl Allocatable {
-    /// A callee may change `volatile`, and keeps `kept`.
+    /// `volatile` are the caller-saved registers, and `kept` the callee-saved ones.
     pub fn new(volatile: PRegSet, kept: PRegSet) -> Self {
         Self::preferring(volatile, volatile, kept)
     }
 
-    /// The same, where `free` are the registers that cost a function nothing to use.
+    /// As `new`, but the allocator prefers the registers in `free`, which cost nothing extra to use.
     pub fn preferring(free: PRegSet, volatile: PRegSet, kept: PRegSet) -> Self {
         let all = volatile | kept;
         let floats = all.into_iter().filter(|register| register.class() == RegClass::Float).count();
@@ -50,7 +51,7 @@ impl Allocatable {
         if convention == CallConv::PreserveAll { self.all } else { self.kept }
     }
 
-    /// As in Cranelift, only the platform's conventions keep anything when they throw.
+    /// As in Cranelift, only the platform's conventions preserve any registers when the callee throws.
     pub fn clobbers(&self, callee: CallConv, catches: bool) -> PRegSet {
         match callee {
             CallConv::Tail | CallConv::PreserveAll if catches => self.all,

@@ -60,7 +60,8 @@ impl Allocator {
         self.solve(code, order, Operands::of(code), registers, flags)
     }
 
-    /// Allocates the general registers over the wave's path, and the others over each lane's own.
+    /// Allocates the scalar registers (class `Int`) over the wave's control-flow graph, and the per-lane registers over
+    /// the function's own.
     pub fn run_in_lockstep<E>(
         &mut self,
         code: &VCode<E>,
@@ -147,13 +148,14 @@ fn edges(order: &Order) -> impl Iterator<Item = (Label, Label)> {
         .flat_map(|from| order.successors(from).iter().map(move |&to| (from, to)))
 }
 
-/// The registers that one run allocates.
+/// The operands that one run of regalloc2 sees.
 #[derive(Clone, Copy)]
 struct Operands<'a> {
     blocks: &'a [MachineBlock],
     block_registers: &'a [VReg],
     constraints: &'a [Operand],
-    /// Whether control goes on from each block but the last, even one that its lanes never leave.
+    /// Whether this is the wave's graph. There every block but the last has a successor, even if its lanes never leave
+    /// it.
     is_wave: bool,
 }
 
@@ -163,7 +165,7 @@ impl<'a> Operands<'a> {
     }
 }
 
-/// The general registers of some code, or all the others. A placeholder keeps each operand's position.
+/// The code's operands, restricted to class `Int` or to the other classes. Placeholders keep the operands' positions.
 struct Projection {
     blocks: Vec<MachineBlock>,
     block_registers: Vec<VReg>,

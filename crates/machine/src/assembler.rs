@@ -1,4 +1,4 @@
-//! Turns instructions over physical registers into bytes, text and tables.
+//! Turns instructions on physical registers into bytes, a listing, and tables of relocations, traps and unwind steps.
 
 use std::borrow::Cow;
 
@@ -15,7 +15,7 @@ use crate::vcode::Pool;
 
 /// A target's description of an encoding, which is the last column of its table.
 pub trait Encode: Sized + 'static {
-    /// What it remembers of a function's earlier instructions.
+    /// The encoder's state from one instruction of a function to the next.
     type State: Default;
 
     /// The DWARF column of the return address.
@@ -24,7 +24,8 @@ pub trait Encode: Sized + 'static {
     /// Whether the syntax puts an instruction's result after its sources.
     const HAS_RESULT_LAST: bool = false;
 
-    /// Whether the row stands for other rows, which `encode` emits and which then print themselves.
+    /// Whether the row is a pseudo-instruction. `encode` expands it to other rows, and only those appear in the
+    /// listing.
     fn is_sequence(&self) -> bool;
 
     /// The operands are in the order of the row's slots.
@@ -32,24 +33,24 @@ pub trait Encode: Sized + 'static {
 
     fn print(names: &mut Lister, pool: &Pool, kind: &Kind, ty: Type, operand: Operand) -> String;
 
-    /// A row's own text, with whatever in it depends on the type filled in.
+    /// Fills in the placeholders of a row's syntax that depend on the type.
     fn spell(text: &'static str, _: Type) -> Cow<'static, str> {
         text.into()
     }
 
-    /// An address that the row can encode, for the same place. It may emit instructions that compute one.
+    /// Legalizes an address for the row. It may emit instructions that compute the address in a scratch register.
     fn reach(_: &mut Assembler<Self>, _: &Row<Self>, _: Type, address: Address) -> Address {
         address
     }
 
-    /// Emits whatever else must come before the row, and may put other operands in its places.
+    /// Emits any waits or copies that must precede the row, and may replace its operands.
     fn prepare(_: &mut Assembler<Self>, _: &Row<Self>, _: Type, _: &mut [Operand]) {}
 
     /// Fills `bytes` with instructions that do nothing.
     fn nops(bytes: &mut [u8]);
 }
 
-/// An instruction of four bytes on its way to a later place, such as a delay slot.
+/// A four-byte instruction that is being moved to a later position, such as a delay slot.
 pub struct Withdrawn {
     word: [u8; 4],
     trap: Option<TrapCode>,
@@ -72,7 +73,7 @@ pub struct Assembler<'a, E: Encode> {
 }
 
 impl<'a, E: Encode> Assembler<'a, E> {
-    /// `listed` is the function whose names the listing uses, if there is to be one.
+    /// To get a listing, pass the function as `listed`. It supplies the names.
     pub fn new(buffer: &'a mut Buffer, pool: &'a mut Pool, listed: Option<&'a Function>) -> Self {
         buffer.clear();
         let (relocations, own_addresses, traps, locations, unwind, error, state) = Default::default();
@@ -80,8 +81,8 @@ impl<'a, E: Encode> Assembler<'a, E> {
         Self { buffer, pool, lister, relocations, own_addresses, traps, locations, unwind, error, state }
     }
 
-    /// Emits the first row that takes these operands, which are in the order of its syntax but for a result, which is
-    /// first on every machine.
+    /// Emits the first row that takes these operands. The result comes first on every machine, and the other operands
+    /// are in the order of the syntax.
     pub fn emit(&mut self, instruction: &Instruction<E>, ty: Type, operands: &[Operand]) {
         let mut operands = SmallVec::<[Operand; 8]>::from_slice(operands);
         if E::HAS_RESULT_LAST && matches!(instruction.rows[0].slots, [_, .., last] if last.role == Role::Out)
@@ -146,13 +147,13 @@ impl<'a, E: Encode> Assembler<'a, E> {
         label
     }
 
-    /// Says that the linker fills the next bytes. `addend` adds to the symbol's own offset.
+    /// Adds a relocation for the next bytes. `addend` is added to the symbol's own offset.
     pub fn relocate(&mut self, symbol: Symbol, addend: i64) {
         self.relocations.push((self.buffer.position(), symbol, addend));
         self.buffer.pin(4);
     }
 
-    /// Says that the linker fills the next bytes with the address of a label.
+    /// Adds a relocation for the next bytes that refers to a label of this function.
     pub fn relocate_label(&mut self, kind: RelocationKind, label: Label) {
         self.own_addresses.push((self.buffer.position(), kind, label));
         self.buffer.pin(4);
@@ -163,7 +164,7 @@ impl<'a, E: Encode> Assembler<'a, E> {
         self.pool.symbol(SymbolUse { kind: kind.into(), ..self.pool[symbol].clone() })
     }
 
-    /// Takes back the last instruction, which is [loose](Buffer::loose).
+    /// Removes the last instruction, which must be [loose](Buffer::loose), so that `put_back` can emit it later.
     pub fn withdraw(&mut self) -> Withdrawn {
         let (word, present) = (self.buffer.take_word(), self.location());
         let start = self.buffer.position();
@@ -188,7 +189,7 @@ impl<'a, E: Encode> Assembler<'a, E> {
         self.locate(present);
     }
 
-    /// Records a step that holds from the next instruction.
+    /// Records an unwind step that applies from the next instruction on.
     pub fn unwind(&mut self, step: UnwindStep) {
         self.unwind.push((self.buffer.position(), step));
         self.buffer.pin(0);
@@ -205,7 +206,8 @@ impl<'a, E: Encode> Assembler<'a, E> {
         });
     }
 
-    /// Adds so many bytes that the linker fills, which the listing shows as `directive` says.
+    /// Adds `bytes` bytes of data with a relocation. `directive` gives their line in the listing, from the symbol's
+    /// name.
     pub fn relocated(&mut self, symbol: Symbol, bytes: usize, directive: impl FnOnce(&str) -> String) {
         self.relocate(symbol, 0);
         self.buffer.put(&[0; 8][..bytes]);
@@ -245,7 +247,7 @@ impl<'a, E: Encode> Assembler<'a, E> {
         self.error.get_or_insert(error);
     }
 
-    /// The code, but for its call sites.
+    /// The finished code. The caller adds the call sites.
     pub fn finish(mut self) -> Result<Code> {
         self.locate(SourceLoc::default());
         if let Some(error) = self.error {

@@ -9,10 +9,10 @@ use crate::operand::Label;
 /// The most bytes that a function's code and constants may have.
 pub const CODE_LIMIT: u32 = 1 << 30;
 
-/// After so many rounds of growing branches, all become long, which keeps the time linear.
+/// After this many rounds of branch relaxation, all branches become long, which keeps the time linear.
 const RELAXATION_ROUNDS: usize = 12;
 
-/// How an encoding refers to a label. Distances count from the first byte that `patch` is given.
+/// A kind of label fixup: its range, and how to patch it. Distances count from the first byte that `patch` is given.
 pub struct Reference {
     pub reach: RangeInclusive<i64>,
     pub patch: fn(bytes: &mut [u8], distance: i64),
@@ -74,7 +74,7 @@ pub struct Buffer {
     fixups: Vec<Fixup>,
     labels: Vec<Position>,
     alignment: u32,
-    /// How many of the bytes may not be taken back, since something knows their place.
+    /// The length of the prefix that cannot move, because a label, relocation or other record refers to it.
     pinned: usize,
 }
 
@@ -98,12 +98,12 @@ impl Buffer {
         self.bytes.extend_from_slice(bytes);
     }
 
-    /// Keeps the bytes so far, and so many more, where they are.
+    /// Stops the bytes so far, and the next `more`, from being moved.
     pub fn pin(&mut self, more: usize) {
         self.pinned = self.bytes.len() + more;
     }
 
-    /// The last bytes, as far back as they may be taken back.
+    /// The trailing bytes that are not pinned, and so may move into a delay slot.
     pub fn loose(&self) -> &[u8] {
         self.bytes.get(self.pinned..).unwrap_or_default()
     }
@@ -114,13 +114,13 @@ impl Buffer {
         word
     }
 
-    /// Says that the next bytes hold the distance to `target`, plus `addend`.
+    /// Adds a fixup: the next bytes hold the distance to `target`, plus `addend`.
     pub fn refer(&mut self, target: Label, addend: i64, reference: &'static Reference) {
         self.pin(4);
         self.fixups.push(Fixup { start: self.position(), target, addend, reference });
     }
 
-    /// Adds a branch, which is `short` if that reaches.
+    /// Adds a branch, which takes the `short` form if the target is in its range.
     pub fn branch(&mut self, target: Label, short: Form, long: Form) {
         self.gap(Filling::Branch { target, short, long, is_long: false });
     }
@@ -139,8 +139,8 @@ impl Buffer {
         self.gap(Filling::Align { alignment, most_bytes: alignment });
     }
 
-    /// If the code since the alignment that ends at `start` is shorter than that, has it pad only so that the code lies
-    /// within the smallest aligned window that can hold it. Returns the window, and the most bytes of padding.
+    /// Weakens the alignment at `start` if the code since then is shorter than it. The padding then only keeps that
+    /// code within the smallest aligned window that can hold it. Returns the window's size and the maximum padding.
     pub(crate) fn align_only_to_fit(&mut self, start: Position) -> Option<(u32, u32)> {
         let (gap, later) = self.gaps[start.gaps as usize - 1..].split_first_mut()?;
         let longest = |gap: &Gap| match gap.filling {
@@ -254,7 +254,7 @@ impl Buffer {
         Ok(size as usize)
     }
 
-    /// Makes long the branches that do not reach, or all of them. Returns whether any changed.
+    /// Relaxes the branches that are out of range, or with `all` every branch. Returns whether any changed.
     fn grow(&mut self, all: bool) -> bool {
         let mut changed = false;
         for index in 0..self.gaps.len() {

@@ -22,7 +22,7 @@ pub trait Frame {
 
     const FUNCTION_ALIGNMENT: u32;
     const LOOP_ALIGNMENT: u32;
-    /// For a loop of one block, whose time may hang on how many lines of the cache it spans.
+    /// For a single-block loop, whose speed can depend on how many cache lines it spans.
     const TIGHT_LOOP_ALIGNMENT: u32 = Self::LOOP_ALIGNMENT;
     const STACK_ALIGNMENT: u32;
     /// A 32-bit entry of a jump table.
@@ -36,19 +36,19 @@ pub trait Frame {
     /// How far the frame pointer is above the stack pointer, if that is fixed.
     fn size(&self) -> Option<u32>;
 
-    /// The name of an allocated register in the code.
+    /// The register that the code uses for an allocated one. They differ in a leaf without a register window.
     fn renamed(&self, register: PReg) -> PReg {
         register
     }
 
     fn enter(&self, assembler: &mut Assembler<Self::Encoding>);
-    /// Starts a handler, which ordinary control flow may reach too.
+    /// Emits the start of a landing pad. Ordinary control flow may reach the block too.
     fn land(&self, _: &mut Assembler<Self::Encoding>) {}
     fn leave(&self, assembler: &mut Assembler<Self::Encoding>);
     /// Returns where the call instruction starts and ends.
     fn call(&self, assembler: &mut Assembler<Self::Encoding>, call: &Call, callee: Operand) -> [Position; 2];
     fn tail_call(&self, assembler: &mut Assembler<Self::Encoding>, call: &Call, callee: Operand);
-    /// Copies between two registers, or a register and memory, and keeps the flags.
+    /// Emits a move, a spill or a reload. It must preserve the flags.
     fn copy(&self, assembler: &mut Assembler<Self::Encoding>, class: RegClass, to: Operand, from: Operand);
     fn jump(assembler: &mut Assembler<Self::Encoding>, target: Label);
     fn trap(assembler: &mut Assembler<Self::Encoding>, code: TrapCode);
@@ -59,7 +59,7 @@ pub(crate) struct Emitter<'a, F: Frame> {
     pub layout: &'a Layout,
     pub frame: F,
     pub assembler: Assembler<'a, F::Encoding>,
-    /// Each call's extent, and its site. A handler's offset is still the number of its label.
+    /// Each call's start and end, whether it is patchable, and its site. A handler's offset is still a label's number.
     pub calls: Vec<([Position; 2], bool, CallSite)>,
 }
 
@@ -80,7 +80,7 @@ impl<F: Frame> Emitter<'_, F> {
             }
             let Some(padding) = flags.bb_padding_log2_minus_one().checked_sub(1) else {
                 self.emit_block(block, sequence.get(index + 1).copied());
-                // An outer loop would execute the padding each time round.
+                // An outer loop would execute the padding on every iteration.
                 if is_tight {
                     self.assembler.align_only_to_fit(start);
                 }
@@ -93,7 +93,7 @@ impl<F: Frame> Emitter<'_, F> {
         }
     }
 
-    /// The traps and the data. `numbers_blocks` says that a jump table has the labels' own numbers.
+    /// Emits the out-of-line traps and the data. With `numbers_blocks`, jump tables hold block numbers, not offsets.
     pub fn emit_rest(&mut self, numbers_blocks: bool) {
         for index in (0..self.assembler.pool.traps.len()).rev() {
             let (label, code, location) = self.assembler.pool.traps[index];
@@ -112,7 +112,7 @@ impl<F: Frame> Emitter<'_, F> {
         for index in insts {
             let inst = &function.code.insts[index];
             self.assembler.locate(inst.location);
-            // The edits after one instruction come before the next.
+            // An edit after one instruction is emitted before the next.
             let point = ProgPoint::before(Inst::new(index));
             while let Some((_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= point) {
                 self.emit_move(*to, *from);
@@ -129,7 +129,8 @@ impl<F: Frame> Emitter<'_, F> {
         self.frame.copy(&mut self.assembler, class, to, from);
     }
 
-    /// Returns the block that control must then reach, if the instruction ends its own and does not go there.
+    /// Returns the block that control must go to next, if the instruction is a terminator that does not jump there
+    /// itself.
     pub fn emit_inst(
         &mut self,
         inst: &MachineInst<F::Encoding>,
@@ -187,8 +188,8 @@ impl<F: Frame> Emitter<'_, F> {
         onward
     }
 
-    /// Replaces virtual registers, frame areas and skipped blocks. It takes the allocations in the order in which
-    /// the selector listed the constraints.
+    /// Replaces virtual registers, frame areas and the labels of empty blocks. It consumes the allocations in the order
+    /// in which the selector listed the constraints.
     fn substitute(&mut self, row: &Row<F::Encoding>, operands: &mut [Operand], allocations: &[Allocation]) {
         let mut allocations = allocations.iter().copied();
         for (slot, operand) in row.slots.iter().zip(operands) {

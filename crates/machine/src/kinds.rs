@@ -1,4 +1,4 @@
-//! The words in which instruction tables declare their operands.
+//! The constructors with which instruction tables declare kinds of operand.
 
 use cranelift_codegen::ir::Type;
 use regalloc2::{PReg, RegClass};

@@ -1,4 +1,4 @@
-//! Where the blocks of an allocated function go, and where its locals lie in its frame.
+//! Block layout and stack layout, after register allocation.
 
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::settings::Flags;
@@ -48,12 +48,12 @@ impl Needs<'_> {
         Incoming { growth: bytes - own, bytes, popped: if self.assignment.callee_pops { bytes } else { 0 } }
     }
 
-    /// What the stack pointer must be aligned to, if the convention's own alignment is not enough.
+    /// The alignment that the prologue must give the stack pointer, if the locals need more than the ABI guarantees.
     pub fn realignment(&self, stack_alignment: u32) -> Option<u32> {
         Some(self.locals.alignment()).filter(|&alignment| alignment > stack_alignment)
     }
 
-    /// Whether the body asks for a frame pointer. A target adds the reasons of its prologue.
+    /// Whether the body needs a frame pointer. A target's prologue may have further reasons for one.
     pub fn wants_frame_pointer(&self, flags: &Flags) -> bool {
         flags.preserve_frame_pointers()
             || self.usage.needs_frame_pointer
@@ -67,7 +67,7 @@ impl Needs<'_> {
 pub(crate) struct Layout {
     pub spills: u32,
     pub slots: Vec<u32>,
-    /// For each block, the first on its way that has code.
+    /// For each block, where a branch to it lands once empty blocks are skipped.
     pub landing: Vec<Label>,
     pub sequence: Vec<Label>,
     pub is_loop_head: Vec<bool>,
@@ -80,7 +80,7 @@ pub(crate) struct Allocated<'a, E: 'static> {
     pub code: &'a VCode<E>,
     pub order: &'a Order,
     pub output: &'a Output,
-    /// Whether only edges may be left out.
+    /// Whether the function's own blocks stay even if they are empty, so that only edge blocks are dropped.
     pub keeps_blocks: bool,
 }
 
@@ -157,7 +157,7 @@ impl Layout {
         let (order, count) = (function.order, function.code.blocks.len());
         self.landing.clear();
         self.landing.extend((0..count as u32).map(Label));
-        // Only an edge is skipped on a way back, so no cycle of jumps vanishes.
+        // A backward jump is skipped only in an edge block, so that a loop of empty blocks does not vanish.
         for edges in [false, true] {
             for block in (0..count).rev() {
                 if matches!(order.nodes[block].origin, Origin::Edge { .. }) == edges

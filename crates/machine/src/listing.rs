@@ -86,7 +86,7 @@ impl<'a> Lister<'a> {
         self.aligned = end - power.len()..end;
     }
 
-    /// Changes the last alignment to one that pads by at most so many bytes.
+    /// Rewrites the last `.p2align` with a new alignment and a limit on its padding.
     pub(crate) fn realign(&mut self, alignment: u32, most_bytes: u32) {
         let (old, new) = (&self.aligned, format!("{},, {most_bytes}", alignment.ilog2()));
         self.listing.text.replace_range(old.clone(), &new);

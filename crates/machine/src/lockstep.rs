@@ -1,13 +1,13 @@
-//! Control flow for a wave of lanes that execute together.
+//! Divergent control flow for a SIMT machine, where the lanes of a wave execute together under an execution mask.
 //!
-//! The wave walks the blocks in the order of their layout. A lane that leaves a block notes where it is going, and is
-//! switched off until the wave gets there. The wave goes back only from a *latch*, and only if some lane is in that.
-//! There the target may suspend those lanes and go on without them, so a call may come back with no lanes.
+//! The wave runs the blocks in layout order. A lane that leaves a block records its next block, and is masked off until
+//! the wave gets there. The wave branches back only from a loop's latch, and only if some lane is active in it. The
+//! target may suspend those lanes there and go on without them, so a call may return with no active lanes.
 //!
 //! The target lays the function out so that:
 //!
-//! - a block that is entered from behind has two ways in: a jump from the block just before it, and one from its latch;
-//! - only those two jumps pass shared values, which are the ones in general registers;
+//! - a loop header has two predecessors: a preheader just before it, and its latch;
+//! - only their two jumps pass wave-uniform values, which are those in register class `Int`;
 //! - at most one block returns, and it is the last.
 
 use cranelift_codegen::ir::{Block, Function};
@@ -24,17 +24,18 @@ use crate::pipeline;
 use crate::select::Select;
 use crate::vcode::Action;
 
-/// How a machine switches lanes on and off. A branch's own rule sends its lanes on, by their labels' numbers.
+/// How a machine sets its execution mask. The rule for a conditional branch records each lane's next block itself, as
+/// the number of the block's label.
 pub trait Lanes: Frame {
-    /// Switches on all that entered the function, and are not suspended.
+    /// Activates every lane that entered the function and is not suspended.
     fn enable_all(&self, assembler: &mut Assembler<Self::Encoding>);
-    /// Switches off those that are going elsewhere.
+    /// Masks off the lanes whose next block is not `block`.
     fn keep_bound_for(assembler: &mut Assembler<Self::Encoding>, block: Label);
     fn send(assembler: &mut Assembler<Self::Encoding>, block: Label);
     fn jump_if_idle(assembler: &mut Assembler<Self::Encoding>, target: Label);
-    /// Starts a latch that has lanes. If it suspends them, the wave goes on at `past`.
+    /// Starts a latch that has active lanes. If it suspends them, the wave continues at `past`.
     fn before_repeating(&self, assembler: &mut Assembler<Self::Encoding>, latch: Block, past: Label);
-    /// Ends a function that has no return. The wave gets here only if all that entered are suspended.
+    /// Ends a function that has no return. The wave gets here only if every lane that entered is suspended.
     fn run_off_end(&self, assembler: &mut Assembler<Self::Encoding>);
 }
 
@@ -53,16 +54,16 @@ pub fn compile<T: Select, F: Lanes<Encoding = T::Encoding>>(
 
 struct Walk<'a, 'b, F: Lanes> {
     emitter: &'a mut Emitter<'b, F>,
-    /// The end of the code that the wave is jumping over if it has no lanes.
+    /// The end of the code that the wave is skipping if no lane is active.
     skip: Option<Label>,
-    /// Whether some lane is known to be on.
+    /// Whether some lane is known to be active.
     has_lanes: bool,
 }
 
 impl<F: Lanes> Walk<'_, '_, F> {
     fn run(&mut self) {
         let (function, layout) = (self.emitter.function, self.emitter.layout);
-        // The first block that sends lanes to each, and the last.
+        // The first and the last predecessor of each block.
         let mut sources = vec![None; function.order.nodes.len()];
         for &block in &layout.sequence {
             for &successor in function.order.successors(block) {
@@ -111,7 +112,7 @@ impl<F: Lanes> Walk<'_, '_, F> {
         }
     }
 
-    /// Returns where the wave goes if it has no lanes.
+    /// Returns where the wave goes if no lane is active.
     fn skip_if_idle(&mut self) -> Label {
         let end = *self.skip.get_or_insert_with(|| self.emitter.assembler.pool.label());
         F::jump_if_idle(&mut self.emitter.assembler, end);
@@ -132,7 +133,7 @@ impl<F: Lanes> Walk<'_, '_, F> {
         }
     }
 
-    /// Returns where the block jumps, if it ends so.
+    /// Returns the block's target if it ends in an unconditional jump.
     fn emit_block(&mut self, block: Label, is_latch: bool) -> Option<Label> {
         let function = self.emitter.function;
         let insts = function.code.blocks[block.0 as usize].insts.clone();
@@ -141,7 +142,7 @@ impl<F: Lanes> Walk<'_, '_, F> {
             let (inst, point) = (&function.code.insts[index], ProgPoint::before(Inst::new(index)));
             self.emitter.assembler.locate(inst.location);
             while let Some(&(_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= point) {
-                // Later blocks rely on this move, whether or not this one has lanes.
+                // Later blocks rely on this scalar move, so it runs even if no lane is active here.
                 if class_of_move(to, from) == RegClass::Int && !is_latch {
                     self.end_skip();
                 }

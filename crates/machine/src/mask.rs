@@ -24,7 +24,7 @@ impl Mask {
         }))
     }
 
-    /// Each byte that matters, and its source.
+    /// The index and the source of each byte that is not `ANY`.
     pub fn bytes(self) -> impl Iterator<Item = (u8, u8)> + Clone {
         (0..).zip(self.0).filter(|&(_, source)| source != ANY)
     }

@@ -24,18 +24,18 @@ pub struct SymbolUse {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Register {
     Virtual(VReg),
-    /// Before allocation, one that the allocator does not hear of.
+    /// Before allocation, a reserved register that the allocator is not told about.
     Physical(PReg),
 }
 
-/// A part of the frame, whose place is known only after allocation.
+/// A part of the frame, whose offset is known only after allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Area {
     Slot(StackSlot),
     Spills,
     /// The arguments of a call, and after them its results.
     Outgoing,
-    /// The last so many bytes of the area that arguments came in, which a tail call reuses.
+    /// This many bytes at the top of the incoming argument area, which a tail call reuses.
     Incoming(u32),
     ReturnAddress,
 }
@@ -53,11 +53,11 @@ pub enum Base {
 pub struct Address {
     pub base: Base,
     pub index: Option<Register>,
-    /// How the index becomes as wide as a pointer, if it has 32 bits.
+    /// How a 32-bit index is extended to the width of a pointer.
     pub extension: ArgumentExtension,
     pub shift: u8,
     pub offset: i32,
-    /// What a fault here means.
+    /// The trap code of a fault at this address.
     pub trap: Option<TrapCode>,
 }
 
@@ -102,19 +102,19 @@ impl Condition {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operand {
-    /// Only while a rule runs: the row that is chosen turns it into a register, an immediate or memory.
+    /// A CLIF value, only while a rule runs. The chosen row turns it into a register, an immediate or memory.
     Value(Value),
     Register(Register),
-    /// A register from this byte on, on a target whose narrow registers are parts of its wide ones.
+    /// A subregister that starts at this byte, on a target whose narrow registers are parts of its wide ones.
     Part(Register, u8),
-    /// A register that is shifted or extended on its way in, as the target's code for that says.
+    /// A shifted or extended register. The target defines the code for the shift.
     Shifted(Register, u16),
     Immediate(i64),
     Memory(Address),
     Condition(Condition),
     Label(Label),
     Symbol(Symbol),
-    /// What it means if the instruction faults.
+    /// The trap code if the instruction faults.
     Trap(TrapCode),
 }
 
@@ -123,7 +123,7 @@ impl Operand {
         Self::Register(Register::Physical(register))
     }
 
-    /// The register that it is, or is made from.
+    /// The register of a plain, partial or shifted register operand.
     #[inline]
     pub fn register(self) -> Option<Register> {
         match self {

@@ -1,4 +1,5 @@
-//! The machine blocks of a function: its own in reverse postorder, and one on each edge that needs a place for moves.
+//! The machine blocks of a function: its CLIF blocks in reverse postorder, and an edge block that splits each critical
+//! edge or conditional edge with arguments.
 
 use std::ops::{Index, Range};
 
@@ -30,7 +31,7 @@ pub struct Order {
     position: SecondaryMap<Block, u32>,
     incoming: SecondaryMap<Block, u32>,
     visited: SecondaryMap<Block, bool>,
-    /// The latest edge without arguments to each block.
+    /// For each block, the latest edge block that leads to it without arguments.
     plain_edge: SecondaryMap<Block, Label>,
     stack: Vec<(Block, bool)>,
     postorder: Vec<Block>,
@@ -65,7 +66,7 @@ impl Order {
         self.place_all(func);
     }
 
-    /// Keeps the blocks as they are laid out, none of them cold. All can be reached.
+    /// Keeps the function's own layout, and treats no block as cold. Every block must be reachable.
     pub fn keep(&mut self, func: &Function, entry: Block) {
         self.search(func, entry);
         self.postorder.sort_unstable_by_key(|&block| std::cmp::Reverse(self.position[block]));
@@ -106,22 +107,23 @@ impl Order {
         &self.destinations[self[block].destinations.clone()]
     }
 
-    /// The block before a loop of one block, if it is the only way in and leads nowhere else.
+    /// The preheader of a single-block loop: the only entry to the loop, if it has no other successor.
     pub(crate) fn preheader_of(&self, block: Block) -> Option<Label> {
         let header = self.label[block];
         let is_edge = |label: &Label| matches!(self[*label].origin, Origin::Edge { .. });
-        // A block's edges come between it and the next.
+        // A block's edge blocks come between it and the next CLIF block.
         let mut earlier = (0..header.0).rev().map(Label);
         let found = earlier.find(|label| self.successors(*label) == [header] || !is_edge(label))?;
         (self.incoming[block] == 2 && self.successors(found) == [header]).then_some(found)
     }
 
-    /// The earlier block that this one jumps back to, if it is a latch.
+    /// The loop header that this block jumps back to, if it is a latch.
     pub(crate) fn header_of(&self, block: Label) -> Option<Label> {
         self.successors(block).first().copied().filter(|header| header.0 <= block.0)
     }
 
-    /// The control flow of a wave in lockstep. It passes over a latch that has no lanes, and is in every other block in turn.
+    /// The control-flow graph of a wave in lockstep. The wave runs every block in turn, but skips a latch with no
+    /// active lanes.
     pub(crate) fn wave_edges(&self) -> impl Iterator<Item = (Label, Label)> {
         let count = self.nodes.len() as u32;
         (0..count).map(Label).flat_map(move |from| {

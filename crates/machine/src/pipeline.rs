@@ -36,7 +36,7 @@ impl<E> Default for Scratch<E> {
     }
 }
 
-/// What compiles one function after another for `target`, in the same memory.
+/// An emitter for `target`, which reuses its memory from one function to the next.
 pub fn emitter<T, F>(target: Arc<T>, plan_frame: fn(&Needs, &T) -> Result<F>) -> backend::Emitter
 where
     T: Select + Send + Sync + 'static,

@@ -7,7 +7,8 @@ use eyot_ir::{Error, ErrorKind, Policy, Result};
 use crate::abi::{Passing, Place};
 use crate::layout::Needs;
 
-/// How to compute the stack limit: where the context is, then the offset of each load, or what to add.
+/// How to compute the stack limit from `vmctx`, which is at `context`. Each step adds an offset, and then loads if its
+/// flag is set.
 pub struct StackLimit<Context = Place> {
     pub context: Context,
     pub steps: Vec<(i32, bool)>,

@@ -1,5 +1,5 @@
-//! What the rows of an instruction table become. `E` is the target's description of an encoding, and `K` that of an
-//! operand, which only a target without registers has its own of.
+//! The Rust form of an instruction table. `E` is the target's type for encodings. `K` is the type for kinds of operand,
+//! which only a target without a register allocator replaces.
 
 use std::fmt::Debug;
 
@@ -14,7 +14,7 @@ pub struct Instruction<E: 'static, K: 'static = Kind> {
     pub name: &'static str,
     pub rows: &'static [Row<E, K>],
     pub writes_flags: bool,
-    /// Whether the first two inputs may change places.
+    /// Whether the first two inputs commute.
     pub commutes: bool,
     /// Whether it calls the platform's library, and so needs a frame and clobbers what a C function may.
     pub calls: bool,
@@ -59,22 +59,22 @@ pub struct Slot<K: 'static = Kind> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     In(usize),
-    /// An input whose register then holds a result.
+    /// An input that is tied to a result.
     InOut(usize),
     Out,
-    /// A result that is written before the inputs are read.
+    /// An early-clobber result: one that is written before all the inputs are read.
     Early,
 }
 
 /// What an operand may be.
 pub struct Kind {
     pub accepts: Accepts,
-    /// How much of the register or memory the instruction touches, at its type. This decides which loads it can
-    /// absorb.
+    /// How many bytes of the register or memory the instruction touches, at its type. This decides which loads it can
+    /// fold.
     pub bytes: fn(Type) -> u32,
-    /// How many of its class's registers, from the first, it can name.
+    /// The encoding can name only the registers with numbers below this.
     pub nameable: u8,
-    /// How it is written, unless the target's `Encode::print` says.
+    /// How the listing shows it. `None` leaves that to the target's `Encode::print`.
     pub show: Option<fn(Type, Operand) -> String>,
 }
 
@@ -85,7 +85,7 @@ pub enum Accepts {
     Part(RegClass, u8),
     /// A register, an [`Operand::Shifted`], or an immediate that fits.
     Flexible(RegClass, fn(i64) -> bool),
-    /// The same, from any of these classes. A result has the first.
+    /// A register of any of these classes, or an immediate that fits. A result has the first class.
     Among(&'static [RegClass], fn(i64) -> bool),
     Fixed(PReg),
     RegisterOrMemory(RegClass),

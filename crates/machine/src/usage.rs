@@ -9,14 +9,14 @@ pub struct Usage {
     widest: [u32; 3],
     /// The least [`Kind::nameable`](crate::table::Kind::nameable) of any operand, by class.
     nameable: [Option<u8>; 3],
-    /// Whether it makes a call that returns.
+    /// Whether it makes a call other than a tail call.
     pub calls: bool,
     pub has_tail_calls: bool,
     /// Whether it has a `try_call`.
     pub catches: bool,
     /// Whether it takes the address of a symbol, a constant or a label.
     pub takes_addresses: bool,
-    /// The registers of which its callees may change what its own convention would keep.
+    /// The registers that its callees clobber, counting only the bytes that its own convention preserves.
     pub(crate) lost: PRegSet,
     pub needs_frame_pointer: bool,
     pub outgoing_bytes: u32,
@@ -26,12 +26,12 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// How many bytes a move or a spill of this class must keep.
+    /// How many bytes a move or a spill of this class must copy.
     pub fn widest(&self, class: RegClass) -> u32 {
         self.widest[class as usize]
     }
 
-    /// How many registers of this class, from the first, every instruction can name.
+    /// Every instruction of the function can name this class's registers below this number.
     pub fn nameable(&self, class: RegClass) -> u8 {
         self.nameable[class as usize].unwrap_or(u8::MAX)
     }

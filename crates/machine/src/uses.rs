@@ -1,4 +1,4 @@
-//! Who still needs each value, and how far each load can move.
+//! Use counts during selection, and how far each load can be moved.
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstructionData, Opcode, Value};
@@ -9,11 +9,12 @@ use crate::order::{Order, Origin};
 
 #[derive(Clone, Copy, Default)]
 struct ValueState {
-    /// The uses by instructions that have been neither selected nor absorbed.
+    /// The uses by instructions that have been neither selected nor folded into another.
     remaining: u32,
     /// The last instruction of the function that reads it from a register.
     last_reader: PackedOption<Inst>,
-    /// The instruction whose result it is. Asking the function is a call, and selection asks often.
+    /// The instruction that defines it. This caches `DataFlowGraph::value_def`, which is not inlined and is needed
+    /// often.
     source: PackedOption<Inst>,
 }
 
@@ -30,7 +31,7 @@ struct InstState {
     is_demanded: bool,
     /// Whether its operands' counts no longer include it.
     released: bool,
-    /// Whether another instruction does its work.
+    /// Whether it has been folded into another instruction.
     absorbed: bool,
 }
 
@@ -112,7 +113,7 @@ impl Uses {
         self.values[value].remaining
     }
 
-    /// Whether nothing after `reader` reads a value of its block.
+    /// Whether `value` is defined in `reader`'s block, and no later instruction reads it.
     #[inline]
     pub fn dies_at(&self, value: Value, reader: Inst) -> bool {
         self.values[value].last_reader.expand().is_none_or(|last| last == reader)
@@ -124,7 +125,7 @@ impl Uses {
         self.insts[a].block == self.insts[b].block
     }
 
-    /// Whether `reader` is the first to use a value of its block.
+    /// Whether `value` is defined in `reader`'s block, and no earlier instruction uses it.
     #[inline]
     pub fn is_first_use(&self, value: Value, reader: Inst) -> bool {
         self.remaining(value) == 1 && self.source(value).is_some_and(|inst| self.in_same_block(inst, reader))
@@ -142,14 +143,14 @@ impl Uses {
         self.is_only_use(value, reader) && self.source(value).is_some_and(is_movable)
     }
 
-    /// Whether `load` reads the same, and traps in the same order, if it happens as part of `user`.
+    /// Whether folding `load` into `user` keeps the value that it reads and the order of traps.
     pub fn can_move(&self, dfg: &DataFlowGraph, load: Inst, user: Inst) -> bool {
         let (from, to) = (self.insts[load], self.insts[user]);
         from.block == to.block
             && if is_safe_load(dfg, load) { from.writes == to.writes } else { from.effects + 1 == to.effects }
     }
 
-    /// Notes that `reader` needs the value in a register. Fails if it is a load that has been absorbed.
+    /// Notes that `reader` needs the value in a register. Returns false if it is a load that has already been folded.
     #[inline]
     pub fn demand(&mut self, dfg: &DataFlowGraph, value: Value, reader: Inst) -> bool {
         if !self.is_demanded(value) {
@@ -167,7 +168,7 @@ impl Uses {
         true
     }
 
-    /// An instruction may have seemed dead while its reader could still have absorbed it.
+    /// Restores the uses of an instruction that was released as dead because its reader might have folded it.
     fn revive(&mut self, dfg: &DataFlowGraph, inst: Inst) {
         self.worklist.push(inst);
         while let Some(inst) = self.worklist.pop() {
@@ -181,7 +182,7 @@ impl Uses {
         }
     }
 
-    /// Notes that a rule does the work of the instruction that defines `value`.
+    /// Marks the instruction that defines `value` as folded.
     pub fn adopt(&mut self, value: Value) {
         if let Some(inst) = self.source(value) {
             self.absorb(inst);

@@ -19,7 +19,7 @@ use crate::usage::Usage;
 pub struct Call {
     /// The function, if the call is direct.
     pub symbol: Option<Symbol>,
-    /// The bytes of stack arguments that the callee removes.
+    /// The bytes of stack arguments that the callee pops.
     pub popped_bytes: u32,
     pub callee: Arc<Assignment>,
     pub convention: CallConv,
@@ -32,7 +32,7 @@ pub(crate) enum Action<E: 'static> {
     Row {
         row: &'static Row<E>,
         ty: Type,
-        /// The first of its operands, which has one for each slot.
+        /// The index of its first operand in [`VCode::operands`]. It has one for each slot.
         operands: u32,
         calls: bool,
     },
@@ -76,7 +76,7 @@ impl<E> MachineInst<E> {
 pub(crate) struct MachineBlock {
     pub insts: Range<usize>,
     pub parameters: Range<usize>,
-    /// What its jump passes.
+    /// The block arguments that its jump passes.
     pub arguments: Range<usize>,
 }
 
@@ -114,7 +114,7 @@ impl Pool {
         Address::new(Base::Label(label), 0)
     }
 
-    /// The place of an instruction that traps with this code.
+    /// The label of an out-of-line trap with this code.
     pub fn trap(&mut self, code: TrapCode, location: SourceLoc) -> Label {
         match self.traps.last() {
             Some(&(label, last_code, last_location)) if (last_code, last_location) == (code, location) => {
@@ -152,9 +152,9 @@ pub(crate) struct VCode<E: 'static> {
     pub constraints: Vec<regalloc2::Operand>,
     /// The parameters and arguments of blocks.
     pub block_registers: Vec<VReg>,
-    /// For each virtual register, the one that stands for it, if another does.
+    /// For each virtual register, the one that it is an alias of, if any.
     pub aliases: Vec<Option<VReg>>,
-    /// Sets of registers that calls overwrite. The first is empty.
+    /// The clobber sets of calls. The first is empty.
     pub clobbers: Vec<PRegSet>,
     /// How many virtual registers the finished code has.
     pub register_count: usize,
@@ -202,15 +202,14 @@ impl<E> VCode<E> {
         VReg::new(self.aliases.len() - 1, class)
     }
 
-    /// Puts the instructions, which were added last to first, in order, replaces the aliases, and numbers the
-    /// registers of the constraints anew.
+    /// Reverses the instructions into program order, resolves aliases, and renumbers the virtual registers densely.
     pub fn finish(&mut self) {
         self.insts.reverse();
         let count = self.insts.len();
         for block in &mut self.blocks {
             block.insts = count - block.insts.end..count - block.insts.start;
         }
-        // Most values have no register of their own, and the allocator's time and memory go by the highest number.
+        // Most values have no register of their own, and regalloc2's time and memory grow with the highest number.
         let mut aliases = std::mem::take(&mut self.aliases);
         let mut needs_number = vec![false; aliases.len()];
         for register in
@@ -241,7 +240,7 @@ impl<E> VCode<E> {
     }
 }
 
-/// Follows a chain of aliases, and points each of its links at the end, so that long chains take linear time.
+/// Resolves an alias, with path compression so that long chains take linear time.
 fn resolve(aliases: &mut [Option<VReg>], mut register: VReg) -> VReg {
     let mut end = register;
     while let Some(next) = aliases[end.vreg()] {

@@ -32,7 +32,7 @@ macro_rules! prelude {
     };
 }
 
-/// A rule set on its way to becoming one Rust module.
+/// A builder that collects ISLE sources and compiles them to one Rust module.
 pub struct Rules {
     dialect: Dialect,
     sources: Vec<(String, String)>,
@@ -109,13 +109,13 @@ impl Rules {
         self
     }
 
-    /// Adds all of that prelude, and then these [`tables`](Self::tables).
+    /// Adds the machine kit's whole prelude, and then these [`tables`](Self::tables).
     pub fn instructions(mut self, names: &[&str]) -> Result<Self> {
         self.sources.push(prelude!("machine/conditions.isle"));
         self.kit().tables(names)
     }
 
-    /// Adds the kit's rules for a machine that has vectors and swaps two words atomically.
+    /// Adds the kit's rules for a machine that has vectors and a double-word compare-and-swap.
     pub fn wide_operations(mut self) -> Self {
         self.sources.extend([prelude!("machine/reductions.isle"), prelude!("machine/pair_atomics.isle")]);
         self

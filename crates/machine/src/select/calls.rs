@@ -38,10 +38,10 @@ impl<'a> Invocation<'a> {
 
 type Constraints = SmallVec<[Constraint; 16]>;
 
-/// The registers that a call defines, by where it leaves their values.
+/// The virtual registers that a call defines, each with the physical register that its value arrives in.
 pub(super) type Outcome = SmallVec<[(PReg, VReg); 4]>;
 
-/// The virtual register that stands for `fixed`, which is `fresh` if none does yet.
+/// The virtual register for `fixed`. If there is none yet, `fresh` becomes it.
 fn held_in(outcome: &mut Outcome, fixed: PReg, fresh: VReg) -> VReg {
     outcome.iter().find(|known| known.0 == fixed).map(|known| known.1).unwrap_or_else(|| {
         outcome.push((fixed, fresh));
@@ -194,7 +194,8 @@ impl<T: Select> Selector<'_, T> {
         let mut area = in_area(Area::Outgoing, 0);
         let mut staged = SmallVec::<[_; 2]>::new();
         if is_tail {
-            // A struct may lie where the new arguments go, so each is first copied out of their way.
+            // A struct may lie in the area that the new arguments overwrite, so each is first copied to the outgoing
+            // area.
             for (&value, &passing) in arguments.iter().zip(&callee.parameters) {
                 if let Passing::Struct { offset, bytes } = passing {
                     self.pass(value, passing, area, &mut constraints);
@@ -231,8 +232,8 @@ impl<T: Select> Selector<'_, T> {
         constraints
     }
 
-    /// A signature does not say whether its function is variadic, so a call serves both kinds, as C's calls without a
-    /// prototype do.
+    /// A signature does not say whether its function is variadic, so every call suits both kinds, like a call without a
+    /// prototype in C.
     fn serve_variadic_callee(
         &mut self,
         callee: &Assignment,
@@ -256,7 +257,7 @@ impl<T: Select> Selector<'_, T> {
     }
 
     fn pass(&mut self, value: Value, passing: Passing, area: Address, constraints: &mut Constraints) {
-        // The value is read before any argument is stored, since a store could change what its load reads.
+        // Force the value into a register. A folded load could read what an earlier argument's store has overwritten.
         let register = self.passed(value).into();
         let at = |offset: u32| Address { offset: offset as i32, ..area };
         match passing {
@@ -318,7 +319,7 @@ impl<T: Select> Selector<'_, T> {
                 let part = self.unpack(ty, whole.into(), start);
                 self.virtual_register(part)
             }
-            // The signature has been refused.
+            // The signature had an error, which has been reported, so any register will do.
             _ => self.return_area,
         }
     }
@@ -327,7 +328,7 @@ impl<T: Select> Selector<'_, T> {
         self.left_in(T::EXCEPTION_PAYLOADS[index], T::POINTER)
     }
 
-    /// What the `try_call` leaves in a register, whichever way it returns.
+    /// The value that the `try_call` leaves in a register, on its normal or its exceptional path.
     fn left_in(&mut self, fixed: PReg, ty: Type) -> VReg {
         let fresh = self.new_register(ty);
         held_in(self.state.try_calls.entry(self.root).or_default(), fixed, fresh)

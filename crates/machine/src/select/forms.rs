@@ -1,4 +1,5 @@
-//! Chooses among the rows of an instruction, once its rule has finished and it is known who needs each operand.
+//! Chooses an instruction's row and folds its operands. This waits until the rule has finished, when the operands'
+//! other uses are known.
 
 use std::ops::Range;
 
@@ -12,7 +13,7 @@ use crate::operand::{Address, Base, Condition, Operand, Register};
 use crate::table::{Accepts, Instruction, Kind, Role, Row, Slot};
 use crate::vcode::Action;
 
-/// With more operands than this, such as a call's, no load is absorbed, which keeps the time linear.
+/// A rule with more operands than this, such as a call's, folds no load, which keeps the time linear.
 const CLAIM_LIMIT: usize = 64;
 
 pub(super) struct Request<E: 'static> {
@@ -20,7 +21,7 @@ pub(super) struct Request<E: 'static> {
     ty: Type,
     inputs: Range<usize>,
     results: [VReg; 3],
-    /// The part of another register that its result goes to, keeping the rest of that one.
+    /// The subregister that its result is written to. The rest of that register is preserved.
     destination: Option<(VReg, u8)>,
 }
 
@@ -31,7 +32,7 @@ impl<E> Request<E> {
             .map_or(result.into(), |(_, start)| Operand::Part(Register::Virtual(result), start))
     }
 
-    /// An instruction that yields neither a register nor flags is there for an effect.
+    /// An instruction that produces neither a register nor flags must have a side effect.
     pub fn has_effect(&self) -> bool {
         self.results[0] == VReg::invalid() && !self.instruction.writes_flags
     }
@@ -49,7 +50,7 @@ enum Fit {
 type Fits = smallvec::SmallVec<[Fit; 6]>;
 
 impl<T: Select> Selector<'_, T> {
-    /// Asks for an instruction, and returns its first two results.
+    /// Queues an instruction, and returns its first two results.
     pub fn emit(
         &mut self,
         instruction: &'static Instruction<T::Encoding>,
@@ -84,7 +85,7 @@ impl<T: Select> Selector<'_, T> {
         [results[0].into(), results[1].into()]
     }
 
-    /// Has the last instruction write `result` to a part of a register, and returns the whole of that.
+    /// Redirects the last instruction's `result` to a subregister, and returns the updated whole register.
     pub fn merged(&mut self, part: Operand, result: Operand) -> Operand {
         let whole = self.virtual_register(part);
         let merged = self.code.register(whole.class());
@@ -97,7 +98,7 @@ impl<T: Select> Selector<'_, T> {
         merged.into()
     }
 
-    /// Whether `result` is so many bytes that the last instruction could write to `part` instead.
+    /// Whether `result` is the last instruction's, has `bytes` bytes, and could be written straight to `part`.
     pub fn can_merge(&self, part: Operand, result: Operand, bytes: u32) -> bool {
         let Some(Pending::Request(request)) = self.state.pending.last() else { return false };
         let row = request.instruction.rows_for(request.ty).next_back();
@@ -120,7 +121,8 @@ impl<T: Select> Selector<'_, T> {
         self.flags()
     }
 
-    /// Demands each input that can only be a register, so that it does not seem dead when the root lets go of it.
+    /// Marks each input that cannot be folded as needed, so that it does not seem dead when the root's uses are
+    /// released.
     pub(super) fn claim_inputs(&mut self) {
         for index in 0..self.state.inputs.len() {
             if let Operand::Value(value) = self.state.inputs[index]
@@ -172,8 +174,8 @@ impl<T: Select> Selector<'_, T> {
         self.state.inputs[request.inputs.start + if swapped && index < 2 { 1 - index } else { index }]
     }
 
-    /// How well a row suits the inputs, if it takes them. Absorbing one saves an instruction, and overwriting one
-    /// that dies here may save a move. `fits` gets how it takes each.
+    /// Scores a row, if it takes the inputs. Folding an input saves an instruction, and tying the result to an input
+    /// that dies here may save a move. `fits` receives how the row takes each input.
     fn score(
         &self,
         request: &Request<T::Encoding>,
@@ -206,7 +208,7 @@ impl<T: Select> Selector<'_, T> {
 
     pub(super) fn fulfil(&mut self, request: &Request<T::Encoding>) -> Option<Action<T::Encoding>> {
         let Request { instruction, ty, .. } = *request;
-        // Each input is settled before any is absorbed, since that demands the registers of an address.
+        // Decide on every input before folding any, since folding a load marks its address registers as needed.
         let mut fits = [Fits::new(), Fits::new()];
         let chosen = instruction.rows_for(ty).find_map(|row| {
             let straight = self.score(request, row, false, &mut fits[0]);
@@ -257,7 +259,7 @@ impl<T: Select> Selector<'_, T> {
             self.code.operands.push(operand);
         }
         if let Some((whole, _)) = request.destination {
-            // The kept register comes last, where emitting does not look for an operand.
+            // The preserved register's constraint comes last, past those that emission matches to operands.
             let constraints = &mut self.code.constraints;
             let reuse = Constraint::reg_reuse_def(request.results[0], constraints.len() - first_constraint);
             *constraints[first_constraint..].iter_mut().find(|own| own.vreg() == reuse.vreg())? = reuse;

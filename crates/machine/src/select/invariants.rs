@@ -1,4 +1,5 @@
-//! Keeps a loop's vector constants in the registers that it can spare. Instructions read the rest from the pool.
+//! Keeps a loop's vector constants in its spare registers. The constants that do not fit are memory operands in the
+//! pool.
 
 use cranelift_codegen::ir::{Block, Type, Value};
 use eyot_ir::working::{defining_block, for_each_operand};
@@ -8,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::{Select, Selector};
 use crate::operand::{Address, Label, Operand};
 
-/// A loop of one block with no call.
+/// A single-block loop with no call.
 pub(super) struct TightLoop {
     header: Label,
     preheader: Option<Label>,
@@ -20,7 +21,8 @@ pub(super) struct TightLoop {
 }
 
 impl<T: Select> Selector<'_, T> {
-    /// Comes before the rules for each machine block. Going backwards, a preheader is the next but for other edges.
+    /// Loads the loop's constants if this block is its preheader. Going backwards, only edge blocks come between the
+    /// two.
     pub(super) fn load_kept_constants(&mut self) {
         let Some(own) = self.tight_loop.take_if(|own| own.preheader == Some(self.block)) else { return };
         for (ty, address, register) in own.constants {
@@ -58,13 +60,13 @@ impl<T: Select> Selector<'_, T> {
         })
     }
 
-    /// Whether a constant of the function's was hoisted out of a loop that has a register for it.
+    /// Whether a CLIF constant was hoisted out of a loop that has a register for it.
     pub(super) fn is_kept(&self, constant: Value) -> bool {
         let has_room = |own: &TightLoop| own.spare_registers >= 0 && !own.in_memory.contains(&constant);
         self.tight_loop.as_ref().is_some_and(has_room) && self.is_hoisted(constant)
     }
 
-    /// Notes that the root reads a constant of the function's from the pool, which frees a register for another.
+    /// Notes that the root reads a CLIF constant from the pool, which frees a register for another.
     pub(super) fn leave_in_memory(&mut self, constant: Value) {
         if self.is_hoisted(constant)
             && let Some(own) = &mut self.tight_loop
@@ -79,7 +81,7 @@ impl<T: Select> Selector<'_, T> {
             && uses.source(constant).is_some_and(|inst| !uses.in_same_block(inst, self.root))
     }
 
-    /// The register in which the root's loop keeps a constant that a rule has put in the pool, if it has one to spare.
+    /// Hoists a rule's pooled constant out of the root's loop, if a register is spare, and returns that register.
     pub fn kept_constant(&mut self, ty: Type, address: Address) -> Option<Operand> {
         let own =
             self.tight_loop.as_mut().filter(|own| own.header == self.block && own.preheader.is_some())?;

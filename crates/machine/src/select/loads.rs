@@ -1,4 +1,4 @@
-//! Values that an instruction can read from memory: loads, parts of loads, and constants.
+//! Load folding: the values that can become memory operands, which are loads, parts of loads, and constants.
 
 use cranelift_codegen::ir::{Endianness, Inst, InstructionData, MemFlags, Opcode, Value};
 use eyot_ir::working::uniform_bits;
@@ -11,7 +11,7 @@ use crate::vcode::ConstantBytes;
 /// How many casts and subvectors are looked through.
 const DEPTH: usize = 4;
 
-/// A value whose bytes are among those of a load that could happen at the root.
+/// A value that is all or part of a load, which could be moved down to the root.
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
     pub loaded: Value,
@@ -58,8 +58,8 @@ impl<T: Select> Selector<'_, T> {
         None
     }
 
-    /// Whether an instruction of the root's can read `bytes` at `value` in place of a register. The root has
-    /// released its operands, and `claims` counts its operands that are parts of the same load.
+    /// Whether one of the root's instructions can take `value` as a memory operand of `bytes` bytes. The root's uses
+    /// have been released, and `claims` counts its operands that come from the same load.
     pub(super) fn can_absorb(&self, value: Value, piece: Piece, bytes: u32, claims: usize) -> bool {
         let (dfg, uses) = (self.dfg(), &self.state.uses);
         let is_unneeded = |value| uses.remaining(value) == 0 && !uses.is_demanded(value);
@@ -75,13 +75,13 @@ impl<T: Select> Selector<'_, T> {
         }
     }
 
-    /// The address of a piece, which the root now reads.
+    /// Folds the piece's load into the root, and returns the piece's address.
     pub(super) fn absorb(&mut self, piece: Piece) -> Address {
         let InstructionData::Load { arg, flags, offset, .. } = self.dfg().insts[piece.load] else {
             unreachable!("a piece is part of a load")
         };
         let address = T::address(self, arg, i32::from(offset) + piece.offset as i32);
-        // A load that cannot trap is dropped anyway, unless something else turns out to need it.
+        // A load that cannot trap needs no marking: it is dropped unless something else turns out to need it.
         if !is_safe_load(self.dfg(), piece.load) {
             self.state.uses.adopt(piece.loaded);
             self.trapping_load = Some(piece.load);
@@ -89,7 +89,7 @@ impl<T: Select> Selector<'_, T> {
         self.with_trap(address, flags)
     }
 
-    /// Whether an access has the byte order that is not the machine's.
+    /// Whether an access has the opposite byte order to the machine's.
     pub fn is_reversed(&self, flags: MemFlags) -> bool {
         let order = self.dfg().mem_flags[flags].explicit_endianness();
         order.is_some_and(|order| (order == Endianness::Little) != self.target.is_little_endian())
@@ -118,7 +118,7 @@ impl<T: Select> Selector<'_, T> {
         self.absorb(Piece { offset, ..piece })
     }
 
-    /// The bytes of a constant that is not a plain integer, as memory holds them.
+    /// The little-endian bytes of a float or vector constant.
     pub(super) fn constant_bytes(&self, value: Value) -> Option<ConstantBytes> {
         let (dfg, ty) = (self.dfg(), self.dfg().value_type(value));
         if ty.is_int() {

@@ -1,7 +1,7 @@
 //! Instruction selection: runs a target's rules over a function, last instruction first.
 //!
-//! Going backwards, every use of a value is seen before its definition. So a pure instruction that no selected one
-//! reads is never selected, which is how a pattern absorbs it.
+//! Going backwards, every use of a value is seen before its definition. A pure instruction that no selected one reads
+//! is skipped, which is how a pattern folds it.
 
 mod calls;
 mod forms;
@@ -37,13 +37,13 @@ use crate::vcode::{Action, Ending, MachineInst, Pool, VCode};
 pub trait Select: Conventions + Sized {
     type Encoding: Encode;
 
-    /// How code that is not position-independent gets at a symbol that may be anywhere.
+    /// How position-dependent code addresses a symbol that is not `colocated`.
     const FAR_REACH: Reach = Reach::Far;
 
     /// Whether the lanes of a wave execute together, as [`lockstep`](crate::lockstep) describes.
     const IS_LOCKSTEP: bool = false;
 
-    /// How many vector registers a loop's values may take, if it is to keep constants there and not read them each time.
+    /// How many vector registers a loop may use. Constants stay in those that its values leave free.
     const LOOP_VECTORS: usize = 0;
 
     fn lower(selector: &mut Selector<Self>, inst: Inst) -> Option<Operand>;
@@ -56,32 +56,32 @@ pub trait Select: Conventions + Sized {
     fn copy_bytes(selector: &mut Selector<Self>, to: Address, from: Operand, bytes: u32);
     fn function_address(selector: &mut Selector<Self>, function: FuncRef) -> Operand;
 
-    /// The value in an [`Operand::Part`], for a target whose conventions pass values so.
+    /// Extracts the value in an [`Operand::Part`], for a target whose conventions pass values in subregisters.
     fn read_part(_: &mut Selector<Self>, _: Type, part: Operand) -> Operand {
         unreachable!("no convention passes a value in {part:?}")
     }
 
-    /// The whole register, once a value is in that part of it.
+    /// Inserts a value into that part of a register, and returns the whole register.
     fn write_part(_: &mut Selector<Self>, _: Type, part: Operand, _: Operand) -> Operand {
         unreachable!("no convention passes a value in {part:?}")
     }
 
-    /// A number in a general register, for a target whose conventions count the arguments.
+    /// Puts a number in a general register, for a target whose conventions pass a count of arguments.
     fn count_value(_: &mut Selector<Self>, count: u32) -> Operand {
         unreachable!("no convention passes the count {count}")
     }
 
-    /// Whether a wave has one copy of the value, in a general register, whatever its type.
+    /// Whether the value is wave-uniform, and so lives in a scalar register (class `Int`) whatever its type.
     fn is_shared(&self, _: Value) -> bool {
         false
     }
 
-    /// What a rule gave for a value, as a whole register of the value's class.
+    /// Converts a rule's result for a value to a whole register of the value's class.
     fn settled(_: &mut Selector<Self>, _: Value, given: Operand) -> Operand {
         given
     }
 
-    /// A value in the class that its type has, as a call or a block takes it.
+    /// The value in the register class of its type, as calls and block parameters expect it.
     fn passed(_: &mut Selector<Self>, value: Value) -> Operand {
         value.into()
     }
@@ -93,7 +93,7 @@ pub trait Select: Conventions + Sized {
 
     fn flags(&self) -> &Flags;
 
-    /// The relocation with which code that gets at a symbol in this way starts.
+    /// The first relocation of the sequence that addresses a symbol in this way.
     fn relocation(reach: Reach, is_function: bool) -> RelocationKind;
 
     /// Whether a tail call may name a `colocated` function, or has to go through a register.
@@ -101,19 +101,19 @@ pub trait Select: Conventions + Sized {
         true
     }
 
-    /// Whether the lowest byte of a number comes first in memory.
+    /// Whether the target is little-endian.
     fn is_little_endian(&self) -> bool {
         true
     }
 }
 
-/// What a rule has asked for.
+/// An instruction that a rule has emitted, before its row is chosen, or one of the kit's own.
 enum Pending<E: 'static> {
     Request(Request<E>),
     Ready(Action<E>, std::ops::Range<usize>),
 }
 
-/// The selector's memory, which outlasts a function.
+/// The selector's buffers, which are reused from one function to the next.
 pub(crate) struct State<E: 'static> {
     uses: Uses,
     pending: Vec<Pending<E>>,
@@ -147,11 +147,11 @@ pub struct Selector<'a, T: Select> {
     /// How many instructions have written the flags, and the first result of the last.
     flag_writers: u32,
     flag_writer_result: Option<Operand>,
-    /// Whether the root has already stored, called or trapped, so that a load can no longer move into it.
+    /// Whether the root has already stored, called or trapped, after which no load can be folded into it.
     had_effect: bool,
-    /// The loop that has its constants in registers, from its own block back to its preheader.
+    /// The loop whose constants are kept in registers. It is set from the loop's block until its preheader is selected.
     tight_loop: Option<TightLoop>,
-    /// The load that the instruction being built has absorbed, if that can trap.
+    /// The load that is folded into the instruction being built, if it can trap.
     trapping_load: Option<Inst>,
     /// The address of the caller's return area.
     return_area: VReg,
@@ -196,7 +196,7 @@ impl<'a, T: Select> Selector<'a, T> {
             selector.select_block(index)?;
         }
         selector.add_clobbers();
-        // It has an entry for every value that the optimizer tried, and would add to the allocator's peak.
+        // The use counts cover every value that the optimizer created, and would add to peak memory during allocation.
         selector.state.uses = Uses::default();
         selector.code.finish();
         Ok(())
@@ -306,7 +306,7 @@ impl<'a, T: Select> Selector<'a, T> {
         self.state.pending.push(Pending::Ready(action, start..self.code.constraints.len()));
     }
 
-    /// Turns what has been asked for into instructions. `is_done` says that the root needs its operands no longer.
+    /// Turns the pending requests into instructions. With `is_done`, it also releases the root's operands.
     fn flush(&mut self, is_done: bool) -> Result<()> {
         self.claim_inputs();
         if is_done {
@@ -329,7 +329,7 @@ impl<'a, T: Select> Selector<'a, T> {
                 }
             };
             self.had_effect |= has_effect;
-            // A trap is reported at the place of the load.
+            // A trap in a folded load is reported at the load's source location.
             let location = self.func.srcloc(self.trapping_load.take().unwrap_or(self.root));
             self.code.insts.push(MachineInst::new(action, constraints, location));
         }
@@ -382,7 +382,7 @@ impl<'a, T: Select> Selector<'a, T> {
         self.virtual_register(operand)
     }
 
-    /// The register that holds an operand. A value is then computed into one.
+    /// The register that holds an operand. For a CLIF value, this marks the value as needed in a register.
     pub fn register(&mut self, operand: Operand) -> Register {
         match operand {
             Operand::Register(register) | Operand::Part(register, _) => register,
@@ -406,7 +406,7 @@ impl<'a, T: Select> Selector<'a, T> {
         }
     }
 
-    /// Says that `value` is in `register`. Its own instruction is then not selected.
+    /// Makes `register` hold `value`. The instruction that defines `value` is then not selected.
     pub fn define(&mut self, value: Value, register: Operand) {
         let register = T::settled(self, value, register);
         let (own, register) = (self.register_of(value), self.virtual_register(register));

@@ -1,11 +1,11 @@
-//! Accesses next to each other in memory, which one instruction can make.
+//! Finds adjacent loads or stores that can merge into one paired access.
 
 use cranelift_codegen::ir::{Inst, InstructionData, MemFlags, Opcode, Type, Value};
 use eyot_ir::working::is_pure;
 
 use super::{Select, Selector};
 
-/// How many instructions back a partner is sought.
+/// How many earlier instructions are searched for a partner.
 const DISTANCE: usize = 12;
 
 #[derive(PartialEq)]
@@ -38,7 +38,7 @@ impl<T: Select> Selector<'_, T> {
             .take(DISTANCE)
     }
 
-    /// Whether `inst` does what the root does, to the bytes just below.
+    /// Whether `inst` is the same kind of access as the root, to the bytes just below.
     fn is_below(&self, inst: Inst) -> bool {
         let own = self.access(self.root);
         let below = own.map(|own| Access { offset: own.offset - i64::from(own.ty.bytes()), ..own });

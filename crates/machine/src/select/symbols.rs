@@ -1,4 +1,4 @@
-//! References to what the linker places.
+//! References to symbols.
 
 use cranelift_codegen::ir::{ExternalName, FuncRef, Function, GlobalValue, GlobalValueData};
 use cranelift_codegen::settings::TlsModel;
@@ -21,13 +21,14 @@ pub fn name_and_offset(func: &Function, global: GlobalValue) -> (&ExternalName, 
     }
 }
 
-/// Whether a symbol's offset may be the addend of any relocation. A symbol may be near the limit of a relocation's
-/// reach, and Mach-O's addends for AArch64 have only 24 bits.
+/// Whether a symbol's offset is small enough to be any relocation's addend. A symbol may be near the limit of a
+/// relocation's range, and Mach-O's addends for AArch64 have only 24 bits.
 pub fn is_addend(offset: i64) -> bool {
     (-1 << 20..1 << 20).contains(&offset)
 }
 
-/// How code gets at a symbol. `Got` and `Tls` leave its offset to be added, as the others do a large one.
+/// How code addresses a symbol. With `Got` and `Tls` the code adds any offset afterwards, and otherwise only a large
+/// one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
     Got,
@@ -39,7 +40,7 @@ pub enum Reach {
 }
 
 impl<'a, T: Select> Selector<'a, T> {
-    /// Its name and offset, and whether it is colocated.
+    /// The symbol's name and offset, and whether it is colocated.
     fn describe(&self, external: External) -> Option<(&'a ExternalName, i64, bool)> {
         match external {
             External::Function(function) => {
@@ -63,7 +64,7 @@ impl<'a, T: Select> Selector<'a, T> {
         }
     }
 
-    /// Its offset, as the part that a relocation holds and the part that code adds.
+    /// The symbol's offset, split into the relocation's addend and the part that the code adds.
     fn offset_parts(&self, external: External, reach: Reach) -> (i64, i64) {
         let offset = self.describe(external).map_or(0, |(_, offset, _)| offset);
         if is_addend(offset) && !matches!(reach, Reach::Got | Reach::Tls) { (offset, 0) } else { (0, offset) }
@@ -86,7 +87,7 @@ impl<'a, T: Select> Selector<'a, T> {
         self.pool.symbol(SymbolUse { name, kind, offset })
     }
 
-    /// How a call instruction names this function, unless the call has to go through a register.
+    /// The symbol for a direct call, or `None` if the call has to go through a register.
     pub(super) fn direct_callee(&mut self, function: FuncRef, is_tail: bool) -> Option<Symbol> {
         let reach = if is_tail { Reach::TailCall } else { Reach::Call };
         let is_direct =

@@ -17,7 +17,7 @@ pub type Pair = [Operand; 2];
 pub type Flags = Condition;
 pub type Fault = TrapCode;
 
-/// How many instructions back a `twin` is sought.
+/// How many earlier instructions are searched for a `twin`.
 const TWIN_DISTANCE: usize = 12;
 
 pub fn add_offset(offset: i32, addend: i64) -> Option<i32> {
@@ -34,7 +34,7 @@ impl<T: Select> Selector<'_, T> {
         self.state.uses.is_first_use(value, self.root).then_some(value)
     }
 
-    /// As `first_use`, for a value that the root may have several times, or in a comparison that only it needs.
+    /// As `first_use`, but the root may use the value several times, also through a comparison that only the root uses.
     pub fn is_first_read_by_root(&self, value: Value) -> bool {
         let (dfg, uses, mut reads) = (self.dfg(), &self.state.uses, 0);
         if !uses.source(value).is_some_and(|inst| uses.in_same_block(inst, self.root)) {

@@ -1,4 +1,4 @@
-//! Writes what follows from an instruction table.
+//! Generates the ISLE declarations and the Rust statics for an instruction table.
 
 use super::parse::{Instruction, Row, Slot, Table};
 
