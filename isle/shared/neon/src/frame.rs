@@ -1,4 +1,4 @@
-//! The stack frame, and the code that enters it, leaves it and calls from it.
+//! The stack frame, with its prologue, epilogue and call sequences.
 //!
 //! ```text
 //! incoming arguments, with room below them for those of any tail call
@@ -30,21 +30,21 @@ use crate::{Arm, Group};
 pub struct LinkFrame<A> {
     has_frame_pointer: bool,
     saved: Vec<Group>,
-    /// What SP drops by after the pushes, and what it is then aligned to, if the convention does not do that.
+    /// How far SP drops after the pushes, and what it is then aligned to if the ABI's alignment is not enough.
     body_bytes: i32,
     realignment: Option<u32>,
     incoming: Incoming,
     stack_limit: Option<StackLimit>,
-    /// A small frame has none.
+    /// `None` if the frame is too small to need probes.
     probes: Option<Probes>,
     calls: bool,
-    /// A type as wide as the widest value in a vector register, which moves and spills must keep.
+    /// A type as wide as the widest value in a vector register. Moves and spills use it.
     vector: Type,
     machine: PhantomData<A>,
 }
 
 impl<A: Arm> LinkFrame<A> {
-    /// The function must keep `preserved`, and so many bytes of each vector register among them.
+    /// `preserved` are the callee-saved registers. Of a vector register, only the low `vector_bytes` are saved.
     pub fn new(
         needs: &Needs,
         flags: &Flags,
@@ -59,7 +59,7 @@ impl<A: Arm> LinkFrame<A> {
         let (incoming, realignment) = (needs.incoming(), needs.realignment(A::STACK_ALIGNMENT));
         let depth = bytes as i32 + incoming.growth;
         let stack_limit = if usage.calls || depth > 0 { StackLimit::of(needs, policy)? } else { None };
-        // The record is the first probe, which makes up for what the caller has left untouched.
+        // Pushing the frame record is the first probe, which covers the stack that the caller left unprobed.
         let probes =
             Probes::of(flags).filter(|probes| depth + realignment.unwrap_or(0) as i32 > probes.gap());
         let has_frame_pointer = needs.wants_frame_pointer(flags)
@@ -80,7 +80,7 @@ impl<A: Arm> LinkFrame<A> {
         })
     }
 
-    /// The caller's FP and the return address.
+    /// The frame record: the caller's FP and the return address.
     fn record() -> Group {
         Group { registers: vec![A::FP, A::LR], ty: A::WORD }
     }
@@ -89,17 +89,17 @@ impl<A: Arm> LinkFrame<A> {
         self.saved.iter().map(Group::bytes).sum()
     }
 
-    /// The most that the frame reaches below its record.
+    /// The most that the frame extends below its record.
     fn depth(&self) -> i32 {
         self.incoming.growth + self.pushed_bytes() + self.body_bytes + self.realignment.unwrap_or(0) as i32
     }
 
-    /// Says that the stack pointer on entry was `offset` above `register`.
+    /// Defines the CFA, the stack pointer on entry, as `register + offset`.
     fn describe(assembler: &mut Assembler<A>, register: PReg, offset: i32) {
         assembler.unwind(UnwindStep::FrameAddress { register: A::dwarf_numbers(register).start, offset });
     }
 
-    /// Notes a change of SP, unless FP describes the frame.
+    /// Updates the CFA after a change of SP, unless the CFA is based on FP.
     fn moved(&self, assembler: &mut Assembler<A>, depth: i32) {
         if !self.has_frame_pointer {
             Self::describe(assembler, A::SP, depth);
@@ -148,7 +148,7 @@ impl<A: Arm> LinkFrame<A> {
         A::set(assembler, A::SP, A::FP, 0);
     }
 
-    /// Restores the caller's registers, removes `dropped` bytes of arguments, and runs `exit`.
+    /// Restores the callee-saved registers, pops `dropped` bytes of arguments, and runs `exit`.
     fn exit(&self, assembler: &mut Assembler<A>, dropped: i32, exit: impl FnOnce(&mut Assembler<A>)) {
         let has_frame = self.has_frame_pointer || self.depth() + dropped > 0;
         if has_frame {
@@ -198,7 +198,7 @@ impl<A: Arm> Frame for LinkFrame<A> {
         }
     }
 
-    /// The rule that reads it asks for a frame pointer.
+    /// The rule that reads the return address forces a frame pointer.
     fn return_address(&self) -> Address {
         Address::at(A::FP, A::WORD.bytes() as i32)
     }

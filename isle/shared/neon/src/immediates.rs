@@ -1,10 +1,10 @@
-//! The constants that one instruction can put in each lane.
+//! NEON's modified immediates: the constants that one instruction can splat.
 
 use cranelift_codegen::ir::Type;
 use eyot_machine::operand::Operand;
 use eyot_risc::operands::value;
 
-/// The fields that spell a constant.
+/// The fields that encode a constant.
 pub struct Fields {
     pub cmode: u32,
     pub byte: u32,
@@ -39,7 +39,7 @@ fn integer(ty: Type, bits: i64) -> Fields {
     }
 }
 
-/// The byte for a float of this width: its sign, three bits of exponent and four of fraction.
+/// The 8-bit immediate for a float of this width: its sign, three bits of exponent and four of fraction.
 pub fn float_byte(width: u32, bits: i64) -> Option<u32> {
     let (fraction, bias) = match width {
         16 => (10, 15),

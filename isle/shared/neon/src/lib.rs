@@ -23,7 +23,7 @@ pub trait Arm: Risc {
     const LR: PReg;
     const FRAMING: Framing<Self>;
 
-    /// Shares these registers out among the instructions that push them.
+    /// Splits the saved registers into groups that one instruction can push.
     fn groups(saved: PRegSet, vector_bytes: u32) -> Vec<Group>;
     fn push(assembler: &mut Assembler<Self>, group: &Group);
     fn pop(assembler: &mut Assembler<Self>, group: &Group);
@@ -32,7 +32,7 @@ pub trait Arm: Risc {
     fn dwarf_numbers(register: PReg) -> std::ops::Range<u16>;
 }
 
-/// Registers that one instruction pushes, the first at the lowest address, and what is kept of each.
+/// Registers that one instruction pushes, the first at the lowest address. `ty` is the part of each that is saved.
 pub struct Group {
     pub registers: Vec<PReg>,
     pub ty: Type,

@@ -1,4 +1,4 @@
-//! Shuffles of a D or Q register by moving one lane, or by a table.
+//! Shuffles of a D or Q register by a lane insertion or a table lookup.
 
 use cranelift_codegen::ir::Type;
 use eyot_ir::working::int_type;
@@ -7,7 +7,7 @@ use eyot_risc::shuffle::bytes;
 
 use crate::operands::full;
 
-/// One lane, from either source, that replaces a lane of the first. The places are in bytes.
+/// One lane, from either source, that replaces a lane of the first. `to` and `from` are byte offsets.
 #[derive(Clone, Copy, Debug)]
 pub enum Insertion {
     Of { lane: Type, to: u32, from: u32, is_second: bool },
@@ -25,8 +25,8 @@ pub fn insertion(mask: Mask, ty: Type) -> Option<Insertion> {
     })
 }
 
-/// The indices that look the first source's bytes up, and are out of range elsewhere. With `is_joined`, the table
-/// has a D register of each source.
+/// The table-lookup indices for the first source's bytes. The other indices are out of range. With `is_joined`, the
+/// table is both sources' D registers.
 pub fn indices(mask: Mask, is_joined: bool) -> [u8; 32] {
     mask.0.map(|source| match source {
         0..SECOND => source,

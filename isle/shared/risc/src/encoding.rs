@@ -4,10 +4,10 @@ use eyot_machine::buffer::{Form, Reference};
 
 #[derive(Clone, Copy)]
 pub struct Word {
-    /// A letter for each operand that is encoded, and after a space one for each field that the type fills.
+    /// A letter for each encoded operand. After a space, a letter for each field that depends on the type.
     letters: &'static str,
     pub bits: u32,
-    /// The bit that the unsigned form flips, unless it is the usual one.
+    /// The bit that the unsigned form flips, if it is not the target's default.
     pub sign_bit: Option<u8>,
 }
 
@@ -25,14 +25,14 @@ impl Word {
     }
 }
 
-/// A form of a branch that is these instructions, with their bytes in this order.
+/// A branch form that consists of these instructions. `order` gives their byte order.
 pub fn form(words: &[u32], order: fn(u32) -> [u8; 4], reference: &'static Reference) -> Form {
     let mut bytes = [0; 16];
     bytes.chunks_mut(4).zip(words).for_each(|(bytes, &word)| bytes.copy_from_slice(&order(word)));
     Form::new(&bytes[..4 * words.len()], reference)
 }
 
-/// Declares a target's `Encoding`, and the words in which its tables give one.
+/// Declares a target's `Encoding`, and the constructors that its tables use for one.
 #[macro_export]
 macro_rules! encoding_words {
     () => {

@@ -1,5 +1,5 @@
-//! Atomic loops of an exclusive load and its store. Each is one instruction to the allocator, since no spill may come
-//! between the two.
+//! Load-linked/store-conditional loops. Each is one instruction to the register allocator, since no spill may come
+//! between the load and the store.
 
 use cranelift_codegen::ir::types::{I32, INVALID};
 use cranelift_codegen::ir::{AtomicRmwOp, Type};
@@ -13,7 +13,7 @@ use crate::operands::value;
 
 pub trait Exclusive: Risc {
     const LOAD: &'static Instruction<Self>;
-    /// It gives the low word first.
+    /// Its first result is the low word.
     const LOAD_PAIR: &'static Instruction<Self>;
 
     /// The operands are one register, or a low and a high one, and then the address.
@@ -47,7 +47,7 @@ pub fn update<A: Exclusive>(
     A::store_or_retry(assembler, ty, &[instruction.map_or(x, |_| new), memory], retry);
 }
 
-/// `expected` is extended with zeros, as the load's result is.
+/// Compare-and-swap. `expected` is zero-extended, as the load's result is.
 pub fn swap<A: Exclusive>(
     assembler: &mut Assembler<A>,
     ty: Type,
@@ -60,7 +60,8 @@ pub fn swap<A: Exclusive>(
     assembler.bind(done);
 }
 
-/// Two words were read at one moment only if storing them back succeeds, so a failed comparison does that.
+/// Compare-and-swap of two words. The load is atomic only if a store then succeeds, so a failed comparison stores the
+/// old words back.
 pub fn swap_pair<A: Exclusive>(assembler: &mut Assembler<A>, operands: [Operand; 7]) {
     let [low, high, memory, expected_low, expected_high, new_low, new_high] = operands;
     let (retry, differs, done) = (assembler.mark(), assembler.pool.label(), assembler.pool.label());

@@ -1,5 +1,5 @@
 //! What the load-store backends share: the rules in `rules/`, which name only instructions that all their tables
-//! declare, and the code that they write by hand. `docs/machine-kit.md` is the guide.
+//! declare, and the sequences that are emitted from Rust. `docs/machine-kit.md` is the guide.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
@@ -26,11 +26,11 @@ pub trait Risc: Encode {
     const FP: PReg;
     /// How far the top of the stack is above the address in SP.
     const STACK_BIAS: i32 = 0;
-    /// Never allocated. An access may use it to reach its address.
+    /// A reserved register. A load or store may clobber it to form an out-of-range address.
     const SCRATCH: PReg;
-    /// Never allocated, and kept by an epilogue and by an access to a register's own address.
+    /// A reserved register that survives an epilogue, and an access whose address is a plain register.
     const SPARE: PReg;
-    /// Two conditions, after `cmp` of words.
+    /// The codes of two conditions, as `cmp` of words sets them.
     const NOT_EQUAL: u8;
     const BELOW: u8;
     const COMMON: Common<Self>;
@@ -53,7 +53,7 @@ pub trait Risc: Encode {
     }
 }
 
-/// Copies between two registers, or a register and memory, by a move, a load or a store.
+/// Emits a move, a load or a store, according to which operand is in memory.
 pub fn transfer<E: Encode>(
     assembler: &mut Assembler<E>,
     [mov, load, store]: [&Instruction<E>; 3],

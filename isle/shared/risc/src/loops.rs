@@ -1,4 +1,4 @@
-//! Loops that are one instruction to the allocator.
+//! Loops that the register allocator sees as one instruction.
 
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::I8;

@@ -20,7 +20,7 @@ pub const fn v(number: usize) -> PReg {
     PReg::new(number, RegClass::Float)
 }
 
-/// A register of the third class, on a machine whose floats and vectors or quads have a file each.
+/// A register of class `Vector`, on a machine that allocates its vectors or quad floats apart from its other floats.
 pub const fn q(number: usize) -> PReg {
     PReg::new(number, RegClass::Vector)
 }
@@ -48,7 +48,7 @@ pub fn fill(bytes: &mut [u8], word: u32) {
     bytes.iter_mut().zip(word.to_le_bytes().into_iter().cycle()).for_each(|(byte, own)| *byte = own);
 }
 
-/// The narrowest lane that, repeated, gives these bits of a lane of `ty`.
+/// The narrowest lane type whose splat has the same bits as this lane of `ty`.
 pub fn period(ty: Type, bits: u128) -> Type {
     let repeats = |lane: &Type| repeated(*lane, bits & low_bits(lane.bits()), ty.lane_bits()) == bits;
     [I8, I16, I32, I64].into_iter().find(repeats).unwrap_or(I128)

@@ -1,4 +1,4 @@
-//! The kinds of instruction that may realise a shuffle's mask. Lanes count from the low end of a register.
+//! Matches shuffle masks against the common permute instructions. Lanes count from the low end of a register.
 
 use cranelift_codegen::ir::Type;
 use eyot_ir::working::{int_type, resized};
@@ -22,14 +22,14 @@ pub enum Shuffle {
     UnzipTwice,
 }
 
-/// The lanes that an instruction moves, and which of its kind it is.
+/// A match: the vector type to permute at, and the choice that [`Shuffle`] describes.
 #[derive(Clone, Copy, Debug)]
 pub enum Realisation {
     With { ty: Type, choice: u32 },
 }
 
 impl Shuffle {
-    /// The lane of both sources, each of `count` lanes, that the result has at `lane`.
+    /// The index, into both sources of `count` lanes each, of the result's `lane`.
     fn source(self, lane: u32, count: u32, size: u32, choice: u32) -> u32 {
         match self {
             Self::Identity => lane,
@@ -70,7 +70,7 @@ impl Shuffle {
     }
 }
 
-/// Each byte that matters, and where it is once the two registers are side by side.
+/// Each defined byte of the result, and its index in the two source registers concatenated.
 pub fn bytes(mask: Mask, width: u32) -> impl Iterator<Item = (u32, u32)> + Clone {
     let place = move |source: u8| u32::from(source % SECOND) + u32::from(source / SECOND) * width;
     mask.bytes().map(move |(byte, source)| (byte.into(), place(source)))

@@ -1,4 +1,4 @@
-//! Conventions that lay all the arguments out in slots of eight bytes, and then pass the first ones in registers.
+//! Calling conventions that give every argument eight-byte stack slots, and pass the first slots in registers.
 
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, Type, types};
 use cranelift_codegen::isa::CallConv;

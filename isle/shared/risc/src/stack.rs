@@ -1,4 +1,4 @@
-//! The parts of a prologue that guard the stack.
+//! The parts of a prologue that check, probe and realign the stack.
 
 use cranelift_codegen::ir::types::INVALID;
 use cranelift_codegen::ir::{SourceLoc, TrapCode};
@@ -11,8 +11,8 @@ use regalloc2::PReg;
 use crate::Risc;
 
 /// Traps unless there are `depth` bytes between the stack pointer and the limit. The stack arguments start at
-/// `arguments`, and it changes the register `free`. The trap is out of line only if the body's rules for unwinding
-/// already hold.
+/// `arguments`, and `free` is clobbered. The trap goes out of line only with `is_framed`, which says that the body's
+/// unwind rules already apply.
 pub fn check_limit<A: Risc>(
     assembler: &mut Assembler<A>,
     limit: &StackLimit,
@@ -52,13 +52,13 @@ pub fn check_limit<A: Risc>(
     assembler.bind(enough);
 }
 
-/// Reads the stack `depth` bytes below its top.
+/// Probes the stack with a load, `depth` bytes below its top.
 pub fn touch<A: Risc>(assembler: &mut Assembler<A>, depth: i32) {
     let place = Address::at(A::SP, A::STACK_BIAS - depth);
     assembler.emit(A::COMMON.ldr, A::WORD, &[A::SCRATCH.into(), place.into()]);
 }
 
-/// Leaves in the scratch register the last multiple of `alignment` that is not above `SP + offset`.
+/// Puts `SP + offset`, rounded down to `alignment`, in the scratch register.
 pub fn align_down<A: Risc>(assembler: &mut Assembler<A>, offset: i32, alignment: u32) {
     A::set(assembler, A::SCRATCH, A::SP, offset);
     for shift in [A::COMMON.lsr, A::COMMON.lsl] {

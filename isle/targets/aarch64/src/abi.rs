@@ -1,4 +1,4 @@
-//! The calling conventions: where values go, and which registers survive a call.
+//! The calling conventions: where arguments and results go, and which registers are callee-saved.
 
 use cranelift_codegen::ir::types::{I64, I128};
 use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ArgumentPurpose, Signature, Type};
@@ -84,7 +84,7 @@ impl Conventions for Target {
     }
 }
 
-/// Hands out registers, and then the stack.
+/// Assigns argument registers, and then stack slots.
 struct Places {
     legality: Legality,
     convention: CallConv,
@@ -121,7 +121,7 @@ impl Places {
         for (index, ty) in (0..).zip(pieces(&self.legality, whole)) {
             let place = match start {
                 Some(start) => Place::Stack(start + index * ty.bytes()),
-                // An extension makes a whole register of it.
+                // An extended integer takes a whole 64-bit register or slot.
                 None => {
                     self.next(if ty.is_int() && extension != ArgumentExtension::None { I64 } else { ty })?
                 }

@@ -109,7 +109,7 @@ fn encode_word(assembler: &mut Assembler<Encoding>, word: Word, ty: Type, operan
     assembler.buffer.put(&bits.to_le_bytes());
 }
 
-/// A conditional branch that does not reach becomes the opposite one, over a jump.
+/// A conditional branch that is out of range becomes the inverted branch over a jump.
 fn branch(assembler: &mut Assembler<Encoding>, bits: u32, target: Label) {
     let (reference, opposite) = match bits >> 25 & 0x3f {
         0b001010 => {
@@ -124,7 +124,7 @@ fn branch(assembler: &mut Assembler<Encoding>, bits: u32, target: Label) {
     assembler.buffer.branch(target, form(&[bits], reference), long);
 }
 
-/// `adr x16, .`, the distance in W17, their sum, and for a load the access.
+/// The long form of `adr` or a literal load: `adr x16, .`, two moves of the distance to W17, and an add or a load.
 fn far_address(place: u8, bits: u32, ty: Type) -> Form {
     let (destination, sum) = (bits & 31, 0x8b31_c200);
     let start = |last| [0x1000_0010, 0x5280_0011, 0x72a0_0011, last];

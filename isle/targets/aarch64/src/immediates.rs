@@ -1,6 +1,6 @@
-//! The constants that instructions on general registers can hold.
+//! The immediates of instructions on general registers.
 
-/// The fields `N`, `immr` and `imms` for a run of ones that is rotated within an element, which repeats.
+/// The fields `N`, `immr` and `imms` of a logical immediate: a rotated run of ones in a repeating element.
 pub fn logical(number: i64, width: u32) -> Option<u32> {
     let bits = if width == 32 { (number as u32 as u64) * 0x1_0000_0001 } else { number as u64 };
     if bits == 0 || bits == u64::MAX {

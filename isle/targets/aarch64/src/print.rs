@@ -105,7 +105,7 @@ pub fn listed_element(ty: Type, operand: Operand) -> String {
     format!("{{ {}", element(ty, operand).replace('[', " }["))
 }
 
-/// Only an extension of 64 bits names an X register.
+/// Only `uxtx` and `sxtx` name an X register.
 pub fn extended(_: Type, operand: Operand) -> String {
     let prefix = if shift_of(operand).0 & 3 == 3 { 'x' } else { 'w' };
     format!("{prefix}{}{}", value(operand), shift_text(operand))

@@ -1,4 +1,4 @@
-//! The registers with a role, and how they are saved.
+//! The reserved registers, and how callee-saved ones are pushed.
 
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{F64, F128, I32, I64};
@@ -36,7 +36,7 @@ impl Arm for Encoding {
     const LR: PReg = x(30);
     const FRAMING: Framing<Self> = eyot_neon::framing!();
 
-    /// SP stays aligned, so an odd register goes with one that it does no harm to save.
+    /// SP must stay aligned, so an odd register is paired with one that is harmless to save and restore.
     fn groups(saved: PRegSet, vector_bytes: u32) -> Vec<Group> {
         let spare_vector = (8..32).chain(0..8).map(v).find(|&register| !saved.contains(register));
         let vector = if vector_bytes > 8 { F128 } else { F64 };

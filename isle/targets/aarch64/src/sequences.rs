@@ -1,4 +1,4 @@
-//! The rows that stand for other rows.
+//! Pseudo-instructions, which expand to other rows after register allocation.
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::types::{I32, I64, INVALID};
@@ -52,7 +52,7 @@ fn constant(assembler: &mut Assembler, ty: Type, result: Operand, number: i64) {
     }
 }
 
-/// An index comes with no offset. A large offset needs the result, or else the scratch register, to differ from the base.
+/// An indexed address has no offset. A large offset is built in the scratch register, which must not be the base.
 fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
     let Base::Register(base) = address.base else { unreachable!("the frame has been placed") };
     let mut base = Operand::Register(base);
@@ -95,7 +95,7 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     assembler.emit(instruction, INVALID, &[result, result, low.into()]);
 }
 
-/// ELF's access by descriptor, which linkers recognise and may shorten.
+/// ELF's TLS descriptor sequence, which linkers recognise and may relax.
 fn tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
     let other = x(1).into();
     let [load, add, call] =

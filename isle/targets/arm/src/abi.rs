@@ -68,7 +68,7 @@ impl Conventions for Target {
     }
 }
 
-/// Hands out registers, and then the stack.
+/// Assigns argument registers, and then stack slots.
 #[derive(Default)]
 struct Places {
     next_integer: usize,
@@ -88,7 +88,7 @@ impl Places {
         }
         let pieces = pieces(&legality, whole);
         if pieces[0].is_int() {
-            // A number of several words starts at an even register, or goes to the stack whole.
+            // A multi-word integer starts at an even register, or goes wholly on the stack.
             let alignment = pieces.len().min(2);
             let first = self.next_integer.next_multiple_of(alignment);
             self.next_integer = first + pieces.len();
@@ -121,7 +121,7 @@ impl Places {
         Ok(())
     }
 
-    /// The lowest aligned run of so many free S registers. Once a value has found none, no later one does.
+    /// The lowest aligned run of `count` free S registers. Once a value has gone on the stack, back-filling stops.
     fn back_fill(&mut self, count: usize) -> Option<usize> {
         let run = |slot: usize| ((1 << count) - 1) << slot;
         let slot = (0..16).step_by(count).find(|&slot| self.taken & run(slot) == 0);

@@ -19,7 +19,7 @@ use crate::immediates::rotated;
 use crate::print::{self, d_number, s_number};
 use crate::sequences;
 
-/// An instruction reads PC as its own address and this much more.
+/// An instruction reads PC as its own address plus this.
 const PC_AHEAD: i64 = 8;
 
 static JUMP: Reference = Reference {
@@ -117,7 +117,7 @@ fn type_field(letter: u8, ty: Type) -> u32 {
 /// `bytes` is how much of a register the operand is.
 fn field(place: u8, ty: Type, bytes: u32, operand: Operand) -> u32 {
     let (number, lane, within) = (value(operand) as u32, ty.lane_type().bytes(), operand.start() % 8);
-    // Four bits of a vector register's number are together, and the fifth is apart.
+    // A vector register's number is split into a 4-bit field at `together` and a 1-bit field at `apart`.
     let vector = |is_single: bool, together: u32, apart: u32| match is_single {
         true => (s_number(operand) >> 1) << together | (s_number(operand) & 1) << apart,
         false => (d_number(operand) & 15) << together | (d_number(operand) >> 4) << apart,

@@ -1,4 +1,4 @@
-//! The numbers that an A32 instruction can hold.
+//! A32's modified immediates.
 
 /// The field for a byte that is rotated right by an even amount.
 pub fn rotated(number: i64) -> Option<u32> {

@@ -56,7 +56,7 @@ pub fn element(ty: Type, operand: Operand) -> String {
     format!("d{}[{}]", d_number(operand), operand.start() % 8 / ty.lane_type().bytes())
 }
 
-/// The D registers of so many bytes, each with a suffix.
+/// The list of D registers that hold `bytes` bytes, each with a suffix.
 pub fn list(bytes: u32, operand: Operand, suffix: &str) -> String {
     braced((0..bytes / 8).map(|index| format!("d{}{suffix}", d_number(operand) + index)))
 }

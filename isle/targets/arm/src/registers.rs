@@ -1,4 +1,4 @@
-//! The registers with a role, and how they are saved. A vector register's number is that of a Q register.
+//! The reserved registers, and how callee-saved ones are pushed. A vector register's number is that of a Q register.
 
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{F128, I32, INVALID};

@@ -60,7 +60,7 @@ impl rules::Context for Selector<'_, Target> {
         }
     }
 
-    /// The place of an f32's lowest set bit.
+    /// The least `n`, at least 0, for which the f32 is a multiple of 2^-n.
     fn constant_grain(&mut self, bits: u128) -> u32 {
         let (exponent, fraction) = (bits as u32 >> 23 & 0xff, bits as u32 | 1 << 23);
         if bits as u32 & 0x7fff_ffff == 0 {

@@ -1,4 +1,4 @@
-//! The rows that stand for other rows.
+//! Pseudo-instructions, which expand to other rows after register allocation.
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::types::{F64, I32, INVALID};
@@ -18,7 +18,7 @@ use crate::table::*;
 
 type Assembler<'a> = eyot_machine::assembler::Assembler<'a, Encoding>;
 
-/// What the code of an `interleaved` chooses among.
+/// The instructions that the code operand of `interleaved` indexes.
 static INTERLEAVINGS: [&Instruction<Encoding>; 3] = [&VTRN, &VZIP, &VUZP];
 
 pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &[Operand]) {
@@ -59,7 +59,7 @@ fn constant(assembler: &mut Assembler, result: Operand, bits: u32) {
     }
 }
 
-/// An index comes with no offset. An offset is added a byte at a time, which needs no other register.
+/// An indexed address has no offset. An offset is added eight bits at a time, which needs no scratch register.
 fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
     let mut base = match address.base {
         Base::Register(base) => Operand::Register(base),
@@ -84,7 +84,7 @@ fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
     }
 }
 
-/// Loads a word that follows. If that is a distance, the next instruction reads PC as the word's own address.
+/// Loads an inline literal. If that is PC-relative, the next instruction reads PC as the literal's own address.
 fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     let kind = assembler.pool[symbol].kind;
     let is_absolute = kind == Cranelift(Reloc::Abs4);
@@ -108,7 +108,7 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     assembler.relocated(symbol, 4, |name| format!(".long {name}{modifier}"));
 }
 
-/// ELF's general-dynamic access.
+/// ELF's general-dynamic TLS sequence.
 fn tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
     let name = ExternalName::LibCall(LibCall::ElfTlsGetAddr);
     let resolver = assembler.pool.symbol(SymbolUse { name, kind: Reloc::Arm32Call.into(), offset: 0 });

@@ -1,4 +1,4 @@
-//! The calling conventions: where values go, and which registers survive a call.
+//! The calling conventions: where arguments and results go, and which registers are callee-saved.
 
 use cranelift_codegen::ir::types::{F128, I64};
 use cranelift_codegen::ir::{Signature, Type};
@@ -15,7 +15,7 @@ use regalloc2::{PReg, RegClass};
 use crate::legality::Legality;
 use crate::registers::PINNED;
 
-/// A C function that takes any number of arguments stores its register ones in its caller's frame.
+/// The parameter save area: a variadic C function stores its register arguments there, in its caller's frame.
 const SAVE_AREA_BYTES: u32 = 64;
 
 pub struct Target {

@@ -74,7 +74,7 @@ impl Encode for Encoding {
 
 fn encode_word(assembler: &mut Assembler<Encoding>, word: Word, ty: Type, operands: &[Operand]) {
     let mut bits = word.type_fields().fold(word.bits, |bits, letter| bits ^ type_field(letter, ty));
-    // Of two symbols, the second only marks a call, and linkers need that relocation first.
+    // A second symbol is a TLS marker on the call, and linkers need that relocation first.
     for operand in operands.iter().rev() {
         if let Operand::Symbol(symbol) = *operand {
             assembler.relocate(symbol, 0);
@@ -96,7 +96,7 @@ fn encode_word(assembler: &mut Assembler<Encoding>, word: Word, ty: Type, operan
     assembler.buffer.put(&bits.to_le_bytes());
 }
 
-/// A conditional branch that does not reach becomes the opposite one, over a jump.
+/// A conditional branch that is out of range becomes the inverted branch over a jump.
 fn branch(assembler: &mut Assembler<Encoding>, bits: u32, target: Label) {
     if bits == d(18) {
         assembler.buffer.refer(target, 0, &JUMP);

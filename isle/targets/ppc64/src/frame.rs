@@ -1,16 +1,17 @@
-//! The stack frame, and the code that enters it, leaves it and calls from it.
+//! The stack frame, with its prologue, epilogue and call sequences.
 //!
 //! ```text
 //! incoming arguments, with room below them for those of any tail call
 //! the caller's header, in which this function saves the return address    <- FP, and the frame's top
 //! saved registers
 //! stack slots, spills and outgoing arguments
-//! the header: the frame's top, a callee's return address, and the TOC     <- SP
+//! the header: the back chain, a callee's return address, and the TOC      <- SP
 //! ```
 //!
-//! The header moves with SP, so the chain of frames and the saved TOC hold whatever a `tail` callee removes.
+//! The header moves with SP, so the back chain and the saved TOC stay valid however much a `tail` callee pops.
 //!
-//! SP always moves in one instruction. A sum in two halves may first overshoot, and a signal there would corrupt the stack.
+//! SP always moves in one instruction. An `addis`/`addi` pair may overshoot, and a signal between the two would corrupt
+//! the stack.
 
 use cranelift_codegen::ir::types::{F64, I8X8, I8X16, I64, INVALID};
 use cranelift_codegen::ir::{ExternalName, TrapCode, Type};
@@ -47,18 +48,19 @@ const ENTRY: PReg = Encoding::SPARE;
 const HEADER_BYTES: i32 = 32;
 const LINK_SLOT: i32 = 16;
 const TOC_SLOT: i32 = 24;
-/// So many bytes below SP are safe from signal handlers.
+/// This many bytes below SP are safe from signal handlers.
 const RED_ZONE: i32 = 288;
 
 pub struct ChainFrame {
     uses_toc: bool,
     calls: bool,
     has_frame_pointer: bool,
-    /// Each register, and its offset from the top.
+    /// Each callee-saved register, and its offset from the frame's top.
     saved: Vec<(PReg, i32)>,
-    /// Where a function with handlers keeps its TOC, since a throw may leave the header behind.
+    /// Where a function with landing pads saves its TOC, since after a throw the header at SP may be stale.
     own_toc: Option<i32>,
-    /// How far the locals start below the top, and how far SP drops, which within the red zone it does not.
+    /// How far the locals start below the frame's top, and how far SP drops. SP stays put if the frame fits the red
+    /// zone.
     depth: i32,
     size: i32,
     realignment: Option<u32>,
@@ -113,7 +115,7 @@ impl ChainFrame {
         Ok(frame)
     }
 
-    /// The most that the frame reaches below the stack pointer on entry.
+    /// The most that the frame extends below the stack pointer on entry.
     fn reach(&self) -> i32 {
         self.incoming.growth + self.size.max(self.depth) + self.realignment.unwrap_or(0) as i32
     }
@@ -126,7 +128,7 @@ impl ChainFrame {
         if self.has_frame_pointer { Address::at(FP, offset) } else { Address::at(SP, self.size + offset) }
     }
 
-    /// Says that the stack pointer on entry was `offset` above `register`.
+    /// Defines the CFA, the stack pointer on entry, as `register + offset`.
     fn describe(assembler: &mut Assembler, register: PReg, offset: i32) {
         assembler.unwind(UnwindStep::FrameAddress { register: dwarf_number(register), offset });
     }
@@ -143,7 +145,7 @@ impl ChainFrame {
         assembler.emit(&STR, I64, &[register.into(), address.into()]);
     }
 
-    /// The address so far from SP, in a form that needs no further instruction.
+    /// The address `SP + distance`, in a form that one instruction can encode.
     fn stack_address(assembler: &mut Assembler, distance: i32) -> Address {
         if i16::try_from(distance).is_ok() {
             return Address::at(SP, distance);
@@ -156,7 +158,7 @@ impl ChainFrame {
         Address { index: Some(Register::Physical(distance)), ..Address::at(SP, 0) }
     }
 
-    /// Moves SP, and the header with it. The stack pointer on entry is then `described` above it, if SP describes it.
+    /// Moves SP, and the header with it. If the CFA is based on SP, `described` is its new offset.
     fn move_header(assembler: &mut Assembler, distance: i32, described: Option<i32>) {
         let copy_toc = |assembler: &mut Assembler, from: i32, to: i32| {
             Self::load(assembler, R0, Address::at(SP, from + TOC_SLOT));
@@ -178,8 +180,8 @@ impl ChainFrame {
         }
     }
 
-    /// Chains a frame on each page, from the top. Before 5.9, Linux grows the stack only for a store that moves SP.
-    /// Every frame ends with such a store, so less than a page needs no probe.
+    /// Stores a back chain on each page, from the top. Before 5.9, Linux grows the stack only for a store that updates
+    /// SP. Every prologue ends with such a store, so less than a page needs no probe.
     fn probe(&self, assembler: &mut Assembler, probes: Probes) {
         let Some(span) = probes.span(self.reach()) else { return };
         assembler.emit(&MOV, I64, &[R0.into(), SP.into()]);
@@ -204,7 +206,7 @@ impl ChainFrame {
         assembler.list(|lister| lister.directive(&format!(".localentry {}, 8", lister.function())));
     }
 
-    /// One instruction moves SP and chains the frame.
+    /// One instruction moves SP and stores the back chain.
     fn allocate(&self, assembler: &mut Assembler) {
         let address = match self.realignment {
             Some(alignment) => {
@@ -237,7 +239,7 @@ impl ChainFrame {
         transfer(assembler, instructions, ty, to, from);
     }
 
-    /// Restores the caller's registers, removes `dropped` bytes of arguments, and runs `exit`.
+    /// Restores the callee-saved registers, pops `dropped` bytes of arguments, and runs `exit`.
     fn exit(&self, assembler: &mut Assembler, dropped: i32, exit: impl FnOnce(&mut Assembler)) {
         let has_frame = self.reach() + dropped > 0;
         if has_frame {
@@ -283,7 +285,7 @@ impl Frame for ChainFrame {
         self.top(HEADER_BYTES + self.incoming.bytes)
     }
 
-    /// The rule that reads it asks for a frame pointer.
+    /// The rule that reads the return address forces a frame pointer.
     fn return_address(&self) -> Address {
         self.top(LINK_SLOT)
     }
@@ -338,8 +340,8 @@ impl Frame for ChainFrame {
         self.exit(assembler, self.incoming.popped, |assembler| assembler.emit(&RET, INVALID, &[]));
     }
 
-    /// A linker turns the `nop` after a direct call into a load of the TOC, if the callee has another. It cannot know
-    /// that of a callee's tail calls.
+    /// A linker turns the `nop` after a direct call into a reload of the TOC if the callee has a different one. It
+    /// cannot see where a `tail` callee jumps to, so those calls always reload it.
     fn call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) -> [Position; 2] {
         let is_direct = call.symbol.is_some();
         if !is_direct {

@@ -1,4 +1,4 @@
-//! The registers with a role, and the conditions.
+//! The reserved registers, and the condition codes.
 
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{I64, INVALID};
@@ -18,7 +18,7 @@ pub const R0: PReg = x(0);
 pub const TOC: PReg = x(2);
 pub const PINNED: PReg = x(30);
 
-/// A condition is twice the number of its bit, and one more if that must be clear.
+/// A code is twice the number of its bit in the condition register, plus one if the bit must be clear.
 pub mod conditions {
     pub const LESS: u8 = 0;
     pub const GREATER_OR_EQUAL: u8 = 1;
@@ -26,7 +26,7 @@ pub mod conditions {
     pub const LESS_OR_EQUAL: u8 = 3;
     pub const EQUAL: u8 = 4;
     pub const NOT_EQUAL: u8 = 5;
-    /// After a comparison of floats, they are unordered.
+    /// After a float comparison, this means unordered.
     pub const OVERFLOW: u8 = 6;
     pub const BELOW: u8 = LESS;
     pub const ABOVE_OR_EQUAL: u8 = GREATER_OR_EQUAL;

@@ -1,4 +1,4 @@
-//! The rows that stand for other rows.
+//! Pseudo-instructions, which expand to other rows after register allocation.
 
 use cranelift_codegen::ir::types::{I8, I64, INVALID};
 use cranelift_codegen::ir::{ExternalName, LibCall, Type};
@@ -49,7 +49,7 @@ pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &
     }
 }
 
-/// A number that is not a word is one shifted left, or a word and then its low halfwords.
+/// A number wider than 32 bits is a 32-bit one shifted left, with any remaining halfwords ORed in.
 fn constant(assembler: &mut Assembler, result: Operand, number: i64) {
     let is_word = |number| i32::try_from(number).is_ok();
     let mut rest = number & 0xffff;
@@ -83,7 +83,7 @@ fn choice(assembler: &mut Assembler, result: Operand, condition: Condition, x: O
     assembler.emit(&ISEL, INVALID, &[result, if_set, if_clear, condition.into()]);
 }
 
-/// An index comes with no offset.
+/// An indexed address has no offset.
 fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
     let mut base = match address.base {
         Base::Register(base) => Operand::Register(base),
@@ -123,7 +123,7 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     }
 }
 
-/// ELF's general dynamic access, which linkers recognise and may shorten.
+/// ELF's general-dynamic TLS sequence, which linkers recognise and may relax.
 fn tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
     symbol_address(assembler, result, variable);
     let mark = assembler.rekind(variable, Elf(R_PPC64_TLSGD));

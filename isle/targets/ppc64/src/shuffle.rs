@@ -23,7 +23,8 @@ pub fn inserting(start: u32, count: u32) -> Mask {
     }))
 }
 
-/// The low doubleword comes from the first source and the high one from the second. A set bit picks a low one.
+/// The selector of `xxpermdi`, whose result has its low doubleword from the first source and its high one from the
+/// second. A set bit picks that source's low doubleword.
 pub fn doubleword_choice(mask: Mask, is_single: bool) -> Option<u32> {
     let span = if is_single { 16 } else { 32 };
     let source = |byte: u32, choice: u32| byte / 8 * 16 + (!choice >> (byte / 8) & 1) * 8 + byte % 8;

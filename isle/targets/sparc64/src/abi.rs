@@ -1,4 +1,4 @@
-//! The calling conventions: where values go, and which registers survive a call.
+//! The calling conventions: where arguments and results go, and which registers are callee-saved.
 
 use cranelift_codegen::ir::types::{F128, I64, I128};
 use cranelift_codegen::ir::{Signature, Type};
@@ -34,7 +34,7 @@ impl Target {
                 has_fma: settings.has("has_fma"),
                 machine_nans: settings.has("machine_nans"),
             },
-            // A function that keeps to these needs no window.
+            // A leaf that uses only the preferred registers needs no register window.
             registers: Allocatable::preferring(outside_windows | six(INS), outside_windows | six(OUTS), kept),
         }
     }
@@ -79,7 +79,7 @@ impl Conventions for Target {
     }
 }
 
-/// A quad is said to be in the register 32 above the ABI's, and the frame moves it across.
+/// An f128 is assigned the register 32 above the ABI's, and the frame code copies between the two.
 #[derive(Default)]
 struct Registers;
 

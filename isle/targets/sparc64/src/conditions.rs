@@ -1,9 +1,9 @@
-//! The conditions. A code has the flags that it tests above bit 4, then the low three bits of the machine's number, and
-//! last the bit that negates that.
+//! The condition codes. Bits 4 and 5 of a code select the flags register. Bits 1 to 3 are the low bits of the machine's
+//! `cond` field, and bit 0 is its top bit, which negates the condition.
 
 use cranelift_codegen::ir::condcodes::FloatCC;
 
-/// The flags of 32 bits, and those of floats. With neither, a code tests those of 64 bits.
+/// These select `%icc` and `%fcc0`. With neither, a code tests `%xcc`.
 pub const OF_WORD: u8 = 1 << 4;
 pub const OF_FLOATS: u8 = 2 << 4;
 

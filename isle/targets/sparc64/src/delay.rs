@@ -1,4 +1,4 @@
-//! Fills the slot after a branch, which always executes, with an instruction from before it.
+//! Fills a branch's delay slot with an instruction from before the branch.
 
 use cranelift_codegen::ir::types::INVALID;
 use eyot_machine::assembler::Withdrawn;
@@ -14,7 +14,7 @@ type Assembler<'a> = eyot_machine::assembler::Assembler<'a, Encoding>;
 struct Word(u32);
 
 impl Word {
-    /// The instruction so many before the last, if it may move.
+    /// The instruction `skipped` places before the last, if it may move.
     fn before(assembler: &Assembler, skipped: usize) -> Option<Self> {
         assembler
             .buffer
@@ -36,7 +36,7 @@ impl Word {
         self.0 & alu(0x3f) | self.0 & 1 << 30 == alu(op3)
     }
 
-    /// Float registers and the source of a store count too, which loses only a chance.
+    /// This is conservative: it also matches float registers and the source of a store.
     fn may_write(self, register: u32) -> bool {
         self.0 >> 25 & 31 == register
     }
@@ -59,7 +59,7 @@ impl Word {
     }
 }
 
-/// Takes back an instruction that a branch with these operands does not depend on.
+/// Removes an earlier instruction that a branch with these operands does not depend on.
 fn filler(assembler: &mut Assembler, operands: &[Operand]) -> Option<Withdrawn> {
     let last = Word::before(assembler, 0)?;
     let register = operands.iter().find_map(|operand| operand.register());

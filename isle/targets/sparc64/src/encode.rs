@@ -35,7 +35,7 @@ static ON_REGISTER: Reference = Reference {
     patch: |bytes, to| set(bytes, (to >> 16 & 3) << 20 | to >> 2 & 0x3fff, 22),
 };
 static NEAR: Reference = Reference { reach: -4096..=4088, patch: |bytes, to| set(bytes, to + 4, 13) };
-/// `xor` of a negative immediate gives a distance backwards its sign.
+/// For `sethi` and `xor`. The `xor` of a negative immediate sign-extends a backward distance.
 static FAR: Reference = Reference {
     reach: -0x7fff_0000..=0x7fff_0000,
     patch: |bytes, to| {
@@ -126,7 +126,7 @@ fn encode_word(
     }
 }
 
-/// A conditional branch that does not reach becomes the opposite one, over a jump. Both lead to the delay slot.
+/// A conditional branch that is out of range becomes the inverted branch over a jump. Both paths run the delay slot.
 fn refer(assembler: &mut Assembler<Encoding>, bits: u32, target: Label) {
     let form = |words: &[u32], reference| form(words, u32::to_be_bytes, reference);
     let over_jump = |opposite: u32| form(&[bits ^ opposite ^ 3, NOP, BRANCH_ALWAYS], &THIRD_JUMP);

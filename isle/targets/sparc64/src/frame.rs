@@ -1,4 +1,4 @@
-//! The register window and the stack frame, and the code that enters them, leaves them and calls from them.
+//! The register window and the stack frame, with their prologue, epilogue and call sequences.
 //!
 //! ```text
 //! incoming arguments, with room below them for those of any tail call
@@ -42,10 +42,10 @@ const BIAS: i32 = Encoding::STACK_BIAS;
 /// How many register windows the machines have.
 const WINDOWS: i32 = 8;
 
-/// A value whose register in the ABI is not one that the allocator has: its type, and those two registers.
+/// A value whose ABI register is not allocatable: its type, the ABI's register, and the allocator's.
 type Crossing = (Type, PReg, PReg);
 
-/// Quads travel in the lower half of the float registers, and a lone f32 result in the even half of the first.
+/// The ABI passes an f128 in the lower half of the float registers, and a lone f32 result in `%f0`.
 fn crossings(convention: CallConv, values: &[Passing], are_results: bool) -> impl Iterator<Item = Crossing> {
     values.iter().filter_map(move |passing| match *passing {
         _ if convention == CallConv::PreserveAll => None,
@@ -68,14 +68,14 @@ fn receive(assembler: &mut Assembler, values: impl IntoIterator<Item = Crossing>
 }
 
 pub struct WindowFrame {
-    /// Without a window it is zero.
+    /// Zero if the function has no register window.
     size: i32,
     /// Each register, and its offset from FP.
     saved: Vec<(PReg, i32)>,
     realignment: Option<u32>,
     incoming: Incoming,
     stack_limit: Option<StackLimit>,
-    /// A small frame has none.
+    /// `None` if the frame is too small to need probes.
     probes: Option<Probes>,
     calls: bool,
     parameters: Vec<Crossing>,
@@ -108,28 +108,29 @@ impl WindowFrame {
             parameters: crossings(convention, &assignment.parameters, false).collect(),
             results: crossings(convention, &assignment.results, true).collect(),
         };
-        // `save` touches nothing, but a frame is written to when its window is spilled. So the small frames that are
-        // untouched at any time come to less than a page.
+        // `save` does not touch the stack, but spilling a window writes to its frame. So the small frames that are
+        // untouched at any one time add up to less than a page.
         frame.probes = Probes::of(&target.flags).filter(|probes| frame.reach() > probes.page / WINDOWS);
-        // The limit is checked before the window turns.
+        // The limit is checked before `save`, when the arguments are still in the caller's outs.
         if let Some(StackLimit { context: Place::Register(context), .. }) = &mut frame.stack_limit {
             *context = outside(*context);
         }
         Ok(frame)
     }
 
-    /// The most that the frame reaches below the stack pointer on entry.
+    /// The most that the frame extends below the stack pointer on entry.
     fn reach(&self) -> i32 {
         self.incoming.growth + self.size + self.realignment.unwrap_or(0) as i32
     }
 
-    /// An unwinder finds the caller's window at the frame's address, so that follows the caller's SP as it moves.
+    /// Defines the CFA. An unwinder finds the caller's spilled window there, so it follows the caller's SP as that
+    /// moves.
     fn describe(assembler: &mut Assembler, register: PReg) {
         assembler.unwind(UnwindStep::FrameAddress { register: register.hw_enc() as u16, offset: BIAS });
     }
 
-    /// Reads from the top of the frame, from each page, and for its callees from the bottom. SP stays where it is,
-    /// since the window must be able to spill there.
+    /// Probes the top of the frame, each page, and for its callees the bottom. SP does not move, since a window may be
+    /// spilled there at any time.
     fn probe(&self, assembler: &mut Assembler, probes: Probes) {
         let (scratch, place) = (Encoding::SCRATCH, Encoding::SPARE);
         stack::touch(assembler, 0);
@@ -146,7 +147,7 @@ impl WindowFrame {
         }
     }
 
-    /// Leaves the window by a jump, and removes `dropped` bytes of arguments in its delay slot.
+    /// Emits a jump with `restore` in its delay slot, which also pops `dropped` bytes of arguments.
     fn exit(&self, assembler: &mut Assembler, dropped: i32, jump: impl FnOnce(&mut Assembler)) {
         for &(saved, offset) in &self.saved {
             self.copy(assembler, saved.class(), saved.into(), Address::at(FP, offset).into());
@@ -174,7 +175,7 @@ impl Frame for WindowFrame {
         Address::at(self.renamed(FP), ARGUMENTS + self.incoming.bytes)
     }
 
-    /// It is there only once the window has been flushed, so the rule reads the register.
+    /// The return address is in this slot only after the window has been flushed, so the rule reads the register.
     fn return_address(&self) -> Address {
         Address::at(SP, HOME - 8)
     }
@@ -230,7 +231,7 @@ impl Frame for WindowFrame {
 
     fn call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) -> [Position; 2] {
         send(assembler, crossings(call.convention, &call.callee.parameters, false));
-        // What an embedder may overwrite must hold nothing else.
+        // An embedder may overwrite the call and its delay slot, so nothing else may move there.
         if call.patchable {
             assembler.buffer.pin(0);
         }
@@ -242,7 +243,7 @@ impl Frame for WindowFrame {
         [start, end]
     }
 
-    /// The return address that a `call` writes goes with the window.
+    /// A direct tail call uses `call`, and `restore` discards the return address that it writes.
     fn tail_call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) {
         send(assembler, crossings(call.convention, &call.callee.parameters, false));
         let dropped = self.incoming.popped_before(call);

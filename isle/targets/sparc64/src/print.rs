@@ -45,7 +45,7 @@ pub fn operand(names: &mut Lister, pool: &Pool, bytes: u32, operand: Operand) ->
     }
 }
 
-/// A single is the odd half of its register, so the number of that half names the even one.
+/// An f32 is in the odd half of a double register, so an odd register number names the even half.
 pub fn number(register: Register, bytes: u32) -> u32 {
     register.number() ^ u32::from(register.class() == RegClass::Float && bytes == 4)
 }

@@ -16,7 +16,7 @@ fn halves(quad: Operand) -> [Operand; 2] {
     [0, 2].map(|step| v(value(quad) as usize + step).into())
 }
 
-/// `on_sign` makes the first half.
+/// `on_sign` is the instruction for the half with the sign. The other half is moved.
 pub fn copy(assembler: &mut Assembler, on_sign: &Instruction<Encoding>, to: Operand, from: Operand) {
     let ([to_high, to_low], [high, low]) = (halves(to), halves(from));
     assembler.emit(on_sign, F64, &[to_high, high]);

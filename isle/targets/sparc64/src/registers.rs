@@ -1,4 +1,4 @@
-//! The registers with a role, and the windows.
+//! The reserved registers, and the register windows.
 
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::I64;
@@ -21,7 +21,8 @@ pub const OUTS: usize = 8;
 pub const LOCALS: usize = 16;
 pub const INS: usize = 24;
 
-/// How far above SP the slots for register arguments start, after the window's own, and how far the stack arguments.
+/// The offsets from SP of the register arguments' home slots, which follow the window's save area, and of the stack
+/// arguments.
 pub const HOME: i32 = Encoding::STACK_BIAS + 128;
 pub const ARGUMENTS: i32 = HOME + 48;
 
@@ -41,7 +42,7 @@ pub fn is_among(first: usize, register: PReg) -> bool {
     register.class() == RegClass::Int && register.hw_enc() & !7 == first
 }
 
-/// What a function with a window of its own calls a register of its caller.
+/// The name of a caller's register inside the callee's window: the outs become the ins.
 pub fn inside(register: PReg) -> PReg {
     if is_among(OUTS, register) { x(register.hw_enc() + INS - OUTS) } else { register }
 }

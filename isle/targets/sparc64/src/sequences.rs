@@ -1,4 +1,4 @@
-//! The rows that stand for other rows.
+//! Pseudo-instructions, which expand to other rows after register allocation.
 
 use cranelift_codegen::ir::types::{I32, I64, INVALID};
 use cranelift_codegen::ir::{ExternalName, KnownSymbol, Type};
@@ -78,7 +78,7 @@ pub fn second_operand(assembler: &mut Assembler, number: i64) -> Operand {
     SCRATCH
 }
 
-/// An index comes with no offset.
+/// An indexed address has no offset.
 fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
     match (address.base, address.index) {
         (Base::Label(label), _) => {
@@ -106,7 +106,7 @@ fn word_of(assembler: &mut Assembler, result: Operand, symbol: SymbolUse, low_ty
     assembler.emit(&ADD_LOW, INVALID, &[result, result, low]);
 }
 
-/// Each relocation counts from its own instruction, and `rd` comes one before the first.
+/// A PC-relative address. Each relocation counts from its own instruction, and `rd %pc` is one before the first.
 fn nearby(assembler: &mut Assembler, result: Operand, name: ExternalName, offset: i64) {
     assembler.emit(&READ_PC, INVALID, &[SCRATCH]);
     let symbol = SymbolUse { name, kind: Elf(R_SPARC_PC22), offset: offset.wrapping_add(4) };
@@ -115,7 +115,7 @@ fn nearby(assembler: &mut Assembler, result: Operand, name: ExternalName, offset
     assembler.emit(&ADD, I64, &[result, result, SCRATCH]);
 }
 
-/// Puts the table's address in the spare register, and the offset of a symbol's entry in `result`.
+/// Puts the GOT's address in the spare register, and the offset of the symbol's GOT entry in `result`.
 fn table_entry(assembler: &mut Assembler, result: Operand, symbol: Symbol, low_type: u32) {
     nearby(assembler, SPARE, ExternalName::KnownSymbol(KnownSymbol::ElfGlobalOffsetTable), 0);
     word_of(assembler, result, assembler.pool[symbol].clone(), low_type, 0);
@@ -139,7 +139,7 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
     }
 }
 
-/// ELF's general dynamic access, which linkers recognise and may shorten.
+/// ELF's general-dynamic TLS sequence, which linkers recognise and may relax.
 fn tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
     table_entry(assembler, result, variable, R_SPARC_TLS_GD_LO10);
     let [add, call] =

@@ -1,4 +1,4 @@
-//! The calling conventions: where values go, and which registers survive a call.
+//! The calling conventions: where arguments and results go, and which registers are callee-saved.
 
 use cranelift_codegen::ir::types::{F64, I64, I128};
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, Type};
@@ -15,7 +15,7 @@ use crate::registers::*;
 
 pub const STACK_ALIGNMENT: u32 = 16;
 
-/// The space that a `windows_fastcall` callee may use for its register arguments.
+/// The shadow space, where a `windows_fastcall` callee may store its register arguments.
 const SHADOW_BYTES: u64 = 32;
 
 pub struct Target {
@@ -33,7 +33,7 @@ impl Target {
         Self { flags, registers }
     }
 
-    /// The registers that a function of this convention keeps. Of a vector register, that is the low 128 bits.
+    /// The callee-saved registers of a convention. Of a vector register, only the low 128 bits are saved.
     pub fn preserved(&self, convention: CallConv) -> PRegSet {
         let preserved = self.registers.preserved(convention);
         match convention {
@@ -127,7 +127,7 @@ impl Conventions for Target {
     }
 }
 
-/// Hands out registers, and then the stack.
+/// Assigns argument registers, and then stack slots.
 struct Places {
     integers: &'static [PReg],
     vectors: usize,
@@ -183,7 +183,7 @@ impl Places {
             passed.push(Passing::Struct { offset, bytes });
             return Ok(());
         }
-        // C keeps a value together: what does not fit the registers goes to memory whole.
+        // C never splits a value: one that does not fit the registers goes wholly on the stack.
         let is_too_wide = match whole {
             I128 => self.next_integer + 2 > self.integers.len(),
             _ => whole.is_vector() && Legality.holding(whole) != Holding::Register,

@@ -153,7 +153,7 @@ impl Fields {
         }
     }
 
-    /// The fourth bits of the registers, as REX orders them.
+    /// REX.R, REX.X and REX.B: bit 3 of each register's number.
     fn extension_bits(&self) -> u8 {
         let (index, base) = match self.memory {
             Some(Address { base: Base::Register(base), index, .. }) => {
@@ -233,7 +233,7 @@ impl Fields {
             return assembler.buffer.put(&[0; 4]);
         };
         let base = number(base) & 7;
-        // Base 5 without an offset, and base 4 without SIB, mean other things.
+        // Base 5 (RBP, R13) needs a displacement, and base 4 (RSP, R12) needs a SIB byte.
         let (mode, offset_bytes) = match address.offset {
             0 if base != 5 => (0, 0),
             -128..=127 => (1, 1),
@@ -249,7 +249,7 @@ impl Fields {
     }
 }
 
-/// The usual lengths are apart, since copying a length that is not constant is a call.
+/// The usual lengths have their own arms, since a copy of variable length calls `memcpy`.
 fn put_number(assembler: &mut Assembler<Encoding>, number: i64, length: usize) {
     let bytes = number.to_le_bytes();
     match length {

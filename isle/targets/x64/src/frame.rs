@@ -1,4 +1,4 @@
-//! The stack frame, and the code that enters it, leaves it and calls from it.
+//! The stack frame, with its prologue, epilogue and call sequences.
 //!
 //! ```text
 //! incoming arguments, with room below them for those of any tail call
@@ -38,7 +38,7 @@ pub struct StackFrame {
     saved_vectors: Vec<PReg>,
     /// Where the vector registers are saved, from RSP.
     vector_offset: i32,
-    /// What RSP drops by after the pushes, and what it is then aligned to, if the convention does not do that.
+    /// How far RSP drops after the pushes, and what it is then aligned to if the ABI's alignment is not enough.
     body_bytes: i32,
     realignment: Option<i32>,
     incoming: Incoming,
@@ -46,7 +46,7 @@ pub struct StackFrame {
     probe_bytes: Option<i32>,
     calls: bool,
     preserves_all: bool,
-    /// A type as wide as the widest value in a vector register, which moves and spills must keep.
+    /// A type as wide as the widest value in a vector register. Moves and spills use it.
     vector: Type,
     returns_ymm: bool,
 }
@@ -64,7 +64,8 @@ impl StackFrame {
 
         let uses_stack = usage.calls || body_bytes > 0 || incoming.growth > 0 || !pushed.is_empty();
         let stack_limit = if uses_stack { StackLimit::of(needs, &Legality)? } else { None };
-        // A call touches the stack, so only a frame that may come to a page with its linkage needs probes.
+        // A call touches the stack, so a frame needs probes only if it may exceed a page with its return address and
+        // RBP.
         let depth =
             incoming.growth + (body_bytes + realignment.unwrap_or(0) + 8 * pushed.len() as u32 + 32) as i32;
         let probe_bytes = Probes::of(flags).map(|probes| probes.page).filter(|&page| depth > page);
@@ -101,12 +102,12 @@ impl StackFrame {
         8 * self.pushed.len() as i32
     }
 
-    /// The most that the frame reaches below the saved RBP.
+    /// The most that the frame extends below the saved RBP.
     fn depth(&self) -> i32 {
         self.incoming.growth + self.pushed_bytes() + self.body_bytes + self.realignment.unwrap_or(0)
     }
 
-    /// Says that the return address is `offset` above `register`.
+    /// Defines the CFA, given that the return address is `offset` above `register`.
     fn describe(assembler: &mut Assembler, register: PReg, offset: i32, growth: i32) {
         assembler.unwind(UnwindStep::FrameAddress {
             register: dwarf_number(register),
@@ -114,7 +115,7 @@ impl StackFrame {
         });
     }
 
-    /// Notes a change of RSP, unless RBP describes the frame.
+    /// Updates the CFA after a change of RSP, unless the CFA is based on RBP.
     fn moved(&self, assembler: &mut Assembler, depth: i32) {
         if !self.has_frame_pointer {
             Self::describe(assembler, RSP, depth, 0);
@@ -189,8 +190,8 @@ impl StackFrame {
         self.saved_vectors.iter().copied().zip(addresses)
     }
 
-    /// Restores the caller's registers, runs `exit` with RSP at the return address, and resumes the frame's
-    /// description for the code that follows.
+    /// Restores the callee-saved registers, runs `exit` with RSP at the return address, and restores the unwind rules
+    /// for the code that follows.
     fn exit(&self, assembler: &mut Assembler, keeps_ymm: bool, exit: impl FnOnce(&mut Assembler)) {
         if self.vector == I8X32 && !keeps_ymm {
             assembler.emit(&VZEROUPPER, INVALID, &[]);
@@ -224,7 +225,7 @@ impl StackFrame {
         }
     }
 
-    /// Removes so many bytes of arguments from above the return address.
+    /// Pops `bytes` of arguments from above the return address.
     fn drop_arguments(assembler: &mut Assembler, scratch: PReg, bytes: i32) {
         if bytes > 0 {
             assembler.emit(&MOV, I64, &[scratch.into(), Address::at(RSP, 0).into()]);

@@ -24,7 +24,7 @@ const STACK_POINTER: GprMem = Operand::physical(RSP);
 const FRAME_POINTER: GprMem = Operand::physical(RBP);
 const PINNED_REGISTER: GprMem = Operand::physical(PINNED);
 
-/// The widest lane at which an instruction realises the mask.
+/// The widest lane type at which an instruction implements the mask.
 fn lane_for(mask: Mask, shuffle: impl Fn(u8) -> Shuffle) -> Option<Type> {
     [I64, I32, I16, I8]
         .into_iter()
@@ -34,7 +34,7 @@ fn lane_for(mask: Mask, shuffle: impl Fn(u8) -> Shuffle) -> Option<Type> {
 impl Select for Target {
     type Encoding = Encoding;
 
-    /// The other three are for the steps of a rule.
+    /// The other three registers are left for the temporaries of a rule.
     const LOOP_VECTORS: usize = 13;
 
     eyot_machine::select_with_rules!(rules);

@@ -1,4 +1,4 @@
-//! The rows that stand for other rows.
+//! Pseudo-instructions, which expand to other rows after register allocation.
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::types::{F32X4, I32, I32X4, I32X8, I64, INVALID};
@@ -83,7 +83,7 @@ fn atomic_update(
     assembler.emit(&JCC, INVALID, &[Condition::new(NOT_EQUAL).into(), retry.into()]);
 }
 
-/// ELF's general-dynamic access. Linkers recognise these exact bytes, idle prefixes included.
+/// ELF's general-dynamic TLS sequence. Linkers relax only these exact bytes, including the redundant prefixes.
 fn tls_address(assembler: &mut Assembler<Encoding>, variable: Symbol) {
     let name = ExternalName::LibCall(LibCall::ElfTlsGetAddr);
     let resolver = assembler.pool.symbol(SymbolUse { name, kind: Reloc::X86CallPLTRel4.into(), offset: 0 });

@@ -1,4 +1,4 @@
-//! The immediates with which shuffle instructions realise masks.
+//! Matches shuffle masks against instructions, and computes their immediates and control vectors.
 
 use cranelift_codegen::ir::Type;
 use eyot_machine::mask::{ANY, Mask, SECOND};
@@ -55,7 +55,7 @@ impl Shuffle {
     }
 }
 
-/// Takes the low bytes of each lane of `from`, past those `skipped`, to the start of the 16 bytes that the lane is in.
+/// Packs the low bytes of each lane of `from`, after the first `skipped`, at the start of the lane's 128-bit half.
 pub fn narrowing(from: Type, to: Type, skipped: usize) -> Mask {
     let (wide, narrow) = (from.lane_type().bytes() as usize, to.lane_type().bytes() as usize);
     Mask(std::array::from_fn(|byte| {
@@ -80,7 +80,7 @@ pub fn blend(mask: Mask) -> Mask {
     mask.map(|byte, source| Some(byte | source & SECOND))
 }
 
-/// The immediate that makes an instruction realise this mask, if one does.
+/// The immediate with which an instruction implements this mask, if there is one.
 pub fn immediate(mask: Mask, shuffle: Shuffle) -> Option<u8> {
     let (mut immediate, mut solved) = (0, 0u8);
     for (byte, _) in mask.bytes() {

@@ -1,4 +1,4 @@
-//! The instructions that `instructions/*.table` declare, and the words in which those declare their operands.
+//! The instructions that `instructions/*.table` declare, and the helpers that those files use.
 
 #![allow(
     clippy::unusual_byte_groupings,
