@@ -27,14 +27,15 @@ pub const STACK_ALIGNMENT: u32 = 16;
 pub struct Target {
     pub flags: Flags,
     pub is_kernel: bool,
-    /// Whether the function being compiled can meet no address on a stack.
+    /// Whether no pointer in the function being compiled can point into scratch memory.
     pub has_only_global_pointers: bool,
-    /// Which values of the function being compiled are in scalar registers.
+    /// Which values of the function being compiled are wave-uniform, and so live in SGPRs.
     pub shared: SecondaryMap<Value, bool>,
-    /// Whether the function being compiled can see another thread's progress, and the latches where it may wait for that.
+    /// Whether the function being compiled can observe another thread's progress, and the latches of the loops that may
+    /// spin on it.
     pub polls: bool,
     pub waiting_loops: HashMap<Block, Waiting>,
-    /// Where the lane that is being selected belongs.
+    /// The subregister that the 64-bit element being selected should be computed into.
     pub answer: Cell<Option<Operand>>,
     registers: Allocatable,
 }

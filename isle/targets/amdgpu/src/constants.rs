@@ -1,9 +1,9 @@
-//! The constants that a source field holds itself, and the literal that any other needs.
+//! Inline constants, which a source field encodes itself, and the 32-bit literals that other constants need.
 
 use cranelift_codegen::ir::Type;
 use eyot_ir::working::{low_bits, sign_extend};
 
-/// The source field that stands for the word after the instruction.
+/// The operand code for a literal, which is the word after the instruction.
 pub const LITERAL: u32 = 255;
 
 /// 0.5, 1, 2 and 4, and the reciprocal of 2π, in each format.
@@ -18,7 +18,7 @@ pub enum Constant {
 }
 
 impl Constant {
-    /// The low `bytes` of a number, as a source of an instruction on `ty`. Of 64 bits, a literal is the high word.
+    /// The low `bytes` of a number, as a source of an instruction on `ty`. For 64 bits, a literal gives the high word.
     pub fn of(number: i64, bytes: u32, ty: Type) -> Self {
         let bits = number as u64 & low_bits(8 * bytes) as u64;
         let (floats, sign): (&[u64], u64) = match (bytes, ty.lane_type().is_float(), ty.is_vector()) {

@@ -1,4 +1,4 @@
-//! Rows as bytes.
+//! Turns a row and its operands into bytes.
 
 use cranelift_codegen::ir::Type;
 use eyot_machine::Pool;
@@ -54,7 +54,7 @@ fn patch_far(bytes: &mut [u8], distance: i64) {
 pub struct State {
     pub under_way: hazards::UnderWay,
     pub has_only_global_pointers: bool,
-    /// The code that all of the function's traps end in.
+    /// The shared tail of the function's traps, once it has been emitted.
     pub last_steps_of_trap: Option<Label>,
 }
 
@@ -163,7 +163,7 @@ fn sopp(opcode: u32, number: u32) -> u32 {
     NOP | opcode << 16 | number
 }
 
-/// VOP1, VOP2 or VOPC. They name a half by the top bit of its register's number.
+/// The VOP1, VOP2 or VOPC encoding. These select a VGPR's high half by the top bit of its number.
 fn short(encoding: &Encoding, result: Option<&Field>, sources: &[Field]) -> Option<u32> {
     let Encoding { format: Format::Valu, opcode: opcode @ ..FIRST_VOP3, negated: 0, clamps: false, .. } =
         *encoding
@@ -216,7 +216,7 @@ fn branch(assembler: &mut Assembler<Encoding>, opcode: u32, target: Label) {
     let [low, high] = SCALAR_TEMPORARIES.map(|temporary| code(temporary).unwrap_or(0));
     let [get, add, carry, set, jump] = [&S_GETPC, &S_ADD, &S_ADDC, &S_SETPC, &S_BRANCH]
         .map(|instruction| instruction.rows[0].encoding.opcode);
-    // The opcodes of opposite conditions are neighbours, from an odd one.
+    // The opcodes of opposite conditions are adjacent, with the odd one first.
     let far = [
         sopp(((opcode - 1) ^ 1) + 1, 5),
         sop1(get, low, 0),

@@ -13,19 +13,19 @@ type Other = &'static Instruction<Encoding>;
 pub struct Encoding {
     pub format: Format,
     pub opcode: u32,
-    /// A field that the row's text spells out: the source of SOP1, or the number of SOPP.
+    /// A field that the row's syntax fixes: the source of SOP1, or the immediate of SOPP.
     pub field: Option<u32>,
     pub effect: Effect,
     /// A bit for each source that is negated.
     pub negated: u32,
     pub clamps: bool,
-    /// Whether the first two sources may change places.
+    /// Whether the first two sources commute.
     pub commutes: bool,
     /// Whether its sources are integers even at a float type.
     pub is_on_bits: bool,
-    /// Whether the low half of the first source serves both lanes.
+    /// Whether both halves of a packed operation read the low half of the first source.
     pub spreads_first: bool,
-    /// How many scalar registers and literals its sources may be.
+    /// The constant bus limit: how many SGPRs and literals it can read.
     pub bus: usize,
 }
 
@@ -36,9 +36,9 @@ pub enum Format {
     Sopc,
     Sopp,
     Smem,
-    /// VOP3, by whose opcodes the rows go, or else VOP1, VOP2 or VOPC where the operands allow.
+    /// A VALU instruction. Rows give the VOP3 opcode, and VOP1, VOP2 or VOPC is used where the operands allow.
     Valu,
-    /// VOP3 with a second result, a mask.
+    /// VOP3 with a lane mask, such as a carry, as a second result.
     Carrying,
     Packed,
     /// `places` has a letter for each operand: the `d`estination, `a`ddress, `v`alue, `s`calar base or `o`ffset.
@@ -54,7 +54,7 @@ pub enum Format {
     Sequence(Sequence),
 }
 
-/// What later instructions must know of one.
+/// What the hazard tracker needs to know about an instruction.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     Ordinary,
@@ -62,13 +62,13 @@ pub enum Effect {
     Loads(u8),
     /// It waits until these counters are zero.
     Awaits(u8),
-    /// The transcendental unit computes it.
+    /// It runs on the transcendental unit.
     Approximates,
-    /// It may go on to code that knows nothing of what is under way.
+    /// It may transfer control to code that does not know which results are outstanding.
     Leaves,
 }
 
-/// The same access for any address, for global memory alone, and for the frame.
+/// The flat, global and scratch forms of one access.
 #[derive(Clone, Copy)]
 pub struct Spaces {
     pub flat: Other,

@@ -1,7 +1,7 @@
-//! Frames, calls, and the switching of lanes.
+//! Frames, calls, and the EXEC mask.
 //!
-//! The stack grows upward, and is the same for all lanes. A frame has its outgoing arguments, spills and slots, then the
-//! scalar registers that the function keeps for its caller, and then those of a group that is suspended in it.
+//! The stack grows upward, and all lanes share one stack pointer. A frame has its outgoing arguments, spills and slots,
+//! then the callee-saved SGPRs, and then the SGPRs of a group that is suspended in the function.
 
 use std::collections::HashMap;
 
@@ -25,14 +25,14 @@ use crate::sequences::{FLAT_REACH, Out, symbol_address};
 use crate::table::*;
 use crate::{groups, traps};
 
-/// What a kernel that calls asks for beyond its own frame. A runtime may give it more.
+/// The stack that a kernel with calls requests beyond its own frame. A runtime may give it more.
 const BYTES_FOR_CALLEES: u32 = 4096;
 /// The most scratch that a descriptor can ask for, for each lane.
 const MOST_SCRATCH: u32 = (256 << 10) - 8;
-/// Where the dispatch packet has the scratch that each lane was given.
+/// The offset of `private_segment_size`, the scratch bytes for each lane, in the dispatch packet.
 const PRIVATE_SIZE_IN_PACKET: u32 = 24;
 
-/// What [`NEXT`] holds during a call through a pointer that differs between lanes. No block has these numbers.
+/// What [`NEXT`] holds during a call through a divergent pointer. No block has these numbers.
 const YET_TO_CALL: i32 = -1;
 const HAS_CALLED: i32 = -2;
 
@@ -45,14 +45,14 @@ pub struct WaveFrame<'a> {
     has_branches: bool,
     polls: bool,
     waiting_loops: &'a HashMap<Block, Waiting>,
-    /// The scalar registers that a group saves when it is suspended in one of those loops.
+    /// The SGPRs that a group saves when it is suspended in one of those loops.
     suspended: Vec<Operand>,
     /// Whether the function has a stack at all.
     is_used: bool,
     local_bytes: u32,
     alignment: u32,
     argument_bytes: u32,
-    /// How much of a quad a move keeps.
+    /// How many bytes of a four-VGPR block a move or a spill copies.
     quad_bytes: u32,
 }
 
@@ -148,7 +148,7 @@ impl<'a> WaveFrame<'a> {
         out.emit(&S_SWAPPC, INVALID, &[RETURN_ADDRESS, pointer]);
     }
 
-    /// Calls the first lane's callee with all the lanes that share it, until none is left.
+    /// A waterfall loop: calls the first active lane's callee with all the lanes that share it, until none is left.
     fn call_each(&self, out: Out, pointers: Operand) {
         let (again, [low, high]) = (out.pool.label(), SCALAR_TEMPORARIES);
         out.emit(&S_WAIT_FOR_LOADS, INVALID, &[]);
@@ -167,7 +167,7 @@ impl<'a> WaveFrame<'a> {
     }
 }
 
-/// All that the function or its caller may need again, but for the address of its own frame.
+/// The SGPRs that may be live in the function or its caller, except the one with its own frame's address.
 fn scalars_in_use(allocation: &Output, calls: bool, is_kernel: bool) -> Vec<Operand> {
     let moved = allocation.edits.iter().map(|(_, Edit::Move { to, .. })| to);
     let allocated: PRegSet = allocation.allocs.iter().chain(moved).filter_map(|own| own.as_reg()).collect();

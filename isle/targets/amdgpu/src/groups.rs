@@ -1,10 +1,11 @@
-//! Lets lanes that wait for another thread make way for the rest of their wave, which may be that thread.
+//! Forward progress within a wave: lanes that spin on another thread yield to the other lanes, which may be that
+//! thread.
 //!
-//! A wave starts as one *group*. When a loop has polled for long, its lanes are suspended as a group of their own, and
-//! the rest go on as if that loop had no lanes. Groups take turns, and never join again.
+//! A wave starts as one *group*. When a loop has polled for long, its lanes are suspended as a new group, and the rest
+//! continue as if the loop had no active lanes. Groups take turns, and never reconverge.
 //!
-//! A lane's vector registers and stack are its own already, so a suspended group saves only the scalar registers. Its
-//! lanes keep their frame's address in [`NEXT`], and where to resume in the vector temporaries.
+//! VGPRs and the stack are per lane, so a suspended group saves only the SGPRs. Its lanes keep their frame's address in
+//! [`NEXT`], and their resume address in the temporary VGPRs.
 
 use cranelift_codegen::ir::types::{I32, INVALID};
 use eyot_machine::operand::{Address, Label, Operand};
@@ -30,12 +31,12 @@ pub fn count_poll(out: Out) {
     out.emit(&S_ADD, I32, &[POLLS, POLLS, 1.into()]);
 }
 
-/// The room that [`yield_if_stuck`] needs for so many scalar registers.
+/// The bytes that [`yield_if_stuck`] needs to save this many SGPRs.
 pub fn bytes_for(scalars: usize) -> u32 {
     4 * (1 + scalars as u32)
 }
 
-/// Suspends the lanes that are on, if they have kept others waiting. The rest of their group goes to `past`.
+/// Suspends the active lanes if they have kept others waiting too long. The rest of their group continues at `past`.
 pub fn yield_if_stuck(out: Out, scalars: &[Operand], frame: Operand, place: Address, past: Label) {
     let ([low, high], [resume, go_on]) = (SCALAR_TEMPORARIES, [(); 2].map(|()| out.pool.label()));
     out.emit(&S_CMP_EQ, I32, &[EXEC, LIVE_LANES]);
@@ -71,7 +72,7 @@ pub fn end(out: Out) {
     resume_next(out);
 }
 
-/// Goes to the group of the lowest lane that awaits its turn, with only that lane on. All live lanes are suspended.
+/// Resumes the group of the lowest lane that awaits its turn, with only that lane active. All live lanes are suspended.
 fn resume_next(out: Out) {
     let [low, _] = SCALAR_TEMPORARIES;
     out.emit(&S_AND, I32, &[AWAITING_TURN, AWAITING_TURN, LIVE_LANES]);

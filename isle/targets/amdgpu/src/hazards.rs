@@ -1,4 +1,4 @@
-//! The waits that the hardware leaves to the compiler.
+//! Inserts the waits that the hardware does not interlock: for loads, and for transcendental results.
 
 use std::ops::Range;
 
@@ -13,11 +13,11 @@ use crate::encoding::{Effect, Encoding, SCALAR_COUNT, VECTOR_COUNT};
 use crate::registers::code;
 use crate::table::*;
 
-/// A transcendental's result is safe to read after more than so many vector instructions, or transcendental ones.
+/// A transcendental result is safe to read after more than this many VALU instructions, or transcendental ones.
 const VECTOR_WINDOW: u8 = 5;
 const TRANSCENDENTAL_WINDOW: u8 = 1;
 
-/// Registers, by the numbers that source fields have for them.
+/// A range of registers, by their operand codes.
 type Words = Range<u32>;
 
 struct Approximation {
@@ -26,7 +26,7 @@ struct Approximation {
     transcendentals_since: u8,
 }
 
-/// What is under way. Nothing is when a branch is taken, except one to a trap.
+/// The outstanding results. There are none at a taken branch, except one to a trap.
 #[derive(Default)]
 pub struct UnderWay {
     /// Each load's registers and counters.
@@ -34,7 +34,7 @@ pub struct UnderWay {
     approximations: SmallVec<[Approximation; 2]>,
 }
 
-/// Waits for what the row needs, and notes what it starts.
+/// Emits the waits that the row needs, and records the results that it leaves outstanding.
 pub fn wait(assembler: &mut Assembler<Encoding>, row: &Row<Encoding>, ty: Type, operands: &[Operand]) {
     let Encoding { effect, .. } = row.encoding;
     let is_vector = row.encoding.is_vector_arithmetic();

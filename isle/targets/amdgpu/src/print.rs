@@ -15,7 +15,7 @@ pub fn number(operand: Operand) -> u32 {
     number as u32
 }
 
-/// How far a distance's word lies after the `s_getpc_b64` that it is added to.
+/// The offset of a PC-relative literal from the address that `s_getpc_b64` returns.
 pub fn distance_from_origin(r_type: u32) -> i64 {
     if matches!(r_type, REL32_LO | GOTPCREL32_LO) { 4 } else { 12 }
 }

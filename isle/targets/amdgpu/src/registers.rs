@@ -1,20 +1,20 @@
-//! How the allocator's three classes map onto the two register files, and the registers with a role.
+//! How regalloc2's three register classes map onto SGPRs and VGPRs, and the reserved registers.
 
 use cranelift_codegen::ir::Type;
 use eyot_machine::allocatable::Allocatable;
 use eyot_machine::operand::{Operand, Register};
 use regalloc2::{PReg, PRegSet, RegClass};
 
-/// Aligned pairs of scalar registers.
+/// Aligned pairs of SGPRs.
 pub const PAIRS: RegClass = RegClass::Int;
-/// Single vector registers. They fill every third block of four, so that a low count has some of each class.
+/// Single VGPRs. They take every third block of four, so that even a small VGPR budget has some of each class.
 pub const SINGLES: RegClass = RegClass::Float;
-/// The other blocks of four vector registers.
+/// The other aligned blocks of four VGPRs.
 pub const QUADS: RegClass = RegClass::Vector;
 
-/// What a source field adds to the number of a vector register.
+/// The operand code of `v0`: its number in a source field.
 pub const FIRST_VECTOR: u32 = 256;
-/// A wave that keeps to so many vector registers leaves room for as many other waves as there can be.
+/// A wave with at most this many VGPRs allows full occupancy.
 const CHEAP_VECTORS: u32 = 96;
 
 pub const fn pair(first: usize) -> PReg {
@@ -25,7 +25,7 @@ pub const fn s(number: usize) -> Operand {
     Operand::Part(Register::Physical(pair(number)), number as u8 % 2 * 4)
 }
 
-/// One of the first four vector registers, which are never allocated.
+/// One of the first four VGPRs, which are reserved.
 const fn v(number: u8) -> Operand {
     Operand::Part(Register::Physical(PReg::new(0, QUADS)), 4 * number)
 }
@@ -42,17 +42,17 @@ pub const STACK_LIMIT: Operand = s(12);
 pub const FIRST_BLOCK_INDEX: usize = 13;
 pub const THREAD_INDICES: Operand = v(0);
 
-/// The number of the block that each waiting lane is bound for.
+/// For each masked-off lane, the number of the block at which it resumes.
 pub const NEXT: Operand = v(1);
 
-// For the groups of a wave: the lanes of the one that is running, those that have not ended, those yet to
-// run in this round, and the polls since all lanes were last together.
+// The state of `groups`: the lanes of the running group, the lanes that have not ended, the lanes yet to run in this
+// round, and the polls since the wave was last converged.
 pub const GROUP: Operand = s(102);
 pub const LIVE_LANES: Operand = s(103);
 pub const AWAITING_TURN: Operand = s(104);
 pub const POLLS: Operand = s(105);
 
-// Any instruction may change these. The first of each two also names both.
+// Any instruction may clobber these. The first of each pair also names the pair.
 pub const SCALAR_TEMPORARIES: [Operand; 2] = [s(4), s(5)];
 pub const VECTOR_TEMPORARIES: [Operand; 2] = [v(2), v(3)];
 
@@ -61,10 +61,10 @@ pub const RETURN_ADDRESS: Operand = s(30);
 pub const STACK_TOP: PReg = pair(32);
 /// The frame of a function that calls, which starts with its callees' arguments.
 pub const FRAME: PReg = pair(34);
-/// In a function that calls, its caller's [`FRAME`], and the lanes that entered.
+/// In a non-leaf function, its caller's [`FRAME`], and the EXEC mask on entry.
 pub const CALLER_FRAME: PReg = pair(36);
 pub const CALLER_LANES: Operand = s(37);
-/// In one that does not, its frame if that is realigned, and the lanes that entered.
+/// In a leaf, its frame if that is realigned, and the EXEC mask on entry.
 pub const LEAF_FRAME: PReg = pair(6);
 pub const LEAF_LANES: Operand = s(7);
 
@@ -72,7 +72,7 @@ pub fn class_of(ty: Type) -> RegClass {
     if ty.bytes() <= 4 { SINGLES } else { QUADS }
 }
 
-/// The number that a source field has for the first word of a register.
+/// The operand code of a register's first word.
 pub fn code_of(register: PReg) -> u32 {
     let number = register.hw_enc() as u32;
     match register.class() {
@@ -82,7 +82,7 @@ pub fn code_of(register: PReg) -> u32 {
     }
 }
 
-/// The same for the word that an operand starts in, if it is a register.
+/// The operand code of the word in which a register operand starts.
 pub fn code(operand: Operand) -> Option<u32> {
     let Register::Physical(register) = operand.register()? else { unreachable!("registers are allocated") };
     Some(code_of(register) + operand.start() / 4)
@@ -92,7 +92,7 @@ pub fn is_in_lanes(operand: Operand) -> bool {
     operand.register().is_some_and(|register| register.class() != PAIRS)
 }
 
-/// An operand from so many bytes further on.
+/// The part of an operand that starts `bytes` further on.
 pub fn further(operand: Operand, bytes: u32) -> Operand {
     match operand {
         Operand::Immediate(number) => (number >> (8 * bytes)).into(),
@@ -100,7 +100,7 @@ pub fn further(operand: Operand, bytes: u32) -> Operand {
     }
 }
 
-/// The allocatable vector registers of a class, from the lowest.
+/// The allocatable VGPRs of a class, from the lowest.
 pub fn vectors(class: RegClass) -> impl Iterator<Item = PReg> {
     let is_free = move |&number: &usize| class == SINGLES || number > 0 && (number % 3 != 1 || number >= 48);
     (0..64).filter(is_free).map(move |number| PReg::new(number, class))

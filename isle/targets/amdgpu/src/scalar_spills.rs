@@ -1,4 +1,4 @@
-//! Scalar registers in scratch memory. Each lane of the group has a copy, so the group can split at any time.
+//! Spills SGPRs to scratch memory. Each lane of the group stores a copy, so the group can split at any time.
 
 use cranelift_codegen::ir::types::{I32, I64};
 use eyot_machine::operand::{Address, Operand};
@@ -7,7 +7,7 @@ use crate::registers::{EXEC, GROUP, SCALAR_TEMPORARIES, VECTOR_TEMPORARIES};
 use crate::sequences::Out;
 use crate::table::*;
 
-/// Switches on the whole group for an access, which may change only the first scalar temporary.
+/// Sets EXEC to the whole group around an access, which may clobber only the first temporary SGPR.
 pub fn with_group(out: Out, access: impl FnOnce(Out)) {
     let [_, lanes] = SCALAR_TEMPORARIES;
     out.emit(&S_MOV, I32, &[lanes, EXEC]);
@@ -16,13 +16,13 @@ pub fn with_group(out: Out, access: impl FnOnce(Out)) {
     out.emit(&S_MOV, I32, &[EXEC, lanes]);
 }
 
-/// As many at a time as the vector temporaries hold, each batch with its place.
+/// Splits the SGPRs into batches that fit the temporary VGPRs, each with its address.
 fn batches(scalars: &[Operand], place: Address) -> impl Iterator<Item = (&[Operand], Operand)> {
     let places = (place.offset..).step_by(8).map(move |offset| Address { offset, ..place }.into());
     scalars.chunks(2).zip(places)
 }
 
-/// Gives a copy to each lane that is on.
+/// Stores a copy for each active lane.
 pub fn store(out: Out, scalars: &[Operand], place: Address) {
     for (batch, place) in batches(scalars, place) {
         for (&scalar, vector) in batch.iter().zip(VECTOR_TEMPORARIES) {
@@ -32,7 +32,7 @@ pub fn store(out: Out, scalars: &[Operand], place: Address) {
     }
 }
 
-/// Takes the copy of the first lane that is on.
+/// Reloads the copy of the first active lane.
 pub fn load(out: Out, scalars: &[Operand], place: Address) {
     for (batch, place) in batches(scalars, place) {
         out.emit(&READ, [I32, I64][batch.len() - 1], &[VECTOR_TEMPORARIES[0], place]);

@@ -1,4 +1,4 @@
-//! The rows that stand for several instructions.
+//! Pseudo-instructions, which expand to other rows after register allocation.
 
 use std::ops::Range;
 
@@ -16,12 +16,12 @@ use crate::registers::{NEXT, SCALAR_TEMPORARIES, VECTOR_TEMPORARIES, further, is
 use crate::table::*;
 use crate::traps;
 
-/// The offsets that a flat access holds itself. The hardware tells scratch from global memory before it adds one, so
-/// the stack starts this far into scratch.
+/// The bound on a flat access's immediate offset. The hardware tells scratch from global memory before it adds the
+/// offset, so the stack starts this far into scratch.
 pub const FLAT_REACH: i32 = 512;
 const REACH: i32 = 4096;
 
-/// The offsets that an access through a pointer holds itself.
+/// The immediate offsets that a global or a flat access can have.
 pub fn offsets_from_pointer(is_global: bool) -> Range<i32> {
     if is_global { -REACH..REACH } else { 0..FLAT_REACH }
 }
@@ -69,7 +69,7 @@ pub fn emit(out: Out, sequence: Sequence, ty: Type, operands: &[Operand]) {
     }
 }
 
-/// Puts the address of a later label in the scalar temporaries.
+/// Puts the address of a later label in the temporary SGPRs.
 pub fn label_address(out: Out, label: Operand) {
     let [low, high] = SCALAR_TEMPORARIES;
     out.emit(&S_GETPC, INVALID, &[low]);
@@ -77,7 +77,7 @@ pub fn label_address(out: Out, label: Operand) {
     out.emit(&S_ADDC, I32, &[high, high, 0.into()]);
 }
 
-/// The high half's relocation is the one after the low half's.
+/// The high half's relocation type is the low half's plus one.
 pub fn symbol_address(out: Out, to: Operand, symbol: Symbol) {
     let Elf(r_type) = out.pool[symbol].kind else { unreachable!("the backend has only its own relocations") };
     let (high, high_half) = (further(to, 4), out.rekind(symbol, Elf(r_type + 1)));
@@ -89,13 +89,13 @@ pub fn symbol_address(out: Out, to: Operand, symbol: Symbol) {
     }
 }
 
-/// A vector register is a flat address, and a scalar one an offset in scratch.
+/// A VGPR base is a flat address, and an SGPR base is an offset into scratch.
 fn base_of(address: Address) -> Operand {
     let Base::Register(base) = address.base else { unreachable!("the frame has been placed") };
     Operand::Register(base)
 }
 
-/// A base and an offset that an access can hold. Of the scalar temporaries it changes only the first.
+/// Legalizes an address to a base and an immediate offset. Of the temporary SGPRs it clobbers only the first.
 fn reach(out: Out, address: Address) -> [Operand; 2] {
     let (base, offset) = (base_of(address), address.offset);
     let held =

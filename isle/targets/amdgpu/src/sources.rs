@@ -1,4 +1,4 @@
-//! An instruction's sources as its fields hold them, and the limits on how many may be scalar.
+//! Encodes source operands, and enforces the limits on SGPRs and literals in one instruction.
 
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{I16, I32};
@@ -39,7 +39,7 @@ impl Field {
         Self { code, literal, bytes, is_high_half: operand.start() % 4 == 2 }
     }
 
-    /// Whether it reaches the lanes over the constant bus.
+    /// Whether it uses the constant bus.
     fn is_on_bus(self) -> bool {
         self.code < 128 || self.code == LITERAL
     }
@@ -56,7 +56,7 @@ pub fn positions(row: &Row<Encoding>) -> impl DoubleEndedIterator<Item = usize> 
     (0..row.slots.len()).filter(move |&position| is_source(&row.slots[position]))
 }
 
-/// Moves to temporaries the sources that the instruction has no room for.
+/// Copies to temporaries the sources that exceed the constant bus limit or need a second literal.
 pub fn fit(assembler: &mut Assembler<Encoding>, row: &Row<Encoding>, ty: Type, operands: &mut [Operand]) {
     let encoding = &row.encoding;
     let is_vector = encoding.is_vector_arithmetic();
@@ -68,7 +68,7 @@ pub fn fit(assembler: &mut Assembler<Encoding>, row: &Row<Encoding>, ty: Type, o
         operands.swap(1, 2);
     }
     let (mut bus, mut taken) = (SmallVec::<[Field; 3]>::new(), 0);
-    // A mask cannot move, and comes last.
+    // A lane mask cannot move to a VGPR. It is the last source, so start from the end.
     for position in positions(row).rev() {
         let field = Field::of(encoding, &row.slots[position], ty, operands[position]);
         let is_same = |other: &Field| {

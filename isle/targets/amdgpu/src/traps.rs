@@ -1,4 +1,4 @@
-//! Ends a launch.
+//! Traps, which abort the kernel launch.
 
 use crate::elf::GOTPCREL32_LO;
 use cranelift_codegen::ir::types::{I32, I64, INVALID};

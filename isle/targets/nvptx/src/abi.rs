@@ -8,9 +8,9 @@ use eyot_machine::gpu::kernel_parameter_alignment;
 
 use crate::legality::Legality;
 
-/// `ptxas` aligns a device function's parameter no further.
+/// The largest alignment that `ptxas` gives a device function's parameter.
 const MOST_ALIGNMENT: u32 = 128;
-/// An `sarg` is copied by straight code.
+/// An `sarg` is copied by straight-line code, so its size is limited.
 const MOST_STRUCT_BYTES: u32 = 4096;
 pub const STRUCT_ALIGNMENT: u32 = 8;
 
@@ -31,7 +31,7 @@ pub fn check(func: &Function) -> Result<()> {
     Ok(())
 }
 
-/// Whether a device function takes or returns this alone as 32 bits.
+/// Whether a device function's parameter or single result of this type is extended to 32 bits.
 pub fn is_extended(ty: Type) -> bool {
     matches!(ty, types::I8 | types::I16)
 }
@@ -87,7 +87,7 @@ pub fn header(signature: &Signature, is_kernel: bool) -> (String, String) {
     (format!("{} {result}", if is_kernel { ".entry" } else { ".func" }), params)
 }
 
-/// What an indirect call says of its callee.
+/// The `.callprototype` that an indirect call needs.
 pub fn prototype(signature: &Signature) -> String {
     let (result, params) = lists(signature, false, "_", |_| "_".to_owned());
     format!(".callprototype {result}_ {params}")

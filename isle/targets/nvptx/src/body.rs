@@ -31,7 +31,7 @@ pub struct VarData {
     pub literal: Option<u64>,
 }
 
-/// What holds a value, from its low end.
+/// The registers or literals that hold a value, lowest part first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Regs {
     vars: [Var; 4],
@@ -75,7 +75,7 @@ pub enum Base {
     /// The function's own copy of the `sarg` that is this parameter.
     Copy(usize),
     Global(Symbol),
-    /// The function's own, and those of the call that is being made.
+    /// The `.param` variables: first the function's own, then those of the call that is being made.
     Parameter(usize),
     Result,
     Argument(usize),
@@ -122,7 +122,7 @@ pub struct Op {
 pub struct Block {
     pub label: Label,
     pub ops: Range<usize>,
-    /// What its `trap` means.
+    /// The trap code, if this is a trap block.
     pub trap: Option<TrapCode>,
 }
 
@@ -150,14 +150,14 @@ impl Body {
         self.ops.push(Op { row, ty, operands: start..self.operands.len(), location });
     }
 
-    /// The registers that an operation writes, or else all that it reads.
+    /// The registers that an operation writes if `written`, and otherwise those that it reads.
     fn vars_of(&self, op: &Op, written: bool) -> impl Iterator<Item = Var> {
         let operands = op.row.slots.iter().zip(&self.operands[op.operands.clone()]);
         let chosen = operands.filter(move |(slot, _)| (slot.role == Role::Out) == written);
         chosen.flat_map(|(_, operand)| operand.vars()).copied()
     }
 
-    /// For each operation, whether it has an effect or leads to one.
+    /// Dead-code elimination: for each operation, whether it has an effect or feeds one that does.
     pub fn needed(&self) -> Vec<bool> {
         let writes = self.ops.iter().enumerate();
         let mut writers: Vec<(Var, usize)> =

@@ -1,4 +1,4 @@
-//! PTX's classes of register, and how many of which hold a value.
+//! PTX's register classes, and how a value maps onto them.
 
 use cranelift_codegen::ir::{Type, types};
 
@@ -11,7 +11,7 @@ pub enum Class {
 }
 
 impl Class {
-    /// That of each register of a value.
+    /// The class of each register that holds a value of this type.
     pub fn of(ty: Type) -> Self {
         match ty {
             types::I16 | types::F16 => Self::B16,

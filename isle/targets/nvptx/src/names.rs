@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-/// Identifiers that `ptxas` keeps for itself.
+/// Identifiers that `ptxas` reserves.
 const RESERVED: [&str; 5] = ["_", "A7", "WARP_SZ", "function_name", "inlined_at"];
 
 /// The identifier of a symbol. One that is no plain identifier gets `_$` in front, and `$` and two hexadecimal

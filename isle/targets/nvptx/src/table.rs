@@ -15,9 +15,9 @@ pub enum Kind {
     Integer(fn(Type) -> Class),
     /// A register, or for f32 and f64 a literal.
     Float,
-    /// So many registers or integer literals, in braces.
+    /// A vector operand: this many registers or integer literals, in braces.
     List(usize, fn(Type) -> Class),
-    /// An address in brackets, and a variable or a function by its name.
+    /// `Address` is printed in brackets. `Variable` is the bare name of a variable or a function.
     Address,
     Variable,
     Label,
@@ -28,7 +28,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The class and the number of its registers, if it has any.
+    /// The class and count of the operand's registers, if it has any.
     pub fn registers(&self, ty: Type) -> Option<(Class, usize)> {
         match *self {
             Self::Register(class) | Self::Integer(class) => Some((class(ty), 1)),
@@ -49,12 +49,12 @@ impl Kind {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
-    /// Two alike give the same result.
+    /// It is pure, so identical operations can be merged.
     None,
     /// It is dropped if nothing needs its result.
     Reads,
     Any,
-    /// It is no instruction.
+    /// A directive, not an instruction.
     Directive,
 }
 

@@ -7,7 +7,7 @@ use wasm_encoder::{FuncType, ValType};
 
 use crate::legality::Legality;
 
-/// Engines take no more parameters, and no more results.
+/// The engines' limit on a function's parameters, and on its results.
 const MOST_VALUES: usize = 1000;
 
 pub fn held_as(ty: Type) -> ValType {

@@ -1,4 +1,4 @@
-//! A function as Wasm instructions on variables that are each defined once.
+//! A function as Wasm instructions on SSA variables.
 
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ pub struct Symbol(u32);
 entity_impl!(Symbol);
 
 pub enum Referent {
-    /// With the type of its relocation.
+    /// A symbol, and the type of its relocation.
     Name(ExternalName, u8),
     Type(Signature),
 }
@@ -65,7 +65,7 @@ eyot_machine::operands_from! {
 #[derive(Clone, Copy)]
 pub enum Action {
     Instruction(&'static Row),
-    /// Passes each operand to a parameter of the next block, all at once.
+    /// A parallel move of the operands to the next block's parameters.
     Move,
     /// Leaves its operands on the stack for the block's exit, or takes its results from there.
     Boundary,

@@ -14,7 +14,7 @@ use crate::stack::{Token, Tokens};
 use crate::table::*;
 use crate::writer::Writer;
 
-/// What engines take of one function.
+/// The engines' limits on one function.
 const MOST_LOCALS: u32 = 50_000;
 const MOST_BYTES: usize = 7_654_321;
 
@@ -24,9 +24,9 @@ struct Emitter<'a> {
     locals: &'a Locals,
     structure: &'a Structure,
     writer: Writer<'a>,
-    /// How many scopes are around the latest that names each node.
+    /// For each node, the nesting depth of the latest `block` or `loop` whose label leads to it.
     depths: Vec<u32>,
-    /// The local that says where a dispatch goes.
+    /// The local that selects a dispatch node's successor, for irreducible control flow.
     selector: u32,
 }
 
@@ -69,8 +69,8 @@ fn vanishes(token: Token, locals: &Locals) -> bool {
     matches!(token, Token::Send(from, to) | Token::Receive(from, to) if locals.of(from) == locals.of(to))
 }
 
-/// Each block's destinations, past the blocks that only jump. Only an edge is skipped on a way back, so that no cycle
-/// vanishes.
+/// The control-flow graph with empty blocks skipped. A backward jump is skipped only in an edge block, so that a loop
+/// of empty blocks does not vanish.
 fn without_empty_blocks(body: &Body, order: &Order, tokens: &Tokens, locals: &Locals) -> Graph {
     let destinations = |block| order.destinations(Label(block as u32)).iter().map(|label| label.0 as usize);
     let mut landing: Vec<Node> = (0..body.blocks.len()).collect();

@@ -1,7 +1,7 @@
-//! Gives locals to the variables that leave the stack.
+//! Allocates Wasm locals to the variables that do not stay on the operand stack.
 //!
-//! Each is defined once, so taking them in an order of dominance needs no more locals of a type than are ever live
-//! together. Where there is a choice, a block's arguments and parameters share one.
+//! The variables are in SSA form, so colouring them in dominance order needs no more locals of a type than are ever
+//! live together. Where it can, it coalesces a block's arguments with its parameters.
 
 use cranelift_codegen::entity::SecondaryMap;
 use eyot_machine::operand::Label;
@@ -23,12 +23,12 @@ pub struct Locals {
 
 #[derive(Clone, Copy, Default)]
 struct State {
-    /// Which of the locals of its type it has, and which it would best have.
+    /// Its index among the locals of its type, and the index that would coalesce it.
     place: Option<u32>,
     wish: Option<u32>,
     /// A parameter that it is passed to.
     partner: Option<Var>,
-    /// One more than the last block in which it was seen to be needed later on.
+    /// One more than the last block in which it was found to be live.
     needed_in: usize,
 }
 
@@ -73,7 +73,7 @@ impl Locals {
 }
 
 fn read_by(token: Token) -> Option<Var> {
-    // An argument lasts until its parameter is set, since that may be where it is already.
+    // An argument is live until its parameter is set, since the two may share a local.
     if let Token::Get(var) | Token::Receive(var, _) = token { Some(var) } else { None }
 }
 
@@ -111,7 +111,7 @@ impl Allocator<'_> {
         self.pools.iter_mut().for_each(|pool| pool.busy.fill(0));
         live.iter().for_each(|&var| self.mark(var, true));
 
-        // Those with a wish go first, so that no other takes what they wish for.
+        // Parameters with a hint go first, so that no other takes the local that they want.
         let parameters = self.body.parameters(block);
         for has_wish in [true, false] {
             for &var in parameters {

@@ -1,4 +1,4 @@
-//! The symbols that code may refer to unasked, and the relocations of Wasm's object format.
+//! The symbols that generated code refers to implicitly, and the relocations of Wasm's object format.
 
 use eyot_machine::code::RelocationKind;
 use eyot_machine::definition::Reference;
@@ -29,12 +29,12 @@ pub const GLOBAL_INDEX: u8 = 7;
 pub const TAG_INDEX: u8 = 10;
 pub const THREAD_OFFSET: u8 = 21;
 
-/// Whether a function or data of a user's cannot have this name.
+/// Whether a user's function or data cannot have this name.
 pub fn is_reserved(name: &str) -> bool {
     GLOBALS.contains(&name) || [TABLE, EXCEPTION, THROW].contains(&name)
 }
 
-/// A number in the five bytes that a relocation has room for.
+/// A number as LEB128, padded to the five bytes that a relocation patches.
 pub fn padded(number: i64) -> [u8; 5] {
     std::array::from_fn(|index| (number >> (7 * index)) as u8 & 0x7f | if index < 4 { 0x80 } else { 0 })
 }

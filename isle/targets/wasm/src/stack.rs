@@ -1,6 +1,6 @@
-//! Orders each block's operations so that values stay on the operand stack, and drops those that nothing needs.
+//! Stackification: orders each block's operations so that values stay on the operand stack, and drops dead ones.
 //!
-//! A block is read from its end. An operand's definition moves down to its first use, unless an effect is in the way.
+//! A block is scheduled from its end. An operand's definition sinks to its first use, unless an effect is in the way.
 
 use std::ops::Range;
 
@@ -50,7 +50,7 @@ struct Scheduler<'a> {
     is_placed: Vec<bool>,
     /// The first operation of the block.
     start: usize,
-    /// For each effect, the block's operations that have at least that one. Placed ones leave lazily.
+    /// For each level of effect, the block's operations with at least that level. Placed ones are removed lazily.
     effects: [Vec<usize>; 5],
     /// The operands still to be pushed, of which the last comes first. Tokens are in reverse too.
     pending: Vec<Var>,

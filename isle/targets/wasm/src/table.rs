@@ -14,7 +14,7 @@ pub type Row<E = Encoding> = eyot_machine::table::Row<E, Kind>;
 pub enum Kind {
     /// On the operand stack. A result has this type, given the row's.
     Stack(fn(Type) -> ValType),
-    /// An integer or a float of so many bits.
+    /// An integer or a float immediate of this many bits.
     Signed(u32),
     Float(u32),
     Vector,
@@ -24,7 +24,7 @@ pub enum Kind {
     /// All the operands, as the labels of a `br_table`.
     Indices,
     Type,
-    /// An access of so many bytes.
+    /// An access of this many bytes.
     Memory(u32),
     /// Not encoded: the number of the trap code that it stands for, or zero.
     Fault,
@@ -37,7 +37,7 @@ pub enum Effect {
     Reads,
     Traps,
     Writes,
-    /// What follows may not run when what precedes has, so nothing moves past it.
+    /// Control may leave the block here, so nothing moves past it.
     Barrier,
 }
 
@@ -49,7 +49,7 @@ pub struct Encoding {
     pub before: &'static [u8],
     pub after: &'static [u8],
     pub effect: Effect,
-    /// The traps that an engine tells apart by itself.
+    /// The traps that an engine reports distinctly by itself.
     pub traps: &'static [TrapCode],
     /// The change in the number of open scopes.
     pub nesting: i32,

@@ -1,4 +1,5 @@
-//! The hardware ignores a 64-bit atomic update of scratch memory. No other thread sees that, so plain accesses serve.
+//! The hardware ignores a 64-bit atomic update of scratch memory. Scratch is private to a thread, so a plain load and
+//! store replace the update.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -15,7 +16,7 @@ pub fn wide_updates(func: &Function) -> Vec<Inst> {
     super::instructions(func).filter(is_wide_update).collect()
 }
 
-/// Has the lanes whose address is on the stack go around the instruction.
+/// Branches around the atomic instruction, to plain accesses, in the lanes whose address is in scratch.
 pub fn spare_the_stack(func: &mut Function, inst: Inst) {
     let slot = func.sized_stack_slots.keys().next();
     let slot = slot.unwrap_or_else(|| {

@@ -1,4 +1,4 @@
-//! Readies a legalized function for a wave whose lanes execute together.
+//! Prepares a legalized function for SIMT execution: block order, uniformity and spin loops.
 
 mod atomics;
 mod order;
@@ -15,7 +15,8 @@ use self::waiting::Polls;
 pub use self::waiting::Waiting;
 use crate::abi::Target;
 
-/// The function as [`lockstep`](eyot_machine::lockstep) needs it. Tells `target` what its rules must know of that.
+/// Returns the function in the form that [`lockstep`](eyot_machine::lockstep) needs, and stores the analyses in
+/// `target`.
 pub fn prepare<'a>(func: &'a Function, target: &mut Target) -> Cow<'a, Function> {
     target.has_only_global_pointers = target.is_kernel
         && func.sized_stack_slots.is_empty()

@@ -1,4 +1,4 @@
-//! Lays the blocks out in the order that the wave walks them, with one way into each loop and one way back.
+//! Lays the blocks out in the order in which the wave runs them, and gives each loop one preheader and one latch.
 
 use std::cmp::Reverse;
 
@@ -19,12 +19,12 @@ pub struct Loop {
 /// A branch, and the number of one of its destinations.
 type Edge = (Inst, usize);
 
-/// Returns the loops, and whether each cycle has one entry.
+/// Returns the loops, and whether the control flow is reducible.
 pub fn arrange(func: &mut Function) -> (Vec<Loop>, bool) {
     let (blocks, loop_ends, is_reducible) = sorted(func);
     let mut position = SecondaryMap::<Block, usize>::new();
     blocks.iter().enumerate().for_each(|(index, &block)| position[block] = index);
-    // For each block, the edges from before it and the others, and the last block of its loop.
+    // For each block, its forward and backward incoming edges, and the last block of its loop.
     let mut edges = vec![[Vec::<Edge>::new(), Vec::new()]; blocks.len()];
     let mut ends: Vec<usize> = blocks.iter().map(|&block| loop_ends[block]).collect();
     for (from, &block) in blocks.iter().enumerate() {
@@ -40,7 +40,7 @@ pub fn arrange(func: &mut Function) -> (Vec<Loop>, bool) {
         }
     }
 
-    // Each block, with what sorts it: an inner loop's latch comes before an outer one's.
+    // Each block with its sort key. An inner loop's latch comes before an outer loop's.
     let mut placed: Vec<_> =
         (0..).zip(&blocks).map(|(index, &block)| ((index, 1, Reverse(0)), block)).collect();
     let mut loops = Vec::new();
@@ -80,7 +80,7 @@ fn spins(func: &Function, block: Block) -> bool {
         && func.layout.block_insts(block).any(is_atomic)
 }
 
-/// The blocks that can be reached, each loop's together; where each header's loop ends; and whether all are nested.
+/// The reachable blocks with each loop contiguous, where each header's loop ends, and whether the graph is reducible.
 fn sorted(func: &Function) -> (Vec<Block>, SecondaryMap<Block, usize>, bool) {
     let blocks: Vec<Block> = func.layout.blocks().collect();
     let (mut node, mut spinner) =
@@ -109,7 +109,8 @@ fn sorted(func: &Function) -> (Vec<Block>, SecondaryMap<Block, usize>, bool) {
     (order, ends, added.is_empty())
 }
 
-/// Sends the edges through a new block. That of a single edge has no parameters, so shared values stay so.
+/// Routes the edges through a new block. For a single edge that block has no parameters, so uniform values stay
+/// uniform.
 fn funnel(func: &mut Function, target: Block, edges: &[Edge]) -> Block {
     let (block, dfg) = (func.dfg.make_block(), &mut func.stencil.dfg);
     let mut passed: Vec<BlockArg> = Vec::new();

@@ -1,4 +1,4 @@
-//! Finds the values that are the same in all the lanes that compute them together, and so need only a scalar register.
+//! Uniformity analysis. A *shared* value is wave-uniform: it is the same in all active lanes, so it can live in SGPRs.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
@@ -12,7 +12,7 @@ use eyot_machine::order::block_arguments;
 use super::order::Loop;
 use crate::legality::has_scalar_form;
 
-/// After so many passes, no loop's parameter is shared, which keeps the time linear.
+/// After this many passes, all loop parameters are taken as divergent, which keeps the time linear.
 const ROUNDS: usize = 8;
 const MOST_BYTES: u32 = 8;
 
@@ -21,7 +21,7 @@ fn is_constant(dfg: &DataFlowGraph, inst: Inst) -> bool {
     matches!(dfg.insts[inst].opcode(), Iconst | F16const | F32const | F64const | Vconst)
 }
 
-/// Lanes leave a loop at different times, so each keeps its own copy of a value that it takes out.
+/// Lanes leave a loop in different iterations, so a value that is live out of a loop is copied to a VGPR inside it.
 pub fn copy_what_leaves(func: &mut Function, loops: &[Loop]) {
     let blocks: Vec<Block> = func.layout.blocks().collect();
     let mut latch_of = SecondaryMap::<Block, Option<Block>>::new();
@@ -66,7 +66,7 @@ fn copy(func: &mut Function, value: Value) -> Value {
     cursor.ins().bitcast(ty, MemFlagsData::new(), value)
 }
 
-/// Without `loops`, any block but the first may be reached by some lanes before others.
+/// `loops` is `None` for irreducible control flow. Lanes may then reach any block but the entry at different times.
 pub fn find(
     func: &Function,
     is_kernel: bool,

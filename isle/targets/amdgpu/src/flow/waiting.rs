@@ -18,11 +18,11 @@ pub enum Waiting {
     Calls,
 }
 
-/// The instructions by which a function can see another thread's progress: fences, and atomic accesses whose result it uses.
+/// The instructions by which a function can observe another thread: fences, and atomic accesses whose result is used.
 #[derive(Default)]
 pub struct Polls {
     insts: HashSet<Inst>,
-    /// The loops that repeat only because another thread has just changed memory, and so wait for nobody.
+    /// The lock-free retry loops. They repeat only when another thread has made progress, so they never wait.
     lock_free: HashSet<Block>,
 }
 
@@ -88,8 +88,8 @@ impl Polls {
     }
 }
 
-/// Matches a block whose one access is a compare-and-swap of a fixed address, which it repeats with the value that it saw
-/// until that succeeds. Returns whether the way out passes values.
+/// Matches a compare-and-swap retry loop: a block whose only access is a compare-and-swap of an invariant address,
+/// repeated with the value that it saw until it succeeds. Returns whether the exit edge has arguments.
 fn retry(func: &Function, block: Block) -> Option<bool> {
     let dfg = &func.dfg;
     let InstructionData::Brif { arg: condition, blocks: [then, otherwise], .. } =

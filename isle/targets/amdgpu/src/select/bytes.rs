@@ -4,7 +4,7 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Value};
 use eyot_ir::working::uniform_bits;
 
-/// How many views deep a byte is followed, which keeps the time linear.
+/// How many nested views a byte is traced through, which keeps the time linear.
 pub const DEPTH: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,7 +80,7 @@ pub fn step(dfg: &DataFlowGraph, view: Value, index: u32) -> Option<Byte> {
     })
 }
 
-/// Where a byte first comes from.
+/// Traces a byte through views to its source.
 pub fn origin(dfg: &DataFlowGraph, value: Value, index: u32) -> Byte {
     if index >= dfg.value_type(value).bytes() {
         return Byte::Any;
@@ -89,7 +89,7 @@ pub fn origin(dfg: &DataFlowGraph, value: Value, index: u32) -> Byte {
     std::iter::successors(Some(Byte::Of(value, index)), next).take(DEPTH).last().unwrap_or(Byte::Any)
 }
 
-/// The number that so many bytes of a value make, if they are known.
+/// The constant in `size` bytes of a value from `start`, if they are all known.
 pub fn known(dfg: &DataFlowGraph, value: Value, start: u32, size: u32) -> Option<i64> {
     (start..start + size).rev().try_fold(0, |number: i64, index| match origin(dfg, value, index) {
         Byte::Any => Some(number << 8),
@@ -98,7 +98,7 @@ pub fn known(dfg: &DataFlowGraph, value: Value, start: u32, size: u32) -> Option
     })
 }
 
-/// The value that has these bytes in this order, and where they start in it.
+/// The value that holds these bytes contiguously and in order, and their offset in it.
 pub fn run(bytes: &[Byte]) -> Option<(Value, u32)> {
     let mut placed = (0..).zip(bytes).filter(|&(_, &byte)| byte != Byte::Any);
     let (position, &Byte::Of(value, index)) = placed.next()? else { return None };

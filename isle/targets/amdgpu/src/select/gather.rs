@@ -1,4 +1,4 @@
-//! Finds the register that already has some bytes of a value, and puts a view together where none has.
+//! Finds a register that already holds some bytes of a value, and materializes a view where none does.
 
 use cranelift_codegen::ir::Value;
 use cranelift_codegen::ir::types::{I16, I32, INVALID};
@@ -13,11 +13,11 @@ use crate::abi::Target;
 use crate::registers::{PAIRS, QUADS, SINGLES, class_of, further};
 use crate::table::*;
 
-/// What `v_perm_b32` takes for a byte of zeros, and for one of ones.
+/// The selectors of `v_perm_b32` for a byte of zeros and for a byte of ones.
 const ZEROS: u32 = 12;
 const ONES: u32 = 13;
 
-/// Where some bytes are.
+/// A byte offset in a value's register.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Place {
     pub value: Value,
@@ -37,7 +37,7 @@ impl Gatherer<'_, '_> {
         if self.0.target.shared[value] { PAIRS } else { class_of(self.0.dfg().value_type(value)) }
     }
 
-    /// The earliest value that has so many bytes of this one together, at a multiple of `alignment`.
+    /// The earliest value that holds `size` bytes of this one contiguously, at a multiple of `alignment`.
     pub fn locate(&self, value: Value, start: u32, size: u32, alignment: u32) -> Place {
         let (dfg, shared) = (self.0.dfg(), &self.0.target.shared);
         let mut best = Place { value, start, is_alone: !shared[value] };
@@ -54,7 +54,7 @@ impl Gatherer<'_, '_> {
             let is_alone =
                 !shared[value] && !bytes::repeats(dfg, present.value) && self.0.only_use(value).is_some();
             present = Place { value, start, is_alone: present.is_alone && is_alone };
-            // An instruction cannot name the high half of a scalar register.
+            // An instruction cannot name the high half of an SGPR.
             let alignment = if shared[value] && alignment > 1 { size.max(4) } else { alignment };
             if start % alignment == 0 && (size <= 4 || start + size <= self.size(value)) {
                 best = present;
@@ -81,13 +81,13 @@ impl Gatherer<'_, '_> {
         self.0.emit(instruction, INVALID, &[])[0]
     }
 
-    /// A new register of this class with a half or a word of `source`.
+    /// Copies 16 or 32 bits of `source` to a new register of this class.
     pub fn moved(&mut self, class: RegClass, source: Operand, size: u32) -> Operand {
         let ty = if size == 2 { I16 } else { I32 };
         self.0.emit(if class == PAIRS { &S_MOV } else { &V_MOV }, ty, &[source])[0]
     }
 
-    /// `to`, with `size` bytes from `offset` on replaced. A low half may take the high one with it.
+    /// `to`, with `size` bytes from `offset` on replaced. Writing a low half may clobber the high half.
     pub fn put(&mut self, to: Operand, offset: u32, mut source: Operand, size: u32) -> Operand {
         let part = further(to, offset);
         let is_in_place = self.0.can_merge(part, source, size)
@@ -103,7 +103,7 @@ impl Gatherer<'_, '_> {
         further(self.0.merged(part, source), to.start())
     }
 
-    /// A value in a register of this class: a view in its own, or a shared value in the lanes.
+    /// Materializes a view in a register of its own class, or copies a uniform value to VGPRs.
     pub fn gather(&mut self, value: Value, class: RegClass) -> Operand {
         let words = self.size(value).div_ceil(4);
         let places: SmallVec<[Place; 4]> =
@@ -111,7 +111,7 @@ impl Gatherer<'_, '_> {
         let is_in_place = |base: Value, word: u32| {
             (places[word as usize].value, places[word as usize].start) == (base, 4 * word)
         };
-        // It starts as another value, if that has half of it in place.
+        // Start from another value's register if that has at least half of the words in place.
         let base = places.iter().map(|place| place.value).find(|&base| {
             base != value
                 && self.class(base) == class
@@ -145,7 +145,7 @@ impl Gatherer<'_, '_> {
         whole
     }
 
-    /// The computed value that is at these bytes and serves nothing else, and so can be computed in their place.
+    /// The value at these bytes, if it is pure and has no other use, so that it can be computed straight into them.
     fn fresh(&self, value: Value, start: u32, size: u32) -> Option<Value> {
         let (dfg, place) =
             (self.0.dfg(), (start < self.size(value)).then(|| self.locate(value, start, size, 1))?);
@@ -159,13 +159,13 @@ impl Gatherer<'_, '_> {
     }
 
     fn has_fresh_half(&self, value: Value, start: u32) -> bool {
-        // A half that is not fresh must be readable as it is.
+        // A half that is not computed in place must be readable as it is.
         let is_ready = |at: u32| self.half(value, at).is_some();
         [start, start + 2].into_iter().all(|at| at < self.size(value) && is_ready(at))
             && [start, start + 2].into_iter().any(|at| self.fresh_half(value, at).is_some())
     }
 
-    /// A half of a view, as a number or the place of another value.
+    /// 16 bits of a view, as a constant or as a place in another value.
     fn half(&self, value: Value, start: u32) -> Option<Result<i64, Place>> {
         let place = self.locate(value, start, 2, 2);
         bytes::known(self.0.dfg(), value, start, 2).map(Ok).or((place.value != value).then_some(Err(place)))
@@ -191,7 +191,7 @@ impl Gatherer<'_, '_> {
         }
     }
 
-    /// A word of a value, in a new register unless it is a number.
+    /// A word of a value, in a new register.
     fn word(&mut self, value: Value, start: u32, class: RegClass) -> Operand {
         let place = self.locate(value, start, 4, 4);
         let is_elsewhere = self.class(value) != class || place.value != value && !place.is_alone;

@@ -68,7 +68,7 @@ impl Select for Target {
     }
 }
 
-/// So many bytes of a value, as an instruction of that width reads them.
+/// `size` bytes of a value from `start`, as a source operand of that width.
 fn piece(selector: &mut Selector<Target>, value: Value, start: u32, size: u32) -> Operand {
     let is_inline =
         |&number: &i64| matches!(constants::Constant::of(number, 8, I64), constants::Constant::Inline(_));

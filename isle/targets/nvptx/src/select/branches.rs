@@ -13,7 +13,7 @@ use crate::table::P_MOVE;
 use crate::writer::label_name;
 
 impl Selector<'_> {
-    /// An edge that passes nothing needs no block.
+    /// Skips an edge block that passes no arguments.
     pub(super) fn past_empty_edge(&self, label: Label) -> Label {
         match self.order[label].origin {
             Origin::Edge { destination, .. } if destination.len(&self.dfg().value_lists) == 0 => {
@@ -23,7 +23,7 @@ impl Selector<'_> {
         }
     }
 
-    /// Notes that the text names this label.
+    /// Marks the label as a branch target, so that it is printed.
     pub(super) fn named(&mut self, label: Label) -> Label {
         let (targets, index) = (&mut self.body.targets, label.0 as usize);
         targets.resize(targets.len().max(index + 1), false);
@@ -72,7 +72,7 @@ impl Selector<'_> {
             let pairs = self.held[parameter].iter().zip(&*self.held[argument]);
             moves.extend(pairs.filter(|(to, from)| to != from).map(|(&to, &from)| (to, from)));
         }
-        // The moves happen at once, so what one of them overwrites is first set aside.
+        // The moves are parallel, so a source that another move overwrites is first copied to a temporary.
         let written: FxHashSet<Var> = moves.iter().map(|&(to, _)| to).collect();
         for (_, from) in moves.iter_mut().filter(|(_, from)| written.contains(from)) {
             *from = self.p_move(bits_type(self.body.vars[*from].class), (*from).into())[0];

@@ -37,9 +37,9 @@ pub struct Selector<'a> {
     held: SecondaryMap<Value, Regs>,
     literals: FxHashMap<VarData, Var>,
     sources: FxHashMap<(Making, Regs), Regs>,
-    /// The results of this block's pure operations.
+    /// The results of this block's pure operations, for local value numbering.
     computed: FxHashMap<(*const Row, Type, Operands), Regs>,
-    /// Their blocks are labelled after the function's own.
+    /// The trap codes in use. Each gets a block, with a label after the function's own.
     traps: IndexSet<TrapCode>,
     /// The instruction being selected.
     root: Inst,
@@ -97,7 +97,7 @@ impl<'a> Selector<'a> {
 
     fn block(&mut self, label: Label, trap: Option<TrapCode>, fill: impl FnOnce(&mut Self)) {
         let start = self.body.ops.len();
-        // Clearing would take as long as the largest block did, each time.
+        // Use a new map, since clearing one takes time in proportion to the largest block so far.
         self.computed = FxHashMap::default();
         fill(self);
         self.body.blocks.push(Block { label, ops: start..self.body.ops.len(), trap });
@@ -192,7 +192,7 @@ impl<'a> Selector<'a> {
         Label((self.order.nodes.len() + self.traps.insert_full(code).0) as u32)
     }
 
-    /// Makes the function fail to compile, for a fault in the rules.
+    /// Makes the function fail to compile, because of a bug in the rules.
     fn fail(&mut self, message: String) {
         self.error.get_or_insert(Error::new(ErrorKind::Internal, message));
     }
@@ -203,7 +203,7 @@ fn bits_type(class: Class) -> Type {
     eyot_ir::working::int_type(class.bits())
 }
 
-/// Holds the slots to the limit of every backend's frames.
+/// Checks the stack slots against the frame limit that all backends share.
 fn check_frame(func: &Function) -> Result<()> {
     let mut area = StackArea::default();
     func.sized_stack_slots.iter().try_for_each(|(slot, data)| area.take_slot(slot, data, 16).map(drop))

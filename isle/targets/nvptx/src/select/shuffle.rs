@@ -7,7 +7,7 @@ fn bytes(mask: &Mask, register: u32) -> &[u8] {
     &mask.0[4 * register as usize..][..4]
 }
 
-/// The first byte of each register that this one of the result takes from, in order of first use.
+/// The source registers that one result register reads, by their first bytes and in order of first use.
 pub fn sources(mask: Mask, register: u32) -> SmallVec<[u8; 4]> {
     let mut sources = SmallVec::new();
     for start in bytes(&mask, register).iter().filter(|&&byte| byte != ANY).map(|byte| byte & !3) {

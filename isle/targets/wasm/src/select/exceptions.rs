@@ -64,7 +64,7 @@ impl Selector<'_> {
         let thrown = [(); 3].map(|()| self.body.types.push(ValType::I32));
         self.add(Action::Boundary, Effect::Barrier, [], thrown);
         self.hand_over(BlockArg::TryCallExn, &thrown[1..]);
-        // The functions that were unwound have not given their frames back.
+        // The unwound callees have not popped their shadow-stack frames.
         self.set_stack_pointer(self.frame.base);
         for (index, number) in handlers.into_iter().map_while(|number| number).enumerate() {
             let number = self.w_const(I32, number.into());

@@ -42,7 +42,7 @@ pub(super) fn outgoing(signature: &Signature) -> Result<(StackArea, Vec<u32>)> {
     Ok((area, copies))
 }
 
-/// Memory that the code itself has set aside.
+/// An aligned address that cannot trap, such as one in the frame.
 pub(super) fn trusted(base: Var, offset: u32) -> Address {
     Address { base, offset, is_aligned: true, trap: None }
 }
@@ -78,7 +78,7 @@ impl Frame {
         })
     }
 
-    /// Nothing but a callee uses the stack below the pointer, so a function that makes no call leaves it alone.
+    /// Only callees use the stack below the pointer, so a leaf does not update the global.
     fn moves_pointer(&self) -> bool {
         self.calls && self.area.bytes() > 0
     }

@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::Type;
 use eyot_machine::mask::{ANY, Mask, SECOND};
 
-/// Byte `index` of the result is `source(index)`, for so many bytes.
+/// A mask of `count` bytes, in which byte `index` comes from `source(index)`.
 fn of_bytes(count: u32, source: impl Fn(u32) -> u32) -> Mask {
     Mask(std::array::from_fn(|index| if (index as u32) < count { source(index as u32) as u8 } else { ANY }))
 }
@@ -29,7 +29,7 @@ pub fn through(outer: Mask, first: Mask, second: Mask, same_sources: bool) -> Ma
     })
 }
 
-/// A byte that does not matter follows the one before it, which keeps lanes whole for an engine's patterns.
+/// An undefined byte continues from the one before it, which keeps lanes whole so that engines match their patterns.
 pub fn byte_indices(mask: Mask) -> u128 {
     let mut last = 15;
     u128::from_le_bytes(std::array::from_fn(|index| {

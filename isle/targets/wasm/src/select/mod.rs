@@ -44,10 +44,11 @@ pub struct Selector<'a> {
     body: Body,
     aliases: SecondaryMap<Var, Option<Var>>,
     frame: Frame,
-    /// For a narrow value that a signature extends, whether it has its sign.
+    /// For a narrow value that the ABI has extended, whether it is sign-extended.
     extensions: SecondaryMap<Value, Option<bool>>,
-    /// What each `try_call` hands to its destinations.
+    /// The variables for the results and payloads that each `try_call` passes to its destinations.
     outcomes: HashMap<(Inst, BlockArg), Var>,
+    /// A vector local that is never set, for lanes whose value is undefined.
     junk: Option<Var>,
     /// The instruction being selected.
     root: Inst,
@@ -209,7 +210,7 @@ impl<'a> Selector<'a> {
         });
         let trap = if let Some(Operand::Address(address)) = operands.first() { address.trap } else { None };
         let effect = row.encoding.effect.max(if trap.is_some() { Effect::Traps } else { Effect::Pure });
-        // An engine reports any failed access as out of bounds, so another meaning is announced around it.
+        // An engine reports every failed access as out of bounds, so any other trap code is put in a global around it.
         let unusual = trap.filter(|&code| code != TrapCode::HEAP_OUT_OF_BOUNDS);
         if let Some(code) = unusual {
             rules::constructor_announce(self, code.as_raw().get().into());
@@ -254,7 +255,7 @@ impl<'a> Selector<'a> {
     fn finish(self) -> Body {
         let Self { mut body, mut aliases, .. } = self;
         for var in body.operands.iter_mut().filter_map(Operand::var_mut) {
-            // Halving each path keeps a long chain of casts from taking quadratic time.
+            // Path halving keeps a long chain of casts from taking quadratic time.
             while let Some(next) = aliases[*var] {
                 let further = aliases[next].unwrap_or(next);
                 aliases[std::mem::replace(var, further)] = Some(further);
