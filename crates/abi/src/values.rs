@@ -1,17 +1,11 @@
 //! Converts values to their carriers, and back.
 
 use cranelift_codegen::ir::types::I128;
-use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, InstBuilder, MemFlagsData, Type, Value};
+use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Type, Value};
+use eyot_ir::calls::struct_bytes;
 
 use crate::memory::Writer;
 use crate::plan::{Carried, Form};
-
-fn struct_bytes(param: AbiParam) -> Option<u32> {
-    match param.purpose {
-        ArgumentPurpose::StructArgument(bytes) => Some(bytes),
-        _ => None,
-    }
-}
 
 impl Writer<'_> {
     /// A value for each of `list`. Padding is zero.
@@ -49,7 +43,7 @@ impl Writer<'_> {
         carriers: &[AbiParam],
     ) -> Vec<Value> {
         let ty = declared.value_type;
-        match (form, struct_bytes(declared)) {
+        match (form, struct_bytes(&declared)) {
             (Form::Whole, _) => vec![value],
             (Form::Cast, _) => vec![self.cast(value, carriers[0].value_type)],
             (Form::Halves, _) => (0..ty.lane_count()).flat_map(|index| self.halves(value, index)).collect(),
@@ -69,7 +63,7 @@ impl Writer<'_> {
 
     fn receive(&mut self, &Carried { declared, form, .. }: &Carried, carriers: &[Value]) -> Value {
         let ty = declared.value_type;
-        match (form, struct_bytes(declared)) {
+        match (form, struct_bytes(&declared)) {
             (Form::Whole, _) | (Form::Copy, Some(_)) => carriers[0],
             (Form::Cast, _) => self.cast(carriers[0], ty),
             (Form::Halves, _) => self.join_halves(ty, carriers),
@@ -85,7 +79,7 @@ impl Writer<'_> {
     fn read_words(&mut self, address: Value, bytes: u32, carriers: &[AbiParam]) -> Vec<Value> {
         let read = |(index, &carrier): (u32, &AbiParam)| {
             let offset = index * carrier.value_type.bytes();
-            match struct_bytes(carrier) {
+            match struct_bytes(&carrier) {
                 Some(_) => self.displaced(address, offset),
                 None => self.read_word(carrier.value_type, address, offset, bytes - offset),
             }
@@ -111,7 +105,7 @@ impl Writer<'_> {
 
     fn is_struct_parameter(&self, value: Value) -> bool {
         let func = &self.cursor.func;
-        struct_bytes(func.signature.params[func.dfg.value_def(value).num()]).is_some()
+        struct_bytes(&func.signature.params[func.dfg.value_def(value).num()]).is_some()
     }
 
     fn cast(&mut self, value: Value, to: Type) -> Value {

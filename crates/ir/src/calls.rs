@@ -3,7 +3,8 @@
 use cranelift_codegen::ir::InstructionData::{Call, CallIndirect, MultiAry, TryCall, TryCallIndirect};
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{
-    DataFlowGraph, ExceptionTable, Function, Inst, Signature, Type, Value, ValueList,
+    AbiParam, ArgumentPurpose, DataFlowGraph, ExceptionTable, Function, Inst, Signature, Type, Value,
+    ValueList,
 };
 use smallvec::SmallVec;
 
@@ -20,6 +21,11 @@ pub fn declared_types(func: &Function) -> impl Iterator<Item = Type> {
     params
         .map(|param| param.value_type)
         .chain(func.layout.blocks().flat_map(|block| func.dfg.block_param_types(block)))
+}
+
+/// The size of an `sarg` parameter.
+pub fn struct_bytes(param: &AbiParam) -> Option<u32> {
+    if let ArgumentPurpose::StructArgument(bytes) = param.purpose { Some(bytes) } else { None }
 }
 
 pub fn set_variable_args(dfg: &mut DataFlowGraph, inst: Inst, variable: &[Value]) {

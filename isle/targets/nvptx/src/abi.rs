@@ -1,7 +1,8 @@
 //! Signatures as `.param` variables, by CUDA's ABI.
 
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, Signature, Type, types};
+use cranelift_codegen::ir::{AbiParam, Function, Signature, Type, types};
+use eyot_ir::calls::struct_bytes;
 use eyot_ir::policy::pieces;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::gpu::kernel_parameter_alignment;
@@ -13,10 +14,6 @@ const MOST_ALIGNMENT: u32 = 128;
 /// An `sarg` is copied by straight-line code, so its size is limited.
 const MOST_STRUCT_BYTES: u32 = 4096;
 pub const STRUCT_ALIGNMENT: u32 = 8;
-
-pub fn struct_bytes(param: &AbiParam) -> Option<u32> {
-    if let ArgumentPurpose::StructArgument(bytes) = param.purpose { Some(bytes) } else { None }
-}
 
 pub fn check(func: &Function) -> Result<()> {
     let callees = func.dfg.signatures.iter().map(|(name, signature)| (name.into(), signature));

@@ -90,7 +90,7 @@ impl<'a> Writer<'a> {
         for index in copies {
             self.local(
                 Base::Copy(index),
-                abi::struct_bytes(&self.func.signature.params[index]).unwrap_or(0),
+                eyot_ir::calls::struct_bytes(&self.func.signature.params[index]).unwrap_or(0),
                 16,
             );
         }

@@ -1,12 +1,13 @@
 //! Parameters, results and calls, all through `.param` variables.
 
 use cranelift_codegen::ir::{AbiParam, ArgumentExtension};
+use eyot_ir::calls::struct_bytes;
 use eyot_ir::terms::*;
 use eyot_machine::select::Invocation;
 
 use super::Selector;
 use super::terms::rules::{self, Context};
-use crate::abi::{self, laid_out, struct_bytes};
+use crate::abi::{self, laid_out};
 use crate::body::{Address, Base};
 
 /// Where one value of a parameter or a result goes.
