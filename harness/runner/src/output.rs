@@ -13,22 +13,22 @@ pub fn check_is_not_input(output: &Path, input: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Gives the file at `path` these contents, or leaves it as it was.
+/// Atomically replaces the contents of the file at `path`. On an error, the file is unchanged.
 pub fn replace_file(path: &Path, contents: &[u8]) -> Result<()> {
     replace(path, contents).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
     let old = fs::metadata(path).ok();
-    // A device or a pipe is written to, since a rename would put a file in its place.
+    // Write to a device or a pipe directly, since a rename would replace it with a regular file.
     if old.as_ref().is_some_and(|old| !old.is_file()) {
         return match fs::write(path, contents) {
-            // A reader that has stopped, as `head` does, is no error.
+            // A reader that closes the pipe early, as `head` does, is not an error.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
             result => result,
         };
     }
-    // A link is followed for the same reason.
+    // Follow a symbolic link, which a rename would replace too.
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
     fs::metadata(folder)?;

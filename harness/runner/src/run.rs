@@ -1,4 +1,4 @@
-//! Carries out a file's `; run:` and `; print:` lines.
+//! Executes a file's `; run:` and `; print:` lines.
 
 use std::collections::BTreeSet;
 
@@ -12,16 +12,16 @@ use crate::execute::{Argument, Executor, Outcome, Program, Runner};
 use crate::object::is_gpu;
 use crate::unit::{Failure, verify};
 
-/// What came of some run lines.
+/// The results of a set of run lines.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub passed: usize,
     pub failed: usize,
-    /// Each starts with its file and line. One error may stand for many failed lines, or for none.
+    /// Each error starts with its file and line. One error may cover many failed lines, or none.
     pub errors: Vec<String>,
-    /// What the `; print:` lines gave.
+    /// The output of the `; print:` lines.
     pub printed: Vec<String>,
-    /// What ran the code of each GPU target, since that may be hardware or not.
+    /// What ran each GPU target's code, since that may be hardware or a simulator.
     pub runners: BTreeSet<String>,
 }
 

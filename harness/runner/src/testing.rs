@@ -20,8 +20,8 @@ pub fn in_repository(path: &str) -> PathBuf {
         .join(path)
 }
 
-/// Runs `work` on threads whose rules do not count for rule coverage. It is for tests whose inputs vary between commits
-/// or are not in the repository, so that coverage is the same in every checkout.
+/// Runs `work` on threads that do not record rule coverage. Tests whose inputs vary between commits or are not in the
+/// repository use this, so that coverage is the same in every checkout.
 pub fn outside_rule_coverage<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     static POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
         let builder = ThreadPoolBuilder::new().start_handler(|_| eyot_ir::coverage::ignore_this_thread());
@@ -30,7 +30,7 @@ pub fn outside_rule_coverage<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     POOL.install(work)
 }
 
-/// Reports that a check is skipped for want of a program. If `CI` is set, that fails the test.
+/// Reports that a check is skipped because a program is missing. If `CI` is set, the test fails instead.
 pub fn skip(reason: impl Display) {
     assert!(std::env::var_os("CI").is_none(), "nothing may be skipped when CI is set: {reason}");
     note(format_args!("skipped: {reason}"));
@@ -55,7 +55,7 @@ pub fn can_run(target: &Target) -> bool {
         .is_ok()
 }
 
-/// Whether Eyot has a backend of its own for this machine, as Wasmtime needs.
+/// Whether Eyot has a native backend for the host, which its Wasmtime integration needs.
 pub fn host_is_native() -> bool {
     let is_native =
         Target::host().and_then(|host| host.finish()).is_ok_and(|host| host.engine() == Engine::Native);

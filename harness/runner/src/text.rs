@@ -38,7 +38,7 @@ pub fn legalize_all(target: &Target, functions: &[Function]) -> Vec<Result<Funct
     functions.par_iter().map_init(|| Compiler::new(target), legalize).collect()
 }
 
-/// `file`, legalized. It names its target and keeps its run lines, so it runs as the original does.
+/// The legalized text of `file`. It names its target and keeps the run lines, so it runs like the original.
 pub fn legalized_clif(file: &ClifFile, target: &Target) -> Result<String> {
     let functions = all_or_errors(file, legalize_all(target, &file.functions))?;
     let has_run_lines = (0..functions.len()).any(|index| file.run_lines(index).next().is_some());
@@ -80,7 +80,8 @@ pub fn header(target: &Target) -> Result<String> {
     Ok(text + "\n")
 }
 
-/// A function that calls `original` by its declared signature. Compiling that call flattens it as `original` was.
+/// A wrapper that calls `original` with its signature from before legalization. Compiling the wrapper flattens that
+/// call in the same way as `original`'s own signature.
 fn wrapper_for_run_lines(file: &ClifFile, original: &Function) -> Function {
     let mut name = format!("run_{}", symbol_of(&original.name).replace(':', "_"));
     while file.functions.iter().any(|function| symbol_of(&function.name) == name) {
@@ -105,7 +106,8 @@ fn wrapper_for_run_lines(file: &ClifFile, original: &Function) -> Function {
     wrapper
 }
 
-/// The listings of `units`, which were compiled with them. From the native engine, an assembler takes this.
+/// Joins the listings of `units`, which must have been compiled with listings on. The native engine's text is valid
+/// input for an assembler.
 pub fn assembly(target: &Target, units: &[Unit]) -> Result<String> {
     let (directives, trailer) = match description(target).assembly {
         Assembly::Gnu { directives, trailer } => (directives, trailer),

@@ -23,7 +23,7 @@ pub struct Unit {
     pub definition: Definition,
 }
 
-/// Why a function has no code.
+/// Why a function failed to compile.
 #[derive(Clone, Debug)]
 pub struct Failure {
     /// The entity at fault, if it is known.
@@ -77,7 +77,7 @@ impl Unit {
         Self::compile_with_kernels(target, functions, listing, &[])
     }
 
-    /// As [`compile_all`](Self::compile_all), where those with these symbols are kernels.
+    /// Like [`compile_all`](Self::compile_all), but compiles the functions named in `kernels` as kernels.
     pub fn compile_with_kernels(
         target: &Target,
         functions: &[Function],
@@ -85,15 +85,15 @@ impl Unit {
         kernels: &[String],
     ) -> Vec<Result<Self, Failure>> {
         let defined: HashSet<String> = functions.iter().map(|function| symbol_of(&function.name)).collect();
-        // Cranelift's s390x code holds a far function's address in the text, which a shared library cannot have.
+        // On s390x, Cranelift's far calls need a text relocation, which a shared library cannot have.
         let all_are_near = target.triple().architecture == Architecture::S390x && target.flags().is_pic();
         Self::compile_near(target, functions, listing, kernels, &|symbol| {
             all_are_near || defined.contains(symbol)
         })
     }
 
-    /// Compiles `functions` with `colocated` on each callee for which `is_near` holds. That makes its calls
-    /// direct, and on Pulley it is what tells bytecode from a host function.
+    /// Compiles `functions` with `colocated` set on each callee for which `is_near` holds. That makes the calls direct.
+    /// On Pulley, it also distinguishes bytecode from host functions.
     pub(crate) fn compile_near(
         target: &Target,
         functions: &[Function],
@@ -120,7 +120,7 @@ impl Unit {
     }
 }
 
-/// With `enable_verifier` off the library trusts its caller, but a file is never trusted.
+/// Verifies `function` if `enable_verifier` is off. The library then trusts its caller, but a file is never trusted.
 pub(crate) fn verify_anyway(target: &Target, function: &Function) -> Result<(), Failure> {
     if target.flags().enable_verifier() { Ok(()) } else { verify(target, function) }
 }

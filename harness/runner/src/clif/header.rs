@@ -1,13 +1,13 @@
-//! The lines before a file's first function, and the targets that they and the command line choose.
+//! A file's header: the lines before its first function. Together with the command line, they choose the targets.
 //!
-//! Cranelift's reader knows only its own targets, so it never sees these lines.
+//! Cranelift's reader knows only its own targets, so the header is removed before it runs.
 
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use eyot::{Engine, Target, TargetBuilder};
 
-/// A fault at a line of the text, before the file's name is put to it.
+/// An error's line number and message. The file's name is added later.
 pub(super) type Fault = (usize, String);
 
 /// Part of a line of a file.
@@ -18,21 +18,21 @@ pub struct Line {
     pub text: String,
 }
 
-/// What a command line or a test puts over a file's own header.
+/// The target and settings that a command line or a test combines with a file's header.
 #[derive(Clone, Debug, Default)]
 pub struct Choice {
     /// Replaces the file's `target` lines.
     pub target: Option<String>,
-    /// Settings that the file's own override.
+    /// Settings that the file may override.
     pub defaults: Vec<String>,
     /// Settings that override the file's own.
     pub settings: Vec<String>,
     pub engine: Option<Engine>,
-    /// Whether the code is to run here, so that a Wasm target starts with the features that Wasmtime has.
+    /// Whether the code will run here. If so, a Wasm target enables Wasmtime's features by default.
     pub is_for_running: bool,
 }
 
-/// A target, and the words that chose it.
+/// A target, and the text that named it.
 #[derive(Clone, Debug)]
 pub struct NamedTarget {
     pub name: String,
@@ -48,7 +48,7 @@ pub(super) struct Header {
 }
 
 impl Header {
-    /// Takes the header out of `text`. What is left keeps its line numbers.
+    /// Removes the header from `text`. The remaining lines keep their numbers.
     pub(super) fn split(text: &str) -> Result<(Self, String), Fault> {
         let (mut header, mut body) = (Self::default(), String::with_capacity(text.len()));
         let mut rest = text;
@@ -91,7 +91,7 @@ impl Header {
 }
 
 impl Choice {
-    /// The choice of `target`, which is what follows `target` in a file.
+    /// Chooses `target`, which is spelled as in a file's `target` line.
     pub fn of(target: &str) -> Self {
         Self { target: Some(target.to_owned()), ..Self::default() }
     }
@@ -102,7 +102,7 @@ impl Choice {
         self
     }
 
-    /// The target that this chooses when there is no file.
+    /// Builds the chosen target without a file's header.
     pub fn resolve(&self) -> Result<NamedTarget> {
         build(self, None, &[], Path::new(""))
     }
@@ -138,7 +138,7 @@ fn build(choice: &Choice, line: Option<&Line>, sets: &[Line], path: &Path) -> Re
     Ok(NamedTarget { name: text.unwrap_or("the host").to_owned(), target })
 }
 
-/// A file can choose its engine as if that were a flag.
+/// Applies a flag or `engine=…`, so that a file can choose its engine like a flag.
 fn apply(builder: &mut TargetBuilder, setting: &str) -> eyot::Result<()> {
     match setting.strip_prefix("engine=") {
         Some(engine) => builder.engine(engine.parse()?),

@@ -39,7 +39,7 @@ pub struct ClifFile {
     pub sources: Vec<Source>,
 }
 
-/// What the text says about a function, apart from the function itself.
+/// A function's position and comments in the text.
 #[derive(Clone)]
 pub struct Source {
     /// The line of `function`.
@@ -65,7 +65,7 @@ impl ClifFile {
         Self::parse_with(path.as_ref(), text, CallConv::SystemV)
     }
 
-    /// The file with the C convention of `target` wherever it names none.
+    /// The file with `target`'s C convention on every signature that names no calling convention.
     pub fn for_target(&self, target: &Target) -> Result<Cow<'_, Self>> {
         match target.default_call_conv() {
             same if same == self.call_conv => Ok(Cow::Borrowed(self)),
@@ -91,7 +91,7 @@ impl ClifFile {
         &self.text
     }
 
-    /// What follows each `test`.
+    /// The arguments of each `test` line.
     pub fn tests(&self) -> &[Line] {
         &self.header.tests
     }
@@ -113,12 +113,12 @@ impl ClifFile {
         comments.filter_map(|comment| Some((comment, RunLine::parse(&comment.text, signature)?)))
     }
 
-    /// `message`, after the file's name and `line`.
+    /// Prefixes `message` with the file's name and `line`.
     pub fn at_line(&self, line: usize, message: impl Display) -> String {
         format!("{}:{line}: {message}", self.path.display())
     }
 
-    /// `message`, after the place of `entity` in function `index`. An instruction is quoted too.
+    /// Prefixes `message` with the location of `entity` in function `index`. If that is an instruction, quotes it too.
     pub fn at_entity(&self, index: usize, entity: Option<AnyEntity>, message: impl Display) -> String {
         let (name, source) = (&self.functions[index].name, &self.sources[index]);
         let Some(location) = entity.and_then(|entity| source.map.location(entity)) else {
@@ -174,7 +174,7 @@ fn parse_parts(
     Ok((header, functions, sources))
 }
 
-/// Where the text skips a `fn` number, the reader leaves a callee whose signature does not exist.
+/// Gives a signature to the placeholder callees that the reader creates where the text skips a `fn` number.
 fn fill_callee_gaps(function: &mut Function) {
     let dfg = &mut function.dfg;
     let mut filler = None;

@@ -54,7 +54,7 @@ impl FuncWriter for Writer {
         entity: AnyEntity,
         definition: &dyn Display,
     ) -> fmt::Result {
-        // A hexadecimal constant parses only up to 128 bits. Past that it takes a list of lanes, of any type.
+        // A hexadecimal constant parses only up to 128 bits. A wider one must be a list of lanes, of any type.
         if let AnyEntity::Constant(constant) = entity
             && let bytes = function.dfg.constants.get(constant).as_slice()
             && bytes.len() > 16
@@ -62,7 +62,7 @@ impl FuncWriter for Writer {
         {
             return writeln!(w, "    {entity} = {ty} {}", value::display(bytes, ty));
         }
-        // A symbol prints a user's name as an index, which nothing in the text defines.
+        // By default a symbol's user name prints as an index, which nothing in the text defines.
         if let AnyEntity::GlobalValue(global) = entity
             && let GlobalValueData::Symbol { name, .. } = &function.global_values[global]
         {

@@ -12,7 +12,7 @@ pub struct RunLine {
     pub expectation: Expectation,
 }
 
-/// What a run line asks of the results. They are compared bit for bit, so a NaN equals only that same NaN.
+/// The check that a run line makes. Results are compared bit for bit, so a NaN equals only the same NaN.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Expectation {
     Equal(Vec<Vec<u8>>),
@@ -26,7 +26,7 @@ impl RunLine {
         split_command(comment).is_some()
     }
 
-    /// Parses a comment under a function with `signature`. Gives `None` if it is no run line.
+    /// Parses a comment under a function with `signature`. Returns `None` if it is not a run line.
     pub fn parse(comment: &str, signature: &Signature) -> Option<Result<Self, String>> {
         let (command, rest) = split_command(comment)?;
         Some(if rest.is_empty() {

@@ -8,19 +8,19 @@ use super::{Fault, Line, value};
 
 /// The highest number of a value, block or other entity. Cranelift packs some of them into 24 bits.
 const HIGHEST_NUMBER: u32 = 8_000_000;
-/// How many numbers the functions of a file may skip in all. The reader allocates for each one.
+/// How many entity numbers a file may skip in total. The reader allocates an entry for each skipped number.
 const SKIPPED_NUMBERS: usize = 4_000_000;
 /// The most parameters, arguments or results in one list. Cranelift counts them in 16 bits.
 const LONGEST_LIST: usize = 16_000;
 /// The most combinations of memory flags in a function. Cranelift counts these in 16 bits too.
 const MOST_ACCESS_FLAGS: usize = 60_000;
 
-/// The entities whose numbers the reader allocates up to, or packs.
+/// The entities whose numbers must be limited: the reader either allocates up to the number or packs it into fewer bits.
 const NUMBERED: [&str; 10] = ["v", "block", "ss", "gv", "sig", "fn", "const", "region", "ret", "exn"];
 /// The entities that Cranelift may look up without checking that they exist.
 const DECLARED: [&str; 5] = ["block", "ss", "gv", "sig", "region"];
 
-/// Text that is safe to parse, and what the reader does not report about it.
+/// Text that is safe to parse, with the details that Cranelift's reader does not report.
 pub(super) struct Screened<'a> {
     pub text: Cow<'a, str>,
     pub comments: Vec<Line>,
@@ -164,7 +164,7 @@ fn check_declarations(tokens: &[Token]) -> Result<(), Fault> {
     }
 }
 
-/// A `fn` declaration that does so takes the next `sig` number.
+/// Whether a `fn` declaration has an inline signature, which takes the next `sig` number.
 fn spells_out_signature(declaration: &[Token]) -> bool {
     let is_signature = |token: &&Token| token.text == "(" || matches!(token.entity, Some(("sig", _)));
     declaration.iter().take(8).find(is_signature).is_some_and(|token| token.text == "(")
@@ -187,8 +187,8 @@ fn check_access_flags(tokens: &[Token]) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Declarations for the `const` numbers that a function skips, and where to put them. Cranelift numbers a new
-/// constant by counting the old ones, and panics if that number is taken.
+/// Declarations for the `const` numbers that a function skips, and the offset at which to insert them. Cranelift
+/// numbers a new constant by counting the existing ones, and panics if that number is taken.
 fn missing_constants(tokens: &[Token]) -> Option<(usize, String)> {
     let declarations = tokens.windows(2).filter(|pair| pair[1].text == "=").filter_map(|pair| pair[0].entity);
     let declared: HashSet<u32> =

@@ -1,4 +1,4 @@
-//! Splits CLIF into tokens where Cranelift's lexer does, which is private.
+//! Splits CLIF into the same tokens as Cranelift's lexer, which is private.
 
 /// A word, number, name, string or comment, or one other character.
 #[derive(Clone, Copy, Default)]
@@ -6,7 +6,7 @@ pub(super) struct Token<'a> {
     pub text: &'a str,
     pub offset: usize,
     pub line: usize,
-    /// The two parts of a word such as `v12` or `block3`.
+    /// The prefix and number of an entity's name, such as `v12` or `block3`.
     pub entity: Option<(&'a str, u32)>,
 }
 

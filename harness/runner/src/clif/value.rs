@@ -41,7 +41,7 @@ fn parse_scalar(text: &str, ty: Type) -> Result<Vec<u8>, String> {
     Ok(bits.to_le_bytes()[..ty.bytes() as usize].to_vec())
 }
 
-/// Takes both the signed and the unsigned range, as CLIF's integers have no sign.
+/// Accepts both the signed and the unsigned range, since CLIF's integers have no sign.
 fn parse_integer(text: &str, width: u32) -> Result<u128, &'static str> {
     let digits = text.strip_prefix(['-', '+']).unwrap_or(text).replace('_', "");
     let (digits, radix) = digits.strip_prefix("0x").map_or((digits.as_str(), 10), |digits| (digits, 16));

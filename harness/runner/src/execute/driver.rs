@@ -24,10 +24,10 @@ pub(super) const CODE: u64 = 0x1000_0000;
 pub(super) const CODE_BYTES: u64 = 0x1000_0000;
 const STACK: u64 = 0x3000_0000;
 pub(super) const WINDOW: u64 = 0x4000_0000;
-/// Keeps the heap, which follows the last segment, away from the window's guard.
+/// Keeps the heap, which follows the last segment, away from the guard page after the window.
 const LAST_PAGE: u64 = 0x5000_0000;
 
-/// The words at the start of the window.
+/// Indices of the 64-bit words at the start of the window, through which the harness and the driver communicate.
 #[derive(Clone, Copy)]
 pub(super) enum Mailbox {
     Function,
@@ -35,13 +35,13 @@ pub(super) enum Mailbox {
     Result,
     Signal,
     Pc,
-    /// Seven words for `%syscall`.
+    /// The number and six arguments for `%syscall`.
     Request,
     /// A structure that the request points to.
     Structure = 16,
 }
 
-/// The executable, and the addresses of the functions in it that the mailbox needs to name.
+/// The executable, and the addresses of the two functions in it that the harness passes through the mailbox.
 pub(super) struct Driver {
     pub linux: &'static Linux,
     pub executable: Vec<u8>,
@@ -85,11 +85,11 @@ impl Driver {
     }
 }
 
-/// The system calls that the driver makes by itself, and its text with their addresses filled in.
+/// The requests for the driver's own system calls, and the driver's CLIF with their addresses filled in.
 fn requests_and_text(linux: &Linux) -> (Vec<u8>, String) {
     const READ_WRITE: u64 = 3;
     const SHARED_FIXED: u64 = 0x11;
-    // The first eight words are the byte that is passed back and forth, and an indirect `mmap`'s arguments.
+    // The first eight words hold the byte that synchronizes the processes, and an indirect `mmap`'s arguments.
     let map_arguments = [WINDOW, WINDOW_BYTES as u64, READ_WRITE, SHARED_FIXED, 1, 0];
     let mut words = [&[0], &map_arguments[..], &[0]].concat();
     let mut text = include_str!("driver.clif").to_owned();

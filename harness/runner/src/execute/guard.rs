@@ -1,8 +1,8 @@
-//! Calls code in this process, and comes back from the signals that it raises.
+//! Calls code in this process, and recovers from the signals that it raises.
 
 #![expect(unsafe_code, reason = "calls compiled code")]
 
-/// Whether this host can come back from a signal, and so can run its own machine code.
+/// Whether signal recovery is implemented for this host. Without it, the host's machine code does not run in process.
 pub(super) const CATCHES_SIGNALS: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
 
 /// A signal's number, and the address of the instruction that raised it.
@@ -39,7 +39,7 @@ mod linux_x86_64 {
     static EARLIER_HANDLERS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
 
     thread_local! {
-        /// During a call, the top two words of its stack: the caller's stack pointer, and where to resume.
+        /// During a call, points to the top two words of its stack: the caller's stack pointer and the resume address.
         static WAY_BACK: Cell<*const [i64; 2]> = const { Cell::new(ptr::null()) };
         static RAISED: Cell<Option<Signal>> = const { Cell::new(None) };
         static HAS_SIGNAL_STACK: () = ensure_signal_stack();
@@ -55,7 +55,7 @@ mod linux_x86_64 {
         HAS_SIGNAL_STACK.with(|()| ());
         let way_back = stack.as_mut_ptr_range().end.cast::<[i64; 2]>().wrapping_sub(1);
         WAY_BACK.set(way_back);
-        // SAFETY: every register is restored or declared lost, whether the code returns or the handler resumes here.
+        // SAFETY: each register is restored or marked clobbered, whether the code returns or the handler resumes here.
         unsafe {
             std::arch::asm!(
                 "push rbx",
@@ -83,7 +83,7 @@ mod linux_x86_64 {
         RAISED.take()
     }
 
-    /// Returns the handler that was there.
+    /// Installs `on_signal`, and returns the previous handler.
     fn install_handler(signal: c_int) -> libc::sigaction {
         // SAFETY: zeros are a valid `sigaction`, and `on_signal` has the type that `SA_SIGINFO` calls for.
         unsafe {
@@ -95,7 +95,7 @@ mod linux_x86_64 {
         }
     }
 
-    /// A stack overflow needs another stack for its handler. Rust gives one to threads unless `main` is foreign.
+    /// A stack overflow's handler needs an alternate signal stack. Rust gives threads one unless `main` is foreign.
     fn ensure_signal_stack() {
         // SAFETY: zeros are a valid `stack_t`, and the new stack is never freed.
         unsafe {
@@ -114,7 +114,8 @@ mod linux_x86_64 {
     extern "C" fn on_signal(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
         let way_back = WAY_BACK.get();
         if way_back.is_null() {
-            // The fault is this program's own. It will happen again, and go to the handler that it would have had.
+            // The fault is in the harness itself. Restore the previous handler, which gets the signal when the
+            // instruction runs again.
             let earlier = EARLIER_HANDLERS.get().zip(SIGNALS.iter().position(|&other| other == signal));
             if let Some((handlers, index)) = earlier {
                 // SAFETY: this is a `sigaction` that the kernel returned.

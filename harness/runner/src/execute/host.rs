@@ -52,7 +52,7 @@ impl Machine for InProcess {
         let (frame, stack) = (self.window().frame_address(), &mut self.stack[STACK_GUARD_BYTES..]);
         let as_exit = |(number, pc)| Exit::Signal { number, pc };
         let Some(vm) = &mut self.interpreter else {
-            // SAFETY: `entry` is a trampoline. The code behind it is trusted as far as any program that a user runs.
+            // SAFETY: `entry` is a trampoline. The code that it calls is trusted like any program that a user runs.
             return Ok(unsafe { guard::call(entry, frame, stack) }.map_or(Exit::Returned, as_exit));
         };
         let mut call = BytecodeCall { vm, entry, frame, exit: Exit::Returned };
@@ -60,7 +60,7 @@ impl Machine for InProcess {
         let signal = unsafe { guard::call(interpret as *const () as u64, &raw mut call as u64, stack) };
         let exit = signal.map_or(call.exit, as_exit);
         if !matches!(exit, Exit::Returned) {
-            // It stopped in the middle of a function, with that function's stack pointer.
+            // The interpreter stopped inside a function, and still has that function's stack pointer.
             *vm = new_interpreter()?;
         }
         Ok(exit)
@@ -95,7 +95,7 @@ extern "C" fn interpret(call: &mut BytecodeCall) {
         DoneReason::Trap { kind: Some(TrapKind::StackOverflow), .. } => {
             Exit::Trapped(TrapCode::STACK_OVERFLOW)
         }
-        // The code's table of traps says what any other one means.
+        // Any other trap is looked up in the code's trap table.
         DoneReason::Trap { pc, .. } | DoneReason::CallIndirectHost { resume: pc, .. } => {
             Exit::Signal { number: libc::SIGILL, pc: pc.as_ptr() as u64 }
         }

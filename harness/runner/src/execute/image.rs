@@ -1,4 +1,4 @@
-//! Links compiled functions into one block of memory: the code, and then a page boundary and the data.
+//! Links compiled functions into one block of memory: the code first, then the data from the next page boundary.
 
 use std::collections::HashSet;
 
@@ -10,10 +10,10 @@ use eyot_machine::gpu::TRAP_POINTER;
 
 use super::memory::PAGE;
 
-/// The zeros behind each data symbol, since CLIF has no way to define one.
+/// The size of the zeroed memory that each data symbol gets, since CLIF cannot define data.
 pub(super) const DATA_SYMBOL_BYTES: u64 = 4096;
 
-/// `functions`, and then a definition of all the data that they use.
+/// Appends a zeroed definition for each undefined data symbol that `functions` use.
 pub(super) fn with_data(linking: Option<&Linking>, mut functions: Vec<Definition>) -> Vec<Definition> {
     let mut defined: HashSet<&str> = functions.iter().map(|function| function.name.as_str()).collect();
     let used = functions.iter().flat_map(|function| &function.references).filter_map(|reference| {
@@ -35,7 +35,7 @@ pub(super) fn with_data(linking: Option<&Linking>, mut functions: Vec<Definition
     functions
 }
 
-/// Where everything goes, as offsets from a page-aligned base.
+/// The positions of the code and data, as offsets from a page-aligned base.
 pub(super) struct Layout {
     parts: eyot_link::Layout,
     starts: [u64; 4],
@@ -45,7 +45,7 @@ pub(super) struct Layout {
     pub total_bytes: usize,
 }
 
-/// A layout at an address.
+/// A layout that has been linked at a base address.
 pub(super) struct Image {
     pub base: u64,
     pub starts: Vec<u64>,
@@ -58,7 +58,7 @@ impl Image {
 }
 
 impl Layout {
-    /// Of two functions with one name, references find the first.
+    /// If two functions have the same name, references resolve to the first.
     pub fn new(
         linking: &'static Linking,
         functions: impl IntoIterator<Item = (Definition, Vec<Trap>)>,
@@ -83,7 +83,7 @@ impl Layout {
         })
     }
 
-    /// Writes everything into `memory`, which is zero and will be at address `base`.
+    /// Writes the linked code and data into `memory`, which must be zeroed. The code will see it at address `base`.
     pub fn link(&self, memory: &mut [u8], base: u64) -> Result<Image> {
         let parts = self.parts.link(self.starts.map(|start| base + start), &|_| None)?;
         for (bytes, start) in parts.iter().zip(self.starts) {

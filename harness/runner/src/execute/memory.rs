@@ -11,19 +11,19 @@ pub(super) const PAGE: usize = 1 << 16;
 pub const MAX_BUFFER_BYTES: usize = 32 << 20;
 /// The room for a call's arguments and results.
 pub(super) const FRAME_BYTES: usize = 1 << 20;
-/// A page for the machine's own use, then the frame, then the buffer at the very end.
+/// The window holds a page for the machine's own use, then the frame, then the buffer at the very end.
 pub(super) const WINDOW_BYTES: usize = PAGE + FRAME_BYTES + MAX_BUFFER_BYTES;
 
 pub(super) const STACK_BYTES: usize = 64 << 20;
-/// The unmapped space below the stack.
+/// The size of the guard region below the stack.
 pub(super) const STACK_GUARD_BYTES: usize = 32 << 20;
-/// The largest total of stack slots with which a frame, spills included, cannot step over that space.
+/// The most bytes of stack slots in a function. It ensures that a frame, spills included, cannot skip the guard region.
 pub(super) const MAX_SLOT_BYTES: u64 = 24 << 20;
 
-/// Memory that both this process and the code can reach. The code can reach nothing after it.
+/// Memory that the harness shares with the code under test. An access past its end faults.
 pub struct Window<'a> {
     pub bytes: &'a mut [u8],
-    /// Where the code sees it.
+    /// The window's address in the code's address space.
     pub address: u64,
 }
 
@@ -36,7 +36,7 @@ impl Window<'_> {
         &mut self.bytes[PAGE..][..FRAME_BYTES]
     }
 
-    /// Returns the address at which the code sees the copy.
+    /// Copies `buffer` to the end of the window, and returns the address at which the code sees the copy.
     pub(super) fn put_buffer(&mut self, buffer: &[u8]) -> Result<u64> {
         ensure!(buffer.len() <= MAX_BUFFER_BYTES, "a buffer is limited to {MAX_BUFFER_BYTES} bytes");
         let start = WINDOW_BYTES - buffer.len();
@@ -49,7 +49,7 @@ impl Window<'_> {
     }
 }
 
-/// Changes the access to whole pages of `mapping`, which the caller then uses only in that way.
+/// Changes the protection of whole pages of `mapping`. The caller must then access them only as `access` allows.
 #[expect(unsafe_code, reason = "maps code and guard pages")]
 pub(super) fn protect(
     mapping: &mut MmapMut,

@@ -57,11 +57,11 @@ pub enum Argument<'a> {
 /// How a call ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// With these results, each as in [`Argument::Bytes`].
+    /// The call returned these results, each encoded as in [`Argument::Bytes`].
     Returned(Vec<Vec<u8>>),
-    /// At an instruction that has this trap code.
+    /// The call trapped with this code.
     Trapped(TrapCode),
-    /// With a signal that no trap explains, as described.
+    /// The call faulted somewhere other than a trap site. The string describes the fault.
     Faulted(String),
 }
 
@@ -84,7 +84,7 @@ enum Exit {
     },
     Trapped(TrapCode),
     Faulted(String),
-    /// The machine is gone, and another with no code loaded has taken its place.
+    /// The machine died and was restarted, with no code loaded.
     Lost(String),
 }
 
@@ -96,25 +96,25 @@ trait Machine: Send {
     /// Calls the function at `entry`, with the address of the window's frame as its one argument.
     fn call(&mut self, entry: u64) -> Result<Exit>;
 
-    /// How many calls it can make at once, each with a buffer of this size.
+    /// How many calls the machine can make at once, each with a buffer of this size.
     fn lanes(&self, _buffer_bytes: usize) -> usize {
         1
     }
 
-    /// Has the trampoline at `entry` call `function` with the address of each buffer, all at once.
+    /// Calls `function` through the trampoline at `entry`, in one thread for each buffer, with that buffer's address.
     fn call_together(&mut self, _entry: u64, _function: u64, _buffers: &mut [Vec<u8>]) -> Result<Exit> {
         bail!("only a GPU makes several calls at once")
     }
 }
 
-/// Runs programs for any target. It starts one machine for each [`Runner`], and keeps it until it is dropped.
+/// Runs programs for any target. It starts one machine for each [`Runner`], and reuses that machine until dropped.
 #[derive(Default)]
 pub struct Executor {
     machines: HashMap<Runner, Box<dyn Machine>>,
 }
 
 impl Executor {
-    /// Readies `program` to be called. If nothing here runs its target, the error is an [`Unavailable`].
+    /// Loads `program` so that it can be called. If nothing here runs its target, the error is an [`Unavailable`].
     pub fn load<'a>(&'a mut self, program: &'a Program) -> Result<Loaded<'a>> {
         self.load_on(Runner::find(program.target())?, program)
     }
@@ -149,11 +149,11 @@ pub struct Loaded<'a> {
 impl Loaded<'_> {
     /// Calls the program's function number `index`.
     ///
-    /// The code sees a copy of `buffer` whose last byte is the last one before an unmapped page, so its address is
-    /// as aligned as its length. However the call ends, `buffer` gets what the code left in that copy.
+    /// The code sees a copy of `buffer` that ends at a guard page, so the copy's address is as aligned as its length.
+    /// However the call ends, the copy is written back to `buffer`.
     ///
-    /// An error means that there was no call: the function has a [`failure`](Program::failure), the arguments do
-    /// not fit it, or the emulator is broken.
+    /// An error means that there was no call: the function has a [`failure`](Program::failure), the arguments do not
+    /// match its signature, or the emulator is broken.
     pub fn call(&mut self, index: usize, arguments: &[Argument], buffer: &mut [u8]) -> Result<Outcome> {
         let entry = self.program.entry(index).map_err(Clone::clone)?;
         let Frame { params, results, .. } = &entry.frame;
@@ -193,8 +193,8 @@ impl Loaded<'_> {
         self.machine.lanes(buffer_bytes)
     }
 
-    /// Calls a function of one pointer, with no results, as the threads of one launch. Each gets its own buffer as
-    /// in [`call`](Self::call). If one does not return, the others may not have finished.
+    /// Calls a function that takes one pointer and returns nothing, as the threads of one launch. Each thread gets its
+    /// own buffer, as in [`call`](Self::call). If one thread does not return, the others may not have finished.
     pub fn call_together(&mut self, index: usize, buffers: &mut [Vec<u8>]) -> Result<Outcome> {
         let entry = self.program.entry(index).map_err(Clone::clone)?;
         let Frame { params, results, .. } = &entry.frame;

@@ -1,4 +1,4 @@
-//! A set of functions, compiled together with what it takes to call them.
+//! A set of functions, compiled together with their trampolines and the library calls that they need.
 
 use std::collections::{HashMap, HashSet};
 
@@ -27,11 +27,11 @@ pub struct Program {
 
 enum Code {
     Machine(Box<Layout>),
-    /// A machine links these itself.
+    /// Wasm or GPU code, which the machine links itself.
     Unlinked(Vec<Definition>),
 }
 
-/// How to call one function. The numbers count the functions that compiled.
+/// How to call one function. The indices count only the functions that compiled.
 pub(super) struct Entry {
     pub function: usize,
     pub trampoline: usize,
@@ -39,7 +39,7 @@ pub(super) struct Entry {
 }
 
 impl Program {
-    /// Compiles `functions`, in parallel. One that fails spoils only itself and its callers.
+    /// Compiles `functions` in parallel. A failure affects only that function and its callers.
     pub fn compile(target: &Target, functions: &[Function]) -> Self {
         let mut units = compile_for_loading(target, functions);
         for (unit, function) in units.iter_mut().zip(functions) {
@@ -54,8 +54,8 @@ impl Program {
         Self::link(target, units, functions.iter().map(|function| symbol_of(&function.name)).collect())
     }
 
-    /// A program of functions that were compiled apart, perhaps by different engines. `target` compiles the code
-    /// that calls them, and decides what runs them.
+    /// Links functions that were compiled separately, perhaps by different engines. `target` compiles the trampolines
+    /// and decides what runs the program.
     pub fn from_units(target: &Target, units: Vec<Unit>) -> Self {
         let symbols = units.iter().map(|unit| unit.symbol.clone()).collect();
         Self::link(target, units.into_iter().map(Ok).collect(), symbols)
@@ -130,7 +130,8 @@ fn is_pulley(target: &Target) -> bool {
     description(target).host.is_interpreted
 }
 
-/// Calls stay near or far as they are written, so that both get tested. To Pulley a far callee is the host's.
+/// Keeps each callee's `colocated` flag, so that both near and far calls are tested. On Pulley all callees are made
+/// near, since a far callee is a host function there.
 fn compile_for_loading(target: &Target, functions: &[Function]) -> Vec<Result<Unit, Failure>> {
     Unit::compile_near(target, functions, false, &[], &|_| is_pulley(target))
 }
@@ -149,7 +150,7 @@ fn needed_libcalls(units: &[Result<Unit, Failure>], defined: &[String], target: 
     libcalls.map(|&libcall| support::libcall(libcall, target)).collect()
 }
 
-/// Fails each function that needs, however indirectly, one that failed or does not exist.
+/// Marks as failed each function that depends, directly or indirectly, on a failed or undefined function.
 fn spread_failures(units: &mut [Result<Unit, Failure>], symbols: &[String]) {
     let mut callers: HashMap<String, Vec<usize>> = HashMap::new();
     let defined: HashSet<&String> = symbols.iter().collect();

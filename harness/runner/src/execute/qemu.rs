@@ -20,14 +20,14 @@ use super::memory::{WINDOW_BYTES, Window};
 use super::runner::Emulator;
 use super::{Exit, Machine};
 
-/// Linux's, on every architecture.
+/// These numbers are the same on every Linux architecture.
 const PR_SET_PDEATHSIG: u64 = 1;
 const SIGKILL: u64 = 9;
 
 pub(super) struct Qemu {
     emulator: Emulator,
     driver: Driver,
-    /// The window, and after it the code to load.
+    /// Holds the window, followed by the code to load.
     file: File,
     window: MmapMut,
     process: Process,
@@ -42,7 +42,7 @@ struct Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Either fails only if the process has already ended.
+        // These calls fail only if the process has already exited.
         _ = self.child.kill();
         _ = self.child.wait();
     }
@@ -65,11 +65,12 @@ impl Process {
     }
 }
 
-/// Linux sends a child its death signal when the thread that spawned it ends, and this thread ends only with the process.
+/// Spawns from a thread that lives as long as the process, because Linux sends the parent-death signal when the
+/// spawning thread exits.
 fn spawn_from_lasting_thread(mut command: Command) -> Result<Child> {
     static PARENT: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> =
         LazyLock::new(|| ThreadPoolBuilder::new().num_threads(1).build());
-    // `install` would have a worker of another pool take up other work while it waits.
+    // Use a channel, because with `install` a worker of another pool would steal work while it waits.
     let (sender, receiver) = mpsc::channel();
     PARENT.as_ref()?.spawn(move || _ = sender.send(command.spawn()));
     Ok(receiver.recv()??)
@@ -84,7 +85,7 @@ impl Qemu {
         File::options().write(true).create_new(true).mode(0o700).open(path)?.write_all(&driver.executable)?;
         let file = tempfile::tempfile_in(&folder)?;
         file.set_len(WINDOW_BYTES as u64)?;
-        // SAFETY: the file has no name, and the one other process that has it touches it only while this one waits.
+        // SAFETY: the file has no name, and QEMU, its only other user, touches it only while this process waits.
         let window = unsafe { MmapOptions::new().len(WINDOW_BYTES).map_mut(&file)? };
         let process = Process::spawn(emulator, &folder, &file)?;
         let mut qemu = Self { emulator: emulator.clone(), driver, file, window, process, folder };
@@ -97,7 +98,7 @@ impl Qemu {
             bail!(self.last_words());
         }
         let (linux, structure) = (self.driver.linux, Self::address(Mailbox::Structure));
-        // Between calls the driver sees its socket close. This ends it in the middle of one.
+        // The driver exits if its socket closes between calls. The parent-death signal also ends it during a call.
         self.syscall(&[linux.prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0], 0)?;
         self.put_structure(&[driver::SIGNAL_STACK, 0, driver::SIGNAL_STACK_BYTES]);
         self.syscall(&[linux.sigaltstack, structure, 0], 0)?;
@@ -117,7 +118,7 @@ impl Qemu {
         slots.iter_mut().zip(words).for_each(|(slot, &word)| *slot = self.driver.linux.word(word));
     }
 
-    /// Its fields are as wide as pointers. The one machine with narrow ones is little-endian.
+    /// Writes a structure of pointer-sized fields. Truncation works because the only 32-bit machine is little-endian.
     fn put_structure(&mut self, fields: &[u64]) {
         let linux = self.driver.linux;
         let slots = self.window[8 * Mailbox::Structure as usize..].chunks_mut(linux.pointer_bytes);
@@ -129,7 +130,7 @@ impl Qemu {
         if self.driver.linux.is_big_endian { u64::from_be_bytes(word) } else { u64::from_le_bytes(word) }
     }
 
-    /// Has the driver call `function(argument)`, and waits. This fails if QEMU ends.
+    /// Asks the driver to call `function(argument)`, and waits for it. Fails if QEMU exits.
     fn exchange(&mut self, function: u64, argument: u64) -> std::io::Result<()> {
         self.put(Mailbox::Function, &[function]);
         self.put(Mailbox::Argument, &[argument]);
@@ -169,8 +170,8 @@ impl Machine for Qemu {
         let mut bytes = vec![0; layout.total_bytes];
         let image = layout.link(&mut bytes, driver::CODE)?;
         self.file.write_all_at(&bytes, WINDOW_BYTES as u64)?;
-        // The driver reads the code itself, so QEMU sees the change and drops its translations of the old code.
-        // With 32-bit words, the offset takes an aligned pair.
+        // The driver reads the code itself, so QEMU sees the change and drops its translations of the old code. On a
+        // 32-bit machine, the 64-bit offset is passed in an aligned register pair.
         let (linux, offset) = (self.driver.linux, WINDOW_BYTES as u64);
         let offset = if linux.pointer_bytes == 4 { &[0, offset, 0][..] } else { &[offset] };
         self.syscall(&[&[linux.pread, 1, driver::CODE, size], offset].concat(), size)?;

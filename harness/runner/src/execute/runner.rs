@@ -39,7 +39,7 @@ pub struct Emulator {
     pub(super) architecture: &'static str,
     pub(super) program: &'static str,
     pub(super) cpu: String,
-    /// Whether it translates each instruction alone, which is slow and leaves its optimizer nothing to get wrong.
+    /// Whether QEMU translates one instruction at a time. That is slow, but avoids the bugs in its optimizer.
     pub(super) is_stepping: bool,
 }
 
@@ -48,7 +48,7 @@ pub struct Emulator {
 pub enum Unavailable {
     /// A program is missing or too old, and the text says what to install.
     NotInstalled(String),
-    /// It takes another machine.
+    /// The code needs a different host.
     OtherMachine(String),
 }
 
@@ -88,7 +88,7 @@ impl Runner {
         })
     }
 
-    /// Opens the GPU that this is.
+    /// Opens this runner's GPU or simulator.
     pub fn open(&self) -> Result<Box<dyn Device>> {
         Ok(match self {
             Self::PtxSimulator => Box::new(PtxSimulator::default()),
@@ -98,8 +98,8 @@ impl Runner {
         })
     }
 
-    /// The runner that has the last word, which for QEMU is a slower one. The optimizer of QEMU 10.0 miscomputes some
-    /// vector instructions whose operands it knows from the instructions before them.
+    /// The runner whose results are authoritative. For QEMU that is the slower `-one-insn-per-tb` mode, because QEMU
+    /// 10.0's optimizer miscomputes some vector instructions whose operands it knows from earlier instructions.
     pub fn careful(self) -> Self {
         match self {
             Self::Qemu(emulator) => Self::Qemu(Emulator { is_stepping: true, ..emulator }),

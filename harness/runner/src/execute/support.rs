@@ -1,4 +1,4 @@
-//! The code around the functions under test. It is CLIF, so one version serves every target.
+//! Trampolines and library calls for the functions under test. They are CLIF, so one version serves every target.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use cranelift_codegen::isa::CallConv;
 use eyot::Target;
 use eyot_machine::listing::symbol_of_libcall;
 
-/// Where a trampoline finds the arguments and leaves the results. The callee's address comes first.
+/// Where in memory a trampoline reads the arguments and writes the results. The callee's address comes first.
 pub(super) struct Frame {
     pub params: Vec<Range<usize>>,
     pub results: Vec<Range<usize>>,
@@ -151,7 +151,7 @@ block3(v14: i32):
     return v14
 }";
 
-/// Reads the address out of a table entry. Where the code adds the thread pointer to it, that is zero.
+/// The TLS resolver, which reads the address from a GOT entry. Where the code adds the thread pointer, that is zero.
 const RESOLVE_THREAD_LOCAL: &str = "
 function %f(iptr) -> iptr {
 block0(v0: iptr):
@@ -159,7 +159,7 @@ block0(v0: iptr):
     return v1
 }";
 
-/// The whole stack is mapped, and no frame can step over its guard.
+/// An empty stack probe is enough: the whole stack is mapped, and no frame can skip its guard region.
 const PROBE_STACK: &str = "
 function %f() {
 block0:

@@ -11,10 +11,10 @@ use super::image::Image;
 use super::memory::{PAGE, STACK_BYTES, WINDOW_BYTES, Window};
 use super::{Exit, Machine, Program};
 
-/// What Wasmtime's own frames may take of the thread's stack, which is grown where it has less to spare.
+/// How much of the thread's stack Wasm frames may use. The stack is grown if it has less to spare.
 const CALL_STACK_BYTES: usize = 8 << 20;
 const HOST_STACK_BYTES: usize = 1 << 20;
-/// Room for the data too. Wasmtime writes to every page of a memory that outgrows this.
+/// The linear memory to reserve, data included. If a memory outgrows this, Wasmtime writes to all of its pages.
 const MEMORY_BYTES: u64 = 2 * (STACK_BYTES + WINDOW_BYTES) as u64;
 
 pub(super) struct Wasmtime {
@@ -26,7 +26,7 @@ struct Loaded {
     store: Store<()>,
     memory: Memory,
     table: Option<Table>,
-    /// The globals that a trap leaves changed, with their first values. A module has only those that it uses.
+    /// The globals to reset after a trap, and the stack pointer's initial value. A module has only those that it uses.
     stack_pointer: Option<(Global, Val)>,
     trap_code: Option<Global>,
 }
@@ -34,10 +34,10 @@ struct Loaded {
 impl Wasmtime {
     pub fn new() -> Result<Self> {
         let mut config = Config::new();
-        // While a parallel compile waits, its thread may take up a task that needs this same machine.
+        // A thread that waits for a parallel compile may steal a task that needs this same machine.
         config.parallel_compilation(false).wasm_exceptions(true).cranelift_opt_level(OptLevel::None);
         config.max_wasm_stack(CALL_STACK_BYTES).async_stack_size(CALL_STACK_BYTES + HOST_STACK_BYTES);
-        // With explicit checks it needs neither gigabytes of address space, nor the signals that native code is using.
+        // Explicit bounds checks need neither gigabytes of address space nor the signals that native code uses.
         config.signals_based_traps(false).memory_guard_size(0).memory_reservation(MEMORY_BYTES);
         config.memory_reservation_for_growth(WINDOW_BYTES as u64).memory_init_cow(false);
         Ok(Self { engine: Engine::new(&config)?, loaded: None })

@@ -19,18 +19,18 @@ use crate::unit::Unit;
 /// How to run filetests.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// Rewrite the expected output of `precise-output` tests, and do not check it.
+    /// Rewrite the expected output of `precise-output` tests instead of checking it.
     pub bless: bool,
-    /// Where an emulator is not installed, skip the run lines and do not fail them.
+    /// If an emulator is not installed, skip the run lines instead of failing them.
     pub skip_missing_emulators: bool,
 }
 
-/// What came of one file. It has passed if there are no errors.
+/// The result of testing one file. The file passed if there are no errors.
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub errors: Vec<String>,
     pub skipped: Vec<String>,
-    /// What the `; print:` lines gave.
+    /// The output of the `; print:` lines.
     pub printed: Vec<String>,
     /// As in a [`Report`].
     pub runners: BTreeSet<String>,
@@ -79,7 +79,7 @@ fn walk(folder: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Carries out each `test` line of the file, on each target that it names.
+/// Runs each `test` line of the file on each target that the file names.
 pub fn test_file(path: &Path, options: Options, executor: &mut Executor) -> Verdict {
     let mut verdict = Verdict::default();
     if let Err(error) = run_tests(path, options, executor, &mut verdict) {

@@ -40,7 +40,7 @@ pub(super) fn differences(file: &ClifFile, outputs: &[String]) -> Vec<String> {
     outputs.iter().enumerate().filter_map(difference).collect()
 }
 
-/// The file's text with `outputs` as the expected ones, if that changes it.
+/// The file's text with `outputs` as the expected output, or `None` if nothing changes.
 pub(super) fn blessed(file: &ClifFile, outputs: &[String]) -> Option<String> {
     let newline = if file.text().contains("\r\n") { "\r\n" } else { "\n" };
     let mut lines: Vec<String> = file.text().lines().map(str::to_owned).collect();

@@ -1,15 +1,15 @@
-//! What the driver that runs under QEMU needs to know of Linux on its architecture.
+//! The Linux ABI details that the driver needs to run under QEMU.
 
 use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 use object::elf;
 
-/// What differs between architectures on Linux.
+/// The parts of the Linux ABI that differ between architectures.
 pub struct Linux {
     pub machine: u16,
     /// The `e_flags` of an executable.
     pub elf_flags: u32,
     pub is_big_endian: bool,
-    /// The bytes of a pointer. The mailbox and the requests have eight for each word anyway.
+    /// The size of a pointer. Words in the mailbox and in requests are always eight bytes.
     pub pointer_bytes: usize,
     pub read: u64,
     pub write: u64,
@@ -24,11 +24,12 @@ pub struct Linux {
     /// `SA_SIGINFO`, `SA_ONSTACK` and any `SA_RESTORER`; and `SA_NODEFER`, since the handler never returns.
     pub handler_flags: u64,
     pub bus_error: u64,
-    /// Where a signal's context holds the program counter.
+    /// The offset of the program counter in a signal's context.
     pub pc_offset: u64,
-    /// Whether that counter is past an instruction that traps. Cranelift then marks the instruction's last byte.
+    /// Whether the saved program counter points past a trapping instruction. Cranelift then records the trap at the
+    /// instruction's last byte.
     pub traps_after: bool,
-    /// Whether `rt_sigaction` takes a restorer before the size of a mask.
+    /// Whether `rt_sigaction` takes a restorer argument before the signal mask's size.
     pub has_restorer_argument: bool,
     /// The code of `%syscall` and `%enter`.
     pub syscall: &'static [&'static [u8]],
@@ -36,7 +37,7 @@ pub struct Linux {
 }
 
 impl Linux {
-    /// A little-endian, 64-bit machine with the system call numbers of `asm-generic`. It has no code.
+    /// A little-endian, 64-bit machine with the system call numbers of `asm-generic`. `syscall` and `enter` are empty.
     pub const GENERIC: Self = Self {
         machine: elf::EM_NONE,
         elf_flags: 0,
@@ -60,7 +61,7 @@ impl Linux {
         enter: &[],
     };
 
-    /// The same with i386's numbers, which the older ports started from.
+    /// `GENERIC` with i386's system call numbers, which the older ports started from.
     pub const CLASSIC: Self = Self {
         read: 3,
         write: 4,
@@ -73,7 +74,7 @@ impl Linux {
         ..Self::GENERIC
     };
 
-    /// Its number for each signal that code can raise, and this machine's.
+    /// The guest's and the host's number for each signal that the code can raise.
     pub fn signals(&self) -> impl Iterator<Item = (u64, i32)> + use<> {
         [(4, SIGILL), (5, SIGTRAP), (self.bus_error, SIGBUS), (8, SIGFPE), (11, SIGSEGV)].into_iter()
     }

@@ -32,16 +32,16 @@ pub static MACHINES: &[&Machine] = &[
     &pulley::MACHINE,
 ];
 
-/// Each configuration is what follows `target` in a `.clif` file.
+/// How a target is run and tested. Each configuration is spelled as in a `.clif` file's `target` line.
 pub struct Machine {
-    /// One of the names in its description.
+    /// One of the names in the target's `Description`.
     pub name: &'static str,
     pub execution: Execution,
     /// The configurations of the differential tests, the sweeps and the fuzzers.
     pub checked: &'static [&'static str],
     /// The configurations that run `filetests/conformance`. The native ones also run Cranelift's run tests.
     pub conformance: &'static [&'static str],
-    /// The target by which those tests say that they suit this machine, if it has a native backend.
+    /// The `target` name that selects Cranelift's run tests for this machine, if it has a native backend.
     pub upstream: Option<&'static str>,
     /// Each of its pages in `docs/actions`, and the configuration that the page shows.
     pub action_pages: &'static [(&'static str, &'static str)],
@@ -51,8 +51,8 @@ pub struct Machine {
 pub enum Execution {
     Qemu {
         program: &'static str,
-        /// QEMU's CPU for a target, or a feature that QEMU lacks. The CPU has as few features beyond the target's as
-        /// QEMU allows, so that an instruction which the target lacks faults.
+        /// Returns QEMU's `-cpu` for a target, or the name of a feature that QEMU lacks. The CPU has as few extra
+        /// features as QEMU allows, so that an instruction which the target lacks faults.
         cpu: fn(&Target) -> Result<String, &'static str>,
         linux: &'static Linux,
     },
@@ -75,7 +75,7 @@ fn has(target: &Target, feature: &str) -> bool {
     target.features().any(|name| name == feature)
 }
 
-/// Fails with the first of the target's features that starts with one of these.
+/// Fails with the first of the target's features that starts with one of `prefixes`.
 fn refuse(target: &Target, prefixes: &[&str]) -> Result<(), &'static str> {
     target.features().find(|name| prefixes.iter().any(|prefix| name.starts_with(prefix))).map_or(Ok(()), Err)
 }

@@ -24,7 +24,7 @@ fn cpu(target: &Target) -> Result<String, &'static str> {
     let mut cpu = "rv64".to_owned();
     for name in ["zfa", "zfhmin", "zfh", "zvfh", "zcb", "zbkb", "zba", "zbb", "zbc", "zbs", "zicond", "zvbb"]
     {
-        // Zfa and Zvfh together have `fli.h`, but QEMU asks for Zfh.
+        // `fli.h` exists with Zfa and Zvfh, but QEMU also requires Zfh for it.
         let is_on = has(name) || (name == "zfh" && has("zfa") && has("zvfh"));
         cpu += &format!(",{name}={is_on}");
     }

@@ -5,7 +5,7 @@ pub use eyot_simulator::Launch;
 
 use crate::execute::Window;
 
-/// Memory that a [`Device`] has allocated, counted from its first.
+/// The index of a block of memory that a [`Device`] has allocated.
 #[derive(Clone, Copy)]
 pub struct Region(pub(super) usize);
 
@@ -13,21 +13,21 @@ pub struct Region(pub(super) usize);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ending {
     Finished,
-    /// A thread trapped or faulted, as described.
+    /// A thread trapped or faulted. The string gives the reason.
     Stopped(String),
-    /// The same, and the device has dropped its program. Regions keep their bytes, but not their addresses.
+    /// Like `Stopped`, but the device has also lost its program. Regions keep their bytes, but not their addresses.
     Lost(String),
 }
 
-/// Something that loads a program and launches its kernels.
+/// A GPU or a simulator, which loads a program and launches its kernels.
 pub trait Device: Send {
-    /// Readies a device that has been [lost](Ending::Lost), so that its regions have their new addresses.
+    /// Restarts a [lost](Ending::Lost) device, which gives its regions their new addresses.
     fn recover(&mut self) -> Result<()> {
         Ok(())
     }
-    /// Replaces the loaded program with what `ObjectModule::finish` gave.
+    /// Replaces the loaded program with the output of `ObjectModule::finish`.
     fn load(&mut self, object: &[u8]) -> Result<()>;
-    /// Zeros that the host and the code can both reach. On a simulator, nothing is mapped after them.
+    /// Allocates zeroed memory that the host and the device share. On a simulator, unmapped memory follows it.
     fn allocate(&mut self, bytes: usize) -> Result<Region>;
     fn window(&mut self, region: Region) -> Window<'_>;
     /// Runs the kernel with this symbol to its end. `parameters` is laid out as `docs/gpu.md` says.

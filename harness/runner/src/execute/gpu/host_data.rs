@@ -1,8 +1,8 @@
-//! Moves a PTX program's data symbols to the host's memory, since a trap loses the device's own.
+//! Moves a PTX program's data symbols to host memory, since device memory is lost after a trap.
 
 use std::collections::HashMap;
 
-/// Makes each instruction that takes the address of one of these identifiers give that number instead.
+/// Replaces each `cvta.global` of a symbol in `addresses` with a move of the given address.
 pub fn redirect(text: &str, addresses: &HashMap<String, u64>) -> String {
     let redirected = |line: &str| {
         let operands = line.trim_start().strip_prefix("cvta.global.u64 ")?.strip_suffix(';')?;

@@ -23,7 +23,8 @@ fn named(name: &str, text: &str, target: &Target) -> Function {
     function
 }
 
-/// Takes the address for a trap's code, and that of an array to fill with the address of each function.
+/// Builds the setup kernel. Its parameters are the address that receives a trap's code, and an array that it fills with
+/// the address of each function.
 pub fn prepare(target: &Target, definitions: &[Definition]) -> Function {
     let text = format!(
         "function %f(i64, i64) {{
@@ -50,7 +51,8 @@ pub fn prepare(target: &Target, definitions: &[Definition]) -> Function {
     function
 }
 
-/// Takes a trampoline and the first frame. Each thread calls the one with its own frame.
+/// Builds the kernel that takes a trampoline and an array of frames. Each thread calls the trampoline with its own
+/// frame.
 pub fn call(target: &Target) -> Function {
     let text = format!(
         "function %f(i64, i64) {{

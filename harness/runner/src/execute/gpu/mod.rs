@@ -24,17 +24,17 @@ use super::{Exit, Machine, Program};
 use crate::object::is_ptx;
 use crate::unit::Unit;
 
-/// The threads of a block, and the buffer that each can have.
+/// The most threads in a block, and the largest buffer for each thread.
 const MOST_LANES: usize = 256;
 const LANE_BUFFER_BYTES: usize = 4 * PAGE;
 const TABLE_BYTES: usize = 1 << 20;
 
-/// An image's addresses are the numbers of its functions, since a device may move them after a trap.
+/// Runs code on a device. Its `Image` holds function indices instead of addresses, which may change after a trap.
 pub(super) struct Gpu {
     device: Box<dyn Device>,
-    /// Its first word gets a trap's code.
+    /// The window. Its first word receives a trap's code.
     main: Region,
-    /// Where a kernel leaves the address of each function.
+    /// The array that the setup kernel fills with the address of each function.
     table: Region,
     lanes: Vec<Region>,
     /// The identifiers of a PTX program's data symbols, and at least as many regions to hold them.
@@ -56,7 +56,7 @@ impl Gpu {
         self.device.launch(kernel, shape, parameters.map(u64::to_le_bytes).as_flattened())
     }
 
-    /// Loads the object, and learns where its functions are.
+    /// Loads the object, and runs the setup kernel to get the addresses of its functions.
     fn install(&mut self) -> Result<()> {
         self.device.recover()?;
         if self.data_names.is_empty() {
@@ -74,7 +74,8 @@ impl Gpu {
         Ok(())
     }
 
-    /// Has so many threads call `trampoline`, each with a frame that starts with the number of a function.
+    /// Calls `trampoline` on `threads` threads. Each thread's frame starts with its callee's index, which this replaces
+    /// with an address.
     fn run(&mut self, trampoline: u64, threads: usize) -> Result<Exit> {
         let mut window = self.device.window(self.main);
         for frame in window.frame().chunks_mut(LANE_FRAME_BYTES).take(threads) {
@@ -101,7 +102,7 @@ impl Machine for Gpu {
         if 8 * definitions.len() > TABLE_BYTES {
             bail!("the limit for running on a GPU is {} functions", TABLE_BYTES / 8);
         }
-        // Trampolines share a name, and a kernel finds each by its own.
+        // All trampolines have the same name, but the setup kernel needs a unique symbol for each.
         let mut names = HashSet::new();
         for (index, definition) in definitions.iter_mut().enumerate() {
             if !names.insert(definition.name.clone()) {

@@ -8,7 +8,7 @@ use eyot_simulator::{Launch, Memory, Options, Stop, ptx, rdna};
 use super::device::{Device, Ending, Region};
 use crate::execute::Window;
 
-/// Further than any region is long, so that nothing is mapped after each.
+/// The distance between regions. It exceeds any region's size, so unmapped memory follows each one.
 const SPACING: u64 = 1 << 33;
 const FIRST_REGION: u64 = 1 << 40;
 const PROGRAM: u64 = 1 << 36;
@@ -37,7 +37,7 @@ impl Regions {
         Window { bytes: self.memory.bytes_mut(address, self.sizes[region.0]).unwrap_or_default(), address }
     }
 
-    /// Unmaps the last program.
+    /// Unmaps the previous program.
     fn make_room(&mut self) -> &mut Memory {
         self.memory.unmap_within(PROGRAM..FIRST_REGION);
         &mut self.memory

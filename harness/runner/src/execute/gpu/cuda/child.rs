@@ -19,10 +19,10 @@ pub fn serve() -> ! {
     exit_at_once()
 }
 
-/// The driver's exit handlers may wait for a launch that never ends.
+/// Skips the CUDA driver's exit handlers, which may wait for a launch that never ends.
 #[expect(unsafe_code, reason = "stops code that is running")]
 fn exit_at_once() -> ! {
-    // SAFETY: the process has nothing to write out.
+    // SAFETY: the process has no output to flush.
     unsafe { libc::_exit(0) }
 }
 
@@ -30,7 +30,7 @@ fn answer_requests() -> Result<()> {
     let file = File::from(stdin().as_fd().try_clone_to_owned()?);
     let socket = UnixStream::from(stdout().as_fd().try_clone_to_owned()?);
     let (mut reader, (sender, requests)) = (BufReader::new(socket.try_clone()?), mpsc::channel());
-    // However the parent ends, the socket closes, and this thread sees that even during a launch.
+    // The socket closes however the parent exits. This thread notices that even during a launch.
     std::thread::spawn(move || {
         while rmp_serde::from_read(&mut reader).is_ok_and(|request: Request| sender.send(request).is_ok()) {}
         exit_at_once()

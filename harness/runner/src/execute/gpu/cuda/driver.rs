@@ -12,7 +12,7 @@ use eyot_simulator::Launch;
 use libloading::Library;
 use memmap2::MmapMut;
 
-/// The driver sets this much aside for every thread that the device can hold.
+/// The stack size of each GPU thread. The driver reserves it for every thread that can be resident on the device.
 const STACK_BYTES: usize = 16 << 10;
 
 // The driver's constants.
@@ -66,7 +66,7 @@ driver! {
 impl Driver {
     fn name_of(&self, status: c_int) -> String {
         let mut name: *const c_char = null();
-        // SAFETY: this is the function's type. It gives a string that lasts, or leaves a null pointer.
+        // SAFETY: this is the function's type. It stores a pointer to a static string, or leaves the pointer null.
         unsafe {
             if let Ok(get) =
                 self.0.get::<unsafe extern "C" fn(c_int, &mut *const c_char) -> c_int>(b"cuGetErrorName")
@@ -82,7 +82,7 @@ impl Driver {
     }
 }
 
-/// The driver, its first device, and that one's `sm_` version.
+/// The driver, its first device, and the device's `sm_` version.
 static FOUND: LazyLock<Option<(Driver, c_int, u32)>> = LazyLock::new(|| {
     let (mut device, mut major, mut minor) = (0, 0, 0);
     // SAFETY: a library of this name is NVIDIA's driver, and these calls write only their results.
@@ -100,10 +100,10 @@ pub fn version_of_device() -> Option<u32> {
     FOUND.as_ref().map(|&(.., version)| version)
 }
 
-/// The context of the thread that created it, which lasts as long as the process.
+/// A CUDA context. It is current on the thread that created it, and is never destroyed.
 pub struct Context {
     driver: &'static Driver,
-    /// Null where there is none.
+    /// Null if no module is loaded.
     module: Handle,
 }
 
@@ -118,7 +118,7 @@ impl Context {
         Ok(Self { driver, module: null_mut() })
     }
 
-    /// Returns where the device sees the memory.
+    /// Pins `memory` and returns its device address.
     pub fn share(&self, memory: MmapMut) -> Result<u64> {
         let (mut memory, mut address) = (ManuallyDrop::new(memory), 0);
         // SAFETY: the memory stays mapped, and nothing in this process refers to it again.
@@ -133,7 +133,7 @@ impl Context {
         let (text, mut log) = (CString::new(text)?, vec![0u8; 4096]);
         let mut values = [log.as_mut_ptr().expose_provenance(), log.len()];
         let old = std::mem::take(&mut self.module);
-        // SAFETY: no launch is under way, the text ends in a zero, and the log is as long as its option says.
+        // SAFETY: no launch is running, the text is NUL-terminated, and the log is as long as its option says.
         let loaded = unsafe {
             if !old.is_null() {
                 self.driver.unload(old)?;
@@ -150,8 +150,8 @@ impl Context {
         let [buffer, size] = [parameters.as_ptr().expose_provenance(), (&raw const size).expose_provenance()];
         let extra = [PARAMETER_BUFFER, buffer, PARAMETER_SIZE, size, 0];
         let Launch { grid: [grid_x, grid_y, grid_z], block: [x, y, z] } = shape;
-        // SAFETY: the module is loaded, and `extra` points to values that outlast the call. The code can reach no
-        // memory of the host's but what was shared.
+        // SAFETY: the module is loaded, and `extra` points to values that outlive the call. The only host memory that
+        // the kernel can reach is what was shared.
         unsafe {
             self.driver.function(&mut function, self.module, name.as_ptr())?;
             self.driver.launch(
@@ -170,9 +170,9 @@ impl Context {
         }
     }
 
-    /// If the launch has failed, so does every later call in this process.
+    /// Waits for the launch to finish. After a failed launch, every later CUDA call in this process fails too.
     pub fn wait(&self) -> Result<()> {
-        // SAFETY: it takes no arguments.
+        // SAFETY: the function takes no arguments.
         unsafe { self.driver.wait() }
     }
 }

@@ -22,8 +22,8 @@ const CHILD_ARGUMENT: &str = "--drive-cuda-device";
 
 static CAN_START_CHILD: AtomicBool = AtomicBool::new(false);
 
-/// Lets this program run code on a real GPU. Call it first in `main`: the child process is this same program, and in
-/// that the call never returns.
+/// Lets this program run code on a real GPU. Call it first in `main`: the child process runs this same program, and
+/// there the call never returns.
 pub fn enable_devices() {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == CHILD_ARGUMENT) {
         child::serve();
@@ -70,12 +70,12 @@ fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
     Ok(socket.write_all(&rmp_serde::to_vec(message)?)?)
 }
 
-/// The driver cannot pin the pages of a file on a disk.
+/// Creates a memfd, because the driver cannot pin the pages of a file on disk.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "makes the memory that the code works on")]
 fn file_in_memory() -> io::Result<File> {
     use std::os::fd::FromRawFd;
-    // SAFETY: the name ends in a zero, and nothing else owns the new descriptor.
+    // SAFETY: the name is NUL-terminated, and nothing else owns the new descriptor.
     unsafe {
         match libc::memfd_create(c"eyot".as_ptr(), libc::MFD_CLOEXEC) {
             -1 => Err(io::Error::last_os_error()),
@@ -109,13 +109,13 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Either fails only if the process has already ended.
+        // These calls fail only if the process has already exited.
         _ = self.child.kill();
         _ = self.child.wait();
     }
 }
 
-/// The host's own memory, which outlasts a child, and where the present child's device sees it.
+/// Host memory, which outlives a child process, and its device address in the current child.
 struct Shared {
     extent: Extent,
     memory: MmapMut,
