@@ -7,30 +7,30 @@ use crate::{Dice, values};
 /// A value that a case reads from its buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Operand {
-    /// Where it starts.
+    /// The operand's offset in the buffer.
     pub offset: usize,
-    /// Its type.
+    /// The operand's type.
     pub ty: Type,
 }
 
 /// A function that takes the address of a buffer, aligned to 16 bytes, and returns nothing.
 #[derive(Clone, Debug)]
 pub struct Case {
-    /// The function, then those that it calls. Their names start with the first one's.
+    /// The function under test, followed by its callees, whose names start with its name.
     pub functions: Vec<Function>,
     /// The size of the buffer.
     pub len: usize,
-    /// The parts of the buffer that are worth filling with care.
+    /// The parts of the buffer that get edge-case values instead of noise.
     pub operands: Vec<Operand>,
 }
 
-/// Makes the callees of a function near. To Pulley, the others are the host's.
+/// Marks every callee as `colocated`. Pulley treats any other callee as a host function.
 pub fn colocate_callees(function: &mut Function) {
     function.dfg.ext_funcs.values_mut().for_each(|callee| callee.colocated = true);
 }
 
 impl Case {
-    /// A case for a function written elsewhere, whose operands are those that it loads straight from its parameter.
+    /// Wraps an existing function as a case. Its operands are what its entry block loads directly from its parameter.
     pub fn adopt(function: Function, len: usize) -> Self {
         let (dfg, layout) = (&function.dfg, &function.layout);
         let entry = layout.entry_block().expect("a function has a block");
@@ -51,7 +51,7 @@ impl Case {
         self.functions[0].name.to_string().trim_start_matches('%').to_owned()
     }
 
-    /// Buffers that pair every extreme value of the first two operands, followed by `random` others.
+    /// Buffers with every pair of extreme values for the first two operands, followed by `random` random buffers.
     pub fn inputs(&self, random: usize, order: Endianness, dice: &mut Dice) -> Vec<Vec<u8>> {
         let lanes = self.operands.iter().take(2).map(|operand| operand.ty.lane_count() as usize).min();
         let pairings = 6_usize.pow(self.operands.len().min(2) as u32);
@@ -81,14 +81,15 @@ impl Case {
         })
     }
 
-    /// `choose` gets an operand's index, a lane's index and type, and that lane of the last operand of this type.
+    /// Builds a buffer, calling `choose` for each lane. `choose` gets the operand's index, the lane's index and type,
+    /// and the same lane of the previous operand of this type.
     fn fill(
         &self,
         order: Endianness,
         dice: &mut Dice,
         mut choose: impl FnMut(&mut Dice, usize, usize, Type, Option<u128>) -> u128,
     ) -> Vec<u8> {
-        // The rest is noise, so that a stray store shows.
+        // The rest of the buffer is noise, so that a store to the wrong address shows.
         let mut buffer = vec![0; self.len];
         fastrand::Rng::with_seed(dice.bits() as u64).fill(&mut buffer);
         let mut chosen: Vec<(Type, Vec<u128>)> = Vec::new();

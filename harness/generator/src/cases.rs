@@ -1,4 +1,4 @@
-//! Small cases, listed systematically. Each has a name that says what it holds.
+//! Small cases, enumerated systematically. Each case's name says what it tests.
 
 mod basic;
 pub mod hazards;
@@ -25,11 +25,11 @@ enum Source {
     Zeros,
     /// Each vector is a `splat` of the constant zero.
     SplatZeros,
-    /// Operands of one type are one value.
+    /// Operands of the same type are the same value.
     Repeated,
-    /// Each is the low part of something wider, so that its register holds junk as well.
+    /// Each operand is the low part of a wider value, so its register has undefined upper bits ("junk").
     AmidJunk,
-    /// This operand has the shape, or else each one that can.
+    /// The given operand has this shape. With `None`, every operand that fits the shape has it.
     Shaped(Shape, Option<usize>),
 }
 
@@ -98,7 +98,7 @@ pub fn operations(pointer: Type) -> Vec<Case> {
     cases
 }
 
-/// The same forms with constant and repeated operands, which the optimizer folds and the backends encode.
+/// The same forms with constant and repeated operands, which the optimizer folds and the backends encode as immediates.
 pub fn constants(pointer: Type) -> Vec<Case> {
     let mut cases = Vec::new();
     for form in FORMS.iter().filter(|form| form.widest() <= 256 && !form.operands.is_empty()) {
@@ -119,7 +119,7 @@ pub fn constants(pointer: Type) -> Vec<Case> {
     cases
 }
 
-/// The forms on vectors with splatted and shuffled operands, which backends fuse into instructions by element.
+/// The vector forms with splatted and shuffled operands, which backends fuse into by-element instructions.
 pub fn shapes(pointer: Type) -> Vec<Case> {
     let mut cases = Vec::new();
     for (form, shape) in FORMS
@@ -189,7 +189,7 @@ pub fn control(pointer: Type) -> Vec<Case> {
     let mut cases = Vec::new();
     for ty in all_types() {
         cases.push(swapping_loop(pointer, ty));
-        // Ten of a type are more than any convention has registers for.
+        // Ten arguments of one type exceed every convention's argument registers.
         let many = if ty.bits() <= 256 { 10 } else { 2 };
         for (call_conv, count) in [(CallConv::SystemV, 1), (CallConv::SystemV, many), (CallConv::Tail, many)]
         {
@@ -212,7 +212,7 @@ pub fn control(pointer: Type) -> Vec<Case> {
     cases
 }
 
-/// A loop whose back edge exchanges two parameters, which a careless move clobbers.
+/// A loop whose back edge swaps two block parameters, which needs a correct parallel move.
 fn swapping_loop(pointer: Type, ty: Type) -> Case {
     let mut writer = Writer::new(&format!("loop_{ty}"), pointer);
     let [x, y, count] = [ty, ty, I32].map(|ty| writer.input(ty));

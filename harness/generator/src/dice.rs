@@ -1,13 +1,13 @@
-//! The source of every choice.
+//! The source of the generator's random choices.
 
 use arbitrary::Unstructured;
 use fastrand::Rng;
 
 /// Choices drawn from a seed, or from a fuzzer's input.
 pub enum Dice<'a> {
-    /// An endless sequence.
+    /// An endless pseudo-random sequence.
     Seeded(Rng),
-    /// Once the bytes run out, every choice is the first.
+    /// A fuzzer's input. Once the bytes run out, every choice takes its first option.
     Fuzzed(Unstructured<'a>),
 }
 
@@ -35,7 +35,7 @@ impl<'a> Dice<'a> {
         }
     }
 
-    /// True once in `times`.
+    /// True with a probability of one in `times`.
     pub fn one_in(&mut self, times: u32) -> bool {
         self.below(times) == times - 1
     }
@@ -49,7 +49,7 @@ impl<'a> Dice<'a> {
         &items[self.below(items.len() as u32) as usize]
     }
 
-    /// Random bits. They cost a fuzzer two bytes, since it has no use for choosing each.
+    /// Random bits. A fuzzer supplies only a two-byte seed, since it gains nothing from controlling each bit.
     pub fn bits(&mut self) -> u128 {
         match self {
             Self::Seeded(rng) => rng.u128(..),

@@ -1,4 +1,4 @@
-//! Every opcode at every type, read off Cranelift's own type constraints.
+//! Every opcode at every type, derived from Cranelift's own type constraints.
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -28,7 +28,7 @@ pub struct Form {
     pub format: Format,
     /// The controlling type, if the opcode has one.
     pub control: Type,
-    /// The operands, less the address of a memory access.
+    /// The operand types, without the address of a memory access.
     pub operands: Vec<Type>,
     pub results: Vec<Type>,
 }
@@ -66,7 +66,7 @@ fn forms_of(opcode: Opcode, types: &[Type]) -> Vec<Form> {
     };
     let constraints = opcode.constraints();
     let controls = match constraints.ctrl_typeset() {
-        // The type of the address controls the vector extending loads; the writer supplies it.
+        // The controlling type of a vector extending load is its address type, which the writer supplies.
         _ if address == Some(0) && constraints.result_type(0, I64).is_vector() => vec![INVALID],
         Some(set) => types.iter().copied().filter(|&ty| set.contains(ty)).collect(),
         None => vec![INVALID],
@@ -94,7 +94,8 @@ fn forms_of(opcode: Opcode, types: &[Type]) -> Vec<Form> {
 }
 
 impl Form {
-    /// The constraints let through bitcasts that the verifier refuses, and conversions that Eyot does.
+    /// Filters out what the type constraints allow but is invalid: bitcasts that the verifier refuses, and conversions
+    /// that Eyot refuses.
     fn has_meaning(&self) -> bool {
         use Opcode::*;
         match self.opcode {
@@ -165,7 +166,7 @@ impl Form {
     }
 }
 
-/// The opcode, then each type that tells this form from the opcode's others.
+/// The opcode, then each type that distinguishes this form from the opcode's other forms.
 impl fmt::Display for Form {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}", self.opcode)?;
@@ -193,7 +194,7 @@ impl Immediate {
     }
 }
 
-/// The end of a case's name.
+/// The suffix of a case's name.
 impl fmt::Display for Immediate {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

@@ -1,4 +1,4 @@
-//! Addresses whose offsets are at the limits of an encoding, a relocation or 32 bits. Only the sum is in bounds.
+//! Addresses whose offsets are at the limit of an encoding, a relocation or 32 bits. Only base plus offset is in bounds.
 
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{ExternalName, GlobalValueData, InstBuilder, MemFlagsData, StackSlot, Value};
@@ -6,10 +6,10 @@ use cranelift_codegen::ir::{ExternalName, GlobalValueData, InstBuilder, MemFlags
 use crate::writer::Place;
 use crate::{Dice, Writer};
 
-/// The data symbol that cases use. Whoever runs them defines it as at least four bytes of zeros.
+/// The data symbol that cases use. The code that runs them must define it as at least four zero bytes.
 pub const DATA_SYMBOL: &str = "generated_zeros";
 
-/// An offset at which an access of `bytes` may start or end on either side of some limit.
+/// An offset near a power-of-two limit, so that an access of `bytes` may start or end on either side of that limit.
 pub(crate) fn extreme(bytes: u32, dice: &mut Dice) -> i32 {
     let limit = 1_i64 << dice.pick(&[31, 31, 31, 31, 30, 7, 8, 10, 11, 12, 13, 15, 16, 19, 20, 23, 24]);
     let short = i64::from(dice.pick(&[0, 1, bytes / 2, bytes - 1, bytes, 8]));
@@ -18,14 +18,14 @@ pub(crate) fn extreme(bytes: u32, dice: &mut Dice) -> i32 {
 }
 
 impl Writer {
-    /// The same place, as this offset from another base.
+    /// The same address as `place`, expressed as `offset` from an adjusted base.
     pub(crate) fn rebased(&mut self, place: Place, offset: i32) -> Place {
         let distance =
             self.uniform(self.pointer, (i128::from(place.offset) - i128::from(offset)).cast_unsigned());
         Place { base: self.at().ins().iadd(place.base, distance), offset, ..place }
     }
 
-    /// The place at `start` in a slot, as this offset from a `stack_addr` outside it.
+    /// The address of byte `start` of `slot`, expressed as `offset` from a `stack_addr` that points outside the slot.
     pub(crate) fn outside_slot(
         &mut self,
         slot: StackSlot,
@@ -44,7 +44,8 @@ impl Writer {
         self.at().ins().symbol_value(pointer, global)
     }
 
-    /// The distance between two addresses far from one symbol, and what is loaded from it by way of a third.
+    /// Uses the data symbol with extreme addends. Returns the difference of two such addresses, and a load through a
+    /// third whose offset cancels its addend.
     pub(crate) fn far_from_symbol(&mut self, flags: MemFlagsData, dice: &mut Dice) -> [Value; 2] {
         let [x, y] = [0; 2].map(|_| {
             let offset = i64::from(extreme(4, dice)) << dice.pick(&[0, 0, 0, 1, 2, 32]);

@@ -1,4 +1,4 @@
-//! Large random cases. They always return or trap, and their every access is in bounds.
+//! Large random cases. They always return or trap, and all their accesses are in bounds.
 
 mod aliases;
 mod flow;
@@ -17,7 +17,7 @@ use crate::forms::{FLOATS, FORMS, Form, INTS};
 use crate::shapes::Shape;
 use crate::{Case, Dice, Writer, all_types, values};
 
-/// Eyot's reason to exist: extends and narrows, conversions, rounding between formats, and f16 arithmetic.
+/// Whether a form is central to Eyot, and so weighted up: extends, narrows, conversions and f16 arithmetic.
 fn is_central(form: &Form) -> bool {
     use Opcode::*;
     let is_half = form.operands.first().is_some_and(|ty| ty.lane_type() == F16) && form.opcode != Bitcast;
@@ -28,7 +28,7 @@ fn is_central(form: &Form) -> bool {
     is_half || is_widening || is_narrowing || is_rounding || form.opcode.to_string().starts_with("fcvt")
 }
 
-/// The forms that take a type, grouped by opcode so that an opcode with many forms is no likelier for it.
+/// The forms with an operand of type `ty`, grouped by opcode so that an opcode with many forms is not picked more often.
 struct Consumers {
     ty: Type,
     groups: Vec<Vec<&'static Form>>,
@@ -46,7 +46,7 @@ static CONSUMERS: LazyLock<Vec<Consumers>> = LazyLock::new(|| {
     all_types().into_iter().map(consumers).collect()
 });
 
-/// What a target refuses, and a case for it must do without.
+/// The features that a target refuses, which its cases must avoid.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Lacks {
     pub tail_calls: bool,
@@ -58,7 +58,7 @@ pub fn case(name: &str, pointer: Type, dice: &mut Dice) -> Case {
     case_without(Lacks::default(), name, pointer, dice)
 }
 
-/// As [`case`], for a target that lacks something.
+/// Like [`case`], but avoids the features in `lacks`.
 pub fn case_without(lacks: Lacks, name: &str, pointer: Type, dice: &mut Dice) -> Case {
     let mut writer = Writer::new(name, pointer);
     let widest = dice.pick(&[128, 128, 256, 256, 256, 64, 512, 2048]);
@@ -81,13 +81,13 @@ pub fn case_without(lacks: Lacks, name: &str, pointer: Type, dice: &mut Dice) ->
 /// What the functions of one case have in common.
 #[derive(Clone)]
 struct Style {
-    /// Most values have one of a few types, so that results find users and registers run short.
+    /// Most values have one of these few types, so that results find users and register pressure is high.
     favourites: Vec<Type>,
     widest: u32,
     naming: Naming,
-    /// If there are any, half of the statements use them.
+    /// If there are any cells, half of the statements access them.
     cells: Vec<Cell>,
-    /// How many calls lead here.
+    /// The call depth of this function.
     depth: u32,
     lacks: Lacks,
 }
@@ -137,7 +137,7 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
         self.writer.constant(ty, &values::constant(ty, self.dice))
     }
 
-    /// Nothing writes an input, so its load may make every promise that lets it be moved or folded.
+    /// Loads a new input. Nothing writes to inputs, so the load may carry any flag that lets it be moved or folded.
     fn input(&mut self, ty: Type) -> Value {
         let notrap = MemFlagsData::new().with_notrap();
         let flags =
@@ -167,7 +167,7 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
         types.iter().map(|&ty| self.value(ty)).collect()
     }
 
-    /// A scalar integer to decide by.
+    /// A scalar integer to use as a condition.
     fn condition(&mut self) -> Value {
         let scalar = self.existing(|ty| !ty.is_vector()).unwrap_or_else(|| self.writer.input(I32));
         let ty = self.writer.type_of(scalar);
@@ -185,7 +185,7 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
         }
     }
 
-    /// `x` where `truth`, the result of a comparison, holds, and `y` elsewhere.
+    /// Selects `x` where the comparison result `truth` is true, and `y` elsewhere.
     fn blend(&mut self, truth: Value, x: Value, y: Value) -> Value {
         let ty = self.writer.type_of(x);
         if !ty.is_vector() {
@@ -244,7 +244,7 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
         }
     }
 
-    /// Makes a result visible. Some lose their NaNs first, whose unspecified bits would hide what follows.
+    /// Makes a result visible. Sometimes replaces its NaNs first, since their unspecified bits would hide later faults.
     fn define(&mut self, mut value: Value) {
         let ty = self.writer.type_of(value);
         if ty.lane_type().is_float() && self.dice.one_in(3) {
@@ -281,7 +281,7 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
         }
     }
 
-    /// Stores the values from `start` on that nothing uses, so that they are neither dead nor unchecked.
+    /// Stores the unused values from index `start` on, so that they stay live and are checked.
     fn output_unused(&mut self, start: usize) {
         for &value in &self.visible[start..] {
             if self.used.insert(value) && !self.dice.one_in(16) {

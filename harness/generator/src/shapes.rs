@@ -1,4 +1,4 @@
-//! Where a vector operand comes from, for the instructions that take a scalar, a lane or an address in its place.
+//! The shapes of a vector operand that a backend may fold into an instruction as a scalar, a lane or a memory operand.
 
 use std::fmt;
 
@@ -9,14 +9,14 @@ use crate::{Dice, Writer, values};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Shape {
-    /// Every lane is a scalar that is loaded.
+    /// A splat of a loaded scalar.
     LoadedSplat,
-    /// Every lane is a scalar in a register: one that is computed, or extended.
+    /// A splat of a computed or extended scalar, which is in a register.
     Splat,
     ConstantSplat,
-    /// Every lane is one lane of a vector, of any length.
+    /// A splat of one lane of a vector of any length.
     LaneSplat,
-    /// Its lanes come from a `shuffle`, often all from one.
+    /// The result of a `shuffle`, which often broadcasts one lane.
     Shuffled,
 }
 

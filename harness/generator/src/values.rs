@@ -1,12 +1,12 @@
-//! Lane values that are likely to show a fault.
+//! Lane values that are likely to expose a bug.
 
 use cranelift_codegen::ir::Type;
 
 use crate::Dice;
 
-/// The fraction widths of the four formats.
+/// The fraction widths of f16, f32, f64 and f128.
 const FRACTIONS: [u32; 4] = [10, 23, 52, 112];
-/// Powers of two where an integer type or a float format ends, or where fractions do.
+/// The exponents of powers of two at the limits of an integer type's range, or of a float format's range or precision.
 const LIMITS: [i32; 30] = [
     7, 8, 15, 16, 31, 32, 63, 64, 127, 128, 10, 11, 23, 24, 52, 53, 112, 1023, 1024, 0, -1, -14, -24, -25,
     -126, -149, -150, -1022, -1074, -1075,
@@ -20,12 +20,12 @@ fn fraction_bits(float: Type) -> u32 {
     FRACTIONS[float.bytes().ilog2() as usize - 1]
 }
 
-/// The bits of 2 to the power of `exponent`, which must be normal.
+/// The bits of the float 2^`exponent`, which must be a normal number.
 pub fn power_of_two(float: Type, exponent: u32) -> u128 {
     (ones(float.bits() - fraction_bits(float) - 2) + u128::from(exponent)) << fraction_bits(float)
 }
 
-/// The values whose every pairing is tried.
+/// A lane type's extreme values. A case's inputs try every pair of them.
 pub fn extremes(lane: Type) -> [u128; 6] {
     let sign = 1 << (lane.bits() - 1);
     if lane.is_int() {
@@ -36,7 +36,7 @@ pub fn extremes(lane: Type) -> [u128; 6] {
     [0, sign, infinity, sign | infinity, infinity | quiet, infinity | 1]
 }
 
-/// `width` bits that end in a way that is hard to round or to carry through.
+/// `width` bits whose low part makes rounding or carry propagation hard.
 fn pattern(width: u32, dice: &mut Dice) -> u128 {
     let position = dice.below(width);
     let bits = match dice.below(8) {
@@ -45,7 +45,7 @@ fn pattern(width: u32, dice: &mut Dice) -> u128 {
         2 => (1_u128 << position).wrapping_add_signed(i128::from(dice.below(3)) - 1),
         3 => u128::MAX << position,
         4 | 5 => {
-            // A tie for a narrower format, or just beside one: what rounding twice gets wrong.
+            // A rounding tie for a narrower format, or a value next to one. Double rounding gets these wrong.
             let tie = width.checked_sub(dice.pick(&FRACTIONS) + 1).unwrap_or(position);
             let nudge = dice.pick(&[0, 1, -1]) << if dice.one_in(2) { 0 } else { dice.below(tie.max(1)) };
             ((dice.bits() | 1) << tie).wrapping_add_signed(nudge)
@@ -123,7 +123,7 @@ pub fn constant(ty: Type, dice: &mut Dice) -> Vec<u128> {
     }
 }
 
-/// A shuffle mask, often one of the regular kinds that have an instruction of their own.
+/// A shuffle mask, often a regular pattern that has a dedicated instruction.
 pub fn shuffle_mask(dice: &mut Dice) -> [u8; 16] {
     let size = 1 << dice.below(4);
     let count = 16 / size;

@@ -23,11 +23,11 @@ pub struct Writer {
     pub(crate) block: Block,
     /// Whether inputs and outputs name their alias regions.
     pub(crate) names_regions: bool,
-    /// The buffer so far, and the functions that are finished.
+    /// The buffer's layout so far, and the finished functions.
     case: Case,
 }
 
-/// Where a memory access goes.
+/// The address and flags of a memory access.
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
     pub base: Value,
@@ -35,7 +35,7 @@ pub(crate) struct Place {
     pub flags: MemFlagsData,
 }
 
-/// An alias region. Each byte of a case's memory is in just one, whether its accesses say so or not.
+/// An alias region. Each byte of a case's memory belongs to exactly one, whether or not its accesses name the region.
 #[derive(Clone, Copy)]
 pub(crate) struct Region(u32);
 
@@ -75,7 +75,8 @@ impl Writer {
         Signature { params, returns: results.iter().copied().map(AbiParam::new).collect(), call_conv }
     }
 
-    /// Adds a function that takes the buffer and `parameters`. `body` is given those, and must end every block.
+    /// Adds a function that takes the buffer's address and `parameters`. `body` gets the values of `parameters`, and
+    /// must terminate every block.
     pub fn callee(
         &mut self,
         call_conv: CallConv,
@@ -98,8 +99,9 @@ impl Writer {
         self.function.import_function(ExtFuncData { name, signature, colocated: true, patchable: false })
     }
 
-    /// Has the function that [`Self::callee`] made last pass its integers extended. Its caller marks every value so,
-    /// which means nothing for the others, and which the verifier allows only there.
+    /// Sets `extension` on the integer parameters and results of the last function that [`Self::callee`] made. The
+    /// caller's declaration gets it on non-integers too: it has no effect on them, and the verifier allows it only in a
+    /// declaration.
     pub(crate) fn extend_values(&mut self, callee: FuncRef, extension: ArgumentExtension) {
         let defined = &mut self.case.functions.last_mut().expect("a callee").signature;
         let values = defined.params[1..].iter_mut().chain(&mut defined.returns);
@@ -160,14 +162,14 @@ impl Writer {
         self.function.dfg.inst_results(inst).to_vec()
     }
 
-    /// Sets aside bytes of the buffer, aligned and with a gap after them, and returns their offset.
+    /// Reserves aligned bytes in the buffer, with a gap after them, and returns their offset.
     pub fn reserve(&mut self, bytes: u32) -> i32 {
         let offset = self.case.len;
         self.case.len += (bytes as usize + 1).next_multiple_of(16);
         offset as i32
     }
 
-    /// Has the inputs put a value of `ty` at `offset`.
+    /// Declares an operand of type `ty` at `offset`, which the case's inputs then fill.
     pub fn declare(&mut self, offset: i32, ty: Type) {
         self.case.operands.push(Operand { offset: offset as usize, ty });
     }
@@ -184,7 +186,7 @@ impl Writer {
         self.at().ins().load(ty, flags, base, offset)
     }
 
-    /// Stores a result in a place of its own.
+    /// Stores a result in a newly reserved part of the buffer.
     pub fn output(&mut self, value: Value) {
         let (base, offset) = (self.base, self.reserve(self.type_of(value).bytes()));
         let flags = MemFlagsData::new().with_notrap();
@@ -197,7 +199,7 @@ impl Writer {
         flags.with_alias_region(Some(self.function.dfg.alias_regions.insert(data)))
     }
 
-    /// An integer equal to `x`, which no optimizer knows: bit 1 of a square is clear.
+    /// An integer that equals `x` in a way that no optimizer recognizes. It relies on bit 1 of a square being zero.
     pub(crate) fn disguised(&mut self, x: Value) -> Value {
         let square = self.at().ins().imul(x, x);
         let zero = self.at().ins().band_imm_u(square, 2);
@@ -247,8 +249,8 @@ impl Writer {
         self.function.dfg.first_result(inst)
     }
 
-    /// The way front ends convert a vector: lane `first + i` of `source` goes to lane `i` of `start`, for each `i`
-    /// in `lanes`.
+    /// Converts a vector lane by lane, as front ends do. For each `i` in `lanes`, lane `first + i` of `source` is
+    /// converted and inserted as lane `i` of `start`.
     pub fn convert_lanes(
         &mut self,
         opcode: Opcode,

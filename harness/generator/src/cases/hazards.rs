@@ -1,4 +1,4 @@
-//! Cases for the faults that backends keep repeating.
+//! Cases for the mistakes that are common in backends.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::*;
@@ -20,7 +20,7 @@ fn with_some_immediate(form: &Form, suffix: &str, pointer: Type, source: Source)
     single(&format!("{form}{immediate}{suffix}"), pointer, form, immediate, source)
 }
 
-/// Each narrow operand of each operation in the last bytes of the buffer, where a load that is too wide faults.
+/// Each operation with one narrow operand at the end of the buffer, where a load that is too wide hits the guard page.
 pub fn buffer_ends(pointer: Type) -> Vec<Case> {
     let forms = FORMS.iter().filter(|form| form.widest() <= 256 && !form.is_atomic());
     let plain = forms.map(|form| with_some_immediate(form, "", pointer, Source::Loaded));
@@ -51,7 +51,7 @@ fn with_operand_last(mut case: Case, index: usize) -> Case {
     case
 }
 
-/// Each operation on operands that do not fill a register, with noise in the rest of it.
+/// Each operation on operands narrower than a register, with noise in the undefined upper bits ("junk").
 pub fn junk(pointer: Type) -> Vec<Case> {
     let has_room =
         |form: &&Form| form.widest() <= 256 && form.operands.iter().any(|&ty| ty != I64 && ty.bits() < 128);
@@ -81,20 +81,20 @@ pub(super) fn amid_junk(writer: &mut Writer, ty: Type) -> Value {
         let wide = writer.at().ins().load(I64, little, base, offset);
         return writer.at().ins().ireduce(ty, wide);
     }
-    // A float lane stays in its vector register, where an integer lane would leave it.
+    // An extracted float lane stays in its vector register, whereas an integer lane would move out of it.
     let lane = [F16, F32, F64][ty.bytes().ilog2() as usize - 1];
     let wide = writer.at().ins().load(lane.by(16 / lane.bytes()).expect("a vector"), little, base, offset);
     let low = writer.at().ins().extractlane(wide, 0);
     if ty == lane { low } else { writer.at().ins().bitcast(ty, little, low) }
 }
 
-/// More values than there are registers, live across a call that needs as many itself. Every bit must survive the
-/// spills and the callee's saves, those of a signalling NaN too.
+/// More values than there are registers, live across a call whose callee needs as many. Every bit must survive the
+/// spills and the callee-saved registers' save and restore, even in a signalling NaN.
 pub fn spills(pointer: Type) -> Vec<Case> {
     use CallConv::*;
     let inputs = |writer: &mut Writer, ty: Type| {
         let values: Vec<Value> = (0..34 * 128 / ty.bits().max(128)).map(|_| writer.input(ty)).collect();
-        // A load cannot sink past a store, so all of them are live here.
+        // A load cannot sink past a store, so all the values are live here.
         writer.output(values[0]);
         values
     };
@@ -167,7 +167,7 @@ fn far_slots(pointer: Type, gap: i32) -> Case {
         for (index, &value) in parameters.iter().enumerate() {
             callee.at().ins().stack_store(pointer, value, slot, offset(index));
         }
-        // Otherwise the optimizer forwards each store to its load.
+        // Without the fence, the optimizer forwards each store to its load.
         callee.at().ins().fence();
         for (index, &ty) in types.iter().enumerate() {
             let value = callee.at().ins().stack_load(pointer, ty, slot, offset(index));
@@ -229,7 +229,7 @@ fn far_accesses(pointer: Type, form: &Form) -> Case {
     writer.finish()
 }
 
-/// Each operation on floats or vectors in a loop of two trips, where a backend may keep its constants in registers.
+/// Each float or vector operation in a loop of two iterations, where a backend may hoist its constants into registers.
 pub fn loops(pointer: Type) -> Vec<Case> {
     let has_lanes = |form: &Form| form.operands.iter().any(|ty| !ty.is_int());
     let is_chosen = |form: &&Form| form.widest() <= 256 && (has_lanes(form) || form.control.is_float());

@@ -1,4 +1,4 @@
-//! Loops that step through memory, with counters that wrap, several exits, and sometimes no trips at all.
+//! Loops that step through memory, with wrapping induction variables, several exits, and sometimes no iterations.
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Value};
 use crate::writer::block_arguments;
 use crate::{Case, Dice, Writer};
 
-/// No walk goes further than this from where it starts, either way.
+/// The furthest that a loop accesses from its start address, in either direction.
 const REACH: i32 = 2400;
 
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ struct Walker<'a, 'd> {
     middle: Value,
 }
 
-/// A few such loops, one after another, and perhaps all inside one more.
+/// A case with a few such loops in sequence, sometimes nested in an outer loop.
 pub fn case(name: &str, pointer: Type, dice: &mut Dice) -> Case {
     let mut writer = Writer::new(name, pointer);
     let (base, start) = (writer.base, writer.reserve(2 * REACH as u32));
@@ -66,11 +66,11 @@ impl Walker<'_, '_> {
                 self.number(first)
             }
         };
-        // Four times the last one is 4 again.
+        // The last step wraps to 4 when it is multiplied by 4.
         Counter { first, step: self.dice.pick(&[1, 1, 1, -1, 2, 3, 8, -8, (top >> 1) + 1]) }
     }
 
-    /// Adds a loop, and returns one of its results. `seed` is one of the loop before.
+    /// Adds a loop, and returns one of its results. `seed` is a result of the previous loop.
     fn walk(&mut self, seed: Value) -> Value {
         let pointer = self.writer.pointer;
         let counters: Vec<Counter> = (0..=self.dice.below(3)).map(|_| self.counter(seed)).collect();
@@ -122,7 +122,7 @@ impl Walker<'_, '_> {
         result
     }
 
-    /// Adds a multiple of a counter, or of its low bits.
+    /// Mixes a multiple of an induction variable, or of its low bits, into `total`.
     fn add_product(&mut self, visible: &[Value], total: Value) -> Value {
         let (pointer, counter) = (self.writer.pointer, self.dice.pick(visible));
         let ty = self.dice.pick(&[pointer, I16, I8]);
@@ -133,12 +133,12 @@ impl Walker<'_, '_> {
         self.writer.binary(Opcode::Bxor, total, product)
     }
 
-    /// A counter that leaves its loop has to be kept.
+    /// The loop's result. Sometimes it is an induction variable, which is then live-out and cannot be removed.
     fn result(&mut self, visible: &[Value], total: Value) -> Value {
         if self.dice.one_in(5) { self.dice.pick(visible) } else { total }
     }
 
-    /// A condition, and whether the loop goes on when it holds.
+    /// The exit test, and whether the loop continues when the test is true.
     fn test(&mut self, next: Value, end: Value, counter: Counter) -> (Value, bool) {
         match self.dice.below(5) {
             0 => (self.writer.at().ins().icmp(IntCC::Equal, end, next), false),
@@ -151,7 +151,7 @@ impl Walker<'_, '_> {
         }
     }
 
-    /// `visible` has each counter, and then each one's next value. Returns the new total.
+    /// Adds a memory access, and returns the new total. `visible` holds the induction variables, then their next values.
     fn access(&mut self, counters: &[Counter], visible: &[Value], total: Value) -> Value {
         let mut address = self.middle;
         for _ in 0..=self.dice.below(4) / 3 {

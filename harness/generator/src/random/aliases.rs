@@ -1,5 +1,5 @@
-//! What an alias analysis acts on: the same few places stored and reloaded, in alias regions or in none, with atomics,
-//! fences and calls between, and on paths that never return.
+//! Tests for alias analysis: stores and reloads of a few addresses, with or without alias regions, between atomics,
+//! fences and calls, and on paths that never return.
 
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{AtomicRmwOp, InstBuilder, MemFlagsData, TrapCode, Value};
@@ -21,7 +21,7 @@ pub enum Naming {
 #[derive(Clone, Copy)]
 pub struct Cell {
     offset: i32,
-    /// The type of most of its accesses.
+    /// The type of most accesses to the cell.
     ty: Type,
     region: Region,
 }
@@ -43,7 +43,7 @@ impl Body<'_, '_> {
         }
     }
 
-    /// Now and then the address is one that no analysis can tell is the same.
+    /// The cell's address, sometimes disguised so that no analysis can tell that it is the same address.
     fn place_of(&mut self, cell: Cell) -> Place {
         let (mut base, mut offset) = (self.writer.base, cell.offset);
         match self.dice.below(10) {
@@ -68,7 +68,7 @@ impl Body<'_, '_> {
         self.visible.push(loaded);
     }
 
-    /// A new input would be a load, and so hide a fault by reading memory.
+    /// An existing value or a constant. A new input would add a load, which could hide a fault by reading memory.
     fn value_at_hand(&mut self, ty: Type) -> Value {
         let existing = if self.dice.one_in(3) { None } else { self.existing(|other| other == ty) };
         existing.unwrap_or_else(|| self.constant(ty))
@@ -136,7 +136,7 @@ impl Body<'_, '_> {
             let cell = if self.dice.one_in(3) { self.dice.pick(&self.style.cells) } else { favourite };
             self.cell_access(cell);
         }
-        // What is stored back may be overwritten, so it still needs an output of its own.
+        // A value that was stored back to a cell may be overwritten, so it still needs its own output.
         self.visible[start..].iter().for_each(|value| _ = self.used.remove(value));
     }
 

@@ -12,8 +12,8 @@ use super::{Body, Style};
 use crate::Dice;
 use crate::writer::block_arguments;
 
-/// The successors of each block. The first is always a later block; the others are any but the entry, so loops nest,
-/// overlap and have several entries. The last block returns.
+/// The successors of each block. The first successor is always a later block. The others are any block but the entry,
+/// so loops may nest, overlap or be irreducible. The last block returns.
 fn plan_edges(count: usize, dice: &mut Dice) -> Vec<Vec<usize>> {
     let mut edges: Vec<Vec<usize>> = Vec::new();
     for block in 0..count - 1 {
@@ -46,7 +46,7 @@ impl Body<'_, '_> {
         let edges = plan_edges(count, self.dice);
         let mut blocks = vec![self.writer.block];
         for _ in 1..count {
-            // The first parameter counts down, and no branch goes backwards once it has run out.
+            // The first parameter is a fuel counter. No back edge is taken once it reaches zero.
             let most = self.dice.pick(&[2, 2, 6]);
             let parameters = [vec![I32], self.any_types(most)].concat();
             blocks.push(self.writer.new_block(&parameters));
@@ -55,7 +55,7 @@ impl Body<'_, '_> {
             }
         }
         self.prepare_memory();
-        // These stay live to the end, and are more than the registers hold.
+        // These values stay live to the end, to raise register pressure and force spills.
         let pressure = if is_top && self.dice.one_in(6) { 12 + self.dice.below(28) } else { 0 };
         let ballast: Vec<Value> = (0..pressure)
             .map(|_| {
@@ -134,7 +134,7 @@ impl Body<'_, '_> {
         }
     }
 
-    /// Returns, or has another function return for this one, or seldom loops until it traps.
+    /// Ends the function with a return, a tail call or, rarely, a loop that runs until it traps.
     fn leave(&mut self) {
         if !self.style.cells.is_empty() && self.dice.one_in(24) {
             let choice = self.value(I32);
@@ -161,14 +161,14 @@ impl Body<'_, '_> {
 
     /// A new function, and arguments for it.
     fn callee(&mut self, call_conv: CallConv, results: &[Type]) -> (FuncRef, Vec<Value>) {
-        // Pulley has the most registers to fill, and wide vectors fill them sooner.
+        // Pulley has the most argument registers to exhaust. Wide vectors exhaust them sooner.
         let most = self.dice.pick(&[3, 3, 3, 3, 14, if self.style.widest > 128 { 14 } else { 36 }]);
         let parameters = self.any_types(most);
         let style = Style { depth: self.style.depth + 1, ..self.style.clone() };
         let callee = self.writer.callee(call_conv, &parameters, results, |writer, parameters| {
             Body::new(writer, self.dice, style, parameters).write();
         });
-        // A tail call's results are marked as its caller's are.
+        // A tail callee's results must have the same extension attributes as its caller's.
         if (call_conv != CallConv::Tail || results.is_empty()) && self.dice.one_in(3) {
             self.writer
                 .extend_values(callee, self.dice.pick(&[ArgumentExtension::Uext, ArgumentExtension::Sext]));
@@ -219,7 +219,7 @@ impl Body<'_, '_> {
         self.visible.extend(self.writer.enter(normal));
     }
 
-    /// A conditional trap that few inputs set off.
+    /// A conditional trap that few inputs trigger.
     pub(super) fn rare_trap(&mut self) {
         let [x, y] = [I16; 2].map(|ty| self.writer.input(ty));
         let code = TrapCode::unwrap_user(1 + self.dice.below(5) as u8);

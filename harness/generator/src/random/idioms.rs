@@ -1,4 +1,4 @@
-//! Sequences that the legalizer raises and the backends fuse. Chance alone would seldom make them, or their near misses.
+//! Sequences that the legalizer raises and the backends fuse, and near misses. Chance alone would seldom make them.
 
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{InstBuilder, Opcode, Value};
@@ -22,7 +22,7 @@ impl Body<'_, '_> {
         self.define(result);
     }
 
-    /// A visible value whose type is `wanted`, or one of `fallbacks`' types.
+    /// A visible value whose type satisfies `wanted`, or else a new input of a type from `fallbacks`.
     fn subject(&mut self, wanted: impl Fn(Type) -> bool, fallbacks: &[Type]) -> (Value, Type) {
         let value = self.existing(wanted).unwrap_or_else(|| self.writer.input(self.dice.pick(fallbacks)));
         (value, self.writer.type_of(value))
@@ -35,7 +35,7 @@ impl Body<'_, '_> {
         )
     }
 
-    /// The lanes of `ty`, in any order and now and then not all of them.
+    /// The lane indices of `ty`, sometimes shuffled and sometimes with one missing.
     fn lane_order(&mut self, ty: Type) -> Vec<u8> {
         let mut lanes: Vec<u8> = (0..ty.lane_count() as u8).collect();
         if self.dice.one_in(3) {
@@ -71,7 +71,7 @@ impl Body<'_, '_> {
             let scalar = self.writer.unary(opcode, lane, scalar);
             self.writer.unary(self.dice.pick(&[Opcode::Splat, Opcode::ScalarToVector]), to, scalar)
         };
-        // A vector that is used while only half converted must survive the raising.
+        // A partly converted vector that has other uses must survive raising.
         let (early, late) = lanes.split_at(self.dice.below(lanes.len() as u32 + 1) as usize);
         let partial = self.writer.convert_lanes(opcode, source, first, start, early);
         if self.dice.one_in(6) {
@@ -130,7 +130,7 @@ impl Body<'_, '_> {
         self.writer.convert_lanes(opcode, x, 0, start, &(0..from.lane_count() as u8).collect::<Vec<_>>())
     }
 
-    /// A conversion, perhaps an operation, and another conversion. Only some such chains may be shortened.
+    /// A conversion, an optional operation, and another conversion. Only some such chains may be folded.
     fn through_another_format(&mut self) -> Value {
         use Opcode::*;
         let (x, ty) = self.subject(|ty| ty.lane_count() <= 4, &FLOATS);
@@ -152,7 +152,7 @@ impl Body<'_, '_> {
         self.reformat(result, last)
     }
 
-    /// A comparison that selects, often between its own operands, as a minimum does.
+    /// A comparison and a select, often between the compared values, as in a minimum.
     fn choice(&mut self) -> Value {
         let ty = self.any_type();
         let [x, y, z] = [ty; 3].map(|ty| self.value(ty));
@@ -186,7 +186,7 @@ impl Body<'_, '_> {
         }
     }
 
-    /// Two integer operations that one instruction may do: and-not, clearing the lowest bit, shift and add.
+    /// Two integer operations that a backend may fuse, such as and-not, clearing the lowest set bit, or shift and add.
     fn bit_trick(&mut self) -> Value {
         use Opcode::*;
         let (x, ty) = self.subject(|ty| ty.lane_type().is_int(), &[I32, I64]);
@@ -207,7 +207,7 @@ impl Body<'_, '_> {
         self.writer.binary(self.dice.pick(&[Band, Bor, Bxor, Iadd, Isub]), x, y)
     }
 
-    /// An `fma` with some signs flipped, or a product and a sum, which must not become one.
+    /// An `fma` with some operands negated, or an `fmul` and an `fadd`, which must not be fused.
     fn multiply_and_add(&mut self) -> Value {
         let (x, ty) = self.subject(|ty| ty.lane_type().is_float(), &[F16, F32, F64, F16X4, F32X4]);
         let [x, y, z] = [x, self.value(ty), self.value(ty)]
@@ -216,7 +216,7 @@ impl Body<'_, '_> {
         match self.dice.below(4) {
             0 => self.writer.at().ins().fadd(product, z),
             1 => {
-                // This leaves the product's rounding error, to which every bit of it matters.
+                // This computes the product's rounding error, which depends on every bit of the exact product.
                 let negated = self.writer.at().ins().fneg(product);
                 self.writer.at().ins().fma(x, y, negated)
             }

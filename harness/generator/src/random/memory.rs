@@ -19,7 +19,7 @@ static ACCESSES: LazyLock<Vec<&Form>> =
 /// Initialized bytes that any access may use.
 #[derive(Clone, Copy)]
 pub struct Area {
-    /// Without one, the area is in the buffer.
+    /// The stack slot that holds the area, or `None` if it is in the buffer.
     slot: Option<StackSlot>,
     offset: i32,
     region: Region,
