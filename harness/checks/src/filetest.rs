@@ -11,7 +11,7 @@ use crate::trial::{Finding, Outcome, Trial, evaluate};
 
 const WORD: usize = 4;
 
-/// Writes a finding out under the name of its case and its subject, and returns where.
+/// Saves a finding in a file named after its case and subject, and returns the path or an error message.
 pub fn save(subject: &str, header: &str, trial: &Trial, finding: &Finding) -> String {
     let folder = in_repository("target/findings");
     let path = folder.join(format!("{}-{}.clif", trial.case.name(), subject.replace([' ', '='], "-")));
@@ -60,7 +60,7 @@ pub fn text(header: &str, trial: &Trial, finding: &Finding) -> String {
     text + &format!("    v3 = band v1, v2\n    return v3\n}}\n{line}\n")
 }
 
-/// The offsets of the words of `input` on which the word at `at` depends. The others need no initializing.
+/// The offsets of the words of `input` on which the result word at `at` depends. The others can stay uninitialized.
 fn needed_words(trial: &Trial, input: &[u8], at: usize) -> Vec<usize> {
     let result = |input: &Bytes| {
         let output = evaluate(&trial.case.functions, trial.model.config(), input.clone());

@@ -1,4 +1,4 @@
-//! The bodies of the fuzz targets. Each panics on a finding, once it has written it out.
+//! The bodies of the fuzz targets. On a finding, each writes it out and then panics.
 
 use std::sync::LazyLock;
 
@@ -54,7 +54,7 @@ fn compare_one_of(subjects: &[Subject], bytes: &[u8]) {
     compare(&[&subjects[dice.below(subjects.len() as u32) as usize]], &mut dice);
 }
 
-/// The reference evaluator against the legalized CLIF of every legality table, and against `cranelift-interpreter`.
+/// Compares the reference evaluator with the legalized CLIF of every legality table, and with `cranelift-interpreter`.
 pub fn legalize(bytes: &[u8]) {
     static SUBJECTS: LazyLock<Vec<Subject>> = LazyLock::new(|| {
         let lists =
@@ -66,8 +66,8 @@ pub fn legalize(bytes: &[u8]) {
     compare_one_of(&SUBJECTS, bytes);
 }
 
-/// The reference evaluator against native and stock code for the host. CLIF lets the two differ in their NaNs, so
-/// they meet through the evaluator.
+/// Compares native and stock code for the host with the reference evaluator. CLIF lets their NaNs differ, so they are
+/// not compared with each other.
 pub fn native(bytes: &[u8]) {
     static SUBJECTS: LazyLock<Vec<Subject>> = LazyLock::new(|| {
         runnable(targets::compiled().map(|all| all.into_iter().filter(is_for_the_host).collect()))
@@ -80,7 +80,7 @@ pub fn native(bytes: &[u8]) {
     compare(&subjects, &mut dice);
 }
 
-/// The reference evaluator against code under QEMU, in Pulley's interpreter and on the GPU simulators.
+/// Compares the reference evaluator with code under QEMU, in Wasmtime, in Pulley and on the GPU simulators.
 pub fn foreign(bytes: &[u8]) {
     static SUBJECTS: LazyLock<Vec<Subject>> = LazyLock::new(|| {
         runnable(targets::compiled().map(|all| all.into_iter().filter(|x| !is_for_the_host(x)).collect()))
@@ -88,7 +88,7 @@ pub fn foreign(bytes: &[u8]) {
     compare_one_of(&SUBJECTS, bytes);
 }
 
-/// Any text is read and compiled, or refused with an error. What was read prints as text that reads the same.
+/// Checks that any text compiles or is refused with an error, and that what compiles round-trips through printing.
 pub fn text(bytes: &[u8]) {
     static FALLBACK: LazyLock<NamedTarget> =
         LazyLock::new(|| Choice::of(targets::TARGETS[0]).resolve().expect("a listed target"));

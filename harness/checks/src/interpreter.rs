@@ -15,10 +15,10 @@ use eyot_reference::Bytes;
 use crate::Outcome;
 use crate::trial::instructions;
 
-/// The interpreter's addresses do not wrap, so the buffer starts as far in as an offset may reach.
+/// The interpreter's addresses do not wrap, so the buffer starts this far into its slot, and offsets must be smaller.
 const MAX_OFFSET: i32 = 1 << 16;
 
-/// Whether the functions keep to what the interpreter has and gets right.
+/// Whether the functions use only what the interpreter implements correctly.
 pub fn is_sound_for(functions: &[Function]) -> bool {
     use Opcode::*;
     functions.iter().all(|function| {
@@ -35,8 +35,8 @@ pub fn is_sound_for(functions: &[Function]) -> bool {
     })
 }
 
-/// A function that takes and returns the words of a buffer, and calls `callee` on it. The interpreter has no memory
-/// but its stack.
+/// A function that copies its arguments to a buffer, calls `callee` on it, and returns the buffer's words. The buffer
+/// is a stack slot, since the interpreter has no other memory.
 fn wrapper(callee: &Function, words: usize) -> Function {
     let parameters = vec![AbiParam::new(types::I64); words];
     let signature =

@@ -1,7 +1,7 @@
 //! Internal to Eyot: differential tests and exhaustive sweeps against the reference evaluator.
 //!
-//! A [`Trial`] is a generated case with the results that the evaluator expects of it. A [`Subject`] is something
-//! that claims to give the same: compiled code on one of the [`targets`], or legalized CLIF.
+//! A [`Trial`] is a generated case with the results that the evaluator expects. A [`Subject`] must produce the same
+//! results: it is compiled code on one of the [`targets`], or legalized CLIF.
 
 pub mod differential;
 mod filetest;

@@ -16,7 +16,7 @@ thread_local! {
     static EXECUTOR: RefCell<Executor> = RefCell::default();
 }
 
-/// Calls function `index` on `buffer`. The error is how the call ended, if it did not return.
+/// Calls function `index` on `buffer`. If the call does not return, the error says how it ended.
 pub fn call(loaded: &mut Loaded, index: usize, buffer: &mut [u8]) -> Result<(), Outcome> {
     returned(loaded.call(index, &[Argument::Pointer(0)], buffer)).map_err(|outcome| match outcome {
         Outcome::Trapped(code, _) => Outcome::Trapped(code, Some(Bytes::exact(buffer))),
@@ -33,7 +33,7 @@ fn returned(ending: Result<execute::Outcome>) -> Result<(), Outcome> {
     }
 }
 
-/// Makes the calls of a trial. On a GPU, those that should return are the threads of one launch, so that they diverge.
+/// Makes the calls of a trial. On a GPU, those that should return are the threads of one launch, to test divergence.
 fn outcomes(loaded: &mut Loaded, index: usize, trial: &Trial) -> Vec<Outcome> {
     let (calls, lanes) = (&trial.calls, loaded.lanes(trial.case.len));
     let shares_data = trial.case.functions.iter().any(|function| !function.global_values.is_empty());
@@ -72,7 +72,7 @@ pub fn run(
     };
     let entries: Vec<Result<usize, String>> = compiled.into_iter().map(|units| units.map(&mut add)).collect();
     let program = Program::from_units(target, all);
-    // A real GPU has neither unmapped pages to order, nor room for the largest frames.
+    // Always simulate a GPU: a real one cannot put a guard page after a buffer, and has no room for the largest frames.
     let runner = match if is_gpu(target) { Runner::emulating(target) } else { Runner::find(target) } {
         Ok(runner) => runner,
         Err(why) => return vec![Some(Finding::Refused(why.to_string())); trials.len()],
@@ -83,7 +83,7 @@ pub fn run(
     if differs && careful != runner { judge(careful, &program, trials, &entries) } else { findings }
 }
 
-/// `entries` has each trial's function, or why it has none.
+/// Runs the trials on `runner`. `entries` holds the index of each trial's function, or why it did not compile.
 fn judge(
     runner: Runner,
     program: &Program,

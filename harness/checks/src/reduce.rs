@@ -16,13 +16,13 @@ use crate::trial::{Finding, Outcome, Trial, instructions, outcome, outcome_after
 #[derive(Clone, Copy)]
 enum Edit {
     Remove,
-    /// Make a branch a jump along this edge.
+    /// Replace a branch with a jump along this edge.
     Follow(usize),
     /// Use this operand in place of the result.
     Bypass(usize),
-    /// Load the results from the buffer, which gets the values that they had.
+    /// Replace the instruction with loads from the buffer, which gets the values that its results had.
     Load,
-    /// Make a store write this operand of what it stores, to get nearer to the first wrong value.
+    /// Store this operand of the stored value's definition instead, to get closer to the first wrong value.
     StoreOperand(usize),
 }
 
@@ -45,7 +45,7 @@ const EDITS: [Edit; 11] = {
 
 /// How many smaller trials one reduction may try.
 const MOST_ATTEMPTS: usize = 1500;
-/// An edit can make a loop endless.
+/// Limits the evaluator's steps, since an edit can make a loop infinite.
 const FUEL: u64 = 50_000;
 
 /// Returns the smallest trial found, of at most one call, for which `check` gives a finding of the same kind.
@@ -74,7 +74,7 @@ pub fn reduce(
     while size(&best.0.case) < before {
         before = size(&best.0.case);
         for function in best.0.case.functions.clone() {
-            // Most of a large case serves other results, and goes in a few steps along with their stores.
+            // Most of a large case computes unrelated results. Removing their stores in bulk deletes it in a few steps.
             let mut stores = instructions(&function);
             stores.retain(|&inst| function.dfg.insts[inst].opcode() == Opcode::Store);
             for log2 in (1..stores.len().max(1).ilog2()).rev() {
@@ -107,7 +107,7 @@ fn new_slot(case: &mut Case, index: usize, value: Value) -> (Value, i32) {
     (function.dfg.block_params(function.layout.entry_block().expect("a block"))[0], offset as i32)
 }
 
-/// Only [`Edit::Remove`] takes more than one instruction.
+/// Returns the trial with `edit` applied, if it is valid. Only [`Edit::Remove`] takes several instructions.
 fn edited(trial: &Trial, index: usize, insts: &[Inst], edit: Edit) -> Option<Trial> {
     let original = &trial.case.functions[index];
     let insts: Vec<Inst> =
@@ -165,7 +165,7 @@ fn edited(trial: &Trial, index: usize, insts: &[Inst], edit: Edit) -> Option<Tri
     verify_function(&case.functions[index], &settings::Flags::new(settings::builder())).ok()?;
     clean::simplify(&mut case.functions[index]);
     clean::remove_uncalled(&mut case);
-    // An edit may have turned an address into data, which would hold for the evaluator's addresses alone.
+    // An edit may have made the result depend on an address, which only the evaluator would reproduce.
     let [here, moved] = [&[][..], &case.functions[..1]]
         .map(|padding| outcome_after(padding, &case.functions, config, Bytes::exact(&input)));
     if here != moved || here == Err(Stop::OutOfFuel) {

@@ -15,7 +15,7 @@ const FUEL: u64 = 20_000;
 const MEMORY_BYTES: usize = 4 << 16;
 const CALLS_OF_EACH: usize = 3;
 
-/// Stock and Eyot's engines with the same settings: optimizing or not, and with guard pages or explicit checks.
+/// Stock and Eyot engines with the same settings: optimizing or not, with guard pages or explicit bounds checks.
 static ENGINES: LazyLock<[(Engine, WasmtimeEngine); 3]> = LazyLock::new(|| {
     [(OptLevel::Speed, true), (OptLevel::None, true), (OptLevel::Speed, false)].map(|(level, has_guards)| {
         let mut config = Config::new();
@@ -32,7 +32,7 @@ static ENGINES: LazyLock<[(Engine, WasmtimeEngine); 3]> = LazyLock::new(|| {
 });
 
 fn generate(bytes: &mut Unstructured) -> arbitrary::Result<Vec<u8>> {
-    // With every kind of instruction on, few would be arithmetic.
+    // With every feature enabled, few of the instructions would be arithmetic.
     let has_references = bytes.ratio(1, 3)?;
     let config = wasm_smith::Config {
         canonicalize_nans: true,
@@ -64,7 +64,7 @@ fn generate(bytes: &mut Unstructured) -> arbitrary::Result<Vec<u8>> {
     Ok(wasm_smith::Module::new(config, bytes)?.to_bytes())
 }
 
-/// Panics if the two engines differ on the module that `bytes` give. Returns how many steps they agreed on.
+/// Panics if the two engines differ on the module generated from `bytes`. Returns how many steps they agreed on.
 pub fn compare(bytes: &[u8]) -> usize {
     let mut bytes = Unstructured::new(bytes);
     let (Ok((stock, eyot)), Ok(seed), Ok(wasm)) =
@@ -82,7 +82,7 @@ pub fn compare(bytes: &[u8]) -> usize {
     expected.len().min(found.len())
 }
 
-/// What instantiating and each call leave behind, up to a stack overflow, whose depth depends on the compiler.
+/// The state after instantiation and after each call, up to a stack overflow, whose depth depends on the compiler.
 fn observe(module: &Module, seed: u64) -> Vec<String> {
     let limits = StoreLimitsBuilder::new().memory_size(2 * MEMORY_BYTES).table_elements(1000).build();
     let (mut store, mut dice) = (Store::new(module.engine(), limits), Dice::seeded(seed));

@@ -22,10 +22,10 @@ use eyot_reference::{Config, Nans};
 use crate::trial::{Finding, Model, Outcome, Trial, outcome};
 use crate::{filetest, machine};
 
-/// A way from CLIF to results: perhaps a legalizing step, then something that executes.
+/// A way to get results from CLIF: an optional legalization step, then compiled code, the evaluator or the interpreter.
 pub struct Subject {
     name: String,
-    /// What makes a filetest take the same way, or the nearest to it.
+    /// The filetest header that reproduces this subject as closely as possible.
     header: String,
     model: Model,
     legalizing: Option<Legalizing>,
@@ -62,7 +62,7 @@ impl Subject {
         Ok(Self { name: line.to_owned(), header, model, legalizing: None, engine })
     }
 
-    /// The CLIF that Eyot legalizes for a target, evaluated.
+    /// The CLIF that Eyot legalizes for a target, run on the reference evaluator.
     pub fn legalized(line: &str) -> Result<Self> {
         let compiled = Self::compiled(line)?;
         let legalizing = compiled.target().cloned().map(Legalizing::For);
@@ -82,7 +82,7 @@ impl Subject {
         Ok(Self { name: format!("compile-only {line}"), engine, ..Self::legalized(line)? })
     }
 
-    /// The CLIF that a minimal table gives under `setting`, evaluated.
+    /// The CLIF that is legalized for a minimal table under `setting`, run on the reference evaluator.
     pub fn minimal(table: Minimal, setting: &str) -> Result<Self> {
         let Minimal { pointer, byte_order, extras } = table;
         let machine = format!("{}{}", pointer.bits(), if byte_order == Endianness::Big { "be" } else { "" });
@@ -120,8 +120,8 @@ impl Subject {
         Ok(Self { name: format!("minimal64 on {line}"), engine, ..Self::minimal64("opt_level=speed")? })
     }
 
-    /// A minimal table's CLIF on `cranelift-interpreter`, which is sound for that little. Neither shares anything
-    /// with the reference evaluator, so this checks the evaluator as much as them.
+    /// A minimal table's CLIF on `cranelift-interpreter`, which is sound for that small subset. Neither shares code
+    /// with the reference evaluator, so this also checks the evaluator.
     pub fn interpreted() -> Result<Self> {
         let name = "minimal64 on cranelift-interpreter".to_owned();
         Ok(Self { name, engine: Engine::Interpreter, ..Self::minimal64("opt_level=none")? })
@@ -135,7 +135,7 @@ impl Subject {
         self.model
     }
 
-    /// What its target refuses, of all that the generator writes.
+    /// The generator's features that the subject's target refuses.
     pub fn lacks(&self) -> Lacks {
         let is_gpu = self.compiles_for().is_some_and(is_gpu);
         Lacks { tail_calls: is_gpu, exceptions: is_gpu }
@@ -152,7 +152,7 @@ impl Subject {
         &self.header
     }
 
-    /// The target whose code it runs, if it runs code.
+    /// The target whose compiled code the subject runs, if any.
     pub fn target(&self) -> Option<&Target> {
         match &self.engine {
             Engine::Machine(target) => Some(target),
@@ -160,13 +160,14 @@ impl Subject {
         }
     }
 
-    /// Says why this machine cannot run it, if it cannot.
+    /// Fails with the reason if this machine cannot run the subject.
     pub fn check_available(&self) -> Result<()> {
         self.target().map(Runner::find).transpose()?;
         Ok(())
     }
 
-    /// Whether `case` says anything about it. The interpreter is not always sound, and the stock engine has refusals.
+    /// Whether `case` is a fair test of the subject. The interpreter is not always sound, and the stock engine refuses
+    /// some functions.
     pub fn accepts(&self, case: &Case) -> bool {
         let only_legalizes = matches!(self.engine, Engine::Evaluator);
         let refuses = |target, function| {
@@ -184,7 +185,7 @@ impl Subject {
                 .is_ok_and(|functions| crate::interpreter::is_sound_for(&functions))
     }
 
-    /// The functions as the engine gets them.
+    /// Applies the subject's legalization step, if it has one, and verifies the result.
     pub(crate) fn prepare(&self, functions: &[Function]) -> Result<Vec<Function>, String> {
         let mut functions = functions.to_vec();
         for function in &mut functions {
@@ -210,7 +211,7 @@ impl Subject {
         Ok(functions)
     }
 
-    /// The code of a case, for a subject that runs code.
+    /// Compiles a case's functions. Fails if the subject does not run compiled code.
     pub(crate) fn program(&self, functions: &[Function]) -> Result<Program> {
         let target = self.target().ok_or_else(|| anyhow!("{} runs no code", self.name))?;
         Ok(Program::compile(target, &self.prepare(functions).map_err(anyhow::Error::msg)?))
@@ -263,7 +264,7 @@ impl Subject {
         }
     }
 
-    /// Legalized code takes NaNs apart in ways that free bits cannot follow, so it gets definite ones.
+    /// Evaluates with exact NaNs, since legalized code manipulates a NaN's bits in ways that free bits cannot track.
     fn evaluate(&self, functions: &[Function], input: &[u8]) -> Outcome {
         let is_left_to_cranelift = matches!(&self.legalizing, Some(Legalizing::For(target)) if target.engine() == eyot::Engine::Stock);
         let nans = if self.model.nans == Nans::Canonical && is_left_to_cranelift {
@@ -276,7 +277,7 @@ impl Subject {
     }
 }
 
-/// Whether the function has a 128-bit atomic access, and the target is the one that refuses those by default.
+/// Whether the function has a 128-bit atomic access, which AArch64's stock engine refuses.
 pub fn is_refused(target: &Target, function: &Function) -> bool {
     use Opcode::{AtomicCas, AtomicLoad, AtomicRmw, AtomicStore};
     let is_wide_atomic = |inst| {
@@ -288,7 +289,8 @@ pub fn is_refused(target: &Target, function: &Function) -> bool {
         && function.layout.blocks().flat_map(|block| function.layout.block_insts(block)).any(is_wide_atomic)
 }
 
-/// Whether it is a `preserve_all` function so large that `legalize` may leave it to `compile`.
+/// Whether this is a `preserve_all` function so large that Cranelift's stack probes may clobber a register. Only
+/// `compile` can fix that, so `legalize` may reject it.
 fn may_need_own_probes(target: &Target, function: &Function) -> bool {
     use target_lexicon::Architecture::{Riscv64, X86_64};
     matches!(target.triple().architecture, X86_64 | Riscv64(_))
@@ -297,7 +299,7 @@ fn may_need_own_probes(target: &Target, function: &Function) -> bool {
         && function.sized_stack_slots.values().map(|slot| slot.size).sum::<u32>() > 2048
 }
 
-/// Names the subject and the case under a panic's message, which knows neither.
+/// On a panic, saves the case and prints its name and the subject's, which the panic's message lacks.
 struct PanicNotice<'a> {
     subject: &'a Subject,
     trial: &'a Trial,

@@ -1,4 +1,4 @@
-//! Operations on every input that they have.
+//! Exhaustive tests, which run an operation on every possible input.
 
 mod half;
 mod host;
@@ -17,7 +17,7 @@ pub struct Selection {
     pub case: Option<String>,
 }
 
-/// How a sweep went.
+/// The totals of a sweep.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Summary {
     /// Kernels that gave the right result for every input, counted once for each subject.
@@ -27,7 +27,7 @@ pub struct Summary {
     pub results: u64,
 }
 
-/// It shows only on a terminal.
+/// A progress bar, which shows only on a terminal.
 fn progress_bar(steps: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left  {msg:32}")
         .expect("a valid template");

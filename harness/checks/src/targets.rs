@@ -1,4 +1,4 @@
-//! Everything that the checks run on. A backend joins them all through the harness's [`MACHINES`].
+//! The subjects that the checks run on. A backend joins every check through its entry in the harness's [`MACHINES`].
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,7 @@ use eyot_legalize::{Extras, Minimal};
 
 use crate::Subject;
 
-/// What follows `target` in a `.clif` file. Each is checked at every one of [`OPT_LEVELS`].
+/// The configurations, spelled as in a `.clif` file's `target` line. Each is checked at every one of [`OPT_LEVELS`].
 pub static TARGETS: LazyLock<Vec<&str>> =
     LazyLock::new(|| MACHINES.iter().flat_map(|machine| machine.checked).copied().collect());
 
@@ -19,7 +19,7 @@ pub const COMPILE_ONLY: &[&str] = &["pulley32", "pulley32be"];
 
 pub const OPT_LEVELS: [&str; 2] = ["opt_level=none", "opt_level=speed"];
 
-/// The smallest legality tables, which reach the rewrites that no backend needs.
+/// The smallest legality tables, which exercise the rewrites that no backend needs.
 pub const MINIMAL: [Minimal; 6] = [
     Minimal { pointer: types::I32, byte_order: Endianness::Little, extras: Extras::None },
     Minimal { pointer: types::I32, byte_order: Endianness::Big, extras: Extras::None },
@@ -34,7 +34,7 @@ fn at_each_level(targets: &[&str], subject: impl Fn(&str) -> Result<Subject>) ->
     lines.map(|line| subject(&line)).collect()
 }
 
-/// The code of every target, on what executes it.
+/// The compiled code of every target, on its runner.
 pub fn compiled() -> Result<Vec<Subject>> {
     let executed = at_each_level(&TARGETS, Subject::compiled)?;
     Ok(executed.into_iter().chain(at_each_level(COMPILE_ONLY, Subject::compile_only)?).collect())
@@ -50,14 +50,14 @@ pub fn minimal() -> Result<Vec<Subject>> {
     MINIMAL.iter().flat_map(|&table| OPT_LEVELS.map(|level| Subject::minimal(table, level))).collect()
 }
 
-/// Whether `name` passes a filter: words or phrases between commas, of which it must contain one. `^` ties one to the
-/// start of the name and `$` to its end.
+/// Whether `name` contains one of the filter's comma-separated phrases. `^` and `$` anchor a phrase to the start and
+/// the end of the name.
 pub fn passes(filter: Option<&str>, name: &str) -> bool {
     filter.is_none_or(|filter| filter.split(',').any(|phrase| format!("^{name}$").contains(phrase)))
 }
 
-/// The subjects that pass `filter` and that this machine can run. It prints why it leaves out any other that passes,
-/// and where the variable `CI` is set, that is an error.
+/// The subjects that pass `filter` and that this machine can run. A subject that cannot run is skipped with a message,
+/// or is an error if the variable `CI` is set.
 pub fn runnable(subjects: Vec<Subject>, filter: Option<&str>) -> Result<Vec<Subject>> {
     let mut kept = Vec::new();
     for subject in subjects.into_iter().filter(|subject| passes(filter, subject.name())) {

@@ -1,4 +1,4 @@
-//! A case with its inputs, and what the reference evaluator makes of them.
+//! A case with its inputs, and the reference evaluator's results for them.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{Endianness, Function, Inst, InstructionData, Opcode,
 use eyot_generator::{Case, DATA_SYMBOL, Operand};
 use eyot_reference::{Bytes, Config, Datum, Evaluator, Nans, Stop};
 
-/// What the meaning of a case depends on. Subjects of one model share their expected results.
+/// The target properties on which a case's results depend. Subjects with the same model share expected results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Model {
     pub pointer: Type,
@@ -24,11 +24,11 @@ impl Model {
 /// How one call ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It returned, and left this in its buffer.
+    /// The call returned, and left these bytes in its buffer.
     Returned(Bytes),
-    /// It trapped, and left this in its buffer, if the subject can tell.
+    /// The call trapped. The bytes are its buffer at that point, if the subject can report them.
     Trapped(TrapCode, Option<Bytes>),
-    /// It did something that no valid case does.
+    /// The call did something that no valid case does, such as faulting.
     Broke(String),
 }
 
@@ -49,7 +49,7 @@ impl Outcome {
         }
     }
 
-    /// The first byte of the buffer that `actual`, which ends in the same way, gets wrong.
+    /// The offset of the first wrong byte in `actual`'s buffer, if both outcomes end in the same way.
     pub(crate) fn first_wrong_byte(&self, actual: &Self) -> Option<usize> {
         self.buffer().filter(|_| self.ends_as(actual))?.first_excess(actual.buffer()?)
     }
@@ -78,8 +78,7 @@ pub(crate) fn outcome(functions: &[Function], config: Config, input: &[u8]) -> R
     outcome_after(&[], functions, config, Bytes::exact(input))
 }
 
-/// As [`outcome`], with `padding` in front of the functions and unmapped pages in front of the data, which moves
-/// every address.
+/// Like [`outcome`], but moves every address: `padding` goes before the functions, and unmapped pages before the data.
 pub(crate) fn outcome_after(
     padding: &[Function],
     functions: &[Function],
@@ -120,15 +119,15 @@ pub struct Call {
 /// The first way in which a subject failed a trial.
 #[derive(Clone, Debug)]
 pub enum Finding {
-    /// It gave no code, for this reason.
+    /// The subject could not compile or load the case, for this reason.
     Refused(String),
     /// The call at this index did not end as expected.
     Differs { call: usize, actual: Outcome },
 }
 
 impl Trial {
-    /// Evaluates `case` on `inputs`, and drops those for which CLIF allows several courses of events.
-    /// It is an error if the case has no meaning.
+    /// Evaluates `case` on `inputs`, and drops each input on which a branch, an address or a trap depends on
+    /// unspecified bits. Fails if the case is not valid.
     pub fn new(case: Case, model: Model, inputs: Vec<Vec<u8>>) -> Result<Self, Stop> {
         let mut calls = Vec::new();
         for input in inputs {
@@ -178,7 +177,7 @@ impl Trial {
         format!("{difference}, from {}", operands.join(", "))
     }
 
-    /// The result that covers `offset`, or failing that the byte there.
+    /// The stored result that covers `offset`, or else the single byte there.
     fn stored_at(&self, offset: usize) -> Operand {
         let stores = self.case.functions.iter().flat_map(|function| {
             instructions(function).into_iter().filter_map(|inst| match function.dfg.insts[inst] {

@@ -15,7 +15,7 @@ use eyot_machine::table::{Instruction, Row};
 const LLVM_MC: &str = "llvm-mc-22";
 const SAMPLES: usize = 32;
 
-/// If `program` is not installed, the test says that it is skipped, or under `CI` fails.
+/// Whether `program` is installed. If not, reports that the test is skipped, or fails the test if `CI` is set.
 pub fn is_installed(program: &str) -> bool {
     let is_found = Command::new(program).arg("--version").output().is_ok();
     if !is_found {
@@ -29,7 +29,7 @@ pub fn is_installed(program: &str) -> bool {
 pub struct Llvm(&'static [&'static str]);
 
 impl Llvm {
-    /// Gives none unless it [`is_installed`].
+    /// Returns `None` unless `llvm-mc` [`is_installed`].
     pub fn find(options: &'static [&'static str]) -> Option<Self> {
         is_installed(LLVM_MC).then_some(Self(options))
     }
@@ -76,7 +76,7 @@ impl Llvm {
         encoded
     }
 
-    /// For a machine on which each instruction has one encoding: LLVM makes the same bytes of each text.
+    /// Asserts that LLVM assembles each text to the same bytes. Use it where each instruction has only one encoding.
     pub fn expect_same_bytes(&self, (texts, encodings): (Vec<String>, Vec<Vec<u8>>)) {
         let expected = self.assemble(&texts);
         let agrees = |(theirs, ours): (&Byte, &u8)| theirs.bits == ours & theirs.known;
@@ -91,14 +91,14 @@ impl Llvm {
     }
 }
 
-/// A byte of an encoding, less the bits that a linker would fill.
+/// A byte of an encoding. Bits that a relocation would fill in are not `known`.
 pub struct Byte {
     pub bits: u8,
     known: u8,
 }
 
 impl Byte {
-    /// LLVM shows the linker's bits as letters.
+    /// LLVM prints the bits of a fixup as letters.
     fn parse(text: &str) -> Self {
         let gather = |digits: &str, is_set: fn(u8) -> bool| {
             digits.bytes().fold(0, |byte, digit| byte << 1 | u8::from(is_set(digit)))
@@ -114,7 +114,7 @@ impl Byte {
     }
 }
 
-/// The text and bytes of every row at each of its types. `operands` gives a row's for the sample with this number.
+/// The text and bytes of every row at each of its types. `operands` supplies a row's operands for a sample number.
 pub fn samples<E: Encode>(
     all: &[&Instruction<E>],
     operands: impl Fn(&Row<E>, Type, usize, &mut Assembler<E>) -> Vec<Operand>,
@@ -122,7 +122,7 @@ pub fn samples<E: Encode>(
     let (func, mut samples) = (Function::new(), Vec::new());
     for row in all.iter().flat_map(|instruction| instruction.rows).filter(|row| !row.encoding.is_sequence()) {
         for &ty in row.types {
-            // Rows with many types spread the samples over them.
+            // A row with many types gets fewer samples of each.
             for _ in 0..(2 * SAMPLES / row.types.len()).min(SAMPLES) {
                 let (mut buffer, mut pool) = (Buffer::default(), Pool::default());
                 let mut assembler = Assembler::new(&mut buffer, &mut pool, Some(&func));
@@ -130,7 +130,7 @@ pub fn samples<E: Encode>(
                 assembler.emit_row(row, ty, &operands);
                 let code = assembler.finish().unwrap();
                 let listing = code.listing.unwrap();
-                // Instructions that reach an address come first, and have their own rows.
+                // Keep only the last instruction. Any before it compute an address, and have their own rows.
                 let start = code.bytes.len() - code.bytes.len() / listing.instructions;
                 samples.push((
                     listing.text.lines().last().unwrap().trim().to_owned(),
@@ -149,7 +149,7 @@ pub fn here<E: Encode>(assembler: &mut Assembler<E>) -> eyot_machine::operand::L
     label
 }
 
-/// Numbers of every shape that some immediate has.
+/// Values that cover every kind of immediate encoding.
 const NUMBERS: [i64; 20] = [
     0,
     1,
@@ -173,7 +173,7 @@ const NUMBERS: [i64; 20] = [
     -0x4020 << 48,
 ];
 
-/// One of the numbers of at most so many bits that an immediate can be.
+/// Picks, by `sample`, one of the `NUMBERS` that satisfies `fits` and has at most `bits` bits.
 pub fn fitting(fits: fn(i64) -> bool, bits: usize, sample: usize) -> i64 {
     NUMBERS
         .into_iter()

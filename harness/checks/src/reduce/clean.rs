@@ -1,4 +1,4 @@
-//! Clears away what an edit has left without a purpose. Eyot's own passes are what is under test, so none is used.
+//! Removes the dead code that an edit leaves. This uses none of Eyot's own passes, since they are under test.
 
 use std::collections::HashSet;
 
@@ -22,13 +22,13 @@ pub fn remove_unreachable_blocks(function: &mut Function) {
     }
 }
 
-/// Takes a valid function.
+/// Merges blocks and removes dead code. `function` must be valid.
 pub fn simplify(function: &mut Function) {
     while merge_a_block(function) {}
     while remove_unused(function) {}
 }
 
-/// Appends a block to the only one that jumps to it, and returns whether there was such a block.
+/// Merges one block into its only predecessor, if that ends in a `jump`. Returns whether there was such a block.
 fn merge_a_block(function: &mut Function) -> bool {
     let graph = ControlFlowGraph::with_function(function);
     let only_jump = |block| match graph.pred_iter(block).collect::<Vec<_>>()[..] {

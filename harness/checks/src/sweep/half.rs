@@ -37,7 +37,7 @@ fn trial(operation: Operation, lanes: u32, model: Model) -> Trial {
     let encode = if model.byte_order == Endianness::Big { u16::to_be_bytes } else { u16::to_le_bytes };
     let values = (0..=u16::MAX).map(encode);
     let (case, mut inputs): (_, Vec<Vec<u8>>) = if operation.opcode.can_trap() {
-        // A trap would end a loop, so each input takes a call.
+        // A trap would end a loop, so each input gets its own call.
         let mut writer = Writer::new(&operation.name(lanes), model.pointer);
         let x = writer.input(operation.from);
         let result = writer.unary(operation.opcode, operation.to, x);
@@ -72,7 +72,7 @@ pub fn sweep_half(selection: &Selection) -> Result<Summary> {
     let subjects = targets::runnable(subjects, selection.target.as_deref())?;
     let mut kernels = kernels();
     kernels.retain(|(operation, lanes)| targets::passes(selection.case.as_deref(), &operation.name(*lanes)));
-    // The evaluator is slow, so the subjects on it take only scalars.
+    // The evaluator is slow, so the subjects that use it run only scalar kernels.
     let takers = |lanes: u32| subjects.iter().filter(move |subject| lanes == 1 || subject.target().is_some());
     let bar = progress_bar(kernels.iter().map(|&(_, lanes)| takers(lanes).count()).sum());
     let verdicts = kernels.par_iter().with_max_len(1).flat_map_iter(|&(operation, lanes)| {

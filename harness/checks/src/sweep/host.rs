@@ -13,11 +13,11 @@ use super::operation::{BLOCK, Operation, host_operations};
 use super::{Selection, Summary, oracle, progress_bar};
 use crate::{Subject, machine, targets};
 
-/// How many blocks a job takes, so that compiling its kernels is little beside running them.
+/// How many blocks a job runs. There are enough that compiling the job's kernels takes little of its time.
 const BLOCKS_PER_JOB: usize = 1024;
 
-/// The ways to each result, and how many lanes each takes at a time: the hardware's instructions for scalars and for
-/// vectors, sequences for a processor without F16C or AVX, and integer arithmetic alone.
+/// The code paths to sweep, with their lane counts: the hardware's scalar and vector instructions, the sequences for a
+/// CPU without F16C or AVX, and integer-only code.
 fn paths() -> Result<Vec<(Subject, &'static [u32])>> {
     let native = "x86_64 x86-64-v3 opt_level=speed";
     Ok(vec![
@@ -66,7 +66,8 @@ pub fn sweep_host(selection: &Selection, stride: usize) -> Result<Summary> {
     Ok(summary)
 }
 
-/// Gives a verdict for each kernel. They share each block's expected results, which cost more than most kernels do.
+/// Returns a verdict for each kernel. The kernels share each block's expected results, which take longer to compute
+/// than most kernels take to run.
 fn job(
     operation: Operation,
     kernels: &[(&Subject, u32)],
@@ -99,7 +100,7 @@ fn job(
 }
 
 fn check_block(operation: Operation, code: &mut Loaded, buffer: &mut [u8], expected: &Bytes) -> Result<()> {
-    // Otherwise a kernel that stored nothing would pass on the results of the one before it.
+    // Poison the results, or a kernel that stored nothing would pass with those of the previous kernel.
     buffer[operation.results_offset()..].fill(0xa5);
     machine::call(code, 0, buffer).map_err(|outcome| anyhow!("{outcome}"))?;
     let (operands, results) = buffer.split_at(operation.results_offset());

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{BlockArg, InstBuilder, MemFlagsData, Opcode, Type};
 use eyot_generator::{Case, Writer};
 
-/// How many inputs one call to a kernel takes: all those of 16 bits.
+/// How many inputs a kernel processes in one call: every 16-bit value.
 pub const BLOCK: usize = 1 << 16;
 
 /// An operation on scalars.
@@ -72,7 +72,7 @@ impl Operation {
     }
 }
 
-/// Those with 2^32 inputs.
+/// The operations with 2^32 inputs.
 pub fn host_operations() -> Vec<Operation> {
     use Opcode::*;
     let mut operations = vec![Operation { opcode: Fdemote, from: F32, to: F16 }];

@@ -31,7 +31,7 @@ static WIDENED: LazyLock<Vec<f32>> = LazyLock::new(|| {
     singles.bits.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect()
 });
 
-/// The nearest f16 to each f32. That depends only on its top 20 bits, and on whether any of the rest is set.
+/// The f16 nearest to each f32. Rounding depends only on the top 20 bits and a sticky bit, so those are the index.
 static NARROWED: LazyLock<Vec<u16>> = LazyLock::new(|| {
     let block = |block: u32| {
         let keys = (0..BLOCK as u32).map(|index| block << 16 | index);
@@ -46,7 +46,8 @@ static NARROWED: LazyLock<Vec<u16>> = LazyLock::new(|| {
     (0..32).map(block).collect::<Vec<_>>().concat()
 });
 
-/// The operands of block number `block`. An f32 has that as its top half; a pair of f16 has it as the second.
+/// Writes the operands of block number `block`. That number is the upper half of an f32 operand, or the second of two
+/// f16 operands.
 pub fn write_operands(operation: Operation, block: u16, buffer: &mut [u8]) {
     if operation.from == F32 {
         return write_each(buffer, |index| (u32::from(block) << 16 | u32::from(index)).to_le_bytes());
@@ -61,7 +62,7 @@ fn write_each<const N: usize>(buffer: &mut [u8], element: impl Fn(u16) -> [u8; N
     }
 }
 
-/// Rounds each `value` to f16. Rounding an f32 sum, product or quotient again is harmless, as 24 >= 2 * 11 + 2.
+/// Rounds each `value` to f16. Double rounding of an f32 sum, product or quotient is harmless, as 24 >= 2 * 11 + 2.
 fn write_halves(expected: &mut Bytes, value: impl Fn(u16) -> f32, has_payload: impl Fn(u16) -> bool) {
     let narrowed = &NARROWED[..];
     let (bits, free) = (expected.bits.as_chunks_mut().0, expected.free.as_chunks_mut().0);
