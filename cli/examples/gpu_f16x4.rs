@@ -24,7 +24,7 @@ const TARGETS: &[&str] = &["nvptx64 sm_90", "amdgcn gfx1100"];
 const KERNEL: &str = "square_and_add";
 const BLOCK_SIZE: u32 = 32;
 
-/// Reads one of the names that give a thread's place.
+/// Calls one of the imports that give a thread's coordinates, such as `eyot_thread_index_x`.
 fn coordinate(module: &mut ObjectModule, builder: &mut FunctionBuilder, name: &str) -> Result<Value> {
     let mut signature = module.make_signature();
     signature.returns.push(AbiParam::new(I32));
@@ -58,7 +58,7 @@ fn build(target: &Target) -> Result<Vec<u8>> {
     let index = builder.ins().uextend(I64, index);
     let offset = builder.ins().imul_imm_u(index, i64::from(F32X4.bytes()));
     let row = builder.ins().iadd(rows, offset);
-    // An access that is not marked `aligned` has to test its address.
+    // In PTX, an access that is not marked `aligned` needs a run-time alignment check.
     let floats = builder.ins().load(F32X4, MemFlagsData::trusted(), row, 0);
     let halves = builder.ins().fp_round(F16X4, floats)?;
     let addends = builder.ins().splat(F16X4, addend);
@@ -75,7 +75,7 @@ fn build(target: &Target) -> Result<Vec<u8>> {
     Ok(module.finish()?)
 }
 
-/// Launches the kernel over `rows`, with the f16 whose bits are `addend`. Returns what ran it.
+/// Launches the kernel over `rows`. `addend` is the bits of an f16. Returns the GPU or simulator that ran the kernel.
 fn square_and_add(target: &str, rows: &mut [[f32; 4]], addend: u16) -> Result<Runner> {
     let target: Target = target.parse()?;
     let runner = Runner::find(&target)?;
@@ -111,7 +111,7 @@ fn main() -> Result<()> {
 #[test]
 fn each_row_is_rounded_once_to_half_precision() -> Result<()> {
     for target in TARGETS {
-        // Two blocks and a part. 2025.5 is a tie, 65025.5 is between multiples of 32, and 65536.5 overflows.
+        // Two full blocks and a partial one. 2025.5 is a tie, 65025.5 is between multiples of 32, and 65536.5 overflows.
         let mut rows: Vec<_> = (0..70).map(|row| [row as f32 / 4.0 % 8.0, 45.0, 255.0, 256.0]).collect();
         let expected: Vec<_> =
             rows.iter().map(|&[x, ..]| [x * x + 0.5, 2026.0, 65024.0, f32::INFINITY]).collect();

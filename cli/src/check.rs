@@ -10,7 +10,7 @@ use eyot_harness::run::{self, Report};
 use indicatif::{ProgressBar, ProgressFinish};
 use rayon::prelude::*;
 
-/// Counts run lines.
+/// `eyot run`, whose totals count run lines. Returns whether there were no errors.
 pub fn run(files: &[PathBuf], choice: &Choice) -> Result<bool> {
     check_files(files, |executor, path| {
         let error = match ClifFile::read(path) {
@@ -22,7 +22,7 @@ pub fn run(files: &[PathBuf], choice: &Choice) -> Result<bool> {
     })
 }
 
-/// Counts files.
+/// `eyot test`, whose totals count files. Returns whether there were no errors.
 pub fn test(paths: &[PathBuf], bless: bool) -> Result<bool> {
     check_files(&filetest::find_files(paths)?, |executor, path| {
         let verdict = filetest::test_file(path, Options { bless, ..Options::default() }, executor);

@@ -42,7 +42,7 @@ pub fn compile(
             "{path}: compiling for `{name}`, the first of {count} targets; --target chooses another"
         ));
     }
-    // Windows relocates code as it loads it, and Wasm is seldom linked dynamically.
+    // Default to PIC, except on Windows, whose loader relocates code, and for Wasm, which is seldom linked dynamically.
     if emit != Emit::Clif
         && !matches!(target.target.triple().binary_format, BinaryFormat::Coff | BinaryFormat::Wasm)
     {
@@ -62,7 +62,7 @@ pub fn compile(
             Unit::compile_with_kernels(&target.target, &file.functions, listing, &kernels),
         )
     };
-    // CLIF has no mark for a kernel, but what cannot be one is still an error.
+    // CLIF cannot mark a kernel, but a function that is not a valid kernel must still be an error.
     if emit == Emit::Clif && !kernels.is_empty() {
         object::write(&target.target, &units(false)?).with_context(|| path.display().to_string())?;
     }

@@ -21,7 +21,7 @@ struct Operation<'a> {
     detail: Option<&'a str>,
     /// The controlling type.
     ty: Type,
-    /// The type of the operand that `ty` leaves open.
+    /// The type of the operand that `ty` does not determine.
     other: Option<Type>,
 }
 
@@ -111,7 +111,7 @@ impl<'a> Operation<'a> {
             ResolvedConstraint::Free(_) if opcode.can_load() || opcode.can_store() => {
                 Ok(target.pointer_type())
             }
-            // What is left open beside other operands is a shift's amount or a condition.
+            // If there are several operands, the one with a free type is a shift amount or a condition.
             ResolvedConstraint::Free(_) if constraints.num_fixed_value_arguments() > 1 => {
                 Ok(self.other.unwrap_or(types::I32))
             }
@@ -120,7 +120,7 @@ impl<'a> Operation<'a> {
         (0..constraints.num_fixed_value_arguments()).map(operand).collect()
     }
 
-    /// The type that controls the opcode is its operand's if the result follows from that.
+    /// The controlling type: the operand's type if that determines the result's, and otherwise `ty`.
     fn controlling_type(&self, target: &Target) -> Result<Type> {
         let constraints = self.opcode.constraints();
         let Some(allowed) = constraints.ctrl_typeset() else { return Ok(types::INVALID) };

@@ -17,11 +17,11 @@ use clap::{Args, Parser, Subcommand};
 use eyot::Engine;
 use eyot_harness::clif::Choice;
 
-/// Compiling makes many small allocations, on several threads, which the system's allocator is slow at.
+/// Compiling makes many small allocations on several threads, and the system allocator is slow at that.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Rewrites nest as deep as a type is wide, and unoptimized builds give each level a large frame.
+/// Legalization recurses more deeply for wider types, and unoptimized builds give each level a large frame.
 const WORKER_STACK_BYTES: usize = 16 << 20;
 
 /// Compiles, runs and tests Cranelift IR, with exact code for every type.
@@ -127,7 +127,7 @@ fn execute(command: Command) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Writes to standard output. A reader that has stopped, as `head` does, is no error.
+/// Writes to standard output. A reader that closes the pipe early, as `head` does, is not an error.
 fn print(output: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
@@ -136,7 +136,7 @@ fn print(output: impl AsRef<[u8]>) -> Result<()> {
     }
 }
 
-/// Writes a line to standard error, past which there is nowhere to report a failure.
+/// Writes a line to standard error. A failure is ignored, since there is nowhere left to report it.
 fn complain(message: &str) {
     _ = writeln!(std::io::stderr(), "{message}");
 }

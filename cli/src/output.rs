@@ -1,4 +1,4 @@
-//! Where a command's product goes.
+//! Where a command writes its output.
 
 use std::io::IsTerminal;
 use std::path::Path;
@@ -12,14 +12,14 @@ pub enum Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    /// What `-o` names, unless that is the input.
+    /// The destination that `-o` names. Fails if that is the input file.
     pub fn new(name: Option<&'a Path>, input: &Path) -> Result<Self> {
         let Some(path) = name.filter(|name| name.as_os_str() != "-") else { return Ok(Self::Standard) };
         check_is_not_input(path, input)?;
         Ok(Self::File(path))
     }
 
-    /// Fails for a terminal. `product` names what would be written.
+    /// Fails if binary output would go to a terminal. `product` names the output in the message.
     pub fn check_takes_binary(&self, product: &str) -> Result<()> {
         let is_terminal = matches!(self, Self::Standard) && std::io::stdout().is_terminal();
         ensure!(!is_terminal, "{product} is not text: name a file for it with -o, or redirect the output");

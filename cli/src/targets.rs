@@ -49,7 +49,7 @@ pub fn table() -> Result<String> {
     Ok(text)
 }
 
-/// Indented lines of a terminal's width.
+/// Joins `words` into indented lines of about 80 columns.
 fn wrapped(words: impl Iterator<Item = &'static str>) -> String {
     let mut lines: Vec<String> = Vec::new();
     for word in words {

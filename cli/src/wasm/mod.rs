@@ -14,7 +14,7 @@ use wasmtime::{Config, Engine};
 
 use crate::output::Output;
 
-/// A shorter compile shows no progress.
+/// How long a compile must take before the progress bar appears.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(clap::Subcommand)]
@@ -47,7 +47,7 @@ pub fn execute(command: Command) -> Result<ExitCode> {
     }
 }
 
-/// Wasmtime's settings for what follows `--target`.
+/// Wasmtime's configuration for the value of `--target`.
 #[expect(
     unsafe_code,
     reason = "Wasmtime takes a target's flags only on trust, since code that it calls depends on them"
@@ -55,7 +55,7 @@ pub fn execute(command: Command) -> Result<ExitCode> {
 fn config_for(words: &str) -> Result<Config> {
     let (target, mut config) = (words.parse::<Target>()?, Config::new());
     let mut triple = target.triple().clone();
-    // Wasmtime loads only what was compiled for its own operating system.
+    // Wasmtime loads only code that was compiled for its own operating system, so an unknown one defaults to Linux.
     if triple.operating_system == OperatingSystem::Unknown {
         triple = Triple { operating_system: OperatingSystem::Linux, environment: Environment::Gnu, ..triple };
     }
@@ -70,7 +70,7 @@ fn config_for(words: &str) -> Result<Config> {
     Ok(config)
 }
 
-/// Reads a module and has `build` compile it, with a progress bar if that takes long.
+/// Reads a module and compiles it with `build`, showing a progress bar if that takes long.
 fn compile<T: Send>(
     engine: &WasmtimeEngine,
     path: &Path,

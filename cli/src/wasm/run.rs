@@ -1,4 +1,4 @@
-//! `eyot wasm run`, which follows the habits of `wasmtime run`.
+//! `eyot wasm run`, which follows the conventions of `wasmtime run`.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -9,7 +9,7 @@ use wasmtime::{Config, Func, Linker, Module, Store, Trap, Val, ValType};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 
-/// As if the process had aborted.
+/// The exit status after a trap: 128 + SIGABRT, as if the process had aborted.
 const TRAPPED: u8 = 134;
 
 #[derive(clap::Args)]

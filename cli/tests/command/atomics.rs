@@ -1,4 +1,4 @@
-//! Atomic accesses among threads and beside C's, and accesses to memory that cannot be written.
+//! Atomic accesses across threads and alongside C's atomics, and accesses to read-only memory.
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
@@ -10,7 +10,7 @@ use crate::machine::{AARCH64, AARCH64_FP16, ARMV7, Machine, POWER8, RISCV64, S39
 struct Subject {
     machine: Machine,
     target: &'static str,
-    /// The most bits that it accesses atomically at all, with an instruction, and with no write.
+    /// The widest atomic access, in bits, that the target supports at all, lock-free, and as a load that does not write.
     widest: u32,
     lock_free: u32,
     read_only: u32,
@@ -79,7 +79,7 @@ block0(v0: iptr, v1: iptr):
     return
 }";
 
-/// Stores that change nothing, as the optimizer can tell, and must trap all the same.
+/// Stores that the optimizer can prove change nothing, but that must still trap on read-only memory.
 const WRITE_BACKS: &str = "
 function %copy_back(iptr, iptr) {
 block0(v0: iptr, v1: iptr):
@@ -118,8 +118,8 @@ block0(v0: iptr, v1: iptr):
     return
 }";
 
-/// Threads add a number whose two halves are 1. It prints each width at which an update is lost, a value is torn or
-/// a fault is wrong.
+/// Threads add a number that has 1 in both halves. The program prints each width that has a lost update, a torn value,
+/// or a missing or unexpected fault.
 const MAIN: &str = r#"
 #include <pthread.h>
 #include <setjmp.h>
@@ -201,7 +201,7 @@ fn threads_share_counters_with_c_and_faults_leave_no_lock() {
         let (mut clif, mut adders, mut widths) = (WRITE_BACKS.to_owned(), String::new(), String::new());
         for bits in [8, 16, 32, 64, 128].into_iter().filter(|&bits| bits <= widest) {
             clif += &ACCESSES.replace("TYPE", &format!("i{bits}"));
-            // C has locks of its own.
+            // C uses its own locks at this width, so it cannot share the counter.
             if bits > lock_free {
                 widths += &format!("WIDTH({bits}, add_i{bits})");
                 continue;

@@ -97,7 +97,7 @@ fn the_bytes_do_not_depend_on_threads_or_line_endings() {
     );
 }
 
-/// Each way to make something that `-o` takes, of the files in `sources`.
+/// Each command that takes `-o`, applied to the files from `sources`.
 const PRODUCTS: [&[&str]; 5] = [
     &["compile", "a.clif"],
     &["compile", "a.clif", "--emit", "obj"],

@@ -75,7 +75,7 @@ fn objects_link_into_executables_and_shared_libraries() {
     for machine in machine::available() {
         let engines = if STOCK.contains(&machine) { &["native", "stock"][..] } else { &["native"] };
         for engine in engines {
-            // One stock backend refuses an atomic i128, and the other needs no lock for it.
+            // The stock engine refuses an atomic i128 on AArch64, and needs no lock for one on x86-64.
             let library = LIBRARY.replace("i128", if *engine == "stock" { "i64" } else { "i128" });
             let folder = Folder::with(&[("a.clif", &machine.clif(&library)), ("main.c", CALLER)]);
             folder.quietly(

@@ -1,4 +1,4 @@
-//! The machines that have a native backend, and how to link and run a C program for each.
+//! The machines that the tests compile for, and how to link and run a C program for each.
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
@@ -84,7 +84,7 @@ pub const SPARC64: Machine = Machine {
     emulator: Some(("qemu-sparc64", "TI-UltraSparc-II")),
 };
 
-/// These three have only the stock engine.
+/// This machine and the next two have only the stock engine.
 pub const X86_64_BASELINE: Machine = Machine { target: "x86_64", cpu_flag: "-march=x86-64", ..X86_64 };
 
 pub const RISCV64: Machine = Machine {
@@ -105,10 +105,10 @@ pub const S390X: Machine = Machine {
     emulator: Some(("qemu-s390x", "max")),
 };
 
-/// The machines that Cranelift has a backend for.
+/// The machines that have both a native and a stock backend.
 pub const STOCK: [Machine; 2] = [X86_64, AARCH64];
 
-/// One machine of each architecture, of those that can be used here.
+/// One machine for each native architecture whose C compiler and CPU or emulator are available.
 pub fn available() -> impl Iterator<Item = Machine> {
     [X86_64, AARCH64, ARMV7, POWER8, SPARC64].into_iter().filter(|machine| machine.is_available())
 }
@@ -119,7 +119,7 @@ impl Machine {
         runs && has_program(self.cc)
     }
 
-    /// CLIF in which `iptr` has become the type of a pointer.
+    /// Replaces `iptr` in `text` with the machine's pointer type.
     pub fn clif(self, text: &str) -> String {
         text.replace("iptr", self.pointer)
     }

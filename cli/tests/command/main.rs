@@ -69,7 +69,7 @@ impl Folder {
         finish(&mut self.command("eyot", arguments))
     }
 
-    /// Runs a program that must succeed and not complain, and returns what it printed.
+    /// Runs a program that must succeed with nothing on standard error, and returns its standard output.
     fn quietly(&self, program: &str, arguments: &[&str]) -> String {
         let output = finish(&mut self.command(program, arguments));
         assert_eq!(

@@ -91,7 +91,7 @@ fn words(numbers: &[u32], module: &dyn Module) -> DataDescription {
 }
 
 fn fill(module: &mut dyn Module) -> ModuleResult<(FuncId, DataId)> {
-    // AArch64 needs no lock for an atomic i128, and its stock engine refuses one.
+    // AArch64 needs no lock for an atomic i128, and its stock engine refuses such an access.
     let wide = if module.isa().name() == "aarch64" { "i64" } else { "i128" };
     let functions = parse(&PROGRAM.replace("i128", wide), module);
     let signature = &functions[0].signature;
@@ -136,7 +136,7 @@ fn object(target: &str) -> Vec<u8> {
     module.finish().unwrap()
 }
 
-/// Its own `main_zeros` does not clash with the module's, and its `replaceable` wins.
+/// The C side. Its `main_zeros` does not clash with the module's local one, and its `replaceable` preempts the module's.
 const HOST: &str = "
 int check(int);
 extern int pair[2];

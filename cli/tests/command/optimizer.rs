@@ -1,4 +1,4 @@
-//! What the optimizer must keep that no result shows, and the functions that would take it too long.
+//! What the optimizer must preserve although no result shows it, and functions that would take it too long.
 
 use std::fmt::Write;
 
@@ -6,13 +6,13 @@ use eyot_harness::execute::Runner;
 
 use crate::{Folder, NATIVE};
 
-/// Each engine, as far as this machine runs it without an emulator.
+/// A target for each engine that this machine runs without an emulator.
 fn targets() -> impl Iterator<Item = &'static str> {
     let runs_here = |target: &&str| Runner::find(&target.parse().unwrap()) == Ok(Runner::Host);
     [NATIVE, "x86_64"].into_iter().filter(runs_here).chain(["pulley64"])
 }
 
-/// Only a path that never returns reads the first store. `READER` stands for what comes first on that path.
+/// Only a path that never returns reads the first store. `READER` is replaced by the first instruction on that path.
 const ENDLESS: &str = "
 function %check(i64) {
 block0(v0: i64):
@@ -56,7 +56,8 @@ fn a_path_with_no_exit_sees_the_stores_before_it() {
     }
 }
 
-/// A chain of diamonds, each of which adds to a word in a region of its own. It returns the sum of the words.
+/// A chain of diamonds, each of which stores to a word in its own alias region. The function returns the argument plus
+/// the sum of the words.
 fn regions(count: usize) -> String {
     let mut text = format!("function %f(i32) -> i32 {{\nss0 = explicit_slot {}, align = 4\n", 4 * count);
     (0..count).for_each(|n| writeln!(text, "region{n} = {n} \"r{n}\"").unwrap());
@@ -88,7 +89,7 @@ fn the_optimizer_sees_stores_to_few_regions() {
     assert_eq!(named.count(), 2 * 32);
 }
 
-/// Loops inside each other, of one trip each. It returns how many there are.
+/// `depth` nested loops of one iteration each. The function returns the depth.
 fn nest(depth: usize) -> String {
     let mut text =
         "function %f(i32) -> i32 {\nblock0(v0: i32):\nv1 = iconst.i32 1\njump block1(v0)\n".to_owned();

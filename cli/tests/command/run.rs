@@ -90,7 +90,7 @@ fn lines_may_end_in_bare_carriage_returns() {
     assert_eq!(folder.quietly("eyot", &["run", "a.clif", "--target", "pulley64"]), "1 passed, 0 failed\n");
 }
 
-/// Asks until there is an answer, and gives up long after a busy machine would have had one.
+/// Polls `ask` until it answers, with a timeout that is generous even for a busy machine.
 fn eventually<T>(mut ask: impl FnMut() -> Option<T>) -> Option<T> {
     let deadline = Instant::now() + Duration::from_secs(60);
     loop {
@@ -101,7 +101,7 @@ fn eventually<T>(mut ask: impl FnMut() -> Option<T>) -> Option<T> {
     }
 }
 
-/// The parent and the ticks of user time of the process with this folder in `/proc`, unless it has ended.
+/// The parent's PID and the user time in ticks of the process at this `/proc` path, or `None` if it has exited.
 fn parent_and_time(process: &Path) -> Option<(u32, u64)> {
     let status = fs::read_to_string(process.join("stat")).ok()?;
     let fields: Vec<&str> = status.rsplit_once(") ")?.1.split(' ').collect();
@@ -110,7 +110,7 @@ fn parent_and_time(process: &Path) -> Option<(u32, u64)> {
 
 #[test]
 fn killing_the_command_ends_its_emulator() {
-    /// Far more than QEMU takes to start, so it is in the endless call by then.
+    /// Far more CPU time than QEMU takes to start, so by then it is in the infinite loop.
     const SPINNING_TICKS: u64 = 25;
     let endless = "function %f() -> i32 {\nblock0:\njump block1\nblock1:\njump block1\n}\n; run\n";
     let folder = Folder::with(&[("a.clif", endless)]);

@@ -10,10 +10,10 @@ use eyot_harness::testing::{has_program, in_repository};
 
 use crate::Folder;
 
-/// Each argument and result has this much room, which the widest vector in the files fits.
+/// The bytes reserved for each argument and result, enough for the widest vector in the files.
 const SLOT: usize = 64;
 
-/// Makes the calls in `calls.txt`, each of which is a name, the memory before it and the memory after it.
+/// Makes the calls in `calls.txt`. Each line has a function's name, the initial memory and the expected memory.
 const CHECKER: &str = "
 const fs = require('fs');
 const { exports: wasm } = new WebAssembly.Instance(new WebAssembly.Module(fs.readFileSync('out.wasm')));

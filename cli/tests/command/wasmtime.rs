@@ -14,7 +14,7 @@ const ARITHMETIC: &str = r#"(module
     (i32.div_s (i32.const 84) (local.get 0)) (local.get 1) (f64.promote_f32 (local.get 2)) (v128.const i64x2 1 1))
   (func (export "peek") (param i64) (result i32) (i32.load (local.get 0))))"#;
 
-/// Writes its arguments, its environment and the name of its first folder, and exits with the number of arguments.
+/// Prints its arguments, its environment and its first preopened folder's name, and exits with the number of arguments.
 const ECHO: &str = r#"(module
   (import "wasi_snapshot_preview1" "args_sizes_get" (func $argument_sizes (param i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "args_get" (func $arguments (param i32 i32) (result i32)))
@@ -87,7 +87,7 @@ fn a_plain_wasmtime_loads_what_compile_writes() {
     let (folder, engine) = (Folder::with(&[("a.wat", ARITHMETIC)]), Engine::default());
     folder.quietly("eyot", &["wasm", "compile", "a.wat", "-o", "a.cwasm"]);
     let compiled = fs::read(folder.path("a.cwasm")).unwrap();
-    // SAFETY: the command has just written it.
+    // SAFETY: the command has just compiled this module.
     let module = unsafe { Module::deserialize(&engine, &compiled) }.unwrap();
     assert_ne!(module.text(), Module::new(&engine, ARITHMETIC).unwrap().text());
     let mut store = Store::new(&engine, ());
@@ -122,7 +122,7 @@ fn bounds_checks_keep_their_spectre_guards() {
     }
 }
 
-/// Nothing else in this process logs, or makes such an engine.
+/// This test sets the global logger, so no other test in this process may log or create a `WasmtimeEngine`.
 #[test]
 fn a_logger_that_eyot_does_not_wrap_is_an_error() {
     struct Silent;

@@ -2,7 +2,7 @@
 
 use super::signature::{STRUCTS, Signature, Values, bytes};
 
-/// A value is named for its offset. `v1` and `v2` are the buffers.
+/// Each value is named after its offset in the buffers. `v1` and `v2` are the buffers' addresses.
 pub fn names(values: &Values) -> String {
     values.iter().map(|(_, at)| format!("v{}", at + 8)).collect::<Vec<_>>().join(", ")
 }
@@ -15,7 +15,7 @@ pub fn loads(values: &Values) -> String {
     values.iter().map(load).collect()
 }
 
-/// Copies a struct to `seen`, and then spoils it, which shows in `given` unless it is a copy.
+/// Copies a struct to `seen`, then clobbers it. That changes `given` unless the struct was passed as a copy.
 fn store_struct(at: usize, bytes: usize) -> String {
     let words = (0..bytes / 8).map(|index| ("i64", 8 * index));
     let copy = |(ty, offset): (&str, usize)| {

@@ -1,7 +1,8 @@
-//! Calls between the two engines and C, with generated signatures. `EYOT_SEED` chooses others.
+//! Calls between the two engines and C, with generated signatures. `EYOT_SEED` chooses other signatures.
 //!
-//! A caller reads its arguments from `given`, and a callee writes them to `seen`; results go the same way. Both also
-//! copy more values than there are registers, the caller across its call. C then compares the two buffers.
+//! A caller reads its arguments from `given`, and a callee writes them to `seen`; results are copied likewise. Both
+//! also copy more values than there are registers (the *ballast*), and the caller keeps its own live across the call. C
+//! then compares the two buffers.
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
@@ -36,7 +37,7 @@ fn folder_with_both_sides(machine: Machine, signatures: &[Signature]) -> Folder 
     folder
 }
 
-/// Compiles `NAME.clif` to `ENGINE-NAME.o`. The engine `legalized` is the stock one, given its own output.
+/// Compiles `NAME.clif` to `ENGINE-NAME.o`. The engine `legalized` is the stock one, run on its legalized CLIF.
 fn compile(machine: Machine, folder: &Folder, name: &str, engine: &str) {
     let (mut source, object) = (format!("{name}.clif"), format!("{engine}-{name}.o"));
     if engine == "legalized" {
@@ -115,7 +116,7 @@ fn tail_calls_grow_and_shrink_the_arguments_between_engines() {
     STOCK.into_iter().for_each(tail_calls_between_engines);
 }
 
-/// The function in the middle takes the arguments of the callee and some more, or only a few of them.
+/// Tail-calls through a middle function, which takes either more or fewer arguments than its callee.
 fn tail_calls_between_engines(machine: Machine) {
     if !machine.is_available() {
         return;

@@ -2,7 +2,7 @@
 
 const SIGNATURES: usize = 40;
 const SLOT_BYTES: usize = 64;
-/// Sizes on both sides of each at which some machine passes or copies a struct in another way.
+/// Struct sizes on both sides of each threshold at which some ABI passes or copies a struct differently.
 pub const STRUCTS: [&str; 13] = [
     "sarg(1)",
     "sarg(2)",
@@ -32,7 +32,7 @@ pub struct Signature {
     pub is_variadic: bool,
     pub parameters: Values,
     pub results: Values,
-    /// The ballast of the caller and of the callee.
+    /// The extra values that the caller and the callee keep live, to check that callee-saved registers are preserved.
     pub ballast: [Values; 2],
 }
 
@@ -62,7 +62,7 @@ pub fn signatures_of(
             end += bytes(ty).next_multiple_of(SLOT_BYTES);
             (ty, offset)
         };
-        // A signature of few types runs out of one class of registers while it has others left.
+        // A signature with few types exhausts one register class while others still have registers.
         let few: Vec<_> = (0..4).map(|_| *random.choice(types).unwrap()).collect();
         let passed = if index % 2 == 0 { types } else { &few };
         let parameters =
@@ -76,13 +76,13 @@ pub fn signatures_of(
     (0..SIGNATURES).map(signature).collect()
 }
 
-/// For tests of where values go, which need not check again that registers survive.
+/// Signatures for tests of argument placement, which need not check callee-saved registers again.
 pub fn without_ballast(convention: &'static str, types: &[&'static str]) -> Vec<Signature> {
     let unloaded = |signature| Signature { ballast: Default::default(), ..signature };
     signatures_of(convention, types, 1).into_iter().map(unloaded).collect()
 }
 
-/// Puts each of some small types after each number of fillers, up to and past the last register.
+/// Signatures with each of `types` after a growing number of `filler`s, up to and past the last argument register.
 pub fn at_every_position(filler: &'static str, types: &[&'static str]) -> Vec<Signature> {
     let signature = |(ty, count): (&'static str, usize)| {
         let list = [vec![filler; count], vec![ty, "i64", filler, ty]].concat();

@@ -23,7 +23,7 @@ const MAIN: &str = "#include <stdio.h>
         for (long i = 0; i < size; i++) page[i] = 7 * i + 1;
 ";
 
-/// A function that passes a struct on, to one that returns its first and last bytes.
+/// A function that passes a struct by value, and its callee, which returns the struct's first and last bytes.
 fn functions(bytes: usize, convention: &str) -> String {
     let (signature, last) = (format!("(iptr sarg({bytes})) -> i32 uext {convention}"), bytes - 1);
     format!(

@@ -1,4 +1,4 @@
-//! Calls to and from what GCC and Clang compile.
+//! Calls to and from code that GCC and Clang compile.
 
 use eyot_harness::testing::has_program;
 
@@ -23,7 +23,7 @@ fn agrees_with_c(machine: Machine, compiler: &str, signatures: &[Signature]) {
     engines_agree_with_c(&[(machine, "native")], compiler, signatures);
 }
 
-/// The machines are all one to C. Only CLIF calls a variadic function, since it cannot define one.
+/// All `engines` must share one C ABI. A variadic function is tested only as a C callee, as CLIF cannot define one.
 fn engines_agree_with_c(engines: &[(Machine, &str)], compiler: &str, signatures: &[Signature]) {
     let (machine, is_variadic) = (engines[0].0, signatures[0].is_variadic);
     if !machine.is_available() || !has_program(compiler) {
@@ -52,7 +52,7 @@ fn system_v_agrees_with_clang() {
     agrees_with_c(X86_64, "clang-22", &signatures("system_v", &SYSTEM_V, 1));
 }
 
-/// Signatures with all that a machine's GCC has, and with its hard cases at each position.
+/// Signatures of the `types` that a machine's GCC supports, plus its hard cases at every argument position.
 fn assorted(
     types: &[&[&'static str]],
     after_integers: &[&'static str],
@@ -62,7 +62,7 @@ fn assorted(
     without_ballast("system_v", &types.concat()).into_iter().chain(placed.into_iter().flatten()).collect()
 }
 
-/// An `sarg` is on the stack there, where C has only the larger structs.
+/// On x86-64 an `sarg` is always on the stack, which matches C only for structs of more than 16 bytes.
 fn assorted_for_x86_64() -> Vec<Signature> {
     assorted(&[&SCALARS, &VECTORS, &["i128", "f16", "f16x2", "i128x2"], &STRUCTS[9..]], &["i128"], &[])
 }
@@ -72,7 +72,7 @@ fn x86_64_agrees_with_gcc() {
     agrees_with_c(X86_64, X86_64.cc, &assorted_for_x86_64());
 }
 
-/// Cranelift's own defaults lack these two flags.
+/// The two flags are turned off, as they are in Cranelift's own defaults.
 #[test]
 fn stock_x86_64_agrees_with_gcc() {
     let target =
@@ -87,7 +87,7 @@ fn aarch64_agrees_with_gcc_on_both_engines() {
     engines_agree_with_c(&[(AARCH64, "native"), (AARCH64, "stock")], AARCH64.cc, &signatures);
 }
 
-/// Floats that have reached the stack keep a struct from being split.
+/// Once a float has gone on the stack, a struct may no longer be split between registers and the stack.
 #[test]
 fn armv7_agrees_with_gcc() {
     let signatures =
@@ -147,7 +147,7 @@ fn one_signature_calls_a_variadic_function() {
     engines_agree_with_c(&[(S390X, "stock")], S390X.cc, &variadic("system_v", &["i128", "f128", "sarg(12)"]));
 }
 
-/// One call cannot serve both kinds of callee there, so the front end passes the bits of a double.
+/// On these ABIs, variadic and fixed-parameter calls pass a double differently, so the front end passes its bits.
 #[test]
 fn armv7_and_riscv64_print_a_double_given_as_an_integer() {
     let clif = "function %show(iptr, f64) {
@@ -177,7 +177,7 @@ fn aapcs64_agrees_with_clang() {
     }
 }
 
-/// Many narrow floats leave many gaps to fill.
+/// Many narrow floats leave many gaps in the VFP registers to back-fill.
 #[test]
 fn aapcs_vfp_agrees_with_clang() {
     let types = ["f16", "f32", "f32", "f32x2", "f16x4", "i8x8", "f16x8"];
@@ -194,7 +194,7 @@ fn elfv2_agrees_with_gcc_and_clang() {
     }
 }
 
-/// The two compilers differ on vectors.
+/// Vectors are left out, since GCC and Clang pass them differently.
 #[test]
 fn sparc_v9_agrees_with_gcc_and_clang() {
     let types = ["i8", "i16", "i32", "i64", "i128", "f16", "f32", "f32", "f64", "f128"];
@@ -203,7 +203,7 @@ fn sparc_v9_agrees_with_gcc_and_clang() {
     }
 }
 
-/// C reads each as a `long`, since these ABIs let it rely on all 64 bits, in a register or on the stack.
+/// C reads each value as a `long`, since these ABIs let it rely on all 64 bits, in a register or on the stack.
 #[test]
 fn extended_values_fill_their_slots() {
     let types = ["i8 sext", "i8 uext", "i16 sext", "i16 uext", "i32 sext", "i32 uext"].repeat(2).join(", ");
@@ -234,7 +234,7 @@ fn extended_values_fill_their_slots() {
     }
 }
 
-/// C compares whole registers there, so a wrong extension shows.
+/// On RISC-V, C compares whole registers, so a wrong extension shows.
 #[test]
 fn riscv64_extends_the_sign_of_every_i32() {
     let clif = "function %pass(i64) -> i32 uext {

@@ -1,4 +1,4 @@
-// Calls each chain at every distance from the end of the stack. What faults first must be in the page after that end.
+// Calls each chain at every distance from the end of the stack. The first fault must be in the guard page.
 #include "machine.h"
 #include <alloca.h>
 #include <pthread.h>
@@ -12,7 +12,7 @@ static int is_past;
 
 static void fault(int signal, siginfo_t *info, void *context) {
     char *address = info->si_addr, *sp = (char *)SP(context);
-    // A signal's handler would run there.
+    // A signal handler would run on this stack, beyond the guard page.
     is_past |= sp < end - PAGE;
     if (address >= end) problem = "crashed";
     if (address < end - PAGE) problem = "stepped over the guard page";
@@ -25,7 +25,7 @@ static void fault(int signal, siginfo_t *info, void *context) {
     siglongjmp(back, 1);
 }
 
-// Where the stack pointer ends up is within a few hundred bytes below `lowest`.
+// Calls `entry` with the stack pointer at most a few hundred bytes below `lowest`.
 __attribute__((noinline)) static unsigned call_near(char *lowest, function *entry, struct context *context) {
     char *volatile taken = alloca((char *)&taken - lowest);
     return entry(context, ARGUMENT) + !taken;
@@ -34,7 +34,7 @@ __attribute__((noinline)) static unsigned call_near(char *lowest, function *entr
 static void try(int number) {
     const struct chain *chain = &chains[number];
     struct context context = {.kept = KEPT, .pointer = chain->pointer};
-    // The distances are further apart in the middle of a large frame, and still meet each offset in a page.
+    // Beyond three pages the distance grows in larger steps, which still cover each 16-byte offset in a page.
     volatile long room = -CALLER_GAP, faults = 0;
     problem = 0, is_past = 0;
     if (sigsetjmp(back, 0)) faults++, room += room < 3 * PAGE ? 16 : 16 * 7;

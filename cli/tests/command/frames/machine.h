@@ -1,4 +1,4 @@
-// What the programs that watch the chains of shapes.rs know of them, and of each machine's ABI.
+// Shared by guard_page.c and red_zone.c: the interface to the chains of shapes.rs, and each machine's ABI.
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdio.h>
@@ -24,7 +24,8 @@ struct chain {
 
 enum { PAGE = 4096 };
 
-// CALLER_GAP is how far C may leave the stack pointer below what it has touched, and CALLEE_BYTES what it then takes.
+// CALLER_GAP is how far below its last stack probe a C caller may leave the stack pointer. CALLEE_BYTES is how much
+// stack the C callee uses.
 #define SAVED(context) ((ucontext_t *)(context))->uc_mcontext
 #if defined __x86_64__
 enum { RED_ZONE = 128, CALLER_GAP = 0, CALLEE_BYTES = 3968 };
@@ -43,7 +44,7 @@ enum { RED_ZONE = 288, CALLER_GAP = 0, CALLEE_BYTES = 3968 };
 #define SP(context) SAVED(context).gp_regs[1]
 #define PC(context) SAVED(context).gp_regs[32]
 #elif defined __sparc__
-// QEMU loses a window that it cannot spill, so the caller's own stays clear of the guard.
+// QEMU loses a register window that it cannot spill, so the caller's window must stay clear of the guard page.
 enum { RED_ZONE = 0, CALLER_GAP = -512, CALLEE_BYTES = 256 };
 #define SP(context) (((struct sigcontext *)(context))->sigc_regs.u_regs[14] + 2047)
 #define PC(context) ((struct sigcontext *)(context))->sigc_regs.tpc

@@ -1,4 +1,4 @@
-//! Native frames as the system sees them: its unwinder, its guard pages and its assembler.
+//! Tests of native frames against the system's unwinder, guard pages and assembler.
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
@@ -47,7 +47,7 @@ fn frames() -> String {
     )
 }
 
-/// Steps through the code with the trap flag, and unwinds from every instruction to `main`.
+/// Single-steps the code with the trap flag, and unwinds from every instruction to `main`.
 const STEPPER: &str = r#"
 #define _GNU_SOURCE
 #include <signal.h>
@@ -142,7 +142,7 @@ fn a_handler_gets_its_payloads_and_its_values() {
     }
 }
 
-/// Keeps so many values across its call that it saves every register which it may have to.
+/// A function with so many values live across its call that it uses every callee-saved register.
 fn busy() -> String {
     let value = |n: usize| (n + 10, ["i32", "f64"][n % 2], 8 * n);
     let loads: String = (0..32).map(value).map(|(n, ty, at)| format!("v{n} = load.{ty} v0+{at}\n")).collect();
@@ -156,7 +156,7 @@ fn busy() -> String {
     )
 }
 
-/// Ending a thread unwinds to the cleanup, whose values the C compiler has left in registers that a callee keeps.
+/// `pthread_exit` unwinds to the cleanup handler, whose values the C compiler keeps in callee-saved registers.
 const LEAVER: &str = r#"
 #include <pthread.h>
 #include <stdio.h>
@@ -299,7 +299,7 @@ fn listings_assemble() {
         assemble(file);
         folder.quietly("eyot", &["compile", file, "--target", machine.target, "-o", "own.o"]);
         let (theirs, ours) = (text_of(&folder, "a.o"), text_of(&folder, "own.o"));
-        // The two pad with different words.
+        // The assembler and Eyot pad with different words.
         let is_padding = |word: &[u8]| {
             matches!(
                 word,

@@ -1,4 +1,4 @@
-// Stops at each instruction of each chain, and overwrites the stack below the red zone, as a signal's handler may.
+// Stops at each instruction of each chain, and overwrites the stack below the red zone, as a signal handler may.
 #include "machine.h"
 
 static char *start, *end, *caller, *deepest;
@@ -21,7 +21,7 @@ static void stop(int signal, siginfo_t *info, void *context) {
 
 static void arm(void) { asm volatile("pushf; orl %0, (%%rsp); popf" ::"i"(TRAP_FLAG) : "memory"); }
 #else
-// Every instruction is made an illegal one, until it is first reached.
+// Each instruction is replaced by an illegal one, which acts as a breakpoint and is restored when first reached.
 enum { SIGNAL = SIGILL };
 static unsigned code[1 << 16];
 

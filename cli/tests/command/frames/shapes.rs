@@ -9,9 +9,9 @@ pub struct Link {
     values: u32,
     slot_bytes: u32,
     alignment: u32,
-    /// How many values live across its call, in saved registers or spilled.
+    /// How many values are live across its call, in callee-saved registers or spill slots.
     kept: u32,
-    /// How it reaches the next function.
+    /// The opcode with which it calls the next function.
     call: &'static str,
     is_indirect: bool,
 }
@@ -41,14 +41,14 @@ pub struct Chain {
     calls_c: bool,
 }
 
-/// Some tail calls pass `most_values`.
+/// The chains to test. `most_values` is the largest number of arguments that a tail call passes.
 pub fn chains(most_values: u32) -> Vec<Chain> {
     let busy = |link| Link { kept: 20, ..link };
     let aligned = |alignment, link| Link { alignment, ..link };
     let preserving = |link| Link { convention: "preserve_all", ..link };
     let mut chains = Vec::new();
     let mut add = |links: &[Link], calls_c| chains.push(Chain { links: links.to_vec(), calls_c });
-    // These lie on each side of a red zone, a quarter of a page, a page and several, and the reach of an immediate.
+    // Sizes on both sides of a red zone, a quarter page, one page, several pages, and an immediate's range.
     for bytes in [96, 272, 960, 1088, 3000, 3968, 4064, 4096, 8160, 12_000, 20_400, 40_000, 70_000] {
         add(&[slot(bytes)], false);
         add(&[slot(bytes)], true);
@@ -58,7 +58,7 @@ pub fn chains(most_values: u32) -> Vec<Chain> {
     add(&[[slot(320); 5].as_slice(), &[slot(3800)]].concat(), false);
     add(&[slot(960); 6], false);
     add(&[busy(C), busy(slot(40_000)), busy(slot(96))], false);
-    // Its frame is all spills.
+    // A frame that holds only spills.
     add(&[Link { kept: 440, ..C }], true);
     for (alignment, bytes) in [(64, 64), (2048, 8), (2048, 3000), (8192, 64), (256, 40_000)] {
         add(&[busy(C), aligned(alignment, slot(bytes))], false);
@@ -82,7 +82,7 @@ pub fn chains(most_values: u32) -> Vec<Chain> {
 }
 
 impl Link {
-    /// The parameters that it adds up.
+    /// The indices of the parameters that the function adds up.
     fn summed(self) -> impl Iterator<Item = u32> {
         (0..self.values).filter(move |index| *index < 32 || index % 61 == 0 || index + 4 > self.values)
     }
@@ -92,7 +92,7 @@ impl Link {
         format!("(iptr{}) {results} {}", ", iptr".repeat(self.values as usize), self.convention)
     }
 
-    /// A function leaves its slot alone unless it is a leaf or `context.fills` is set, so that only probes touch it.
+    /// Writes the function. Unless it is a leaf or `context.fills` is set, only stack probes touch its slot.
     fn write(self, out: &mut String, name: &str, next: Option<(&str, Link)>) -> std::fmt::Result {
         writeln!(out, "function %{name}{} {{", self.signature())?;
         if self.slot_bytes > 0 {
@@ -161,7 +161,7 @@ impl Chain {
         self.links.iter().any(|link| link.convention == "preserve_all")
     }
 
-    /// What its functions return for `number`, when each keeps its values in its own slot.
+    /// The expected result of link `from` for the argument `number`, if no function's slot is overwritten.
     fn result(&self, from: usize, number: u32) -> u32 {
         let Some(link) = self.links.get(from) else { return if self.calls_c { number } else { 0 } };
         let sum = number.wrapping_mul(link.summed().count() as u32).wrapping_add(1);

@@ -3,7 +3,8 @@
 use super::{LEAVER, busy, run};
 use crate::machine::{AARCH64, Machine};
 
-/// Each convention signs in its own way. `grows` moves its frame record, and `faults` has none unless it must sign.
+/// Each calling convention signs differently. `grows` moves its frame record, and `faults` has no frame record unless
+/// it must sign.
 fn chain() -> String {
     let (twelve, copies) = (["i64"; 12].join(", "), ["v0"; 12].join(", "));
     let parameters: Vec<_> = (0..12).map(|n| format!("v{n}: i64")).collect();

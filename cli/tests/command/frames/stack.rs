@@ -1,4 +1,4 @@
-//! No instruction leaves live data below the red zone, and none steps over a guard page.
+//! No instruction leaves live data below the red zone, and none skips a guard page.
 
 use super::shapes::{self, Chain};
 use crate::Folder;
@@ -35,12 +35,12 @@ impl Subject {
         self.machine.run(&self.folder)
     }
 
-    /// A line that starts with a chain's number says what is wrong with it.
+    /// Each output line that starts with a chain's number reports a problem with that chain.
     fn assert_no_problems(&self, output: &str) {
         let problem = |line: &str| {
             let (number, problem) = line.split_once(' ')?;
             let chain = &self.chains[number.parse::<usize>().unwrap()];
-            // There the probes are loads that follow Cranelift's prologue.
+            // In a stock `preserve_all` function, the stack probes are loads after Cranelift's prologue has moved SP.
             let is_expected = self.is_stock && chain.preserves_all() && problem.starts_with("moved");
             (!is_expected).then(|| format!("{problem}: {chain:?}\n"))
         };
@@ -55,7 +55,7 @@ impl Subject {
     fn check_guard_page(&self) {
         let output = self.run("guard_page.c");
         self.assert_no_problems(&output);
-        // Only the smallest frames never get that far.
+        // Only the smallest frames never reach the guard page.
         assert!(output.matches("faulted").count() + 10 > self.chains.len(), "{output}");
     }
 }
@@ -67,7 +67,7 @@ fn check(machine: Machine, engine: &str, most_values: u32) {
     }
 }
 
-/// So many arguments fill more than a page.
+/// This many arguments fill more than a page.
 const MANY: u32 = 600;
 
 #[test]
@@ -85,7 +85,7 @@ fn armv7() {
     check(ARMV7, "native", 2 * MANY);
 }
 
-/// Its arguments also pass what `addi` reaches.
+/// The stack arguments also exceed the range of `addi`'s immediate.
 #[test]
 fn power() {
     check(POWER8, "native", 4200);
@@ -106,7 +106,7 @@ fn stock_aarch64() {
     check(AARCH64, "stock", MANY);
 }
 
-/// Their instructions vary in length, which the watcher of red zones does not allow for.
+/// Checks only the guard page, since `red_zone.c` cannot step through these machines' variable-length instructions.
 #[test]
 fn stock_riscv64_and_s390x() {
     let with_extensions = Machine { target: "riscv64 has_v has_zca", ..RISCV64 };

@@ -1,4 +1,4 @@
-//! What is particular to AMD's GPUs.
+//! Tests specific to AMD GPUs.
 
 use eyot::ObjectModule;
 use eyot::cranelift_module::Module;
@@ -136,7 +136,7 @@ fn llvm_makes_the_same_code_of_each_listing() {
         let [ours, theirs] =
             [std::fs::read(folder.path("a.o")).unwrap(), assembled(&[], &text)].map(|object| {
                 let listing = linked(&object).0.quietly("llvm-objdump-22", &["-d", "a.hsaco"]);
-                // Distances differ with the sizes of the symbol tables, and so does the padding.
+                // PC-relative offsets and padding vary with the sizes of the symbol tables.
                 let is_comparable =
                     |line: &&str| !["s_add", "s_nop", "..."].iter().any(|text| line.contains(text));
                 let lines = listing.lines().filter(|line| line.starts_with('\t')).filter(is_comparable);

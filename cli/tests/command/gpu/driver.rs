@@ -1,4 +1,4 @@
-//! `eyot run` on NVIDIA's driver, of which the tests have only a mock.
+//! `eyot run` with NVIDIA's driver, which these tests replace with a mock.
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
@@ -9,7 +9,7 @@ use eyot_harness::testing::has_program;
 
 use crate::{Folder, finish};
 
-/// The mock divides 1000 instead, which tells the two apart.
+/// The mock computes 1000 / x instead, which shows whether the mock or the simulator ran.
 const DIVIDE: &str = "function %divide(i32) -> i32 {
 block0(v0: i32):
     v1 = iconst.i32 100
@@ -131,7 +131,7 @@ fn killing_the_command_ends_an_endless_launch() {
     command.kill().unwrap();
     command.wait().unwrap();
     assert_ne!(driver.trim().parse::<u32>().unwrap(), command.id());
-    // The pipe closes when the last process that has it ends.
+    // The pipe closes when the last process that holds it exits.
     let (sender, closed) = mpsc::channel();
     std::thread::spawn(move || sender.send(messages.read_to_end(&mut Vec::new())));
     if closed.recv_timeout(Duration::from_secs(60)).is_err() {

@@ -65,7 +65,7 @@ fn locks_of_any_shape_let_every_thread_through() {
 #[test]
 fn more_shared_values_than_scalar_registers_outlast_a_wait() {
     let each = |item: &dyn Fn(u32) -> String| (0..60).map(item).collect::<String>();
-    // Each of the values that the lanes share grows by its own step in each round.
+    // Each wave-uniform value grows by its own step in each round.
     let text = format!(
         "function %k(i64) {{
         block0(v0: i64):

@@ -1,7 +1,7 @@
-// A stand-in for libcuda.so.1. It holds its caller to the driver's rules about contexts and memory, and runs no PTX:
-// whatever the function is, it takes an i32 x and gives 1000 / x, or traps as a division by zero does. A negative x faults.
+// A stand-in for libcuda.so.1. It enforces the driver's rules about contexts and memory, but runs no PTX:
+// every function takes an i32 x and returns 1000 / x, or traps as a division by zero does. A negative x faults.
 // If the module has a symbol `counter`, it first counts the call there, and multiplies x by the count.
-// With x = ENDLESS, it writes the process's number to standard error and never ends.
+// With x = ENDLESS, it writes the process ID to standard error and never ends.
 
 #include <stdint.h>
 #include <stdio.h>
@@ -74,7 +74,7 @@ int cuMemHostGetDevicePointer_v2(uint64_t *address, char *start, unsigned flags)
 int cuModuleLoadDataEx(char **module, const char *text, unsigned count, int *options, void **values) {
     USABLE;
     if (count != 2 || options[0] != 5 || options[1] != 6) return INVALID_VALUE;
-    // The data of a module is in the device's memory, unless the code has the address of some of the host's.
+    // A module's data is in device memory, unless the code has been redirected to a host address.
     const char *address = strstr(text, "mov.u64 %rd0, 0x");
     current->counter = address ? on_host(strtoull(strchr(address, ',') + 1, 0, 0)) : calloc(1, 4);
     if (strstr(text, "unwelcome")) return strncpy(values[0], "not this one", (size_t)values[1]), INVALID_PTX;

@@ -1,4 +1,4 @@
-//! What holds on every GPU: kernels, coordinates, data, and the errors.
+//! Tests for every GPU target: kernels, thread coordinates, data and errors.
 
 #![allow(clippy::result_large_err, reason = "`ModuleError` is Cranelift's")]
 
@@ -34,7 +34,7 @@ fn threads(count: u32) -> Launch {
     Launch { grid: [1; 3], block: [count, 1, 1] }
 }
 
-/// Launches a kernel on a simulator, with the address of `data` and then `rest`. Returns what becomes of the data.
+/// Launches a kernel on a simulator, with the address of `data` and then `rest`. Returns its ending and final data.
 fn launch_on(
     target: &str,
     object: &[u8],
@@ -51,7 +51,7 @@ fn launch_on(
     (device.launch(kernel, shape, &parameters).unwrap(), device.window(region).bytes.to_vec())
 }
 
-/// The same on so many zeros, for a kernel that must finish.
+/// Like `launch_on`, with `bytes` zeros as the data, for a kernel that must finish.
 fn launch(target: &str, object: &[u8], kernel: &str, shape: Launch, bytes: usize, rest: &[u8]) -> Vec<u8> {
     let (ending, memory) = launch_on(target, object, kernel, shape, &vec![0; bytes], rest);
     assert_eq!(ending, Ending::Finished);
@@ -158,7 +158,7 @@ fn atomics_of_each_width_count_every_thread() {
 #[test]
 fn every_atomic_operation_is_right_under_contention_on_the_hosts_memory() {
     type Update = fn(i64, i64) -> i64;
-    // Thread `n` brings `3 * n - 100`. Any order gives the same result.
+    // Thread `n`'s operand is `3 * n - 100`. The result does not depend on the threads' order.
     let operations: [(&str, i64, Update); 9] = [
         ("add", 0, |old, x| old + x),
         ("sub", 0, |old, x| old - x),
@@ -201,7 +201,7 @@ fn every_atomic_operation_is_right_under_contention_on_the_hosts_memory() {
 
 #[test]
 fn one_threads_trap_ends_the_launch_after_its_stores() {
-    // With no trap pointer, and with one to the second word.
+    // Without a trap pointer, and with one that points to the second word.
     for (stop, is_pointed, expected) in
         [("trap user9", false, [35, 0]), ("trap user9", true, [35, 9]), ("debugtrap\nreturn", true, [35, 0])]
     {
@@ -310,7 +310,7 @@ fn what_a_gpu_cannot_do_is_a_named_error() {
     }
 }
 
-/// `u0:0` is the kernel, and `u1:0` a table with a function and a pointer into `u1:1`. `u1:2` is zeros.
+/// `u0:0` is the kernel. `u1:0` is a table with a function pointer and a pointer into `u1:1`. `u1:2` is zeroed.
 const WITH_DATA: &str = "
 function u0:0(i64) {
     gv0 = symbol u1:0

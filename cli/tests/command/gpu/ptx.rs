@@ -1,4 +1,4 @@
-//! What is particular to PTX.
+//! Tests specific to PTX.
 
 use std::collections::BTreeSet;
 
@@ -203,7 +203,7 @@ fn calls_agree_with_clang() {
     ];
     let theirs = Folder::with(&[("c.c", C_CALLEES)]).quietly("clang-22", &arguments);
     let ours = String::from_utf8(compiled(TARGET, CALLER, "k")).unwrap();
-    // `ptxas` compares each of our declarations with their definition.
+    // `ptxas` checks each of Eyot's declarations against Clang's definition.
     let joined = ours.replace(".extern", ".visible") + theirs.split_once(".address_size 64").unwrap().1;
     assemble(joined.as_bytes());
     let memory = launch(TARGET, joined.as_bytes(), "k", ONE_THREAD, 36, &[]);
