@@ -58,7 +58,7 @@ fn keep(file: &str, opening: &str, names: &HashSet<&str>, folder: &Path) -> Resu
     Ok(path)
 }
 
-/// User and system time, over all threads.
+/// The user and system time of all finished child processes, over all their threads.
 fn milliseconds_of_children() -> Result<f64> {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e3)

@@ -21,10 +21,10 @@ pub use shapes::Shape;
 
 /// The target whose code is compared with LLVM's.
 pub const NATIVE: &str = "x86_64 x86-64-v3";
-/// What makes LLVM's object for that target.
+/// The command that compiles LLVM IR for that target.
 pub const LLC: &str = "llc-22 -O2 -mcpu=x86-64-v3 -relocation-model=pic -filetype=obj";
 
-/// A row of a table, by the names of its columns.
+/// A row of a table, keyed by column name.
 pub type Row = HashMap<String, String>;
 
 pub fn data(name: &str) -> PathBuf {
@@ -50,13 +50,13 @@ pub fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
     (work(), start.elapsed().as_secs_f64())
 }
 
-/// Whether the command line names no part of a benchmark, or has a word that `name` contains.
+/// Whether to run the part called `name`: the command line has no filter, or has a word that `name` contains.
 pub fn is_chosen(name: &str) -> bool {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     words.is_empty() || words.iter().any(|word| name.contains(word))
 }
 
-/// Eyot's object of a file.
+/// Compiles a file to an object with Eyot.
 pub fn compile(target: &Target, file: &ClifFile) -> Result<Vec<u8>> {
     eyot_harness::object::write(
         target,
@@ -71,7 +71,7 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Runs a compiler or a linker, given with its options. They follow the inputs, as libraries must.
+/// Runs the compiler or linker command `line`. Its options go after the inputs, as libraries must.
 pub fn build(line: &str, inputs: &[impl AsRef<OsStr>], output: &Path) -> Result<()> {
     let (program, options) = line.split_once(' ').context("a command has options")?;
     run(Command::new(program).args(inputs).args(options.split_whitespace()).arg("-o").arg(output))

@@ -27,7 +27,7 @@ fn main() -> Result<()> {
         for engine in ["native", "stock"] {
             let target = Choice::of(&format!("{NATIVE} engine={engine}")).resolve()?.target;
             let row = match growth(&target, &functions) {
-                // Without F16C, the stock engine needs dozens of instructions for each one on halves.
+                // Without F16C, the stock engine needs dozens of instructions for each f16 operation.
                 Err(error) if error.kind() == ErrorKind::Limit => format!("  {error}"),
                 row => row?,
             };
@@ -46,7 +46,7 @@ fn growth(target: &Target, functions: &[Function; 2]) -> eyot::Result<String> {
         compilers[size].compile(&functions[size])?;
         mebibytes[size] = (HEAP.peak_usage() - before) as f64 / f64::from(1 << 20);
     }
-    // Rounds alternate and last about as long, so that a busy machine slows both sizes alike.
+    // The sizes alternate and their rounds take about equally long, so that a busy machine slows both alike.
     for size in (0..2 * ROUNDS).map(|round| round % 2) {
         let repeats = SIZES[1] / SIZES[size];
         let (result, seconds) =

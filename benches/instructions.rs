@@ -11,7 +11,7 @@ use eyot_harness::clif::ClifFile;
 use eyot_harness::text::all_or_errors;
 use eyot_harness::unit::Unit;
 
-/// Each native target, its column of `llvm.tsv`, and the operations at its pointer width.
+/// Each native target, its column of `llvm.tsv`, and the file of operations for its pointer width.
 const TARGETS: [(&str, &str, &str); 11] = [
     (NATIVE, "x86_64", "ops64.clif"),
     ("aarch64", "aarch64", "ops64.clif"),
@@ -37,7 +37,7 @@ fn main() -> Result<()> {
         let units = all_or_errors(&file, Unit::compile_all(&target.parse()?, &file.functions, true))?;
         let mut rows = Vec::new();
         for row in &llvm {
-            // Where LLVM calls a library or fails, it has no count.
+            // There is no count where LLVM calls a library or fails.
             let Ok(theirs) = row[column].parse::<usize>() else { continue };
             let unit = units.iter().find(|unit| unit.symbol == row["name"]);
             let ours =

@@ -1,5 +1,5 @@
-//! Races Eyot's x86-64 code for whole kernels against that of `llc -O2`, on the same data in the same process. An argument
-//! keeps the kernels that contain it.
+//! Times Eyot's x86-64 code for whole kernels against that of `llc -O2`, on the same data in the same process. An
+//! argument selects the kernels whose names contain it.
 
 #![expect(unsafe_code, reason = "calls compiled code")]
 
@@ -12,10 +12,10 @@ use eyot_benches::{NATIVE, geometric_mean, is_chosen, libraries, operand, timed}
 use fastrand::Rng;
 use libloading::Library;
 
-/// It takes its result, two operands, and the numbers of rows and of columns.
+/// A kernel takes the addresses of its result and two operands, and the numbers of rows and columns.
 type Kernel = unsafe extern "C" fn(*mut u8, *const u8, *const u8, usize, usize);
 
-/// Each kernel, with the lanes of its operands.
+/// Each kernel, with the lane types of its operands.
 const KERNELS: [(&str, [Type; 2]); 6] = [
     ("matvec_f16", [F16, F16]),
     ("quantize_i8", [F32, F32]),
@@ -28,7 +28,7 @@ const ROWS: usize = 32;
 const COLUMNS: usize = 512;
 /// No element of an operand or a result has more than four bytes.
 const BYTES: usize = 4 * ROWS * COLUMNS;
-/// Floats of these sizes keep every sum finite, and some samples clip.
+/// Floats of these magnitudes keep every sum finite, and make some samples clip.
 const SIZES: Range<f64> = 0.01..1.5;
 const ROUNDS: usize = 1001;
 const CALLS_PER_ROUND: usize = 4;
@@ -52,7 +52,7 @@ fn main() -> Result<()> {
 
 /// The microseconds that each side's kernel takes. Their results must be the same.
 fn race(sides: &[Library; 2], name: &str, lanes: [Type; 2]) -> Result<[f64; 2]> {
-    // Both sides use the same addresses, so that neither is luckier with the caches.
+    // Both sides use the same addresses, so that cache effects favour neither.
     let mut memory = Box::new(Memory([[0; BYTES]; 3]));
     let ([result, x, y], mut random) = (&mut memory.0, Rng::with_seed(1));
     for (bytes, lane) in [&mut *x, &mut *y].into_iter().zip(lanes) {

@@ -1,4 +1,4 @@
-//! Measures what `Compiler::legalize` adds to Cranelift's own compile of functions that are legal already.
+//! Measures the time that `Compiler::legalize` adds to Cranelift's own compile of functions that are already legal.
 
 use anyhow::{Result, anyhow, ensure};
 use cranelift_codegen::Context;
@@ -43,7 +43,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The seconds that compiling all of `functions` takes, and those that legalizing each just before takes.
+/// The total seconds to compile `functions`, and the total seconds to legalize each one just before its compile.
 fn measure(target: &Target, functions: &[&Function]) -> Result<[f64; 2]> {
     let isa = target.stock_isa().expect("the engine is the stock one");
     let (mut compiler, mut context) = (Compiler::new(target), Context::new());

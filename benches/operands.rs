@@ -1,11 +1,11 @@
-//! Data to compute with.
+//! Random operands for the benchmarks.
 
 use std::ops::Range;
 
 use cranelift_codegen::ir::{Type, types};
 use fastrand::Rng;
 
-/// Odd integers of mixed lengths, or floats of about these sizes, so that no NaN enters the comparison.
+/// Odd integers of mixed bit lengths, or floats of magnitudes near `sizes`, so that no NaN enters the comparison.
 pub fn operand(lane: Type, bytes: usize, sizes: Range<f64>, is_signed: bool, random: &mut Rng) -> Vec<u8> {
     let width = lane.bits();
     let mut next = || {

@@ -292,7 +292,7 @@ fn armv7_has_its_own_flags_and_relocations() {
 #[cfg(all(feature = "powerpc64le", feature = "sparc64"))]
 fn power_and_sparc_have_their_own_flags_and_relocations() {
     let text = "function %f() -> i64 {\ngv0 = symbol %x\nblock0:\nv0 = symbol_value.i64 gv0\nreturn v0\n}";
-    // The last of each is `R_PPC64_GOT16_LO_DS` or `R_SPARC_GOT10`.
+    // The last relocation is `R_PPC64_GOT16_LO_DS` or `R_SPARC_GOT10`, respectively.
     for (triple, flag, last) in [("powerpc64le", "power9", 59), ("sparc64", "has_fma", 13)] {
         let target: Target = format!("{triple}-unknown-linux-gnu {flag} is_pic").parse().unwrap();
         assert_eq!(target.features().collect::<Vec<_>>(), [flag]);

@@ -1,4 +1,4 @@
-//! The logger that `WasmtimeEngine` works through. A process has one, so this is one test.
+//! The logger on which `WasmtimeEngine` depends. A process has only one logger, so this file has only one test.
 
 #![cfg(all(feature = "wasmtime", feature = "aarch64"))]
 

@@ -1,4 +1,4 @@
-//! Stack probes, as an embedder's targets and own pipeline see them. `cli/tests/command/frames` runs them.
+//! Stack probes, as seen through an embedder's targets and own pipeline. `cli/tests/command/frames` executes them.
 
 #![cfg(feature = "all-targets")]
 

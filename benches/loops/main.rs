@@ -1,5 +1,5 @@
-//! Races Eyot's code for 30 loops against that of `llc -O2`, on the same data in the same process: for x86-64, and for
-//! Wasm in Wasmtime. An argument keeps the targets that contain it.
+//! Times Eyot's code for 30 loops against that of `llc -O2`, on the same data in the same process: for x86-64, and for
+//! Wasm in Wasmtime. An argument selects the targets whose names contain it.
 
 mod native;
 mod wasm;
@@ -38,7 +38,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// `column` is the target's in `llvm.tsv`. Eyot's side comes first.
+/// Prints the times for `target`, whose column in `llvm.tsv` is `column`. Eyot's side comes first.
 fn report(target: &str, column: &str, mut sides: [impl Side; 2]) -> Result<()> {
     let counts = table("llvm.tsv")?;
     let (mut all, mut inline) = (Vec::new(), Vec::new());

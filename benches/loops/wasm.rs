@@ -10,10 +10,11 @@ use wasmtime::{Engine, Instance, Memory, Module, Store};
 
 use crate::{CALLS_PER_ROUND, MEMORY_BYTES, OFFSETS, Side};
 
-/// What in each file is as wide as a pointer. No operation's own type is written so.
+/// The pointer-sized types in each file, which are narrowed to i32. No operation's own type matches these patterns.
 const CLIF_POINTERS: [&str; 3] = ["(i64, i64, i64, i64, i64)", ": i64", "iconst.i64 "];
 const LLVM_POINTERS: [&str; 4] = ["i64 %n)", "phi i64", "i64 %i", "i64 %next"];
-/// LLVM 22 folds this into its load as Wasm that does not validate. A `freeze` parts them, and is no instruction.
+/// LLVM 22 folds this into its load and emits invalid Wasm. A `freeze` between them prevents that, and generates no
+/// code.
 const MISCOMPILED: &str = "%t3 = fpext <4 x half> %t2 to <4 x double>";
 const FROZEN: &str = "%same = freeze <4 x half> %t2\n%t3 = fpext <4 x half> %same to <4 x double>";
 

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, ensure};
 use eyot_benches::build;
 
 pub struct Program {
-    /// Its `main` is in the C file of this name.
+    /// The program's `main` is in the C file of this name.
     pub name: &'static str,
     package: &'static str,
-    /// The folder of its header in that package, and its C files there. A folder stands for all in it.
+    /// The package's folder with the program's header, and the C files in it. A subfolder stands for all its C files.
     root: &'static str,
     sources: &'static str,
     defines: &'static str,
@@ -66,7 +66,7 @@ fn folder_of(package: &str) -> Result<PathBuf> {
 }
 
 impl Program {
-    /// Its module, which is kept in the target folder for later runs.
+    /// Builds the program's Wasm module, which is cached in the target folder.
     pub fn wasm(&self) -> Result<Vec<u8>> {
         let (main, output) =
             (own(self.name).with_extension("c"), Path::new(env!("CARGO_TARGET_TMPDIR")).join(self.name));

@@ -1,4 +1,4 @@
-//! The CLIF that Wasmtime makes of a program, and the two compilers that are compared on it.
+//! The CLIF that Wasmtime generates for a program, and the two compilers that are compared on it.
 
 use std::sync::Mutex;
 
@@ -13,7 +13,7 @@ use crate::build_wasm::Program;
 const TRANSLATOR: &str = "wasmtime_internal_cranelift::translate::func_translator";
 const TRANSLATED: &str = "translated Wasm to CLIF:\n";
 
-/// Keeps each function as Wasmtime logs it, before any optimization.
+/// A logger that collects each function's CLIF as Wasmtime logs it, before any optimization.
 struct Listener;
 
 static HEARD: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -37,7 +37,7 @@ impl Log for Listener {
 /// Wasmtime's own flags and this machine's features.
 pub struct Setup(Target);
 
-/// A compiler, with the memory that it keeps from one function to the next.
+/// A compiler, with the allocations that it reuses from one function to the next.
 pub enum Side {
     Eyot(Box<Compiler>),
     Stock(Target, Box<Context>),
@@ -81,7 +81,7 @@ impl Setup {
 }
 
 impl Side {
-    /// Cranelift compiles in place, as it does for Wasmtime, and nothing of Eyot's runs on that side.
+    /// The stock side runs none of Eyot's code: Cranelift compiles in place, as it does for Wasmtime.
     pub fn compile(&mut self, function: Function) -> Result<()> {
         match self {
             Self::Eyot(compiler) => _ = compiler.compile(&function)?,

@@ -1,5 +1,5 @@
-//! Measures the peak heap of Eyot and of stock Cranelift on the CLIF of real programs. An argument keeps the programs that
-//! contain it. Counting slows the allocator, so the times have a benchmark of their own.
+//! Measures the peak heap of Eyot and of stock Cranelift on the CLIF of real programs. An argument selects the programs
+//! whose names contain it. Counting allocations is slow, so compile time has its own benchmark.
 
 mod build_wasm;
 mod clif;
@@ -29,7 +29,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The function at hand counts too.
+/// The peak heap in MiB while compiling `functions`, including the copy of the current function.
 fn mebibytes(mut side: Side, functions: &[Function]) -> Result<f64> {
     HEAP.reset_peak_usage();
     let before = HEAP.current_usage();

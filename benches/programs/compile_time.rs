@@ -1,4 +1,4 @@
-//! Times Eyot and stock Cranelift on the CLIF of real programs. An argument keeps the programs that contain it.
+//! Times Eyot and stock Cranelift on the CLIF of real programs. An argument selects the programs whose names contain it.
 
 mod build_wasm;
 mod clif;

@@ -1,4 +1,4 @@
-//! Runs real programs in Wasmtime, on its own code and on Eyot's. An argument keeps the programs that contain it.
+//! Times real programs in Wasmtime, on its own code and on Eyot's. An argument filters the programs by name.
 
 mod build_wasm;
 

@@ -1,1 +1,1 @@
-//! A manifest needs a target.
+//! An empty library, since a Cargo manifest needs a target.
