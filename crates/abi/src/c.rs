@@ -1,4 +1,4 @@
-//! What a target says about its C ABI.
+//! The trait through which a target describes its C ABI.
 
 use cranelift_codegen::ir::{AbiParam, Type};
 use cranelift_codegen::isa::CallConv;
@@ -19,7 +19,7 @@ pub enum Pairs {
 
 /// A platform's C ABI, which is the same for both engines. The defaults suit most 64-bit RISC ABIs.
 pub trait CAbi: Sync {
-    /// How many general registers carry arguments.
+    /// The number of general-purpose argument registers.
     fn argument_registers(&self) -> u32 {
         8
     }
@@ -28,7 +28,7 @@ pub trait CAbi: Sync {
         16
     }
 
-    /// Whether a calling convention means this ABI.
+    /// Whether `call_conv` selects this ABI.
     fn is_c(&self, call_conv: CallConv) -> bool {
         call_conv == CallConv::SystemV
     }
@@ -42,7 +42,7 @@ pub trait CAbi: Sync {
         Pairs::Split
     }
 
-    /// What a float or vector argument adds to [`Parameters::floats`].
+    /// How much a float or vector argument adds to [`Parameters::floats`].
     fn float_units(&self, _: Type) -> u32 {
         1
     }
@@ -67,8 +67,8 @@ pub trait CAbi: Sync {
         1
     }
 
-    /// Whether an access to a vector wider than the stack alignment may be marked `aligned`. That holds on a target
-    /// which accesses only its lanes.
+    /// Whether an access to a vector wider than the stack alignment may be marked `aligned`. That is safe on a target
+    /// that accesses vectors one lane at a time.
     fn aligns_wide_vectors(&self) -> bool {
         false
     }
@@ -77,7 +77,7 @@ pub trait CAbi: Sync {
     /// follow GCC.
     fn vector_carrier(&self, policy: &dyn Policy, ty: Type, is_result: bool) -> Option<Type>;
 
-    /// The order in which C takes the vector argument registers, if the backend's order differs.
+    /// The order in which C assigns the vector argument registers, if it differs from the backend's order.
     fn vector_register_order(&self) -> &'static [usize] {
         &[]
     }
@@ -87,7 +87,7 @@ pub trait CAbi: Sync {
         list.by_address()
     }
 
-    /// Passes a scalar, or a vector that goes in a vector register, if the backend would not do as C does.
+    /// Passes a scalar, or a vector that goes in a vector register. Returns `None` if the backend already matches C.
     fn pass_value(&self, _: &mut Parameters, _: AbiParam) -> Option<Passed> {
         None
     }
@@ -97,7 +97,8 @@ pub trait CAbi: Sync {
         list.in_two_words_or_by_address(bytes)
     }
 
-    /// Whether the backend would read a stack `sarg` of this size past its end or misaligned, and so needs a padded copy.
+    /// Whether a stack `sarg` of this size needs a padded copy, because the backend would read past its end or make a
+    /// misaligned access.
     fn pads_stack_struct(&self, _is_stock: bool, _bytes: u32) -> bool {
         false
     }

@@ -1,4 +1,5 @@
-//! Rewrites signatures, in the same way in caller and callee, until a backend's own convention passes them as C does.
+//! Rewrites signatures, identically in caller and callee, so that a backend's own calling convention
+//! passes values as C does.
 //!
 //! A target states its rules as a [`CAbi`]. `plan` and `parameters` decide what a signature becomes, and `values` writes
 //! the code that converts to and from it. On the stock engine the rewrite is idempotent.
@@ -27,13 +28,13 @@ use crate::memory::Writer;
 pub use crate::parameters::{Parameters, Passed};
 use crate::plan::Plan;
 
-/// What signatures are rewritten for.
+/// The target and engine that signatures are rewritten for.
 #[derive(Clone, Copy)]
 pub(crate) struct Abi<'a> {
     pub policy: &'a dyn Policy,
-    /// An interpreter's bytecode has no C ABI.
+    /// `None` for an interpreter's bytecode, which has no C ABI.
     pub c: Option<&'a dyn CAbi>,
-    /// The limits of Cranelift's backend, unless a native one compiles the function.
+    /// The restrictions of Cranelift's backend, or `None` on the native engine.
     pub stock: Option<&'a dyn StockPolicy>,
 }
 
@@ -56,7 +57,7 @@ pub fn for_native(func: &mut Function, policy: &dyn Policy, c: &dyn CAbi) -> Res
 
 /// Rewrites the signatures that one of Cranelift's backends refuses, or does not pass as C does.
 pub fn for_stock(func: &mut Function, policy: &dyn StockPolicy, c: Option<&dyn CAbi>) -> Result<()> {
-    // The verifier requires `preserve_all` of a patchable call, and the callee may have had that convention replaced.
+    // The verifier requires a patchable call to use `preserve_all`, so that convention cannot be replaced.
     let is_replaced = policy.convention(CallConv::PreserveAll) != CallConv::PreserveAll;
     if let Some((name, _)) = func.dfg.ext_funcs.iter().find(|(_, callee)| callee.patchable && is_replaced) {
         let message = "a patchable call needs `preserve_all`, which Cranelift gets wrong on this target";
@@ -65,8 +66,9 @@ pub fn for_stock(func: &mut Function, policy: &dyn StockPolicy, c: Option<&dyn C
     rewrite(func, Abi { policy, c, stock: Some(policy) })
 }
 
-/// A signature does not show that its vectors have been reordered, and reordering them twice would be wrong. So the
-/// function declares this signature as a marker. It has no meaning on a machine that reorders.
+/// A marker signature, which a function declares once its vector parameters have been reordered. The
+/// signatures themselves do not show that, and reordering twice would be wrong. The marker has no other
+/// meaning on a target that reorders.
 fn mark_of_reordering() -> Signature {
     let context = AbiParam::special(I64, ArgumentPurpose::VMContext);
     Signature { params: Vec::new(), returns: vec![context], call_conv: CallConv::AppleAarch64 }
@@ -109,7 +111,7 @@ fn rewrite(func: &mut Function, abi: Abi) -> Result<()> {
 }
 
 impl Writer<'_> {
-    /// Rewrites the entry block, and returns the address of the memory for results if there is any.
+    /// Rewrites the entry block, and returns the address of the return area if there is one.
     fn enter(&mut self, plan: &Plan) -> Option<Value> {
         if plan.is_as_declared {
             return None;
@@ -147,7 +149,7 @@ impl Writer<'_> {
         let mut carriers = self.send_all(&plan.params, &args, &plan.signature.params);
         let is_tail_call = self.cursor.func.dfg.insts[inst].opcode().is_return();
         let address = plan.area.as_ref().map(|area| {
-            // A tail call has its caller's convention and results, so they go where the caller's do.
+            // A tail call has its caller's convention and results, so it reuses the caller's return area.
             let inherited = own_area.filter(|_| is_tail_call);
             carriers[area.parameter] =
                 inherited.unwrap_or_else(|| self.aligned_temporary(area.bytes, area.alignment));
@@ -170,7 +172,8 @@ impl Writer<'_> {
         }
     }
 
-    /// Has a `try_call` return to a new block, which gathers its results for the block that it returned to.
+    /// Splits the normal edge of a `try_call`. The new block rebuilds the declared results and jumps to
+    /// the original successor.
     fn land(&mut self, plan: &Plan, inst: Inst, address: Option<Value>) {
         let dfg = &mut self.cursor.func.dfg;
         let (landing, returns) = (dfg.make_block(), plan.signature.returns.iter());

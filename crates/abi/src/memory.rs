@@ -1,4 +1,4 @@
-//! The copies of values that cross a call through memory.
+//! Stack temporaries and copies, for arguments and results that are passed in memory.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -9,21 +9,21 @@ use eyot_ir::policy::Machine;
 
 use crate::{Abi, CAbi};
 
-/// A longer copy is a loop.
+/// The longest copy that is unrolled. A longer one uses a loop.
 const STRAIGHT_COPY_BYTES: u32 = 64;
 
-/// Writes the code at a function's entry, calls and returns.
+/// Emits the conversion code at a function's entry, calls and returns.
 pub(crate) struct Writer<'a> {
     pub cursor: FuncCursor<'a>,
     pub machine: Machine,
     stack_alignment: u32,
     aligns_wide_vectors: bool,
-    /// Holds what one call needs in memory. All the calls share it, so that the frame does not grow with their number.
+    /// The stack slot for a call's temporaries. All calls share it, so the frame does not grow with their number.
     temporaries: Option<StackSlot>,
     temporary_bytes: u32,
 }
 
-/// The offsets and types of the fewest accesses, none wider than `word`, that touch exactly so many bytes.
+/// The offsets and types of the fewest accesses, none wider than `word`, that cover exactly `bytes` bytes.
 fn accesses(word: Type, bytes: u32) -> impl Iterator<Item = (u32, Type)> {
     let mut offset = 0;
     std::iter::from_fn(move || {
@@ -45,7 +45,7 @@ impl<'a> Writer<'a> {
         self.cursor.func.dfg.value_type(value)
     }
 
-    /// A constant as wide as an address.
+    /// A pointer-sized integer constant.
     pub fn number(&mut self, number: i64) -> Value {
         self.cursor.ins().iconst(self.machine.pointer, number)
     }
@@ -61,7 +61,7 @@ impl<'a> Writer<'a> {
         self.cursor.func.create_sized_stack_slot(StackSlotData::new(kind, size, alignment.ilog2() as u8))
     }
 
-    /// The address of memory that lasts as long as the function runs.
+    /// The address of a new stack slot, which is live for the whole function.
     pub fn local(&mut self, bytes: u32) -> Value {
         let slot = self.new_slot(bytes.max(1));
         self.cursor.ins().stack_addr(self.machine.pointer, slot, 0)
@@ -71,7 +71,7 @@ impl<'a> Writer<'a> {
         self.temporary_bytes = 0;
     }
 
-    /// The address of memory that lasts until the next call's arguments are prepared.
+    /// The address of a temporary, which is valid until the next call's arguments are prepared.
     pub fn temporary(&mut self, bytes: u32) -> Value {
         let slot = self.temporaries.unwrap_or_else(|| self.new_slot(0));
         let offset = self.temporary_bytes;
@@ -82,7 +82,7 @@ impl<'a> Writer<'a> {
         self.cursor.ins().stack_addr(self.machine.pointer, slot, offset as i32)
     }
 
-    /// Cranelift aligns no slot further than the stack, so this rounds the address.
+    /// Cranelift aligns a slot to the stack alignment at most, so this over-allocates and rounds the address up.
     pub fn aligned_temporary(&mut self, bytes: u32, alignment: u32) -> Value {
         let slack = alignment.saturating_sub(self.stack_alignment);
         let start = self.temporary(bytes + slack);
@@ -107,7 +107,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Reads memory that a convention provides.
+    /// Loads from memory that the calling convention provides.
     pub fn load(&mut self, ty: Type, address: Value, offset: u32) -> Value {
         let flags = self.flags(ty);
         self.cursor.ins().load(ty, flags, address, offset as i32)
@@ -118,7 +118,7 @@ impl<'a> Writer<'a> {
         self.cursor.ins().store(flags, value, address, offset as i32);
     }
 
-    /// Reads a word of a struct, which may have any alignment. Where fewer bytes are `left`, the others are zero.
+    /// Reads a word of a struct, which may be unaligned. If less than a word is `left`, the missing bytes are zero.
     pub fn read_word(&mut self, word: Type, address: Value, offset: u32, left: u32) -> Value {
         let mut joined = None;
         for (start, ty) in accesses(word, left.min(word.bytes())) {

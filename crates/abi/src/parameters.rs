@@ -1,4 +1,4 @@
-//! Lays parameters out so that a backend, which gives each the next free register or stack slot, agrees with C.
+//! Lays out parameters so that the backend, which gives each one the next free register or stack slot, matches C.
 //!
 //! Padding parameters take up the registers and slots that C skips. Where C back-fills a register that it skipped, the
 //! later argument takes the padding's position.
@@ -14,15 +14,15 @@ use smallvec::{SmallVec, smallvec};
 use crate::plan::{Carried, Convention, Form, lanes};
 use crate::{CAbi, Pairs};
 
-/// [`Parameters::in_words`] passes this much of a struct as integers. The backend copies the rest to the stack.
+/// The size of the prefix that [`Parameters::in_words`] passes as integers. The backend copies the rest to the stack.
 const STRUCT_HEAD_BYTES: u32 = 64;
-/// The float argument registers of every ABI whose stack offsets matter here.
+/// The number of float argument registers, in every ABI whose stack offsets matter here.
 const FLOAT_REGISTERS: u32 = 8;
 
 /// How one declared parameter is passed, and its positions in the new signature.
 pub struct Passed(Form, SmallVec<[usize; 2]>);
 
-/// A parameter list under construction, with the registers and stack that the backend will have given it so far.
+/// A parameter list under construction, which tracks the registers and stack space that the backend will assign.
 pub struct Parameters<'a> {
     convention: Convention<'a>,
     lanes: u32,
@@ -30,7 +30,7 @@ pub struct Parameters<'a> {
     free: u32,
     /// The positions of padding in general registers that a later argument may back-fill.
     holes: VecDeque<usize>,
-    /// The positions of the padding that reserves registers for the vectors to come, in C's order.
+    /// The positions of the padding that reserves registers for later vector arguments, in C's order.
     vector_holes: VecDeque<usize>,
     pub(crate) reorders_vectors: bool,
     floats: u32,
@@ -78,7 +78,7 @@ impl<'a> Parameters<'a> {
         self.list.len() - 1
     }
 
-    /// Notes that the backend adds an `sret` by itself.
+    /// Accounts for the register of an `sret` that the backend adds implicitly.
     pub(crate) fn count_hidden_address(&mut self) {
         self.free -= 1;
     }
@@ -105,7 +105,7 @@ impl<'a> Parameters<'a> {
             return Passed(Form::Whole, smallvec![hole]);
         }
         match c.vector_carrier(self.convention.abi.policy, ty, false) {
-            // C puts it at the start of an 8-byte stack slot, and the backend would give it a slot of 16.
+            // C puts a short vector at the start of an 8-byte stack slot, but the backend would give it 16 bytes.
             _ if ty.bytes() < 16 && self.reorders_vectors => self.stack_words(1, 8),
             Some(carrier) if carrier == ty => self.value(c, declared),
             Some(carrier) => Passed(Form::Cast, self.value(c, AbiParam::new(carrier)).1),
@@ -165,7 +165,7 @@ impl<'a> Parameters<'a> {
     }
 }
 
-/// What a [`CAbi`] can ask.
+/// Queries for a [`CAbi`].
 impl Parameters<'_> {
     pub fn call_conv(&self) -> CallConv {
         self.convention.call_conv
@@ -191,7 +191,7 @@ impl Parameters<'_> {
         self.floats
     }
 
-    /// Whether the backend takes a parameter of this type as it is.
+    /// Whether the backend can pass a parameter of this type unchanged.
     pub fn is_accepted(&self, declared: AbiParam) -> bool {
         self.convention.accepted(declared, self.lanes).0 == Form::Whole
     }

@@ -1,4 +1,4 @@
-//! What a signature becomes, and how each of its values travels in the new one.
+//! Plans the rewritten signature, and how each declared value is passed in it.
 
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, Type};
@@ -9,18 +9,19 @@ use smallvec::SmallVec;
 
 use crate::{Abi, CAbi, Parameters};
 
-/// The most bytes that the structs of one signature may have together, which is the most that a frame has.
+/// The limit on the total size of a signature's `sarg` structs, which equals the limit on a frame's size.
 const STRUCT_LIMIT: u64 = 1 << 29;
 
-/// How a declared value becomes its carriers, which are parameters or results of the new signature.
+/// How a declared value maps to its *carriers*: the parameters or results of the new signature that hold it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
     Whole,
-    /// Its bits, in the order of memory, are the low bits of another type.
+    /// Bitcast in memory order. The value occupies the low bits of a carrier of another type.
     Cast,
-    /// Each of its 128-bit lanes is two `i64`, low half first.
+    /// Two `i64` for each 128-bit lane, low half first.
     Halves,
-    /// Its bytes in memory are a series of integers. A last carrier that is an `sarg` has the rest of a struct.
+    /// The value's bytes in memory, as a series of integers. If the last carrier is an `sarg`, it holds
+    /// the rest of a struct.
     Words,
     /// The address of a copy.
     Copy,
@@ -29,11 +30,11 @@ pub(crate) enum Form {
 pub(crate) struct Carried {
     pub declared: AbiParam,
     pub form: Form,
-    /// Their positions in the new signature. A position that no value has is padding.
+    /// The carriers' positions in the new signature. A position that no value uses is padding.
     pub carriers: SmallVec<[usize; 2]>,
 }
 
-/// Memory that the caller provides for the results.
+/// The return area: memory that the caller provides for the results.
 pub(crate) struct Area {
     /// The position of its address among the new parameters.
     pub parameter: usize,
@@ -57,7 +58,7 @@ impl Area {
 pub(crate) struct Plan {
     pub signature: Signature,
     pub params: Vec<Carried>,
-    /// Empty if there is an area.
+    /// Empty if the results go in a return area.
     pub results: Vec<Carried>,
     pub area: Option<Area>,
     pub reorders_vectors: bool,
@@ -65,7 +66,8 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// The results do not depend on the parameters, since a tail call shares only the results with its caller.
+    /// The plan for the results must not depend on the parameters, since a tail call shares only its
+    /// results with its caller.
     pub fn new(abi: Abi, declared: &Signature) -> Result<Self> {
         check_addresses(abi, declared)?;
         let call_conv = abi.stock.map_or(declared.call_conv, |stock| stock.convention(declared.call_conv));
@@ -133,7 +135,7 @@ fn check_addresses(abi: Abi, declared: &Signature) -> Result<()> {
     Ok(())
 }
 
-/// One convention on one machine, and what it does with a value wherever in the signature that is.
+/// A calling convention on one target. Its methods make the decisions that do not depend on a value's position.
 #[derive(Clone, Copy)]
 pub(crate) struct Convention<'a> {
     pub abi: Abi<'a>,
@@ -146,10 +148,11 @@ impl<'a> Convention<'a> {
         self.abi.c.filter(|c| c.is_c(self.call_conv))
     }
 
-    /// The form in which the backend takes a value, in a list of so many lanes, with its carrier and their number.
+    /// How the backend can pass `param`: the form, the carrier and the number of carriers. `lanes` is the total lane
+    /// count of the parameter or result list.
     pub fn accepted(self, param: AbiParam, lanes: u32) -> (Form, AbiParam, u32) {
         let ty = param.value_type;
-        // A vector of 128-bit lanes is held as those lanes.
+        // A vector of 128-bit lanes is split into scalars.
         let held = if ty.lane_bits() == 128 { ty.lane_type() } else { ty };
         match self.abi.stock.is_none_or(|stock| stock.passes(self.call_conv, held, lanes)) {
             true => (Form::Whole, param, 1),
@@ -158,7 +161,7 @@ impl<'a> Convention<'a> {
         }
     }
 
-    /// The new results, were they all to go in registers.
+    /// The rewritten results, assuming that they all go in registers.
     fn results(self, declared: &[AbiParam]) -> (Vec<AbiParam>, Vec<Carried>) {
         // C has no function with several results.
         let c = self.c().filter(|_| declared.len() == 1);

@@ -8,7 +8,7 @@ use crate::memory::Writer;
 use crate::plan::{Carried, Form};
 
 impl Writer<'_> {
-    /// A value for each of `list`. Padding is zero.
+    /// Converts `values` to their carriers, and returns one value for each parameter in `list`. Padding is zero.
     pub(crate) fn send_all(&mut self, plan: &[Carried], values: &[Value], list: &[AbiParam]) -> Vec<Value> {
         let mut sent = vec![None; list.len()];
         for (carried, &value) in plan.iter().zip(values) {
@@ -87,7 +87,7 @@ impl Writer<'_> {
         (0..).zip(carriers).map(read).collect()
     }
 
-    /// Puts parameters of the entry block together in the function's own frame.
+    /// Reassembles a value from entry-block parameters in a new stack slot, and returns its address.
     fn write_words(&mut self, bytes: u32, carriers: &[Value]) -> Value {
         let copy = self.local(bytes);
         let mut offset = 0;

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{
 };
 use smallvec::SmallVec;
 
-/// A function's own signature and those of its callees, each with the entity that an error about it names.
+/// A function's own signature and those of its callees, each with the entity to name in an error.
 pub fn signatures(func: &Function) -> impl Iterator<Item = (AnyEntity, &Signature)> {
     let callees = func.dfg.signatures.iter().map(|(name, signature)| (name.into(), signature));
     [(AnyEntity::Function, &func.signature)].into_iter().chain(callees)
@@ -40,7 +40,7 @@ pub fn set_variable_args(dfg: &mut DataFlowGraph, inst: Inst, variable: &[Value]
     }
 }
 
-/// Gives a `try_call` a copy of its table, which it can change without changing that of another call.
+/// Gives a `try_call` a private copy of its exception table, so that changing the table affects no other call.
 pub fn own_exception_table(dfg: &mut DataFlowGraph, inst: Inst) -> Option<ExceptionTable> {
     let (TryCall { exception, .. } | TryCallIndirect { exception, .. }) = &mut dfg.insts[inst] else {
         return None;

@@ -1,5 +1,5 @@
-//! With the feature `rule-coverage`, each ISLE rule that fires appends its place to the file named by the
-//! environment variable `EYOT_RULE_LOG`. Without it, rules carry no extra code.
+//! Rule coverage. With the feature `rule-coverage`, each ISLE rule that fires appends its source location to the file
+//! named by the environment variable `EYOT_RULE_LOG`. Without the feature, rules carry no extra code.
 
 use std::cell::Cell;
 
@@ -29,7 +29,7 @@ macro_rules! rule_fired {
     }};
 }
 
-/// Many processes share the log, so each line is one appending write.
+/// Many processes share the log, so each line is appended in a single write.
 #[cfg(feature = "rule-coverage")]
 pub fn log_once(logged: &std::sync::atomic::AtomicBool, line: &str) {
     use std::io::Write;

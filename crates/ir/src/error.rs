@@ -1,10 +1,10 @@
-//! The error of every stage.
+//! The error type that all compiler stages share.
 
 use std::fmt;
 
 use cranelift_codegen::ir::entities::AnyEntity;
 
-/// The result of every stage.
+/// The result type that all compiler stages share.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The kind of an [`Error`].
@@ -17,9 +17,9 @@ pub enum ErrorKind {
     Invalid,
     /// The function is valid, but asks for something that Eyot or the target does not have.
     Unsupported,
-    /// The function is past one of the documented limits.
+    /// The function exceeds one of the documented limits.
     Limit,
-    /// A fault in Eyot itself.
+    /// A bug in Eyot itself.
     Internal,
 }
 
@@ -32,7 +32,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// An error about no entity in particular.
+    /// An error that names no entity.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), entity: None }
     }
@@ -52,7 +52,7 @@ impl Error {
         Self { entity: Some(entity.into()), ..self }
     }
 
-    /// What sort of thing went wrong.
+    /// The category of the error.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

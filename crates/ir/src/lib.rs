@@ -1,5 +1,5 @@
-//! What Eyot's legalizer and backends share: the working IR, the questions that a target answers about it, and the
-//! Rust side of the ISLE preludes.
+//! Shared by Eyot's legalizer and backends: the working IR, the `Policy` that states a target's legality, and the Rust
+//! side of the ISLE preludes.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 

@@ -1,4 +1,4 @@
-//! What a target tells the legalizer.
+//! The legality rules that a target gives the legalizer.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{AtomicRmwOp, Endianness, Opcode, Type};
@@ -9,7 +9,7 @@ use crate::working::{half, resized};
 /// How a target holds the values of a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holding {
-    /// In one register, whose other bits may be junk.
+    /// In one register, whose upper bits are undefined.
     Register,
     /// As a low and a high half. The halves of a two-lane vector are scalars.
     Split,
@@ -29,54 +29,55 @@ pub enum Action {
     Legal,
     /// Compute with wider lanes, and convert the result back.
     Promote {
-        /// The wider lane.
+        /// The wider lane type.
         lane: Type,
     },
     /// Compute with more lanes, and drop the extra ones.
     Widen {
-        /// How wide the operation's widest vector becomes.
+        /// The new width of the operation's widest vector.
         bits: u32,
     },
     /// Compute each half of the vector or integer.
     Split,
-    /// Use a sequence of other operations. A vector operation that has none is scalarized.
+    /// Use a sequence of other operations. A vector operation with no expansion is scalarized.
     Expand,
     /// Compute lane by lane.
     Scalarize,
 }
 
-/// How the legalizer makes atomic an access that the target has no instruction for.
+/// How the legalizer implements an atomic access that the target has no instruction for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Threads {
-    /// Compare-and-swap loops, or failing those a lock.
+    /// With a compare-and-swap loop, or with a lock if there is no suitable compare-and-swap.
     Shared,
-    /// The target has no threads, so plain accesses serve, and a `fence` is dropped.
+    /// The target has no threads, so plain accesses suffice and a `fence` is dropped.
     Single,
 }
 
-/// Whether a machine gives *strays*: quiet NaNs that are not canonical where CLIF wants a canonical one.
+/// Whether a machine produces *strays*: non-canonical quiet NaNs where CLIF requires a canonical one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StrayNans {
-    /// It does not, or the user wants them.
+    /// It produces none, or the user has asked to keep the machine's NaNs.
     None,
-    /// They are positive, and floats share the integer registers, so a signed minimum makes them canonical.
+    /// Its non-canonical NaNs are positive, and floats share the integer registers, so a signed minimum
+    /// canonicalizes them.
     Positive,
-    /// It takes a comparison to find them.
+    /// Its non-canonical NaNs may have either sign, so detecting them takes a comparison.
     OfEitherSign,
 }
 
-/// The NaN that an operation gives on a machine that has [strays](StrayNans), once it is legalized.
+/// Which NaN a legalized operation returns, on a machine that has [non-canonical NaNs](StrayNans).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NanResult {
-    /// One that CLIF allows, so long as no operand is a stray.
+    /// A NaN that CLIF allows, provided that the operands have been canonicalized.
     AsClif,
-    /// A canonical one, whatever the operands are.
+    /// A canonical NaN, whatever the operands are.
     Canonical,
-    /// A stray only if an operand is one.
+    /// A non-canonical NaN only if an operand is one.
     Propagated,
-    /// Perhaps a stray, whatever the operands are.
+    /// Possibly a non-canonical NaN, whatever the operands are.
     Stray,
-    /// The same, and it may be negative if an operand is.
+    /// Like `Stray`, and the NaN may be negative if an operand is.
     StrayWithSign,
 }
 
@@ -85,9 +86,9 @@ pub enum NanResult {
 pub struct Machine {
     /// The type of an address.
     pub pointer: Type,
-    /// The order of an access that does not name one.
+    /// The byte order of an access whose flags specify none.
     pub byte_order: Endianness,
-    /// Whether atomic accesses can meet other threads.
+    /// Whether other threads can observe atomic accesses.
     pub threads: Threads,
 }
 
@@ -103,7 +104,7 @@ pub trait Policy {
     /// Every target holds `i8`, `i16` and `i32` in registers.
     fn holding(&self, ty: Type) -> Holding;
 
-    /// What to do with `opcode`, or `None` to let the legalizer choose. It is asked only about types that are
+    /// What to do with `opcode`, or `None` to let the legalizer choose. The legalizer asks only about types that are
     /// held in registers, and about atomic accesses of any type.
     ///
     /// | Operation | `ty` | `from` |
@@ -117,33 +118,33 @@ pub trait Policy {
     /// Calls, jumps, `br_table`, `trap`, `fence` and the instructions that yield an address are always legal.
     fn action(&self, opcode: Opcode, ty: Type, from: Type) -> Option<Action>;
 
-    /// Whether a legal `icmp` of `ty` takes this condition. Without a rule it does.
+    /// Whether a legal `icmp` of `ty` supports this condition. Defaults to true.
     fn has_int_condition(&self, condition: IntCC, ty: Type) -> bool;
 
-    /// Whether a legal `fcmp` of `ty` takes this condition. Without a rule it does.
+    /// Whether a legal `fcmp` of `ty` supports this condition. Defaults to true.
     fn has_float_condition(&self, condition: FloatCC, ty: Type) -> bool;
 
-    /// Whether a legal `atomic_rmw` of `ty` takes this operation. Without a rule it does.
+    /// Whether a legal `atomic_rmw` of `ty` supports this operation. Defaults to true.
     fn has_atomic_operation(&self, operation: AtomicRmwOp, ty: Type) -> bool;
 
-    /// Whether a legal access of `ty` takes the machine's own byte order. Without a rule it does.
+    /// Whether a legal access of `ty` supports the native byte order. Defaults to true.
     fn has_own_byte_order(&self, opcode: Opcode, ty: Type) -> bool;
 
-    /// Whether a legal access of `ty` takes the byte order that is not the machine's, or a legal `bitcast` to `ty`
-    /// takes `big`. Without a rule it does not.
+    /// Whether a legal access of `ty` supports the non-native byte order, or a legal `bitcast` to `ty` supports `big`.
+    /// Defaults to false.
     fn has_other_byte_order(&self, opcode: Opcode, ty: Type) -> bool;
 
-    /// Whether a legal load or store of `ty` takes any address. Without a rule it does.
+    /// Whether a legal load or store of `ty` supports unaligned addresses. Defaults to true.
     fn has_unaligned_access(&self, ty: Type) -> bool;
 
-    /// Whether the working IR's `wide_udiv` is legal at `ty`. Without a rule it is not.
+    /// Whether the working IR's `wide_udiv` is legal at `ty`. Defaults to false.
     fn has_wide_division(&self, ty: Type) -> bool;
 
-    /// Whether the legalizer has to make NaNs canonical. Without a rule it does not.
+    /// Which non-canonical NaNs the legalizer must canonicalize. Defaults to none.
     fn stray_nans(&self) -> StrayNans;
 
-    /// If it does, the NaN of arithmetic or of a conversion between formats, by the lanes of the result and the operand.
-    /// Without a rule it is [`NanResult::AsClif`].
+    /// On a target with non-canonical NaNs, the NaN that arithmetic or a float conversion returns, given the lane types
+    /// of its result and operand. Defaults to [`NanResult::AsClif`].
     fn nan_result(&self, opcode: Opcode, lane: Type, from: Type) -> NanResult;
 }
 

@@ -1,6 +1,6 @@
 //! The Rust side of the ISLE preludes: the names that generated code uses, and macros for a `Context`'s methods.
 //!
-//! A module that includes rules or calls these macros imports all of this one.
+//! A module that includes rules or calls these macros must glob-import this module.
 
 pub use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 pub use cranelift_codegen::ir::immediates::{Ieee16, Ieee32, Ieee64, Imm64, Offset32, Uimm8};
@@ -21,7 +21,7 @@ pub type ValueArray2 = [Value; 2];
 pub type ValueArray3 = [Value; 3];
 /// The destinations of a `brif`.
 pub type BlockArray2 = [BlockCall; 2];
-/// A list of operands, less so many at its start.
+/// A list of operands, and how many to skip at its start.
 pub type ValueSlice = (ValueList, usize);
 
 /// Declares module `$module` as the rules that the build script compiled to `$file`.

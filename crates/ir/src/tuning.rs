@@ -1,4 +1,4 @@
-//! The numbers that a target gives the optimization passes.
+//! Target-specific parameters of the optimization passes.
 
 use std::ops::RangeInclusive;
 
@@ -9,8 +9,8 @@ pub struct LoopAddressing {
     pub max_index_shift: u32,
     /// The displacements that an addressing mode encodes.
     pub displacements: RangeInclusive<i64>,
-    /// How many general registers a loop may spend on bases and indices.
+    /// The register budget for a loop's bases and indices.
     pub registers: usize,
-    /// How many more it may spend on induction variables that replace multiplications.
+    /// The additional budget for induction variables that replace multiplications.
     pub product_registers: usize,
 }

@@ -1,26 +1,26 @@
 //! The working IR: CLIF, and the few operations that it lacks.
 //!
-//! A Cranelift `Function` holds them under borrowed opcodes. Only Cranelift's verifier and optimizer object, so
-//! the pipeline keeps them from those two, and [`verify`](crate::verify) checks the rules on this page.
+//! A Cranelift `Function` holds the extra operations under borrowed opcodes. Only Cranelift's verifier and optimizer
+//! reject them, so the pipeline hides them from those two, and [`verify`](crate::verify) checks the invariants below.
 //!
 //! | Operation | Held as | Meaning |
 //! | --- | --- | --- |
 //! | `sextend`, `uextend`, `ireduce`, `fpromote`, `fdemote` | themselves | lane by lane, on vectors too |
 //! | any lane-wise operation | itself | at any lane count, one included |
 //! | `vconcat low, high` | `iconcat` with a vector result | the lanes of two vectors of one type |
-//! | `subvector x, first` | `extract_vector` | `x` from lane `first`, a multiple of the result's lane count. A result wider than `x` has junk in its extra lanes |
+//! | `subvector x, first` | `extract_vector` | `x` from lane `first`, a multiple of the result's lane count. Lanes beyond `x` are undefined |
 //! | `shuffle x, y, mask` | itself, at any type | one mask byte for each lane, an index into the lanes of `x` and then `y` |
 //! | `wide_udiv high, low, divisor` | `udiv` with three operands | the quotient of a two-word number; `high < divisor`, so it never traps |
 //!
-//! A legalized function on its way to a native backend also keeps to these rules:
+//! A native backend may also assume these invariants of a legalized function:
 //!
 //! - Every value has a type that the target holds in a register, and none is an alias.
-//! - Signatures are as the user declared them, since an ABI goes by the declared type. In the entry block, calls
-//!   and returns, each declared parameter appears as its [`pieces`](crate::policy::pieces).
-//! - The one exception is an atomic access that the target calls legal at a type that it splits. Its operands
-//!   are then `iconcat`s, and its result is used only by an `isplit` right after it.
-//! - A `bitcast` has little-endian lane order, and an access the machine's byte order, unless the target asked for
-//!   the other.
+//! - Signatures are as the user declared them, since an ABI depends on the declared type. In the entry block, calls and
+//!   returns, each declared parameter appears as its [`pieces`](crate::policy::pieces).
+//! - The one exception is an atomic access that is legal at a type that the target splits. Its operands are then
+//!   `iconcat`s, and its result is used only by an `isplit` right after it.
+//! - A `bitcast` has little-endian lane order, and an access has the native byte order, unless the target declares
+//!   support for the other order.
 
 use std::fmt;
 use std::slice::from_ref;
@@ -34,12 +34,12 @@ pub fn half(ty: Type) -> Type {
     if ty.is_vector() { resized(ty, ty.bits() / 2) } else { int_type(ty.bits() / 2) }
 }
 
-/// As many of the lanes of `ty` as fill `bits`.
+/// The type that is `bits` wide and has the lane type of `ty`.
 pub fn resized(ty: Type, bits: u32) -> Type {
     with_lanes(ty, bits / ty.lane_bits())
 }
 
-/// The lane of `ty`, `count` times. One lane makes a scalar.
+/// The type with `count` lanes of the lane type of `ty`. It is a scalar if `count` is 1.
 pub fn with_lanes(ty: Type, count: u32) -> Type {
     ty.lane_type().by(count).unwrap_or_else(|| panic!("no type has {count} lanes of {}", ty.lane_type()))
 }
@@ -49,7 +49,7 @@ pub fn int_type(bits: u32) -> Type {
     Type::int(bits as u16).unwrap_or_else(|| panic!("no integer has {bits} bits"))
 }
 
-/// The number whose lowest `count` bits are set.
+/// A mask of the lowest `count` bits.
 pub fn low_bits(count: u32) -> u128 {
     u128::MAX.checked_shr(128 - count).unwrap_or(0)
 }
@@ -59,7 +59,7 @@ pub fn sign_extend(bits: u128, width: u32) -> i128 {
     (bits << (128 - width)).cast_signed() >> (128 - width)
 }
 
-/// The number whose little-endian bytes these are.
+/// Reads `bytes` as a little-endian number.
 pub fn from_bytes(bytes: &[u8]) -> u128 {
     bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte))
 }
@@ -89,14 +89,14 @@ pub fn uniform_bits(dfg: &DataFlowGraph, value: Value) -> Option<u128> {
 
 /// Creates an instruction with one result of type `ty`, whether or not CLIF allows that type there.
 pub fn make_value(dfg: &mut DataFlowGraph, data: InstructionData, ty: Type) -> Value {
-    // Cranelift derives a result's type from the opcode, and this opcode takes the type that it is given.
+    // Cranelift derives a result's type from the opcode. This opcode accepts any controlling type as its result type.
     let inst = dfg.make_inst(InstructionData::NullAry { opcode: Opcode::GetPinnedReg });
     dfg.make_inst_results(inst, ty);
     dfg.insts[inst] = data;
     dfg.first_result(inst)
 }
 
-/// The block that defines a value, unless its instruction is in none.
+/// The block that defines a value, or `None` if its instruction is not in the layout.
 #[inline]
 pub fn defining_block(func: &Function, value: Value) -> Option<Block> {
     match func.dfg.value_def(value) {
@@ -105,12 +105,12 @@ pub fn defining_block(func: &Function, value: Value) -> Option<Block> {
     }
 }
 
-/// In the order of the layout.
+/// The function's instructions, in layout order.
 pub fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
     func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
 }
 
-/// Visits what `DataFlowGraph::inst_values` yields, several times as fast for the common instructions.
+/// Visits the same values as `DataFlowGraph::inst_values`, several times faster for the common instructions.
 #[inline]
 pub fn for_each_operand(dfg: &DataFlowGraph, inst: Inst, mut visit: impl FnMut(Value)) {
     use InstructionData::*;
@@ -128,7 +128,7 @@ pub fn for_each_operand(dfg: &DataFlowGraph, inst: Inst, mut visit: impl FnMut(V
     }
 }
 
-/// Whether an instruction can be dropped, repeated or moved as its results are needed.
+/// Whether an instruction has no side effects, and so can be removed, duplicated or moved.
 #[inline]
 pub fn is_pure(data: &InstructionData) -> bool {
     use InstructionData::{IntCompare, Load, Store, UnaryImm};
@@ -151,7 +151,7 @@ pub fn is_wide_udiv(data: &InstructionData) -> bool {
     matches!(data, InstructionData::Ternary { opcode: Opcode::Udiv, .. })
 }
 
-/// The name of an instruction's operation, which for a borrowed opcode is not that opcode's.
+/// The working IR's name for an instruction's operation, which differs from the opcode's name if that is borrowed.
 pub fn operation_name(dfg: &DataFlowGraph, inst: Inst) -> impl fmt::Display + use<> {
     match dfg.insts[inst].opcode() {
         Opcode::ExtractVector => "subvector".to_owned(),

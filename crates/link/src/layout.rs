@@ -15,14 +15,14 @@ const GOT_ENTRY_BYTES: u64 = 16;
 const VENEER_BYTES: u64 = 48;
 const PAGE_MASK: u64 = !0xfff;
 
-/// A block of memory with one kind of access. Arrays of four are in this order.
+/// A segment: a block of memory with one set of permissions. Four-element arrays are indexed in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Code,
-    /// It also has the first contents of thread-local data.
+    /// Read-only data, which includes the initial images of thread-local data.
     Constants,
     Variables,
-    /// Variables that start as zero, and so need no writing.
+    /// Zero-initialized variables (BSS), which need not be written.
     Zeros,
 }
 
@@ -32,12 +32,12 @@ pub struct Extent {
     pub alignment: u64,
 }
 
-/// Where each definition goes, with the GOT entries and the veneers that they need.
+/// The placement of each definition, and of the GOT entries and veneers that the definitions need.
 pub struct Layout {
     linking: &'static Linking,
     definitions: Vec<Definition>,
     places: Vec<(Part, u64)>,
-    /// The first definition of each name.
+    /// The index of the first definition of each name.
     numbers: HashMap<String, usize>,
     got: HashMap<Referent, u64>,
     veneers: HashMap<Referent, u64>,
@@ -62,7 +62,7 @@ impl Layout {
                 Some(_) if definition.bytes.is_empty() => Part::Zeros,
                 Some(_) => Part::Variables,
             };
-            // Each has an address of its own, however small it is.
+            // An empty definition still gets a distinct address.
             places.push((part, take(part, definition.size.max(1), definition.alignment.max(16))));
             numbers.entry(definition.name.clone()).or_insert(number);
         }
@@ -94,7 +94,7 @@ impl Layout {
             .map(|(definition, &(part, offset))| (definition, part, offset))
     }
 
-    /// What each part must hold if it is at its address in `bases`. `outside` has the addresses of other names.
+    /// Returns the relocated contents of each part, for the load addresses `bases`. `outside` resolves external symbols.
     pub fn link(&self, bases: [u64; 4], outside: &dyn Fn(&str) -> Option<u64>) -> Result<[Vec<u8>; 4]> {
         let mut linker = Linker { layout: self, bases, outside, parts: Default::default() };
         for part in [Part::Code, Part::Constants, Part::Variables] {
@@ -133,7 +133,7 @@ impl Linker<'_> {
         self.parts[part as usize][offset as usize..][..8].copy_from_slice(&bytes);
     }
 
-    /// `high_parts` has the value of each [`Origin::HighPart`] relocation so far, by its place.
+    /// `high_parts` maps the address of each earlier [`Origin::HighPart`] relocation to its value.
     fn relocate(
         &mut self,
         part: Part,
@@ -164,7 +164,7 @@ impl Linker<'_> {
         if let Some((entry, veneer)) = linking.local_entry.as_ref().zip(relocation.veneer) {
             match referent.name().and_then(|name| self.layout.numbers.get(name)) {
                 Some(&callee) => address += (entry.offset)(&self.layout.definitions[callee]),
-                // Any other callee has a GOT of its own, which it finds from the veneer's register.
+                // An external callee has its own GOT, which it computes from the register that the veneer sets.
                 None => {
                     (entry.restore_got_after)(&mut self.parts[part as usize][offset as usize..]);
                     address = self.veneer_to(reference, veneer, target).unwrap_or(address);
@@ -197,7 +197,7 @@ impl Linker<'_> {
         patch(&mut self.parts, veneer.wrapping_sub(place))
     }
 
-    /// Writes the veneer of a call, if room was left for one, and returns what the call must then refer to.
+    /// Writes a call's veneer, if space was reserved for one, and returns the call's new target.
     fn veneer_to(&mut self, call: &Reference, code: &[u8], target: u64) -> Option<u64> {
         let &veneer = self.layout.veneers.get(&call.referent)?;
         self.parts[Part::Code as usize][veneer as usize..][..code.len()].copy_from_slice(code);

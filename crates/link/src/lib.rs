@@ -16,7 +16,7 @@ fn unsupported(message: String) -> Error {
     Error::new(ErrorKind::Unsupported, message)
 }
 
-/// Says which definition an error is about.
+/// Prefixes an error with the name of the definition that it concerns.
 fn within(name: &str) -> impl Fn(Error) -> Error {
     move |error| Error::new(error.kind(), format!("in %{name}: {error}"))
 }

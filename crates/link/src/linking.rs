@@ -1,4 +1,4 @@
-//! What a target tells the linkers.
+//! A target's interface to the object writer and the in-memory linker.
 
 use eyot_ir::Result;
 use eyot_machine::code::RelocationKind;
@@ -22,31 +22,31 @@ pub struct Linking {
     pub architecture: Architecture,
     /// The object format for a triple, if the machine has that format.
     pub format: fn(&Triple) -> Option<BinaryFormat>,
-    /// The header's flags, for a triple and its CPU features.
+    /// The file header's flags, for a triple and its CPU features.
     pub header: fn(&Triple, &[&str]) -> FileFlags,
     /// The ELF type of a 32-bit PC-relative word in `.eh_frame`, unless the `object` crate knows it.
     pub eh_frame_relocation: Option<u32>,
     /// Whether an object keeps each addend in the relocated field (ELF's REL), and not in the relocation (RELA).
     pub has_implicit_addends: bool,
-    /// The symbol by which code names the base of the GOT.
+    /// The symbol for the base of the GOT.
     pub got_symbol: &'static str,
     pub local_entry: Option<LocalEntry>,
-    /// Adds what is particular to the machine, given the text section, and writes the object out.
+    /// Adds the machine-specific contents, given the text section, and serializes the object.
     pub finish: fn(Object, SectionId, &Functions) -> Result<Vec<u8>>,
 }
 
-/// For an ABI in which a function has a second entry point, for callers that share its GOT.
+/// Describes local entry points, for an ABI that gives a function a second entry for callers that share its GOT.
 pub struct LocalEntry {
     /// The offset of a function's local entry point.
     pub offset: fn(&Definition) -> u64,
-    /// The `st_other` bits of a function whose offset is not zero.
+    /// The `st_other` bits of a function whose local entry offset is not zero.
     pub symbol_flags: u8,
-    /// Given the code from a call onwards, makes it restore the GOT pointer after the callee returns.
+    /// Patches the code that starts at a call, so that it restores the GOT pointer after the callee returns.
     pub restore_got_after: fn(&mut [u8]),
 }
 
 impl Linking {
-    /// A machine that has only ELF objects, with nothing unusual in them.
+    /// The defaults for a machine that has only plain ELF objects.
     pub const fn elf(
         architecture: Architecture,
         relocation: fn(RelocationKind) -> Option<Relocation>,

@@ -1,4 +1,4 @@
-//! Describes a kind of relocation: what it refers to, how to patch it, and what each object format calls it.
+//! Describes a kind of relocation: what it refers to, how to patch it, and its type in each object format.
 
 use cranelift_codegen::binemit::Reloc;
 use eyot_ir::{Error, ErrorKind, Result};
@@ -13,13 +13,14 @@ pub enum Subject {
     GotEntry,
     /// A thread-local symbol itself.
     TlsSymbol,
-    /// A thread-local symbol's GOT entry. In memory that is two words: the resolver's address and the symbol's.
+    /// A thread-local symbol's GOT entry. For in-memory linking it has two words: the resolver's address
+    /// and the symbol's.
     TlsEntry,
-    /// It names a thread-local symbol, and refers to `__tls_get_addr`.
+    /// `__tls_get_addr`, although the relocation names a thread-local symbol.
     TlsResolver,
 }
 
-/// What its value is relative to.
+/// What a relocation's value is relative to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     Zero,
@@ -29,36 +30,36 @@ pub enum Origin {
     Page,
     /// The base of the GOT.
     Got,
-    /// As `Place`, for the high part of an address whose low part follows.
+    /// Like `Place`, for the high part of an address that a `LowPart` relocation completes.
     HighPart,
-    /// It refers to the place of a `HighPart` relocation, and takes that one's value.
+    /// The relocation points at a `HighPart` relocation, and takes its value from there.
     LowPart,
 }
 
-/// How a value is written at the place.
+/// How a value is written to the relocated field.
 #[derive(Clone, Copy)]
 pub enum Field {
-    /// These bits are set in a 32-bit instruction.
+    /// The function's result is ORed into a 32-bit instruction.
     Bits(fn(i64) -> Result<u32>),
-    /// This replaces a 32-bit word.
+    /// The function's result replaces a 32-bit word.
     Word(fn(i64) -> Result<u32>),
     /// The value replaces a 64-bit word.
     DoubleWord,
-    /// This function patches so many bytes.
+    /// The function patches the given number of bytes.
     Bytes(u32, fn(&mut [u8], i64) -> Result<()>),
     /// Nothing is written. The relocation marks an instruction that a linker may relax.
     Marker,
-    /// Only a system linker can resolve it.
+    /// Only a system linker can resolve the relocation.
     LinkerOnly,
 }
 
-/// What an object does with a relocation against a symbol that it does not define.
+/// How the object writer handles a relocation against an undefined symbol.
 #[derive(Clone, Copy)]
 pub enum Import {
     Same,
-    /// Against a function, it becomes this kind, which goes through the PLT.
+    /// A relocation against a function becomes this kind, which goes through the PLT.
     ThroughPlt(Reloc),
-    /// No object format has the relocation, so it is resolved while writing. An import is an error with this reason.
+    /// No object format has the relocation, so the writer resolves it. An undefined symbol is an error with this reason.
     Refused(&'static str),
 }
 
@@ -82,7 +83,7 @@ impl Relocation {
         Self { subject, origin, field, is_direct: false, veneer, import: Import::Same, elf, macho, coff }
     }
 
-    /// The absolute addresses that every machine's data can hold.
+    /// The absolute-address relocations, which every machine supports in data.
     pub fn absolute(kind: RelocationKind) -> Option<Self> {
         let (field, bits) = match kind {
             Cranelift(Reloc::Abs4) => (Field::Word(low::<32>), 32),
@@ -93,14 +94,14 @@ impl Relocation {
         Some(row.generic(object::RelocationKind::Absolute, RelocationEncoding::Generic, bits))
     }
 
-    /// Marks it as taking the symbol's own address position-independently, with no GOT or PLT in between. A shared
-    /// library cannot have one against a preemptible symbol.
+    /// Marks the relocation as a position-independent reference to the symbol itself, with no GOT or PLT in between. A
+    /// shared library cannot have such a relocation against a preemptible symbol.
     pub fn direct(self) -> Self {
         Self { is_direct: true, ..self }
     }
 
-    /// Marks it as a call. `code` jumps to the address that follows it, and clobbers only a register that the ABI
-    /// reserves for linkers.
+    /// Marks the relocation as a call, with `code` as its veneer. The veneer jumps to the address stored after it, and
+    /// clobbers only a register that the ABI reserves for linkers.
     pub fn veneer(self, code: &'static [u8]) -> Self {
         Self { veneer: Some(code), ..self }
     }
@@ -109,13 +110,13 @@ impl Relocation {
         Self { import, ..self }
     }
 
-    /// Names it for every format, in the `object` crate's terms.
+    /// Sets the relocation's type for every format, in the `object` crate's generic terms.
     pub fn generic(self, kind: object::RelocationKind, encoding: RelocationEncoding, size: u8) -> Self {
         let flags = Some(RelocationFlags::Generic { kind, encoding, size });
         Self { elf: flags, macho: flags, coff: flags, ..self }
     }
 
-    /// Names it for ELF. A [`RelocationKind::Elf`] needs no name.
+    /// Sets the relocation's ELF type. A [`RelocationKind::Elf`] carries its own.
     pub fn elf(self, r_type: u32) -> Self {
         Self { elf: Some(RelocationFlags::Elf { r_type }), ..self }
     }
@@ -129,7 +130,7 @@ impl Relocation {
         Self { coff: Some(RelocationFlags::Coff { typ }), ..self }
     }
 
-    /// How many bytes it needs at its offset.
+    /// The size of the relocated field.
     pub fn bytes(&self) -> u32 {
         match self.field {
             Field::DoubleWord => 8,
@@ -185,7 +186,7 @@ pub fn set_bits(code: &mut [u8], bits: [u8; 4]) {
     code.iter_mut().zip(bits).for_each(|(byte, bits)| *byte |= bits);
 }
 
-/// `value` as a signed field of `bits` bits, which it must fit.
+/// Encodes `value` as a signed field of `bits` bits, or returns an error if it does not fit.
 pub fn signed(value: i64, bits: u32) -> Result<u32> {
     if !matches!(value >> (bits - 1), 0 | -1) {
         return Err(Error::new(ErrorKind::Limit, format!("it is too far away for a {bits}-bit reference")));

@@ -12,10 +12,10 @@ use target_lexicon::{OperatingSystem, Triple};
 use self::symbols::Writer;
 use crate::{Linking, unsupported, within};
 
-/// What goes into an output file. It imports whatever the definitions refer to and do not define.
+/// The contents of an output file. Any symbol that the definitions refer to and do not define is an import.
 pub struct Contents<'a> {
     pub triple: &'a Triple,
-    /// The architecture's own flags that are on.
+    /// The enabled architecture-specific flags.
     pub features: &'a [&'a str],
     pub definitions: Vec<Definition>,
     /// The names of the weak imports.
@@ -62,7 +62,8 @@ fn empty_object(linking: &Linking, &Contents { triple, features, .. }: &Contents
         Object::new(format, linking.architecture, if is_big { Endianness::Big } else { Endianness::Little });
     object.flags = (linking.header)(triple, features);
     if let OperatingSystem::Darwin(_) | OperatingSystem::MacOSX(_) = triple.operating_system {
-        // Apple's linker warns about an object that names no platform. Version 11 is the first on both machines.
+        // Apple's linker warns about an object that names no platform. macOS 11 is the first to run on
+        // both x86-64 and AArch64.
         let mut version = object::write::MachOBuildVersion::default();
         (version.platform, version.minos) = (macho::PLATFORM_MACOS, 11 << 16);
         object.set_macho_build_version(version);

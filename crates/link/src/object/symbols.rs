@@ -75,7 +75,7 @@ impl<'a> Writer<'a> {
         let is_direct = |reference: &Reference| self.describe(reference.kind).is_ok_and(|row| row.is_direct);
         let is_zero = definition.bytes.is_empty() && data.section.is_none();
         let (standard, kind) = match (data.is_thread_local, data.is_writable) {
-            // COFF has no section for thread-local zeros.
+            // COFF has no equivalent of `.tbss`.
             (true, _) if is_zero && self.object.format() != BinaryFormat::Coff => {
                 (StandardSection::UninitializedTls, SectionKind::UninitializedTls)
             }
@@ -105,7 +105,7 @@ impl<'a> Writer<'a> {
         Ok(section)
     }
 
-    /// A Mach-O section's name may follow its segment's and a comma.
+    /// On Mach-O, `name` may have the form `segment,section`.
     fn named_section(&mut self, name: &'a str, kind: SectionKind, is_retained: bool) -> Result<SectionId> {
         check_name(name)?;
         let (segment, own) =

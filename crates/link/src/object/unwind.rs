@@ -1,4 +1,4 @@
-//! The `.eh_frame` section, which debuggers, profilers and exceptions walk the stack by.
+//! Writes the `.eh_frame` section, which debuggers, profilers and exception handling use to unwind the stack.
 
 use eyot_ir::Result;
 use eyot_machine::definition::Definition;
@@ -24,7 +24,7 @@ pub(super) fn add_eh_frame(
         let address = Address::Symbol { symbol: 0, addend: start as i64 };
         if let Some(unwind) = function.unwind() {
             let (mut common, own) = unwind.entries(address, function.size as u32);
-            // Relative addresses leave the loader nothing to relocate.
+            // PC-relative addresses need no dynamic relocations.
             common.fde_address_encoding = DW_EH_PE_pcrel | DW_EH_PE_sdata4;
             let common = table.add_cie(common);
             table.add_fde(common, own);
