@@ -1,11 +1,12 @@
-//! Bypasses the empty blocks that front ends leave, since the optimizer and the allocator pay for each block.
+//! Threads jumps through the empty blocks that front ends leave, since each block costs time in the optimizer and the
+//! register allocator.
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::function::FunctionStencil;
 use cranelift_codegen::ir::{Block, Function, InstructionData};
 
-/// A block that only jumps, to one that nothing else leads to, is left unreachable. Any other empty block stays, since
-/// it may be where code that leaves a loop belongs.
+/// Bypasses an empty block only if it is its successor's sole predecessor, and leaves it unreachable. Any other empty
+/// block stays, since it may be the right place for code that moves out of a loop.
 pub(crate) fn bypass(func: &mut Function) {
     let FunctionStencil { dfg, layout, .. } = &mut func.stencil;
     let branches: Vec<_> =
@@ -16,7 +17,7 @@ pub(crate) fn bypass(func: &mut Function) {
             incoming[call.block(&dfg.value_lists)] += 1;
         }
     }
-    // From the last block back, so that a chain of them has one end.
+    // Visit the blocks in reverse, so that a chain of empty blocks resolves to its final target.
     let mut ends = SecondaryMap::<Block, Option<Block>>::with_capacity(dfg.num_blocks());
     for &(block, branch) in branches.iter().rev() {
         if let InstructionData::Jump { destination, .. } = dfg.insts[branch]

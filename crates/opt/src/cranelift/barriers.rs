@@ -1,8 +1,8 @@
-//! Keeps from Cranelift's optimizer what it mishandles, in plain CLIF.
+//! Inserts optimization barriers, in plain CLIF, around the operations that Cranelift's optimizer mishandles.
 //!
-//! The optimizer runs after us, on whatever we leave. Each of its rules matches an instruction by where its operands
-//! come from, or by their being equal, and none matches a `bitcast`. So a `bitcast` to a value's own type, which
-//! costs no machine instruction, is a barrier. None is added where the optimizer is blind already.
+//! On the stock engine, that optimizer runs on Eyot's output. Each of its rules matches on the definitions of an
+//! instruction's operands or on their equality, and none matches a `bitcast`. So a `bitcast` to a value's own type is a
+//! barrier, and it generates no code. Eyot omits a barrier where no optimizer rule can match.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
@@ -46,7 +46,7 @@ fn hide_first_operand(cursor: &mut FuncCursor, sight: &Sight, inst: Inst) {
     }
 }
 
-/// Casts that name different byte orders are different instructions, so the optimizer never merges them.
+/// GVN never merges casts with different byte-order flags, so those flags keep equal operands distinct.
 fn hide_second_operand(cursor: &mut FuncCursor, sight: &Sight, inst: Inst) {
     let [first, second] =
         [0, 1].map(|index| sight.origin(cursor.func, cursor.func.dfg.inst_args(inst)[index]));
@@ -63,7 +63,8 @@ fn hide_operand(cursor: &mut FuncCursor, inst: Inst, index: usize, order: Option
     cursor.func.dfg.inst_args_mut(inst)[index] = hidden;
 }
 
-/// A plain load that stays one leaves no junk, and neither does this barrier's own code.
+/// Zeroes the operand's undefined upper bits. They are zero already after this same sequence, and after a plain load
+/// that the optimizer cannot forward a value to.
 fn clear_above_second_operand(cursor: &mut FuncCursor, sight: &Sight, inst: Inst) {
     let dfg = &cursor.func.dfg;
     let operand = dfg.inst_args(inst)[1];
@@ -91,21 +92,21 @@ fn hide_result(cursor: &mut FuncCursor, sight: &Sight, inst: Inst) {
     }
 }
 
-/// Where a value comes from that no rule of the optimizer can look into. Values whose origins differ never merge.
+/// The source of a value that no optimizer rule can look through. GVN never merges values with different origins.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Origin {
-    /// A parameter of the function, a result of a call, or a load of what the optimizer cannot know.
+    /// A function parameter, a call's result, or a load that the optimizer cannot forward a value to.
     Outside(Value),
     Cast(Option<Endianness>),
     Constant(cranelift_codegen::ir::Constant),
     Other(Opcode),
 }
 
-/// How much of a function the optimizer can see.
+/// Which values and accesses the optimizer's rules can match.
 struct Sight {
-    /// How many accesses have each offset and type. It forwards a value only between two that share both.
+    /// The number of accesses at each offset and type. Store-to-load forwarding needs two accesses that share both.
     accesses: FxHashMap<(i32, Type), u32>,
-    /// The values that may become an operand of an instruction which it has rules for.
+    /// The values that may become an operand of an instruction that the optimizer has rules for.
     examined: EntitySet<Value>,
 }
 
@@ -132,7 +133,7 @@ impl Sight {
     fn origin(&self, func: &Function, value: Value) -> Option<Origin> {
         let value = func.dfg.resolve_aliases(value);
         let inst = match func.dfg.value_def(value) {
-            // The parameter of any other block is replaced by its argument, if that is always the same.
+            // The optimizer replaces a parameter of any other block if every predecessor passes the same value.
             ValueDef::Param(block, _) => {
                 return (func.layout.entry_block() == Some(block)).then_some(Origin::Outside(value));
             }

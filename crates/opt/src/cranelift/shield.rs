@@ -1,8 +1,8 @@
-//! Keeps from Cranelift's optimizer what it mishandles.
+//! Hides from Cranelift's optimizer the instructions that it mishandles.
 //!
-//! Its rules are sound for the types that Wasm has. At others some panic, some fold wrongly and some build invalid
-//! instructions, and none knows the working IR. So each such instruction is swapped for a disguise that no rule
-//! matches. The optimizer still merges, hoists and drops the disguises, as it does any pure instruction.
+//! The optimizer's rules are sound for the types that Wasm has. At other types they may panic, fold wrongly or build
+//! invalid instructions, and none knows the working IR. So each such instruction is replaced by a *disguise*: an opaque
+//! instruction that no rule matches. GVN, LICM and dead code elimination still apply to the disguises.
 
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I16, I32, I64, INVALID};
@@ -10,15 +10,15 @@ use cranelift_codegen::ir::{DataFlowGraph, Function, Immediate, Inst, Instructio
 use eyot_ir::working::{instructions, is_pure, make_value};
 use rustc_hash::FxHashMap;
 
-/// What the disguises stand for.
+/// The original instructions behind the disguises.
 #[derive(Default)]
 pub(crate) struct Hidden {
-    /// Instructions less their operands. A tag that is not here marks a pair of operands.
+    /// The original for each tag, without its operands. Any other tag marks a helper that bundles two operands.
     originals: FxHashMap<Immediate, InstructionData>,
 }
 
-/// A disguise is laid out as a `shuffle`, whose immediate serves as a tag. Its opcode is one that has no rules and
-/// that takes its type from its result, which keeps that type when the optimizer copies it.
+/// A disguise has the format of a `shuffle`, whose immediate serves as a tag. Its opcode has no optimizer rules, and
+/// takes its controlling type from its result, so the result keeps its type when the optimizer copies the instruction.
 fn disguise(args: [Value; 2], tag: Immediate) -> InstructionData {
     InstructionData::Shuffle { opcode: Opcode::Blendv, args, imm: tag }
 }
@@ -30,7 +30,7 @@ fn undisguise(data: InstructionData) -> Option<([Value; 2], Immediate)> {
     }
 }
 
-/// `is_plain` says that the function has none of the working IR, so that its types alone can show that it is safe.
+/// `is_plain` means that the function has no working-IR operations, so its types alone can show that it is safe.
 pub(crate) fn hide(func: &mut Function, is_plain: bool) -> Hidden {
     let mut types = (0..func.dfg.num_values()).map(|value| func.dfg.value_type(Value::new(value)));
     if is_plain && types.all(|ty| ty == INVALID || is_wasm_like(ty)) {

@@ -1,4 +1,4 @@
-//! Finds the innermost loops, and what in them advances by a constant each time round.
+//! Finds the innermost loops, their induction variables, and the addresses that have a constant stride.
 
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -11,7 +11,7 @@ use cranelift_codegen::loop_analysis::Loop;
 
 use super::sum::{Sum, constant};
 
-/// With more parameters than this, a loop has no registers to spare.
+/// A loop whose header has more parameters than this has no registers to spare.
 const MAX_PARAMETERS: usize = 64;
 
 /// One destination of a `jump` or a `brif`.
@@ -21,7 +21,7 @@ pub(super) struct Edge {
     pub side: usize,
 }
 
-/// A parameter of a loop's header that grows by a constant.
+/// A basic induction variable: a parameter of the loop header that changes by a constant `step` in each iteration.
 pub(super) struct Counter {
     pub value: Value,
     pub first: Value,
@@ -29,21 +29,21 @@ pub(super) struct Counter {
     pub step: i64,
 }
 
-/// The test that ends a loop, which asks whether a sum is zero.
+/// The loop's exit test, expressed as a comparison of `sum` with zero.
 pub(super) struct Test {
     pub condition: Value,
     pub sum: Sum,
     pub holds_at_zero: bool,
 }
 
-/// A loop with one way in and one way back. Its sums are of its counters and of values from outside it.
+/// A loop with one entry edge and one latch. The terms of its sums are induction variables and loop-invariant values.
 pub(super) struct CountedLoop {
     pub header: Block,
     pub entry: Edge,
     pub latch: Edge,
     pub body: Vec<Inst>,
     pub counters: Vec<Counter>,
-    /// The loads and stores that advance, with their addresses.
+    /// The loads and stores that have a non-zero stride, with their addresses.
     pub accesses: Vec<(Inst, Sum)>,
     pub test: Option<Test>,
 }
@@ -71,7 +71,7 @@ fn destinations(dfg: &DataFlowGraph, branch: Inst) -> &[BlockCall] {
     }
 }
 
-/// How far `next` is past `value`, if that is a constant.
+/// `next - value`, if that is a constant.
 fn step(dfg: &DataFlowGraph, value: Value, next: BlockArg) -> Option<i64> {
     let next = next.as_value().filter(|_| dfg.value_type(value) == I64)?;
     match dfg.insts[dfg.value_def(next).inst()?] {
@@ -83,7 +83,7 @@ fn step(dfg: &DataFlowGraph, value: Value, next: BlockArg) -> Option<i64> {
     }
 }
 
-/// Whether the function is worth an analysis of its loops.
+/// A cheap test for a possible induction variable, which saves the loop analysis in other functions.
 pub(super) fn has_counter(func: &Function) -> bool {
     let dfg = &func.dfg;
     let branches = func.layout.blocks().filter_map(|block| func.layout.last_inst(block));
@@ -122,7 +122,7 @@ impl CountedLoop {
     fn of(context: &Context, own: Loop, body: Vec<Inst>) -> Option<Self> {
         let (dfg, layout, loops) = (&context.func.dfg, &context.func.layout, &context.loop_analysis);
         let header = loops.loop_header(own);
-        // Across a call, a new value would be spilled.
+        // A new value that is live across a call would be spilled.
         let calls = body.iter().any(|&inst| dfg.insts[inst].opcode().is_call());
         if body.is_empty() || calls || dfg.num_block_params(header) > MAX_PARAMETERS {
             return None;
@@ -168,13 +168,13 @@ impl CountedLoop {
         self.counters.iter().find(|counter| counter.value == value)
     }
 
-    /// How much a sum grows each time round.
+    /// How much a sum changes in each iteration.
     pub fn stride(&self, sum: &Sum) -> i64 {
         let growth = |&(value, factor): &(Value, i64)| Some(self.counter(value)?.step.wrapping_mul(factor));
         sum.terms.iter().filter_map(growth).fold(0, i64::wrapping_add)
     }
 
-    /// What a sum is the first time round.
+    /// The value of a sum in the first iteration.
     pub fn start(&self, dfg: &DataFlowGraph, sum: &Sum) -> Sum {
         let mut start = Sum { terms: Vec::new(), constant: sum.constant };
         for &(value, factor) in &sum.terms {

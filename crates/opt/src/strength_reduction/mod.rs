@@ -1,7 +1,7 @@
 //! Loop strength reduction: addresses memory as `base + (index << shift)`, with as few induction variables as it can.
 //!
-//! An address with a constant stride gets a base, computed in the preheader, and an index with a matching step. A counter
-//! that served only such addresses and the exit test is replaced by one that ends at zero.
+//! An address with a constant stride gets a base, computed in the preheader, and an index with a matching step. An
+//! induction variable that only such addresses and the exit test use is replaced by one that ends at zero.
 
 mod find;
 mod products;
@@ -20,7 +20,7 @@ use self::find::{CountedLoop, Edge, address_operand};
 use self::sum::{Sum, multiple, offset};
 use crate::dead_code;
 
-/// A parameter of the loop's header that addresses can add.
+/// An induction variable that addresses can use as their index.
 struct Index {
     value: Value,
     start: Sum,
@@ -95,7 +95,7 @@ fn pass_back(dfg: &mut DataFlowGraph, inner: &CountedLoop, parameter: Value, nex
     });
 }
 
-/// Puts a placeholder in each use that may be rewritten, so that what is still used is needed for something else.
+/// Replaces each use that may be rewritten with a placeholder, so that the remaining uses show which values must stay.
 fn detach(dfg: &mut DataFlowGraph, inner: &CountedLoop) {
     let placeholder = inner.counters[0].first;
     for &(inst, _) in &inner.accesses {
@@ -128,7 +128,8 @@ fn needed_values(func: &Function, loops: &[CountedLoop]) -> EntitySet<Value> {
     needed
 }
 
-/// A test stays as it was if one of its counters has to stay, since a new one would only add work.
+/// Restores the induction variables that must stay. An exit test that uses one is restored too, since a new induction
+/// variable would only add work.
 fn restore_needed(dfg: &mut DataFlowGraph, inner: &mut CountedLoop, needed: &mut EntitySet<Value>) {
     let tested = inner.test.iter().flat_map(|test| &test.sum.terms).map(|term| term.0);
     let tested: Vec<Value> = tested.filter(|&value| inner.counter(value).is_some()).collect();
@@ -152,7 +153,7 @@ fn rewrite(func: &mut Function, inner: &CountedLoop, needed: &EntitySet<Value>, 
         }
     }
     if let Some(test) = &inner.test {
-        // The new counter runs the way that the addresses do, so that it can be their index.
+        // Give the new induction variable the direction of the addresses, so that it can be their index.
         let sign = inner.stride(&test.sum).signum() * inner.stride(&inner.accesses[0].1).signum();
         let tested = Sum::default().plus(&test.sum, sign);
         let (mut start, step) = (inner.start(&func.dfg, &tested), inner.stride(&tested));
@@ -175,7 +176,7 @@ fn rewrite_addresses(
     mut indices: Vec<Index>,
     target: &LoopAddressing,
 ) {
-    // An index for a short stride may serve a longer one, but not the other way round.
+    // Take the shortest strides first: scaling lets their index serve a longer stride, but not the reverse.
     let mut accesses: Vec<_> = inner.accesses.iter().collect();
     accesses.sort_by_key(|(_, address)| inner.stride(address).unsigned_abs());
     let (mut bases, mut addresses) = (FxHashMap::default(), FxHashMap::default());
@@ -196,7 +197,8 @@ fn rewrite_addresses(
             let cursor = &mut FuncCursor::new(func).at_inst(inner.entry.branch);
             let base = (base != Sum::default())
                 .then(|| *bases.entry(base).or_insert_with_key(|base: &Sum| base.build(cursor)));
-            // Selection folds these into each access, so they cost nothing here, where all can see them.
+            // Instruction selection folds these into each access, so they are free. The header dominates
+            // all the accesses.
             cursor.goto_first_inst(inner.header);
             let scaled = multiple(cursor, index.value, 1 << shift);
             let indexed = base.map_or(scaled, |base| cursor.ins().iadd(base, scaled));
@@ -207,7 +209,7 @@ fn rewrite_addresses(
     }
 }
 
-/// Returns the index, and its value for the next time round.
+/// Adds an induction variable, and returns it with its value for the next iteration.
 fn add_index(func: &mut Function, inner: &CountedLoop, start: Sum, step: i64) -> (Index, Value) {
     let value = func.dfg.append_block_param(inner.header, I64);
     let first = start.build(&mut FuncCursor::new(func).at_inst(inner.entry.branch));

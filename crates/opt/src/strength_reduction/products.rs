@@ -1,4 +1,5 @@
-//! Makes a counter of each multiple of a counter, so that an addition takes the place of the multiplication.
+//! Replaces the product of an induction variable and a constant with a new induction variable, which
+//! needs only an addition.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
@@ -9,7 +10,7 @@ use super::find::{CountedLoop, Counter};
 use super::sum::{Sum, constant};
 use super::{add_index, add_preheader};
 
-/// The counter and the constant that an instruction multiplies. It may take only the low bits of the counter.
+/// The induction variable and the constant that an `imul` multiplies. The variable may be truncated by an `ireduce`.
 fn factors<'a>(dfg: &DataFlowGraph, inner: &'a CountedLoop, inst: Inst) -> Option<(&'a Counter, i64)> {
     let InstructionData::Binary { opcode: Opcode::Imul, args: [x, y] } = dfg.insts[inst] else { return None };
     let whole = match dfg.value_def(x).inst().map(|inst| dfg.insts[inst]) {
@@ -19,7 +20,7 @@ fn factors<'a>(dfg: &DataFlowGraph, inner: &'a CountedLoop, inst: Inst) -> Optio
     Some((inner.counter(whole)?, constant(dfg, y)?))
 }
 
-/// Adds at most `registers` counters. Returns whether it changed the loop, and so left aliases.
+/// Adds at most `registers` induction variables. Returns whether it changed the loop, which leaves aliases to resolve.
 pub(super) fn replace(func: &mut Function, inner: &mut CountedLoop, registers: usize) -> bool {
     if !inner.body.iter().any(|&inst| factors(&func.dfg, inner, inst).is_some()) {
         return false;

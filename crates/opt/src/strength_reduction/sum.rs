@@ -1,16 +1,16 @@
-//! Sums of multiples of 64-bit values. All of their arithmetic wraps, as CLIF's does, so it is exact.
+//! Affine expressions over 64-bit values. Their arithmetic wraps as CLIF's does, so they are exact.
 
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{DataFlowGraph, InstBuilder, InstructionData, Opcode, Value};
 use eyot_ir::working::uniform_bits;
 
-/// How many instructions deep a value is read.
+/// The depth limit for decomposing a value into a sum.
 const MAX_DEPTH: u32 = 6;
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Sum {
-    /// Each value, in order, with its factor. A value that has cancelled stays, with a factor of zero.
+    /// The values, sorted, each with its coefficient. A value that has cancelled stays, with a coefficient of zero.
     pub terms: Vec<(Value, i64)>,
     pub constant: i64,
 }
@@ -20,7 +20,7 @@ pub(super) fn constant(dfg: &DataFlowGraph, value: Value) -> Option<i64> {
 }
 
 impl Sum {
-    /// `value` as a sum of the values for which `is_term` holds, if it is one.
+    /// Expresses `value` as a sum of the values for which `is_term` holds, if possible.
     pub fn read(dfg: &DataFlowGraph, value: Value, is_term: &dyn Fn(Value) -> bool) -> Option<Self> {
         let mut sum = Self::default();
         let mut pending = vec![(value, 1_i64, 0)];

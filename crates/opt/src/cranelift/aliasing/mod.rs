@@ -1,18 +1,18 @@
-//! Keeps Cranelift's alias analysis to the cases that it gets right, in plain CLIF.
+//! Restricts Cranelift's alias analysis to the cases that it gets right, using only plain CLIF.
 //!
-//! The analysis numbers the states of memory by their last store, and removes a store that it has not seen read. No
-//! flag turns it off, but two instructions steer it, and neither becomes code. A `sequence_point` starts a new state.
-//! A `trapz` that cannot trap reads all of memory, and the optimizer removes it afterwards.
+//! The analysis identifies each memory state by its last store, and eliminates a store that it has not seen read. No
+//! flag turns it off, but two instructions that generate no code can steer it. A `sequence_point` starts a new memory
+//! state. A `trapz` that cannot trap counts as a read of all memory, and the optimizer removes it afterwards.
 //!
-//! | The analysis | So |
+//! | The analysis | Workaround |
 //! | --- | --- |
-//! | lets an access with no region miss a store that has one | a new state starts between the two |
-//! | takes the state at a block's start for the one after its first instruction | no `atomic_load` comes first |
-//! | drops an `atomic_store` that repeats the one before | a new state starts before each |
-//! | does not see a call or a later store read a store with no region, which matters in a cycle | the block's end reads that store |
-//! | assumes that every cycle ends, and so loses a store's trap | something in each cycle reads memory |
+//! | lets an access with no region miss a store that has one | start a new state between the two |
+//! | confuses the states before and after a block's first instruction | never start a block with an `atomic_load` |
+//! | drops an `atomic_store` that repeats the previous one | start a new state before each |
+//! | in a cycle, misses that a call or a later store observes a store with no region | add a read at the block's end |
+//! | assumes that every cycle terminates, and so loses a store's trap | make sure that each cycle reads memory |
 //! | drops a store of the value that was just loaded, and its trap | [`write_backs`] hides that value |
-//! | takes time cubic in the regions | [`regions`] leaves it a few |
+//! | takes time cubic in the number of regions | [`regions`] limits that number |
 
 mod regions;
 mod write_backs;
@@ -30,7 +30,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// The offset of an access and the type of its value. The analysis relates two accesses only if they share both.
 type Shape = (i32, Type);
 
-/// What an instruction is to the analysis.
+/// How the analysis classifies an instruction.
 #[derive(Clone, Copy)]
 enum Effect {
     Load(MemFlagsData),
@@ -38,13 +38,13 @@ enum Effect {
     /// A call, an atomic access or the like, which starts a new state of all memory.
     Fence,
     Trap,
-    /// A block's last instruction. Every cycle has one that goes back in the layout.
+    /// A terminator. Every cycle has one that branches backward in the layout.
     End {
         goes_back: bool,
     },
 }
 
-/// The instructions that the analysis looks at, in layout order, and what they amount to.
+/// The instructions that the analysis looks at, in layout order, and a summary of them.
 #[derive(Default)]
 struct Survey {
     effects: Vec<(Inst, Effect)>,
@@ -101,7 +101,7 @@ impl Survey {
     /// The instructions before which a new state of memory has to start.
     fn new_states(&self, func: &Function) -> Vec<Inst> {
         let mut places = Vec::new();
-        // Whether a store to a region may have come since the last new state.
+        // `is_mixed` is set if a store to a region may have executed since the last new state.
         let (mut is_mixed, mut is_entry) = (false, true);
         for &(inst, effect) in &self.effects {
             match effect {
@@ -129,7 +129,7 @@ impl Survey {
         places
     }
 
-    /// The terminators before which memory has to be read.
+    /// The terminators before which a read of all memory must be inserted.
     fn reads(&self) -> Vec<Inst> {
         if !self.has_cycles {
             return Vec::new();
@@ -139,7 +139,8 @@ impl Survey {
                 if flags.alias_region().is_some() && !flags.notrap() && self.may_be_overwritten(shape))
         });
         let mut places = Vec::new();
-        // Whether the block's last store with no region is at risk, and whether the block reads all regions.
+        // Whether the block's last store with no region could be wrongly eliminated, and whether the
+        // block reads all regions.
         let (mut is_unread, mut reads_regions) = (false, false);
         for &(inst, effect) in &self.effects {
             match effect {
@@ -169,7 +170,7 @@ fn is_fence(opcode: Opcode) -> bool {
         )
 }
 
-/// What [`guard`] added that the optimizer leaves in place.
+/// The instructions from [`guard`] that survive the optimizer.
 pub(crate) struct Guards {
     sequence_points: Vec<Inst>,
     has_casts: bool,
@@ -199,7 +200,8 @@ fn cursor_at(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
 }
 
 impl Guards {
-    /// After the optimizer, they would only hide patterns from a native backend.
+    /// Call this after the optimizer, when the guards would only hide patterns from a native backend's
+    /// instruction selection.
     pub fn remove(self, func: &mut Function) {
         for inst in self.sequence_points {
             if func.layout.inst_block(inst).is_some() {

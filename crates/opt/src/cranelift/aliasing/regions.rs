@@ -1,7 +1,7 @@
-//! Bounds the alias regions that Cranelift's analysis tracks.
+//! Limits the number of alias regions that Cranelift's analysis tracks.
 //!
-//! Each block's state has a slot for every region up to the highest that is stored to, and a change in any one slot
-//! sends the analysis through the blocks again.
+//! Each block's state has a slot for every region up to the highest that is stored to, and a change in any slot makes
+//! the analysis iterate over the blocks again.
 
 use std::cmp::Reverse;
 
@@ -13,7 +13,7 @@ use super::{Effect, Survey};
 
 pub(super) const MAX_STORED: usize = 32;
 
-/// Numbers the regions by how often they are stored to, and takes the region off a store to any but the first few.
+/// Renumbers the regions by their store counts, and removes the region from each store outside the top `MAX_STORED`.
 pub(super) fn keep_busiest(func: &mut Function, survey: &Survey) -> Result<()> {
     let stores = || {
         survey.effects.iter().filter_map(|&(inst, effect)| match effect {
@@ -31,7 +31,7 @@ pub(super) fn keep_busiest(func: &mut Function, survey: &Survey) -> Result<()> {
     for (region, data) in ranked {
         renamed[region] = Some(regions.push(data.clone()));
     }
-    // Distinct flags stay distinct, so each keeps its number.
+    // Distinct flags stay distinct, so each `MemFlags` handle keeps its index.
     let mut all_flags = MemFlagsSet::new();
     let numbers = (0..).map_while(MemFlags::with_number).take_while(|&flags| dfg.mem_flags.is_valid(flags));
     for flags in numbers.map(|flags| dfg.mem_flags[flags]) {

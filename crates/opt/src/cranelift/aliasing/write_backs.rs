@@ -1,7 +1,7 @@
-//! Keeps a store that writes back what was just loaded, since it traps on memory that can only be read.
+//! Keeps the optimizer from eliminating a store of the value that was just loaded, since it traps on read-only memory.
 //!
-//! The optimizer may find such a store by simplifying, as in `x | 0`, so this hides any value that could turn out
-//! to be a load's. A `bitcast` to the same type does that: no rule of the optimizer looks through one.
+//! Simplification can expose such a store, as in `x | 0`, so this module hides any stored value that could simplify to
+//! a load's result. It uses a `bitcast` to the same type, which no optimizer rule looks through.
 
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
@@ -11,7 +11,7 @@ use eyot_ir::working::{low_bits, uniform_bits};
 
 use super::{Effect, Survey, cursor_at};
 
-/// How far this looks into an expression, and back over the loads before a store.
+/// The search limit, both for an expression's depth and for the number of loads before a store.
 const REACH: usize = 4;
 
 /// Returns whether it hid any value.
@@ -78,7 +78,7 @@ fn may_be_loaded(func: &Function, value: Value, depth: usize) -> bool {
     }
 }
 
-/// Whether the optimizer can turn `value` into nothing else, but for a float constant.
+/// Whether the optimizer cannot rewrite `value`, except by folding it to a float constant.
 fn is_opaque(func: &Function, value: Value) -> bool {
     use Opcode::*;
     match func.dfg.value_def(func.dfg.resolve_aliases(value)) {
@@ -92,8 +92,8 @@ fn is_opaque(func: &Function, value: Value) -> bool {
     }
 }
 
-/// The instruction, and the index of its other operand, if `value` updates what was just loaded. Hiding only that
-/// operand lets a backend still update memory with one instruction.
+/// If `value` is the modify step of a read-modify-write, returns its instruction and the index of the operand that was
+/// not just loaded. Hiding only that operand lets a backend still select one read-modify-write instruction.
 fn update(func: &Function, value: Value, is_just_loaded: impl Fn(Value) -> bool) -> Option<(Inst, usize)> {
     use Opcode::{Band, Bor, Bxor, Iadd, Isub};
     let inst = source(func, value)?;
@@ -108,7 +108,7 @@ fn constant(func: &Function, inst: Inst, operand: usize) -> Option<u128> {
     uniform_bits(&func.dfg, func.dfg.resolve_aliases(func.dfg.inst_args(inst)[operand]))
 }
 
-/// Whether the optimizer cannot take this operand of an update for one that changes nothing.
+/// Whether the optimizer can never fold this operand to the operation's identity element.
 fn is_real_change(func: &Function, inst: Inst, operand: usize) -> bool {
     let value = func.dfg.inst_args(inst)[operand];
     let ones = low_bits(func.dfg.value_type(value).lane_bits());
