@@ -1,4 +1,4 @@
-//! What the `eyot` library knows of a native backend.
+//! The interface between the `eyot` library and a native backend.
 
 use std::sync::Arc;
 
@@ -12,40 +12,41 @@ use crate::code::Code;
 
 /// A backend, set up for one target.
 pub trait Backend: Send + Sync {
-    /// What the legalizer must do for it.
+    /// The backend's legality rules.
     fn policy(&self) -> &dyn Policy;
     fn emitter(self: Arc<Self>) -> Emitter;
 
-    /// What emits functions as kernels, if this is a GPU.
+    /// The emitter for kernels, if the target is a GPU.
     fn kernel_emitter(self: Arc<Self>) -> Option<Emitter> {
         None
     }
 
-    /// Refuses what the machine cannot do, in a verified function as the user gave it.
+    /// Rejects what the machine does not support. The function has been verified, but not yet rewritten.
     fn check(&self, _: &Function) -> Result<()> {
         Ok(())
     }
 
-    /// The numbers for loop strength reduction, if the target wants that pass.
+    /// The parameters of loop strength reduction, or `None` to skip that pass.
     fn loop_addressing(&self) -> Option<LoopAddressing> {
         None
     }
 
-    /// The names of the imports whose calls become instructions.
+    /// The names of the intrinsics: imports whose calls the backend replaces with instructions.
     fn built_ins(&self) -> &'static [&'static str] {
         &[]
     }
 }
 
-/// Selects and emits a legalized function, with a listing if asked. It keeps its allocations between calls.
+/// Runs instruction selection and emission on a legalized function, with a listing if the flag is set. It reuses its
+/// allocations between calls.
 pub type Emitter = Box<dyn FnMut(&Function, bool) -> Result<Code> + Send>;
 
-/// What a user has asked of a target.
+/// The triple and flags that the user has chosen.
 #[derive(Clone, Copy)]
 pub struct Settings<'a> {
     pub triple: &'a Triple,
     pub flags: &'a Flags,
-    /// The architecture's own flags that are on.
+    /// The enabled architecture-specific flags.
     pub features: &'a [&'static str],
 }
 
@@ -64,7 +65,7 @@ impl Settings<'_> {
         }
     }
 
-    /// Refuses the shared flags that no backend on the kit can honour.
+    /// Rejects the shared flags that no backend on the machine kit can honour.
     pub fn check_flags(&self) -> Result<()> {
         let flags = self.flags;
         let refused = [

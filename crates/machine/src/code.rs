@@ -13,9 +13,9 @@ pub struct Code {
     /// The alignment that `bytes` needs.
     pub alignment: u32,
     pub relocations: Vec<Relocation>,
-    /// The places that the linker fills with an address in this same code: each offset and kind, and what it refers to.
+    /// Relocations against this function's own code: each field's offset, its kind, and the offset that it refers to.
     pub own_addresses: Vec<(u32, RelocationKind, u32)>,
-    /// The places in Wasm code that hold the index of a signature's type.
+    /// The offsets in Wasm code that hold a type index, each with its signature.
     pub type_indices: Vec<(u32, Signature)>,
     pub traps: Vec<Trap>,
     pub source_locations: Vec<(Range<u32>, SourceLoc)>,
@@ -23,7 +23,7 @@ pub struct Code {
     /// The calls to `patchable` functions, which an embedder may overwrite with no-ops.
     pub patchable_calls: Vec<Range<u32>>,
     pub unwind: Option<Unwind>,
-    /// What a launch must give it, if it is a kernel for an AMD GPU.
+    /// The resources that a launch must provide, if the function is a kernel for an AMD GPU.
     pub resources: Option<Resources>,
     /// The function as assembly, if that was asked for.
     pub listing: Option<Listing>,
@@ -34,14 +34,14 @@ pub struct Code {
 pub struct Resources {
     pub vector_registers: u32,
     pub stack_bytes: u32,
-    /// Whether it calls, and so could use any amount of stack.
+    /// Whether the kernel makes calls, in which case its stack use is unbounded.
     pub calls: bool,
 }
 
 /// The relocation that goes with [`Code::type_indices`].
 pub const WASM_TYPE_INDEX: u8 = 6;
 
-/// A place that refers to a symbol.
+/// A reference to a symbol, which the linker must patch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Relocation {
     pub offset: u32,
@@ -50,7 +50,7 @@ pub struct Relocation {
     pub addend: i64,
 }
 
-/// How a place holds an address.
+/// How a relocated field encodes an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RelocationKind {
     Cranelift(Reloc),
@@ -81,8 +81,8 @@ pub struct Trap {
 pub struct CallSite {
     /// Where the call returns to.
     pub return_address: u32,
-    /// How far the frame pointer is above the stack pointer. A function that realigns its stack has no such distance,
-    /// and the stock engine gives it only for a call with handlers or a stack map.
+    /// The distance from the stack pointer up to the frame pointer. It is `None` in a function that realigns its stack.
+    /// The stock engine reports it only for a call with handlers or a stack map.
     pub frame_size: Option<u32>,
     /// The exception table of a `try_call`, in order.
     pub handlers: Vec<Handler>,
@@ -92,7 +92,8 @@ pub struct CallSite {
 
 /// An entry of a `try_call`'s exception table.
 ///
-/// To throw, give the frame its stack and frame pointers, put the payloads in their registers, and jump to the offset.
+/// To throw, restore the frame's stack and frame pointers, put the payloads in their registers, and jump to the
+/// handler's offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Handler {
@@ -119,30 +120,30 @@ pub enum Handler {
 pub struct Unwind {
     /// The DWARF column of the return address.
     pub return_address: u16,
-    /// Each step, with the offset from which it holds.
+    /// Each step, with the code offset at which it takes effect.
     pub steps: Vec<(u32, UnwindStep)>,
 }
 
-/// A change in how to find the caller's state. Registers have their DWARF numbers.
+/// A change to the rules that recover the caller's registers. Registers are given by DWARF number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnwindStep {
-    /// The canonical frame address is `register + offset`.
+    /// The canonical frame address (CFA) is `register + offset`.
     FrameAddress { register: u16, offset: i32 },
-    /// The caller's `register` is at this offset from the canonical frame address.
+    /// The caller's `register` is saved at this offset from the CFA.
     Saved { register: u16, offset: i32 },
     /// `register` holds the caller's value again.
     Restored { register: u16 },
     /// The caller's `register` is in `other`.
     Moved { register: u16, other: u16 },
-    /// The caller's `register` cannot be found. If it is the return address, unwinding ends here.
+    /// The caller's `register` is not recoverable. If it is the return address, unwinding ends here.
     Lost { register: u16 },
-    /// AArch64's return address has been signed with the A key and the canonical frame address.
+    /// AArch64's return address has been signed with the A key, using the CFA as the modifier.
     Signed,
     /// The function has moved to a new register window (`DW_CFA_GNU_window_save`).
     WindowSaved,
-    /// An epilogue starts: keep the rules for the code after it.
+    /// An epilogue starts: save the rules for the code after it (`DW_CFA_remember_state`).
     Remember,
-    /// The remembered rules hold again.
+    /// Restore the saved rules (`DW_CFA_restore_state`).
     Recall,
 }
 

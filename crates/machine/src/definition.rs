@@ -1,4 +1,4 @@
-//! Functions and data with names, as every linker takes them.
+//! Named functions and data: the input of every linker.
 
 use cranelift_codegen::ir::Signature;
 
@@ -14,7 +14,7 @@ pub struct Definition {
     pub is_kernel: bool,
     /// As in [`Code`](crate::code::Code).
     pub resources: Option<Resources>,
-    /// Zeros follow, up to `size`. Every reference lies within them.
+    /// The initial bytes, which zeros extend to `size`. Every reference lies within `bytes`.
     pub bytes: Vec<u8>,
     pub size: u64,
     pub alignment: u64,
@@ -24,7 +24,7 @@ pub struct Definition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Visibility {
     Local,
-    /// Seen by what it is statically linked with.
+    /// Visible to the objects that it is statically linked with, but not exported.
     Hidden,
     Exported,
     /// Exported, unless another object defines the name.
@@ -41,7 +41,7 @@ pub enum Kind {
 pub struct Data {
     pub is_writable: bool,
     pub is_thread_local: bool,
-    /// Whether a linker keeps it though nothing refers to it.
+    /// Whether the linker must keep the data even if nothing refers to it.
     pub is_retained: bool,
     pub section: Option<String>,
 }
@@ -69,7 +69,7 @@ pub enum Referent {
 }
 
 impl Definition {
-    /// An exported definition of these bytes, which refer to nothing.
+    /// An exported definition of these bytes, with no references.
     pub fn new(name: impl Into<String>, kind: Kind, bytes: Vec<u8>, alignment: u64) -> Self {
         let (name, size) = (name.into(), bytes.len() as u64);
         let (visibility, references) = (Visibility::Exported, Vec::new());
@@ -90,7 +90,7 @@ impl Definition {
         if let Kind::Function { unwind, .. } = &self.kind { unwind.as_ref() } else { None }
     }
 
-    /// Its bytes, with the zeros after them.
+    /// The bytes, padded with zeros to `size`.
     pub fn contents(&self) -> Vec<u8> {
         let mut bytes = self.bytes.clone();
         bytes.resize(self.size as usize, 0);

@@ -1,4 +1,4 @@
-//! What the GPU backends share: kernels, the names that give a thread's place, and what no GPU can do.
+//! Shared by the GPU backends: kernel parameters, the thread-coordinate intrinsics, and checks for unsupported features.
 
 use std::collections::HashSet;
 
@@ -13,23 +13,23 @@ use crate::abi::check_purposes;
 use crate::definition::Definition;
 use crate::listing::symbol_of_external;
 
-/// A weak 64-bit word. If the host has put an address there, a trap first stores its code's number, as 32 bits, at
-/// that address.
+/// A weak 64-bit symbol. If the host has stored an address in it, a trap first writes its 32-bit trap
+/// code to that address.
 pub const TRAP_POINTER: &str = "eyot_trap_pointer";
 
 const MOST_KERNEL_PARAMETER_BYTES: u32 = 4096;
 
-/// What a thread can ask about its launch, along each of three axes.
+/// A launch index or dimension that a thread can read, along each of three axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coordinate {
     ThreadIndex,
     BlockIndex,
     BlockSize,
-    /// In blocks.
+    /// Measured in blocks.
     GridSize,
 }
 
-/// The imports that read each [`Coordinate`], in its order.
+/// The intrinsics that read each [`Coordinate`], in the order of its variants.
 pub const COORDINATE_NAMES: &[&str] = &[
     "eyot_thread_index_x",
     "eyot_thread_index_y",
@@ -70,13 +70,14 @@ macro_rules! gpu_terms {
     };
 }
 
-/// `ptxas` aligns a parameter by its address in the constant bank, where the first is at a multiple of 16 that varies
-/// with the GPU. So only this much alignment gives the same offsets on all.
+/// `ptxas` aligns a parameter by its address in the constant bank, and the first parameter is at a multiple of 16 that
+/// varies with the GPU. Capping the alignment at 16 gives the same offsets on all GPUs.
 pub fn kernel_parameter_alignment(ty: Type) -> u32 {
     ty.bytes().clamp(1, 16)
 }
 
-/// Where each parameter of a kernel lies in what the host passes, and the size of that. The signature is checked.
+/// The offset of each kernel parameter in the argument buffer, and the buffer's size. The result is meaningful only for
+/// a signature that `check_kernel` accepts.
 pub fn kernel_parameters(signature: &Signature) -> (Vec<u32>, u32) {
     let mut end = 0u32;
     let offsets = signature.params.iter().map(|param| {
@@ -111,7 +112,7 @@ pub fn check_kernel(signature: &Signature) -> Result<()> {
     Err(error.at(AnyEntity::Function))
 }
 
-/// Refuses what no GPU can do.
+/// Rejects the features that no GPU backend supports.
 pub fn check(func: &Function) -> Result<()> {
     check_purposes(&func.signature).map_err(|error| error.at(AnyEntity::Function))?;
     for (name, signature) in &func.dfg.signatures {
@@ -171,7 +172,7 @@ fn has_no_address(name: &str) -> Error {
     Error::new(ErrorKind::Invalid, format!("%{name} can only be called: it has no address"))
 }
 
-/// Refuses what shows only once the definitions are together.
+/// Makes the checks that need all of a module's definitions, such as for references to a kernel.
 pub fn check_definitions(definitions: &[Definition]) -> Result<()> {
     let kernels = definitions.iter().filter(|definition| definition.is_kernel);
     let kernels: HashSet<&str> = kernels.map(|kernel| kernel.name.as_str()).collect();

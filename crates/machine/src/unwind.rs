@@ -1,4 +1,4 @@
-//! How to unwind through a function, from either engine, in DWARF's terms.
+//! A function's DWARF call frame information, from either engine.
 
 use cranelift_codegen::gimli::write::{
     Address, CallFrameInstruction, CommonInformationEntry, FrameDescriptionEntry,
@@ -8,7 +8,7 @@ use cranelift_codegen::isa::unwind::systemv;
 
 use crate::code::{Unwind, UnwindStep};
 
-/// The rules that a function shares with others, and its own.
+/// The CIE, which functions can share, and the function's own FDE.
 pub type FrameEntries = (CommonInformationEntry, FrameDescriptionEntry);
 
 #[derive(Clone, Debug)]
