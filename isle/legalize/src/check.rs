@@ -1,4 +1,4 @@
-//! What Cranelift's verifier lets through and Eyot refuses.
+//! Rejects input that Cranelift's verifier accepts but Eyot cannot compile.
 
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
@@ -43,7 +43,7 @@ fn problem(func: &Function, inst: Inst) -> Option<(ErrorKind, String)> {
     use Opcode::*;
     let dfg = &func.dfg;
     let opcode = dfg.insts[inst].opcode();
-    // The commonest instructions bring in no type but their operands'.
+    // The most common instructions introduce no new types, so they need no check.
     if matches!(opcode, Iconst | Iadd | Icmp | Uextend | Store | Brif | Jump)
         || func.layout.inst_block(inst).is_none()
     {
@@ -110,7 +110,7 @@ fn signature_problem(signature: &Signature) -> Option<String> {
     (results.count() > 1).then(|| "a signature can have only one `sret` parameter".to_owned())
 }
 
-/// Refuses a function that legalizing has taken past the limit.
+/// Rejects a function that has grown past the instruction limit during legalization.
 pub fn check_size(func: &Function) -> Result<()> {
     excessive_count(func).map_or(Ok(()), |_| Err(grows_too_large()))
 }

@@ -1,4 +1,4 @@
-//! Turns a target's rules into a decision about one instruction.
+//! Applies a target's legality rules to choose the action for an instruction.
 
 use std::cell::Cell;
 
@@ -20,7 +20,7 @@ pub struct Query {
 }
 
 impl Query {
-    /// The question that an instruction poses, or `None` if every target has it.
+    /// The legality query for an instruction, or `None` if the instruction is legal on every target.
     pub fn of(dfg: &DataFlowGraph, inst: Inst) -> Option<Self> {
         use Opcode::*;
         let opcode = dfg.insts[inst].opcode();
@@ -56,7 +56,7 @@ impl Query {
         Some(Self { opcode, ty, from })
     }
 
-    /// The same operation on `lanes` lanes of its widest vector.
+    /// The same operation, scaled so that its widest vector has `lanes` lanes.
     pub(crate) fn scaled(self, widest: Type, lanes: u32) -> Self {
         let scale = |ty: Type| match ty.is_vector() {
             true => with_lanes(ty, (ty.lane_count() * lanes / widest.lane_count()).clamp(1, 256)),
@@ -65,7 +65,7 @@ impl Query {
         Self { ty: scale(self.ty), from: scale(self.from), ..self }
     }
 
-    /// Whether it is a `subvector`, `vconcat` or `bitcast`, which changes how bits are seen and not the bits.
+    /// Whether this is a *view*: a `subvector`, `vconcat` or `bitcast`, which reinterprets bits without changing them.
     pub(crate) fn is_view(self) -> bool {
         matches!(self.opcode, Opcode::ExtractVector | Opcode::Bitcast)
             || self.opcode == Opcode::Iconcat && self.from.is_vector()
@@ -80,7 +80,8 @@ impl Query {
     }
 }
 
-/// For the commonest formats: the opcode, two types that settle the others, and the condition or the flags. It is not zero.
+/// A non-zero cache key for the legality of an instruction in one of the most common formats. It packs the opcode, two
+/// types that determine the others, and the condition or memory flags.
 fn likeness(dfg: &DataFlowGraph, inst: Inst) -> Option<u64> {
     use InstructionData::*;
     let (opcode, values, variant) = match dfg.insts[inst] {
@@ -100,7 +101,7 @@ fn likeness(dfg: &DataFlowGraph, inst: Inst) -> Option<u64> {
     Some(1 << 63 | u64::from(variant) << 40 | first << 24 | second << 8 | opcode as u64)
 }
 
-/// A target's rules, with the answers about types remembered.
+/// A target's legality rules, with a cache of how each type is held.
 pub(crate) struct Decider<'a> {
     pub policy: &'a dyn Policy,
     pub machine: Machine,
@@ -130,7 +131,7 @@ impl<'a> Decider<'a> {
     }
 
     pub fn illegal_instructions(&self, func: &Function) -> impl Iterator<Item = Inst> {
-        // Most instructions are like an earlier one in all that a decision rests on.
+        // A direct-mapped cache of legal instructions: most have the same key as an earlier one.
         let mut known_legal = [0; 256];
         instructions(func).filter(move |&inst| {
             let likeness = likeness(&func.dfg, inst);
@@ -156,7 +157,7 @@ impl<'a> Decider<'a> {
         }
     }
 
-    /// Whether an instruction that poses no question yields no address that is wider than a register.
+    /// For an instruction with no legality query, whether any address that it produces fits in a register.
     pub fn holds_address_of(&self, dfg: &DataFlowGraph, inst: Inst) -> bool {
         dfg.insts[inst].opcode().is_call()
             || dfg.inst_results(inst).iter().all(|&result| self.holds(dfg.value_type(result)))
@@ -195,14 +196,14 @@ impl<'a> Decider<'a> {
         })
     }
 
-    /// Whether the operation is legal as it is.
+    /// Whether the operation is legal without any rewrite.
     pub fn is_legal(&self, query: Query) -> bool {
         self.action(query) == Some(Action::Legal)
     }
 
-    /// Whether the operation is legal, or a vector operation that becomes so with more or fewer lanes.
+    /// Whether the operation is legal, or is a vector operation that becomes legal by splitting or widening.
     pub fn supports(&self, mut query: Query) -> bool {
-        // Eight halvings take any vector to two lanes; the bound is for rules that widen and split in turn.
+        // Eight halvings reduce any vector to two lanes. The bound stops rules that alternately widen and split.
         for _ in 0..10 {
             let widest = query.widest();
             query = match self.action(query) {
@@ -223,7 +224,8 @@ impl<'a> Decider<'a> {
         self.action_for(query, [query.ty, query.from].into_iter())
     }
 
-    /// How the types are held decides first, vectors before scalars. The target's rules decide the rest.
+    /// A type that is not held in a register determines the action, with vectors taking priority over scalars.
+    /// Otherwise the target's rules decide.
     fn action_for(&self, query: Query, types: impl Iterator<Item = Type>) -> Option<Action> {
         use Opcode::{AtomicCas, AtomicLoad, AtomicRmw, AtomicStore};
         if matches!(query.opcode, AtomicCas | AtomicLoad | AtomicRmw | AtomicStore) {
@@ -240,7 +242,7 @@ impl<'a> Decider<'a> {
         match types.map(|ty| (ty, self.holding(ty))).max_by_key(urgency)?.1 {
             Holding::Register => self.policy.action(query.opcode, query.ty, query.from),
             Holding::Split => Some(Action::Split),
-            // Beside a vector that is wide enough already, a narrow one has no more lanes to gain.
+            // Widening does not apply to a narrow vector if the operation's widest vector is wide enough already.
             Holding::Widen { bits } if query.widest().bits() >= bits && !query.is_view() => None,
             Holding::Widen { bits } => Some(Action::Widen { bits }),
             Holding::Bits => None,

@@ -1,4 +1,4 @@
-//! Rewrites CLIF into the operations that a target has. `eyot-opt` runs these passes in their order.
+//! Rewrites CLIF into the operations that a target supports. `eyot-opt` orders and runs these passes.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
@@ -24,11 +24,11 @@ pub use crate::steps::Step;
 use crate::tables::Portable;
 pub use crate::tables::{Extras, Minimal};
 
-/// The 32-bit word, zero at first, that guards the atomic accesses which a target has no instruction for.
-/// Whoever links legalized code defines it as a weak symbol.
+/// The symbol of the spin lock for atomic accesses that a target has no instruction for. The lock is a zero-initialized
+/// 32-bit word, which whoever links the code must define as a weak symbol.
 pub const ATOMIC_LOCK: &str = "eyot_atomic_lock";
 
-/// A function with at most one illegal instruction in this many is rewritten only at those instructions.
+/// Sparse legalization applies if at most one instruction in this many is illegal.
 const SPARSE: usize = 8;
 
 /// Whether the target has every type and operation in `func`.
@@ -44,17 +44,17 @@ pub struct Legalizer<'a> {
     pub steps: Option<&'a mut Vec<Step>>,
 }
 
-/// What [`Legalizer::legalize_sparsely`] leaves to do.
+/// The follow-up work that [`Legalizer::legalize_sparsely`] needs.
 #[derive(Default)]
 pub struct Outcome {
     pub has_illegal_views: bool,
-    /// Whether value numbering and hoisting could improve the new instructions.
+    /// Whether GVN and LICM could improve the new instructions.
     pub has_redundancy: bool,
 }
 
 impl Legalizer<'_> {
-    /// Recognizes vector idioms. It needs the dominator tree, and no aliases. Returns how many instructions it tried, each
-    /// of which may have left dead code.
+    /// Recognizes vector idioms. The dominator tree must be valid, and the function must have no aliases. Returns the
+    /// number of candidate instructions, each of which may have left dead code.
     pub fn raise(self, canonical_nans: bool) -> Result<usize> {
         use Opcode::{Fdemote, Fpromote, Insertlane, Splat, Swizzle};
         let Context { func, domtree, .. } = self.context;
@@ -72,19 +72,19 @@ impl Legalizer<'_> {
         Ok(chosen.len())
     }
 
-    /// Follows each float operation with a test that makes its NaN canonical.
+    /// Canonicalizes the NaN result of each float operation, for `enable_nan_canonicalization`.
     pub fn canonicalize_nans(mut self) -> Result<()> {
         self.rewrite(self.policy, Pass::CanonicalizeNans).map(drop)
     }
 
-    /// On a target whose default NaN is not CLIF's canonical one, corrects it wherever its bits can be observed. If that
-    /// changes the function, returns the number of the first new instruction.
+    /// On a target whose default NaN is not CLIF's canonical NaN, canonicalizes values where their bits are observable.
+    /// If that changes the function, returns the index of the first new instruction.
     pub fn settle_nans(self) -> Result<Option<usize>> {
         nans::settle(self.context, self.policy)
     }
 
-    /// Legalizes everything but views, and returns whether it left any that are illegal. Unless it `keeps_signatures`,
-    /// a parameter of a type that the target does not hold becomes several.
+    /// Legalizes everything but views, and returns whether any illegal views remain. Unless `keeps_signatures` is set,
+    /// the signatures list the pieces of each type that the target does not hold in a register.
     pub fn legalize(mut self, keeps_signatures: bool) -> Result<bool> {
         let declared = keeps_signatures.then(|| Signatures::of(&self.context.func));
         let has_illegal_views = self.rewrite(self.policy, Pass::Legalize)?;
@@ -95,10 +95,11 @@ impl Legalizer<'_> {
     }
 
     /// Rewrites only the illegal instructions and their users, if they are few and the target holds all the function's
-    /// types. Otherwise it does nothing and returns `None`. It needs the dominator tree, and no aliases.
+    /// types. Otherwise it does nothing and returns `None`. The dominator tree must be valid, and the function must
+    /// have no aliases.
     pub fn legalize_sparsely(self) -> Result<Option<Outcome>> {
         let Context { func, domtree, .. } = self.context;
-        // A record of steps has the legal instructions too.
+        // Recording steps needs the full pass, since the record lists the legal instructions too.
         let Some(illegal) = few_illegal_instructions(func, self.policy).filter(|_| self.steps.is_none())
         else {
             return Ok(None);
@@ -110,7 +111,7 @@ impl Legalizer<'_> {
         let are_narrow_accesses = illegal.iter().all(|&inst| is_narrow_access(func.dfg.insts[inst].opcode()));
         let has_illegal_views =
             Rewriter::new(func, self.policy, Pass::Legalize, None).only(&illegal).run(domtree)?;
-        // Each of those becomes an access and a conversion, which leaves nothing to merge or to hoist.
+        // Each narrow access becomes a plain access and a conversion, which leaves nothing for GVN or LICM.
         if are_narrow_accesses && func.dfg.num_insts() <= first_new + 2 * illegal.len() {
             return Ok(Some(Outcome::default()));
         }

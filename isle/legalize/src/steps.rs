@@ -8,7 +8,7 @@ use eyot_ir::Action;
 /// One decision about one operation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
-    /// How many rewrites lie between this operation and one that the user wrote.
+    /// The number of rewrites between this operation and the one that the user wrote.
     pub depth: usize,
     pub operation: String,
     pub ty: Type,

@@ -7,7 +7,7 @@ use eyot_ir::terms::*;
 eyot_ir::include_rules!(mod minimal = "minimal.rs");
 eyot_ir::include_rules!(mod portable = "portable.rs");
 
-/// A machine with a small integer core and nothing else, which takes every rewrite to its end.
+/// A machine with only a small integer core, on which every rewrite runs to completion.
 #[derive(Clone, Copy, Debug)]
 pub struct Minimal {
     /// `I32`, or `I64` for a machine whose core works at that width too.
@@ -20,9 +20,10 @@ pub struct Minimal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extras {
     None,
-    /// `udiv` and `sdiv`, which wider division is then built from.
+    /// `udiv` and `sdiv`, from which wider division is built.
     Divider,
-    /// Float and vector units with few operations, for the rewrites that lie between a bare core and a rich target.
+    /// Float and vector units with few operations, to exercise the rewrites that neither a bare core nor
+    /// a rich target uses.
     SparseUnits,
 }
 
@@ -48,7 +49,7 @@ impl minimal::Context for Minimal {
 
 eyot_ir::policy_from_rules!(Minimal, minimal);
 
-/// All of plain CLIF, and none of what the working IR adds.
+/// A policy that accepts all of plain CLIF, and none of the working IR's extra operations.
 #[derive(Clone, Copy)]
 pub(crate) struct Portable(pub Machine);
 

@@ -1,8 +1,9 @@
 //! Finds the uses that need a repair.
 //!
-//! A carrier whose bits are seen is made *exact*, by settling what enters it. But one that is seen only after its loop
-//! is *deferred*: it stays loose and is settled there. Deferred carriers that feed each other form a *web*. Settling
-//! would spoil a NaN that only passes through a web, so a value that may be one enters with a tag in its place.
+//! A carrier whose bits are observed is made *exact*: its inputs are canonicalized. A carrier that is observed only
+//! after its loop is *deferred* instead: it stays loose, and is canonicalized after the loop. Deferred carriers that
+//! feed each other form a *web*. Canonicalizing would change a NaN that only passes through a web, so such a NaN is
+//! replaced on entry by a *tag*, a signalling NaN, and is restored afterwards.
 
 use std::mem;
 
@@ -17,12 +18,12 @@ use super::flow::{Effect, Flow, Use};
 use super::loops::{Loops, home};
 use super::{NanRole, Repair};
 
-/// Each costs a test wherever the web is seen. A web that needs more is made exact.
+/// Each tag costs a test wherever the web is observed. A web that needs more tags is made exact.
 const MAX_TAGS: usize = 4;
 
 type Tagged = SmallVec<[Value; 2]>;
 
-/// In the order of [`Flow::uses`].
+/// The uses that need a repair, in the order of [`Flow::uses`].
 pub(super) fn needs(context: &Context, flow: &Flow, loops: &Loops) -> Vec<(Use, Repair)> {
     let (exact, deferred, left, pending) = Default::default();
     let mut demand = Demand { context, flow, loops, exact, deferred, left, pending };
@@ -42,9 +43,9 @@ struct Demand<'a> {
     flow: &'a Flow,
     loops: &'a Loops,
     exact: EntitySet<Value>,
-    /// Being exact overrides this.
+    /// Membership in `exact` takes precedence.
     deferred: EntitySet<Value>,
-    /// For a carrier that is seen after its loop, that loop.
+    /// For a carrier that is observed after its loop, that loop.
     left: SecondaryMap<Value, Option<Loop>>,
     pending: Vec<Step>,
 }
@@ -70,7 +71,8 @@ impl Demand<'_> {
         let flow = self.flow;
         while let Some(step) = self.pending.pop() {
             let (Step::Defer(carrier) | Step::MakeExact(carrier)) = step;
-            // Settling may change a sign, and a tag is for whole values, so neither waits past a move.
+            // Canonicalizing may change a sign, and a tag covers a whole value, so neither can be deferred past a sign
+            // operation or a lane move.
             let defers = matches!(step, Step::Defer(_)) && flow.roles[carrier] == NanRole::Selects;
             if defers && self.deferred.insert(carrier) {
                 let inputs = flow.inputs(carrier).map(|input| input.value);
@@ -108,7 +110,7 @@ impl Demand<'_> {
         tags
     }
 
-    /// The values that enter a web and must keep their NaNs, if tags can serve for them all.
+    /// The inputs of a web whose NaNs must be preserved, or `None` if they cannot all be tagged.
     fn tagged_in(&self, web: &[Value]) -> Option<Tagged> {
         let mut tagged = Tagged::new();
         for &Use { value, .. } in web.iter().flat_map(|&member| self.flow.inputs(member)) {
@@ -125,7 +127,8 @@ impl Demand<'_> {
         Some(tagged)
     }
 
-    /// Whether `value` is still at hand and unchanged wherever `member` is, and is tagged outside the member's loop.
+    /// Whether `value` can be restored wherever `member` is live: its definition strictly dominates that of `member`,
+    /// and is outside the member's loop.
     fn outlasts(&self, value: Value, member: Value) -> bool {
         let Context { func, domtree, .. } = self.context;
         let [earlier, later] = [value, member].map(|value| {

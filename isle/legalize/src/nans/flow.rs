@@ -1,4 +1,4 @@
-//! Where floats go, and which of them are loose.
+//! A data-flow analysis that finds the loose floats: those that may hold a non-canonical NaN.
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
@@ -12,31 +12,32 @@ use super::NanRole;
 pub(super) struct Use {
     pub value: Value,
     pub user: Inst,
-    /// Its place among the user's `inst_values`.
+    /// The operand's index in the user's `inst_values`.
     pub slot: usize,
-    /// For a block argument, which destination of the branch takes it, and that block.
+    /// For a block argument, the index of the branch destination that receives it, and that block.
     pub edge: Option<(usize, Block)>,
     pub effect: Effect,
 }
 
-/// What becomes of an operand's NaN.
+/// What an instruction does with a NaN in this operand.
 #[derive(Clone, Copy)]
 pub(super) enum Effect {
     Seen,
     Ignored,
-    /// It may make this result of arithmetic a stray.
+    /// A non-canonical operand may make this arithmetic result non-canonical.
     Infects(Value),
-    /// Its bits go into this *carrier*: a block parameter, or the result of a selection or a move.
+    /// The operand's bits flow into this *carrier*: a block parameter, or the result of a select, a lane
+    /// move or a sign operation.
     Enters(Value),
 }
 
 pub(super) struct Flow {
-    /// A block parameter `Selects`, unless it is the function's.
+    /// Every block parameter outside the entry block starts as `Selects`.
     pub roles: SecondaryMap<Value, NanRole>,
-    /// Those of floats.
+    /// Every use of a float value.
     pub uses: Vec<Use>,
     inputs: SecondaryMap<Value, SmallVec<[u32; 2]>>,
-    /// What would be loose if nothing were settled.
+    /// The values that may hold a non-canonical NaN before any repair.
     loose: EntitySet<Value>,
 }
 
@@ -72,7 +73,7 @@ impl Flow {
             for (argument, &param) in call.args(&dfg.value_lists).zip(dfg.block_params(block)) {
                 match argument.as_value() {
                     Some(value) => note(self, value, Some((index, block)), Effect::Enters(param)),
-                    // The result of a `try_call` cannot be tagged, so its parameter is never settled later.
+                    // A `try_call`'s result cannot be tagged, so the parameter that receives it is never deferred.
                     None => self.roles[param] = NanRole::Moves,
                 }
             }
@@ -83,7 +84,7 @@ impl Flow {
         use NanRole::*;
         match (self.roles[result], index) {
             (Blind | Stray, _) => Effect::Ignored,
-            // Only what has been moved can have been negated.
+            // Only a carrier can hold a NaN that has been negated.
             (StrayWithSign, _) if !self.is_carrier(operand) => Effect::Ignored,
             (Propagates, _) => Effect::Infects(result),
             (Selects, 1..) | (Moves, _) | (CopiesSign, 0) => Effect::Enters(result),

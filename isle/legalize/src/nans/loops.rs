@@ -1,4 +1,4 @@
-//! The nest of loops, for questions that each take constant time.
+//! The loop nest, indexed for constant-time queries.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use super::flow::Use;
 
 pub(super) struct Loops {
     pub analysis: LoopAnalysis,
-    /// Each loop's own number in a preorder, and those of the loops inside it.
+    /// The range of preorder numbers that covers each loop and the loops nested in it.
     spans: SecondaryMap<Loop, Range<u32>>,
     /// The branch that enters each loop, if only one does.
     pub entries: SecondaryMap<Loop, Option<Inst>>,

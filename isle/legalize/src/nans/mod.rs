@@ -1,10 +1,10 @@
-//! Makes NaNs canonical on a machine whose own are not, only where their bits can be seen.
+//! Canonicalizes NaNs where their bits are observable, on a machine whose default NaN is not canonical.
 //!
-//! A value is *loose* if it may hold the machine's own NaN, a *stray*. It stands for its *settled* form, in which that
-//! NaN is canonical. Arithmetic and comparisons take loose values as they are, and a store or a call gets the settled.
+//! A value is *loose* if it may hold a non-canonical NaN, a *stray*. To *settle* a value is to canonicalize it.
+//! Arithmetic and comparisons take loose values as they are, while a store or a call takes the settled value.
 //!
-//! `rules/nans.isle` has the patterns and the code. [`flow`] reads the function, [`demand`] finds the uses that need
-//! a repair, and [`sites`] puts each repair where it runs least.
+//! `rules/nans.isle` has the patterns and the sequences. [`flow`] finds the loose values, [`demand`] finds the uses
+//! that need a repair, and [`sites`] places each repair where it runs least often.
 
 mod demand;
 mod flow;
@@ -22,7 +22,7 @@ use self::flow::Flow;
 use self::loops::Loops;
 use crate::rewriter::{Pass, Rewriter};
 
-/// `rules/nans.isle` explains each.
+/// What an instruction does with NaNs. `rules/nans.isle` explains each role.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum NanRole {
     #[default]
@@ -37,12 +37,12 @@ pub(crate) enum NanRole {
     CopiesSign,
 }
 
-/// What a use gets in place of a value.
+/// How a value is transformed for one of its uses.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Repair {
-    /// Its settled form. Where it has the tag of one of these values, that value.
+    /// Canonicalize the value. If it holds the tag of one of the `tagged` values, restore that value instead.
     Settle { tagged: SmallVec<[Value; 2]> },
-    /// The value, with the tag of this number in place of any NaN.
+    /// Replace any NaN with the tag of this number.
     Tag { number: u32 },
 }
 

@@ -1,4 +1,4 @@
-//! Puts a placeholder for each repair where it runs least often, and has the uses take it.
+//! Inserts a placeholder for each repair where it runs least often, and redirects the uses to it.
 
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Value};
 use eyot_ir::working::make_value;
@@ -8,18 +8,18 @@ use super::flow::Use;
 use super::loops::{Loops, block_of, home};
 use super::{Repair, Repairs};
 
-/// A repair leaves at most so many loops, which keeps a deep nest from taking quadratic time.
+/// A repair is hoisted out of at most this many loops, which keeps a deep nest from taking quadratic time.
 const MAX_LOOPS_LEFT: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Site {
     AfterDefinition,
     Before(Inst),
-    /// On the way to this destination of a `brif`.
+    /// On the edge to this destination of a `brif`.
     Edge(Inst, usize),
 }
 
-/// The uses of one instruction are together, and in order.
+/// In `needs`, the uses of one instruction must be adjacent and in operand order.
 pub(super) fn add_placeholders(func: &mut Function, loops: &Loops, needs: Vec<(Use, Repair)>) -> Repairs {
     let sites: Vec<Site> = needs.iter().map(|(used, _)| best_site(func, loops, used)).collect();
     let at_definition = needs.iter().zip(&sites).filter(|&(_, &site)| site == Site::AfterDefinition);
@@ -80,7 +80,7 @@ fn best_site(func: &Function, loops: &Loops, used: &Use) -> Site {
         (None, Some((index, to))) if around.is_some_and(|around| !loops.contains(around, to)) => {
             on_edge(func, used.user, index)
         }
-        // Several branches may share a table, and so its arguments.
+        // Several branches may share a jump table or an exception table, and so its block arguments.
         (None, Some(_)) if !matches!(func.dfg.insts[used.user].opcode(), Opcode::Jump | Opcode::Brif) => None,
         (None, _) => Some(Site::Before(used.user)),
     };
@@ -103,7 +103,7 @@ fn after_definition(func: &Function, value: Value) -> Inst {
     next.expect("a block ends in a terminator")
 }
 
-/// Sends a destination of a `brif` through a new block, and returns that block's jump.
+/// Splits an edge of a `brif`, and returns the new block's jump.
 fn split_edge(func: &mut Function, branch: Inst, index: usize) -> Inst {
     let (from, dfg) = (block_of(func, branch), &mut func.stencil.dfg);
     let between = dfg.make_block();

@@ -1,4 +1,4 @@
-//! Values that cross a block or a call, which do so as the pieces that registers hold.
+//! Passes values across block and call boundaries as their register-sized pieces.
 
 use cranelift_codegen::entity::PrimaryMap;
 use cranelift_codegen::ir::{
@@ -82,7 +82,7 @@ impl Rewriter<'_> {
         self.func.dfg.detach_block_params(block).as_slice(&self.func.dfg.value_lists).into()
     }
 
-    /// Gives `block` the parameters that carry a value of `ty`, and returns that value.
+    /// Appends parameters to `block` for the pieces of `ty`, and returns the joined value.
     pub(super) fn append_param(&mut self, block: Block, ty: Type) -> Value {
         let policy = self.target.policy;
         let params: Values =
@@ -188,7 +188,7 @@ impl Rewriter<'_> {
         }
     }
 
-    /// Has a `try_call` return to a new block, which splits its results for the block that it returned to.
+    /// Splits the normal edge of a `try_call`. The new block passes the pieces of the results to the original successor.
     fn split_on_return(&mut self, policy: &dyn Policy, table: ExceptionTable, returns: &[Type]) {
         let (caller, landing) = (self.block, self.func.dfg.make_block());
         let results: Values =
@@ -217,7 +217,7 @@ impl Rewriter<'_> {
         dfg.insts[inst].branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables)
     }
 
-    /// Gives a call the results that its signature now has, and returns the old ones and the new.
+    /// Recreates a call's results from its current signature, and returns the old and the new values.
     fn renew_results(&mut self, inst: Inst) -> (Values, Values) {
         let old = self.dfg().inst_results(inst).into();
         self.func.dfg.make_inst_results(inst, INVALID);

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{DataFlowGraph, Function};
 use eyot_ir::terms::*;
 use eyot_ir::working::{for_each_operand, from_bytes, instructions, uniform_bits};
 
-/// The rules recurse once for each conversion that a lane went through.
+/// Bounds the recursion of the rules, which recurse once for each conversion of a lane.
 const MAX_CONVERSIONS: u32 = 4;
 
 /// Where one lane comes from.
@@ -21,7 +21,7 @@ pub(super) enum Lane {
 pub(super) struct Lanes {
     start: usize,
     pub count: u32,
-    /// How many `insertlane`s the function spent on them.
+    /// The number of `insertlane`s that built these lanes.
     pub inserts: u32,
     /// How many conversions were looked through to find them.
     depth: u32,
@@ -29,7 +29,7 @@ pub(super) struct Lanes {
 
 #[derive(Default)]
 pub(super) struct LaneLists {
-    /// The values that something uses other than as the vector of an `insertlane`.
+    /// The values that have a use other than as the vector operand of an `insertlane`.
     chain_ends: EntitySet<Value>,
     lanes: Vec<Lane>,
 }
@@ -52,7 +52,7 @@ impl LaneLists {
         &self.lanes[lanes.start..][..lanes.count as usize]
     }
 
-    /// The lanes of `vector`, if it ends a chain. This forgets the lists before it.
+    /// The lanes of `vector`, if it ends a chain. This invalidates all earlier lists.
     pub fn read_chain(&mut self, dfg: &DataFlowGraph, vector: Value) -> Option<Lanes> {
         if !self.chain_ends.contains(vector) {
             return None;
@@ -76,7 +76,7 @@ impl LaneLists {
         Some(Lanes { start: 0, count, inserts, depth: 0 })
     }
 
-    /// The conversion that every lane is a result of, its operand's type, and the operands.
+    /// If every lane is the result of the same conversion, returns its opcode, its operand type and the operands.
     pub fn conversion(&mut self, dfg: &DataFlowGraph, lanes: Lanes) -> Option<(Opcode, Type, Lanes)> {
         use Opcode::*;
         let read = |lane: Lane| {
@@ -112,7 +112,7 @@ impl Lanes {
     }
 }
 
-/// The lane that occurs most often among those that `eligible` takes.
+/// The most frequent key that `eligible` returns for these lanes.
 pub(super) fn commonest<T: Copy + PartialEq>(
     lanes: &[Lane],
     eligible: impl Fn(Lane) -> Option<T>,

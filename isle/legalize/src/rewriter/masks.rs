@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{ConstantData, Immediate};
 use super::Rewriter;
 
 impl Rewriter<'_> {
-    /// Equal masks get one handle, so that equal shuffles can merge.
+    /// Interns the mask, so that GVN can merge equal shuffles.
     pub(super) fn make_mask(&mut self, indices: impl IntoIterator<Item = u32>) -> Immediate {
         let mask: ConstantData = indices.into_iter().map(|index| index as u8).collect();
         *self.masks.entry(mask).or_insert_with_key(|mask| self.func.dfg.immediates.push(mask.clone()))

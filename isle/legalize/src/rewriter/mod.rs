@@ -1,7 +1,7 @@
 //! Applies the rules in `rules/` to a function.
 //!
-//! A pass empties each block and refills it. Whatever a rule builds comes back through [`Rewriter::emit`], so it
-//! is itself legal by the time that the rule goes on.
+//! A pass empties each block and refills it. Every instruction that a rule builds goes through [`Rewriter::emit`], so
+//! it has been legalized by the time that the rule continues.
 //!
 //! A value of a type that the target does not hold is a *wrapper* around values that it does hold: an `iconcat` or
 //! `vconcat` of halves, a `subvector` of a wider vector, or a `bitcast` of an integer. Wrappers never enter the
@@ -31,13 +31,13 @@ use crate::steps::Step;
 
 eyot_ir::include_rules!(mod rules = "rewrites.rs");
 
-/// Rewrites nest deeper than this only if a target's rules send an operation round in a circle.
+/// Rewrites nest deeper than this only if a target's rules form a cycle.
 const MAX_DEPTH: usize = 64;
 
-/// Most of what rules build is folded or rewritten at once, so this is well above the limit on what remains.
+/// The limit on instructions built. Most are folded or rewritten at once, so it is well above `MAX_INSTRUCTIONS`.
 const MAX_BUILT: usize = 8 * MAX_INSTRUCTIONS;
 
-/// What stands for the results of a rewritten instruction.
+/// The values that replace the results of a rewritten instruction.
 type Results = [Option<Value>; 2];
 
 #[derive(Clone, Copy)]
@@ -48,12 +48,12 @@ pub(crate) enum Pass<'a> {
     CanonicalizeNans,
     /// Replaces each placeholder by its repair.
     SettleNans(&'a Repairs),
-    /// Legalizes all but *views*: the `subvector`s, `vconcat`s and `bitcast`s between registers. Most of those
-    /// cancel against each other, which they could not once rewritten.
+    /// Legalizes all but *views*: the `subvector`s, `vconcat`s and `bitcast`s between registers. Most views cancel each
+    /// other, which they could no longer do once rewritten.
     Legalize,
     /// Legalizes the views that are left.
     Finish,
-    /// As `Finish`, and joins the pieces that this policy made of parameters and results.
+    /// Like `Finish`, and also rejoins the parameters and results that this policy split into pieces.
     Reassemble(&'a dyn Policy),
 }
 
@@ -62,16 +62,16 @@ pub(crate) struct Rewriter<'a> {
     target: Decider<'a>,
     pass: Pass<'a>,
     steps: Option<&'a mut Vec<Step>>,
-    /// If the pass is only for these instructions, and for those whose operands it replaces.
+    /// If set, the pass visits only these instructions and those with a replaced operand.
     chosen: Option<EntitySet<Inst>>,
-    /// Where instructions go.
+    /// The block that instructions are appended to.
     block: Block,
-    /// The block that the next new block follows.
+    /// The next new block is inserted after this one.
     last_block: Block,
     location: RelSourceLoc,
     replacements: SecondaryMap<Value, PackedOption<Value>>,
     depth: usize,
-    /// One for each depth, since a rewrite's memory must outlast the rewrites inside it.
+    /// One slot for each recursion depth, since a rewrite's scratch memory stays live across the rewrites nested in it.
     scratch_slots: FxHashMap<usize, StackSlot>,
     masks: FxHashMap<ConstantData, Immediate>,
     lock: Option<GlobalValue>,
@@ -111,8 +111,8 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// Leaves all other instructions as they are, unless an operand of theirs is replaced. The function has no
-    /// aliases. To legalize so, the target has to hold every type in it.
+    /// Restricts the pass to `chosen` and to the instructions with a replaced operand. The function must have no
+    /// aliases. For legalization, the target must also hold all the function's types in registers.
     pub fn only(mut self, chosen: &[Inst]) -> Self {
         self.chosen
             .insert(EntitySet::with_capacity(self.func.dfg.num_insts()))
@@ -120,7 +120,7 @@ impl<'a> Rewriter<'a> {
         self
     }
 
-    /// Returns whether the pass left views that the target does not have.
+    /// Runs the pass, and returns whether any illegal views remain.
     pub fn run(mut self, domtree: &DominatorTree) -> Result<bool> {
         for block in
             self.func.layout.blocks().filter(|&block| !domtree.is_reachable(block)).collect::<Vec<_>>()
@@ -137,7 +137,7 @@ impl<'a> Rewriter<'a> {
         }
         let mut insts = Vec::new();
         let mut moved_terminators = FxHashMap::default();
-        // In this order a definition is rewritten before its uses.
+        // Reverse postorder visits a definition before its uses.
         for &block in domtree.cfg_rpo() {
             let mut next = self.func.layout.first_inst(block);
             while let Some(inst) = next.filter(|&inst| self.stays(inst)) {
@@ -176,7 +176,7 @@ impl<'a> Rewriter<'a> {
         stays
     }
 
-    /// `get_exception_handler_address` names the block that a `try_call` ends.
+    /// `get_exception_handler_address` names the block that a `try_call` terminates, which a rewrite may have changed.
     fn follow_try_calls(&mut self, moved: &FxHashMap<Block, Block>) {
         if moved.is_empty() || self.func.dfg.exception_tables.is_empty() {
             return;
@@ -217,7 +217,7 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// Appends `inst` to the current block, or what it is rewritten to.
+    /// Appends `inst`, or its rewritten form, to the current block.
     fn emit(&mut self, inst: Inst) {
         if self.error.is_some() || self.is_wrapper(inst) {
             return;
@@ -256,7 +256,7 @@ impl<'a> Rewriter<'a> {
         if action == Action::Legal {
             return self.place_legal(inst, query);
         }
-        // An action that does not apply to the operation gives way to a more general one.
+        // If the action does not apply to the operation, fall back to a more general one.
         for action in [action, Action::Expand, Action::Scalarize] {
             let results = match self.only_result(inst) {
                 Some(value) => {
@@ -274,7 +274,7 @@ impl<'a> Rewriter<'a> {
         self.fail(ErrorKind::Unsupported, "the target has no way to compute", inst, query);
     }
 
-    /// Returns the index of the step, if one is kept.
+    /// Records a decision for `eyot explain`, and returns its index if it was recorded.
     fn record(&mut self, inst: Inst, query: Query, action: Action) -> Option<usize> {
         let is_repeat = matches!(self.pass, Pass::Finish) && self.depth == 1 && action == Action::Legal;
         let steps = self.steps.as_mut().filter(|_| !is_repeat)?;
@@ -321,7 +321,8 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// CLIF lets some addresses be `i32` or `i64`, whatever the machine's width.
+    /// Places an instruction that has no legality query. CLIF allows some addresses to be `i32` or `i64` on any target,
+    /// so this converts them to or from the pointer type where needed.
     fn place_unasked(&mut self, inst: Inst) {
         if !self.is_legalizing() {
             return self.place(inst);
@@ -340,7 +341,8 @@ impl<'a> Rewriter<'a> {
         self.replace(inst, [Some(wide), None]);
     }
 
-    /// An atomic access can be legal at a type that is split. It then keeps its wrappers, for selection to match.
+    /// An atomic access can be legal at a type that is split. It then keeps its wrappers, for instruction
+    /// selection to match.
     fn place_legal(&mut self, inst: Inst, query: Query) {
         if self.target.holds(query.ty) {
             return self.place(inst);

@@ -12,7 +12,7 @@ use super::{Pass, Results, Rewriter, rules};
 use crate::ATOMIC_LOCK;
 use crate::decide::Query;
 
-/// A mask's byte has to index the lanes of two vectors.
+/// Each byte of a mask must be able to index the lanes of two vectors.
 const MAX_SHUFFLE_LANES: u32 = 128;
 
 impl Rewriter<'_> {
@@ -237,7 +237,8 @@ impl rules::Context for Rewriter<'_> {
     }
     fn half_mask(&mut self, mask: Immediate, half: u32, operand: u32) -> Immediate {
         let lanes: Vec<_> = self.read_half(mask, half).collect();
-        // A lane of the other operand is overwritten later. Repeating a neighbour keeps to the halves in use.
+        // Lanes from the other operand are overwritten later. Filling them with an index that is in use
+        // avoids reading another half.
         let filler = lanes.iter().find(|lane| lane.1 == operand).map_or(0, |lane| lane.2);
         self.make_mask(lanes.into_iter().map(|(_, read, index)| if read == operand { index } else { filler }))
     }
@@ -339,7 +340,7 @@ impl rules::Context for Rewriter<'_> {
         self.dfg().mem_flags[flags].endianness(self.target.machine.byte_order) == Endianness::Big
     }
     fn in_other_order(&mut self, flags: MemFlags) -> MemFlags {
-        // Cranelift has no way to take a byte order back, so the other flags are copied.
+        // `MemFlagsData` cannot clear a byte order, so the other flags are copied one by one.
         let old = self.dfg().mem_flags[flags];
         let mut new =
             MemFlagsData::new().with_trap_code(old.trap_code()).with_alias_region(old.alias_region());
