@@ -1,7 +1,7 @@
 //! The stock engine: Cranelift's own backends, given only the CLIF that they compile correctly.
 //!
-//! `rules/` says what that is, `engine` works around the rest, and [`targets`] describes the architectures that have no
-//! native backend.
+//! `rules/` defines that subset, `engine` works around the backends' other bugs, and [`targets`] describes the
+//! architectures that have no native backend.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 

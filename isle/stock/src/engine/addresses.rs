@@ -1,5 +1,5 @@
-//! The addresses that Cranelift's backends get wrong or panic on: stack slots aligned past the stack itself, and
-//! offsets that are far from a symbol, or so large that adding to them overflows.
+//! Rewrites the addresses that Cranelift's backends miscompile or panic on: over-aligned stack slots, large symbol
+//! offsets, and access offsets that could overflow.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
@@ -9,8 +9,8 @@ use cranelift_codegen::isa::TargetIsa;
 use eyot_machine::select::symbols::is_addend;
 use target_lexicon::{Architecture, BinaryFormat};
 
-/// The backends add in 32 bits the offsets of an access, of its second half and of its stack slot. A frame is at most
-/// this large, so the sum fits if the access keeps within as much.
+/// The backends add the offsets of an access, its second half and its stack slot in 32 bits. This bounds both the frame
+/// and an access's offset, so the sum cannot overflow.
 pub(super) const MAX_FRAME_BYTES: i64 = 1 << 30;
 
 pub(super) fn bring_in_reach(isa: &dyn TargetIsa, func: &mut Function) {
@@ -36,7 +36,7 @@ pub(super) fn bring_in_reach(isa: &dyn TargetIsa, func: &mut Function) {
             (*address, *offset) = (sum, 0.into());
         }
     }
-    // An address is now rounded up from the slot's start, so the slot grows by as much.
+    // The address is now rounded up from the slot's start, so grow the slot by its alignment.
     for slot in func.sized_stack_slots.values_mut().filter(|slot| is_overaligned(isa, slot)) {
         slot.size = slot.size.saturating_add(1 << slot.align_shift.min(31));
         slot.align_shift = stack_alignment_shift(isa);
@@ -51,14 +51,14 @@ fn is_overaligned(isa: &dyn TargetIsa, slot: &StackSlotData) -> bool {
     slot.align_shift > stack_alignment_shift(isa)
 }
 
-/// COFF keeps an addend in the instruction, and object writers cannot put one into AArch64's.
+/// COFF stores an addend in the instruction, and object writers cannot encode one in an AArch64 instruction.
 fn has_no_addends(isa: &dyn TargetIsa) -> bool {
     let triple = isa.triple();
     triple.binary_format == BinaryFormat::Coff && matches!(triple.architecture, Architecture::Aarch64(_))
 }
 
 fn is_in_reach(isa: &dyn TargetIsa, func: &Function, inst: Inst) -> bool {
-    // The legalizer may split an access, and then each of its parts must be in reach too.
+    // The legalizer may split an access, so the offset of each part must be in range too.
     let is_near = |start: i64, value| {
         -MAX_FRAME_BYTES <= start && start + i64::from(func.dfg.value_type(value).bytes()) < MAX_FRAME_BYTES
     };

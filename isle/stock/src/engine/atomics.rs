@@ -1,6 +1,6 @@
-//! The atomic accesses that the processor has an instruction for, and Cranelift's backend does not.
+//! Rejects the atomic accesses that the CPU has an instruction for but Cranelift's backend does not emit.
 //!
-//! The legalizer would take a lock, which other code that uses the instruction would not respect.
+//! The legalizer would use a lock, which does not exclude other code that uses the instruction.
 
 use cranelift_codegen::ir::{Function, Opcode, types};
 use cranelift_codegen::isa::TargetIsa;

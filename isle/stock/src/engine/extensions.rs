@@ -1,10 +1,10 @@
-//! The `uext` and `sext` marks that Cranelift's backends mishandle.
+//! Drops the `uext` and `sext` attributes that Cranelift's backends mishandle.
 
 use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Function, Signature};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use target_lexicon::Architecture;
 
-/// The integer registers that hold arguments on AArch64.
+/// The number of integer argument registers on AArch64.
 const AARCH64_REGISTERS: u32 = 8;
 
 pub(super) fn drop_meaningless(isa: &dyn TargetIsa, func: &mut Function) {
@@ -24,8 +24,8 @@ pub(super) fn drop_meaningless(isa: &dyn TargetIsa, func: &mut Function) {
     }
 }
 
-/// Apple packs arguments on the stack at their own sizes. Cranelift stores eight bytes of an extended one all the
-/// same, which may reach past the arguments into the frame.
+/// Apple's ABI packs stack arguments at their natural sizes. Cranelift still stores eight bytes for an extended
+/// argument, which may overrun the argument area into the frame.
 fn drop_on_packed_stack(signature: &mut Signature) {
     let mut used = 0;
     for param in &mut signature.params {

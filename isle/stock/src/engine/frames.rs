@@ -1,4 +1,5 @@
-//! Compiles a function with Cranelift, and mends what its frame turns out to lack.
+//! Compiles a function with Cranelift, and recompiles it if its frame needs more stack probes or a copy
+//! of the return address.
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::unwind::UnwindInfo;
@@ -10,7 +11,7 @@ use eyot_machine::unwind::Description;
 
 use super::{Compiled, backend_error, limits, probes, signing};
 
-/// Shared flags, and the values that they are to have instead.
+/// Shared flags to override, with their new values.
 pub(super) type Overrides = Vec<(&'static str, &'static str)>;
 
 pub(super) fn compile<'a>(isa: &dyn TargetIsa, context: &'a mut Context) -> Result<Compiled<'a>> {
@@ -19,7 +20,7 @@ pub(super) fn compile<'a>(isa: &dyn TargetIsa, context: &'a mut Context) -> Resu
     let frame_bytes = code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset);
     let needs_copy = signing::needs_copy(isa, convention, code);
 
-    // The context's function has now been through these passes.
+    // The first compilation has already run these passes on the context's function.
     let mut flags = vec![("opt_level", "none"), ("enable_nan_canonicalization", "off")];
     let has_more_probes = probes::complete(isa, &mut context.func, frame_bytes.into(), &mut flags);
     let copy = needs_copy.then(|| signing::keep_copy(&mut context.func, &mut flags));

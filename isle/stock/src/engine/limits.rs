@@ -1,4 +1,4 @@
-//! The sizes, thread-local models and unwind tables that Cranelift's backends would panic on, turned into errors.
+//! Reports errors for the sizes, TLS models and unwind tables that Cranelift's backends would panic on.
 
 use cranelift_codegen::ir::{ArgumentPurpose, Function, Opcode, Signature};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
@@ -9,9 +9,9 @@ use target_lexicon::{Architecture, BinaryFormat, OperatingSystem};
 use super::addresses::MAX_FRAME_BYTES;
 use super::is_set;
 
-/// What x86-64's `ret` can pop.
+/// The most stack bytes that x86-64's `ret` can pop.
 const MAX_POPPED_BYTES: u64 = 0xfff0;
-/// What Cranelift's unwind codes for Windows on AArch64 can describe, less room for spills.
+/// The frame size that Cranelift's unwind codes for Windows on AArch64 can describe, less room for spills.
 const MAX_WINDOWS_SLOT_BYTES: u64 = 1 << 27;
 const MAX_WINDOWS_TAIL_BYTES: u64 = 2032;
 
@@ -40,7 +40,7 @@ pub(super) fn check_function(isa: &dyn TargetIsa, function: &Function) -> Result
     Ok(())
 }
 
-/// Refuses to describe how to unwind a legalized function, if Cranelift cannot.
+/// Rejects a legalized function for which Cranelift cannot generate unwind tables.
 pub(super) fn check_unwinding(isa: &dyn TargetIsa, function: &Function) -> Result<()> {
     let (triple, convention) = (isa.triple(), function.signature.call_conv);
     let what = match (triple.architecture, triple.operating_system) {
@@ -75,7 +75,7 @@ pub(super) fn no_unwind_tables(what: &str) -> Error {
     Error::new(ErrorKind::Unsupported, message)
 }
 
-/// The models that the backend has, unless the flag names one of them.
+/// The TLS models that the backend supports, or `None` if `tls_model` is one of them.
 fn needed_tls_models(isa: &dyn TargetIsa) -> Option<&'static str> {
     match (isa.triple().architecture, isa.flags().tls_model()) {
         (_, TlsModel::ElfGd) | (Architecture::Aarch64(_), TlsModel::Macho) => None,
@@ -99,7 +99,7 @@ fn tail_callees(function: &Function) -> impl Iterator<Item = &Signature> {
     exits.filter_map(|inst| Some(&dfg.signatures[dfg.call_signature(inst)?]))
 }
 
-/// At most how many bytes of arguments the function pops as it returns.
+/// An upper bound on the argument bytes that the function pops on return.
 fn popped_bytes(function: &Function) -> u64 {
     if function.signature.call_conv != CallConv::Tail {
         return 0;
@@ -107,7 +107,7 @@ fn popped_bytes(function: &Function) -> u64 {
     tail_callees(function).map(argument_bytes).fold(argument_bytes(&function.signature), u64::max)
 }
 
-/// What the arguments would take if all were on the stack.
+/// The size of the arguments if all were passed on the stack.
 fn argument_bytes(signature: &Signature) -> u64 {
     signature.params.iter().fold(0, |end: u64, param| match param.purpose {
         ArgumentPurpose::StructArgument(size) => end + u64::from(size),

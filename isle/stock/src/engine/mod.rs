@@ -27,9 +27,9 @@ use crate::policy::Rules;
 /// A shared flag, and the value that Cranelift's backend for `architecture` needs it to have.
 pub fn required_flag(architecture: Architecture) -> (&'static str, &'static str) {
     match architecture {
-        // The code always keeps a frame pointer here, and tail calls panic unless the flag says so.
+        // This backend always keeps a frame pointer, and panics on tail calls unless the flag is set.
         Architecture::X86_64 => ("preserve_frame_pointers", "on"),
-        // The other backends have no sound call of a probing function.
+        // The other backends cannot call an outline stack probe correctly.
         _ => ("probestack_strategy", "inline"),
     }
 }
@@ -47,7 +47,7 @@ pub struct Stock {
     c_abi: Option<&'static dyn CAbi>,
     rules: Rules,
     wide_atomics_refusal: Option<&'static str>,
-    /// Whether the user made the ISA, and so chose its probes.
+    /// Whether the user supplied the ISA, and so chose its stack probe settings.
     is_users_isa: bool,
 }
 
@@ -84,12 +84,12 @@ impl Stock {
         limits::check_function(&*self.isa, function)
     }
 
-    /// Refuses a legalized function that only [`compile`](Self::compile) gets right.
+    /// Rejects a legalized function that needs a fix which only [`compile`](Self::compile) applies.
     pub fn check_for_own_pipeline(&self, function: &Function) -> Result<()> {
         probes::check_for_own_pipeline(&*self.isa, function)
     }
 
-    /// Refuses a legalized function that the ISA which Eyot hands out would probe unsoundly.
+    /// Rejects a legalized function that would get unsound stack probes from the ISA that Eyot gives the user.
     pub fn check_for_eyots_isa(&self, function: &Function) -> Result<()> {
         if self.is_users_isa { Ok(()) } else { probes::refuse_upward_loop(&*self.isa, function) }
     }
@@ -104,7 +104,7 @@ impl Stock {
     }
 }
 
-/// Whether one of the architecture's own flags is on.
+/// Whether an architecture-specific flag is enabled.
 fn is_set(isa: &dyn TargetIsa, name: &str) -> bool {
     isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true))
 }

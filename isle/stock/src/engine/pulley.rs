@@ -1,4 +1,4 @@
-//! Stand-ins for what Cranelift's Pulley backend lacks.
+//! Workarounds for what Cranelift's Pulley backend lacks.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I32;
@@ -8,10 +8,10 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 
-/// Pulley has no breakpoint, so `debugtrap` traps with the last of the user's codes.
+/// Pulley has no breakpoint, so `debugtrap` traps with the highest user trap code.
 const BREAKPOINT: TrapCode = TrapCode::unwrap_user(250);
 
-/// Parameters of this many words are all in registers, even beside the address of the results.
+/// Up to this many words of parameters are all passed in registers, even alongside a return-area pointer.
 const REGISTER_WORDS: u32 = 14;
 
 pub(super) fn replace_breakpoints(func: &mut Function) {
@@ -24,8 +24,9 @@ pub(super) fn replace_breakpoints(func: &mut Function) {
     }
 }
 
-/// A callee that is not `colocated` is the host's, which cannot pop its arguments as `tail` asks. `system_v` has them in
-/// the same places, and the caller pops them. This takes a legalized function, whose signatures are final.
+/// A callee that is not `colocated` is a host function, which cannot pop its arguments as `tail` requires. So the call
+/// uses `system_v`, which has the same argument locations and lets the caller pop. The function must be legalized, so
+/// that its signatures are final.
 pub(super) fn pop_for_host(func: &mut Function) {
     use InstructionData::{Call, TryCall};
     let mut stand_ins: Vec<Option<FuncRef>> = vec![None; func.dfg.ext_funcs.len()];

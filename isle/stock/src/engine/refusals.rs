@@ -1,4 +1,4 @@
-//! The flags, signatures and instructions that Cranelift's backends would panic on, turned into errors.
+//! Reports errors for the flags, signatures and instructions that Cranelift's backends would panic on.
 
 use cranelift_codegen::ir::{ArgumentPurpose, Function, GlobalValueData, Inst, Opcode, Signature};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
@@ -21,7 +21,7 @@ pub(super) fn check_flags(isa: &dyn TargetIsa) -> Result<()> {
     }
     let calls_probe = flags.enable_probestack() && flags.probestack_strategy() == ProbestackStrategy::Outline;
     match isa.triple().architecture {
-        // On RISC-V the call overwrites the first argument.
+        // On RISC-V, the call to the probe clobbers the first argument.
         Architecture::Aarch64(_) | Architecture::Riscv64(_) | Architecture::S390x if calls_probe => {
             Err(Error::settings(lacks(isa, "`probestack_strategy=outline`: use `inline`")))
         }

@@ -1,9 +1,9 @@
 //! Unwinding through AArch64 functions that sign their return address.
 //!
-//! Cranelift says that it is signed by an expression, which libgcc misreads, so Eyot writes these tables itself. An
-//! unwinder authenticates with the A key and the stack pointer on entry. A `tail` function signs with zero instead,
-//! and `gimli` cannot name the B key. Such a function keeps a stripped copy of the address for unwinders, and still
-//! returns through the signed one.
+//! Cranelift marks the address as signed with a DWARF expression, which libgcc misreads, so Eyot writes these unwind
+//! tables itself. An unwinder authenticates with the A key and the stack pointer on entry. But a `tail` function signs
+//! with zero as the modifier, and `gimli` cannot express the B key. In those two cases the function keeps a stripped
+//! copy of the address for unwinders, and still returns through the signed one.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, InstBuilder, StackSlot, StackSlotData, StackSlotKind, types};
@@ -23,7 +23,7 @@ const SP: u16 = 31;
 const V0: u16 = 64;
 const RECORD_BYTES: i32 = 16;
 
-/// Apple's unwinder reads what Cranelift writes, and Windows has other tables.
+/// Whether Eyot writes the tables. Apple's unwinder can read Cranelift's, and Windows uses another format.
 fn has_own_tables(isa: &dyn TargetIsa) -> bool {
     let triple = isa.triple();
     matches!(triple.architecture, Architecture::Aarch64(_))
@@ -31,7 +31,7 @@ fn has_own_tables(isa: &dyn TargetIsa) -> bool {
         && isa.flags().unwind_info()
 }
 
-/// Whether the code signs, if it says anything of that.
+/// Whether the code signs its return address, or `None` if its unwind information does not say.
 fn signs(code: &CompiledCode) -> Option<bool> {
     code.buffer.unwind_info.iter().find_map(|(_, step)| match *step {
         UnwindInst::Aarch64SetPointerAuth { return_addresses } => Some(return_addresses),
@@ -45,7 +45,7 @@ pub(super) fn needs_copy(isa: &dyn TargetIsa, convention: CallConv, code: &Compi
         && (convention == CallConv::Tail || is_set(isa, "sign_return_address_with_bkey"))
 }
 
-/// Starts the function with a store of its stripped return address, and gives the slot.
+/// Stores the stripped return address in a new stack slot on entry, and returns the slot.
 pub(super) fn keep_copy(func: &mut Function, flags: &mut Overrides) -> StackSlot {
     flags.push(("preserve_frame_pointers", "on"));
     let slot = func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
@@ -53,12 +53,12 @@ pub(super) fn keep_copy(func: &mut Function, flags: &mut Overrides) -> StackSlot
     let mut cursor = FuncCursor::new(func).at_first_insertion_point(entry);
     let (address, place) =
         (cursor.ins().get_return_address(types::I64), cursor.ins().stack_addr(types::I64, slot, 0));
-    // It is the first instruction that may trap, so the table of traps says where it is.
+    // This is the body's first instruction that may trap, so the trap table gives its offset.
     cursor.ins().store(super::probes::probe_flags(), address, place, 0);
     slot
 }
 
-/// How to unwind through the code, unless Cranelift's own description is right.
+/// The code's unwind information, or `None` if Cranelift's own is correct.
 pub(super) fn describe(
     isa: &dyn TargetIsa,
     code: &CompiledCode,

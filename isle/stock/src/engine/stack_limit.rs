@@ -1,4 +1,4 @@
-//! The stack limits that Cranelift's prologues cannot read, turned into errors.
+//! Reports errors for the stack limits that Cranelift's prologues cannot load.
 
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, GlobalValueData, Signature, types};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
@@ -13,7 +13,7 @@ pub(super) fn check(isa: &dyn TargetIsa, function: &Function) -> Result<()> {
             "Cranelift reads `stack_limit` only from a `vmctx` in a register: make it an earlier parameter";
         return Err(Error::new(ErrorKind::Unsupported, message).at(limit));
     }
-    // Each load after the first has its base in the one scratch register, which a long offset would overwrite.
+    // Each load after the first has its base in the only scratch register, which a large offset would clobber.
     while let GlobalValueData::Load { base, offset, .. } = function.global_values[limit] {
         if function.global_values[base] != GlobalValueData::VMContext && !is_short(isa, offset.into()) {
             let message = "Cranelift follows a loaded pointer to `stack_limit` only at an offset that fits one instruction";
@@ -35,7 +35,7 @@ fn is_short(isa: &dyn TargetIsa, offset: i32) -> bool {
     }
 }
 
-/// Whether the integer registers may have run out by the `vmctx` parameter.
+/// Whether the `vmctx` parameter may be on the stack, because earlier parameters use up the integer registers.
 fn may_stack_context(isa: &dyn TargetIsa, signature: &Signature) -> bool {
     let (architecture, convention) = (isa.triple().architecture, signature.call_conv);
     let is_positional = architecture == Architecture::X86_64 && convention == CallConv::WindowsFastcall;

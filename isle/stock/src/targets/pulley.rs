@@ -42,7 +42,7 @@ fn relocation(kind: RelocationKind) -> Option<Relocation> {
     )
 }
 
-/// An offset counts from the start of the instruction, so the field starts out holding its own distance from there.
+/// A Pulley offset is relative to the instruction's start, so the field initially holds its own distance from there.
 fn add_offset(code: &mut [u8], distance: i64) -> Result<()> {
     let offset = i32::from_le_bytes(std::array::from_fn(|index| code[index]));
     code[..4].copy_from_slice(&signed(distance + i64::from(offset), 32)?.to_le_bytes());

@@ -56,7 +56,8 @@ impl CAbi for Lp64d {
             }
             return Some(list.whole(declared));
         }
-        // Once the float registers are taken, a float goes as an integer. Cranelift cannot store every f16.
+        // Once the float registers run out, a float is passed as an integer. Cranelift cannot always
+        // store an f16 on the stack.
         let overflows = ty.is_float() && list.floats() >= FLOAT_ARGUMENT_REGISTERS;
         (overflows && (list.free_registers() > 0 || ty == F16)).then(|| list.as_integer(ty))
     }

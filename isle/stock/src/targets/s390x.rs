@@ -44,7 +44,7 @@ impl CAbi for ElfAbi {
         (ty.bytes() <= 16).then_some(ty)
     }
 
-    /// Counted from V24. Cranelift takes them in a row.
+    /// Numbered from V24. Cranelift assigns these registers consecutively.
     fn vector_register_order(&self) -> &'static [usize] {
         &[0, 2, 4, 6, 1, 3, 5, 7]
     }
