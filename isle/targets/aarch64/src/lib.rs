@@ -2,12 +2,12 @@
 //!
 //! How values are held:
 //!
-//! - `i8` to `i64` are in general registers, with junk above their width.
-//! - Floats, and vectors of up to 128 bits, are in the low bytes of vector registers, with junk above. An operation
-//!   on up to 64 bits uses the D form of its instruction.
-//! - X16 and X17 are never allocated, and may change in any instruction.
+//! - `i8` to `i64` are in general registers, with undefined upper bits.
+//! - Floats, and vectors of up to 128 bits, are in the low bytes of vector registers, with undefined upper bits. An
+//!   operation on up to 64 bits uses the D form of its instruction.
+//! - X16 and X17 are scratch registers: they are never allocated, and any instruction may clobber them.
 //!
-//! Without the feature `native` it has only the [`DESCRIPTION`], which the stock engine needs too.
+//! Without the feature `native`, the crate has only the [`DESCRIPTION`], which the stock engine needs too.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 

@@ -2,11 +2,13 @@
 //!
 //! How values are held:
 //!
-//! - One of up to 32 bits is in a vector register, with junk above its width. A wider one is in four, or their first two.
-//! - A *shared* one, which is the same in all lanes, is in a pair of scalar registers, or its first.
-//! - The lanes of a vector lie as they do in memory.
+//! - A value of up to 32 bits is in one VGPR, with undefined upper bits. A wider value is in a group of four VGPRs, or
+//!   in the first two of them.
+//! - A wave-uniform (*shared*) value is in a pair of SGPRs, or in the first of the pair.
+//! - The lanes of a CLIF vector are laid out as they are in memory.
 //!
-//! A function passes through `flow`, and then the machine kit in lockstep. [`link`] makes the code object.
+//! A function passes through `flow`, and then through the machine kit in its lockstep mode. [`link`]
+//! builds the code object.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 

@@ -1,4 +1,4 @@
-//! Adds what a runtime needs to a program's definitions: each kernel's descriptor, and the metadata.
+//! Adds what a GPU runtime needs to a program's definitions: each kernel's descriptor, and the metadata.
 
 use std::collections::HashSet;
 
@@ -18,9 +18,9 @@ pub const KERNEL_ALIGNMENT: u32 = 256;
 
 const METADATA_NOTE: u32 = 32;
 const CODE_END: u32 = 0xbf9f_0000;
-/// The hardware fetches up to three lines of code past the one that it executes.
+/// The hardware prefetches up to three cache lines of code past the one that it executes.
 const CACHE_LINE: usize = 128;
-/// The vector registers of each of the four SIMDs that a block's waves run on, and the unit that they are given in.
+/// The number of VGPRs in each of the four SIMDs that run a block's waves, and their allocation granularity.
 const REGISTERS_OF_SIMD: u32 = 1536;
 const REGISTER_UNIT: u32 = 24;
 
@@ -29,7 +29,7 @@ pub fn descriptor_name(kernel: &str) -> String {
     format!("{kernel}.kd")
 }
 
-/// The definitions that a code object has besides these.
+/// The extra definitions of a code object: the trap pointer, the kernel descriptors, the metadata and the code padding.
 pub fn supplements(definitions: &[Definition]) -> Result<Vec<Definition>> {
     let (mut added, mut kernels) =
         (vec![Definition::zeros(TRAP_POINTER, Visibility::Weak, 8, 8)], Vec::new());
@@ -88,7 +88,7 @@ pub fn supplements(definitions: &[Definition]) -> Result<Vec<Definition>> {
 /// The [`supplements`] as assembly, to follow that of the functions.
 pub fn assembly(definitions: &[Definition]) -> Result<String> {
     let mut lines = vec![String::new()];
-    // A shared object can take the distance only to what nothing can replace.
+    // A shared object can have a PC-relative reference only to a symbol that cannot be preempted.
     lines.extend(definitions.iter().map(|own| format!("    .protected {}", quoted(&own.name))));
     for own in supplements(definitions)? {
         let section = match own.data() {
@@ -124,11 +124,11 @@ pub fn assembly(definitions: &[Definition]) -> Result<String> {
 
 fn descriptor(kernel: &Definition, resources: Resources, parameter_bytes: u32) -> Definition {
     const ENTRY_OFFSET: u32 = 16;
-    // Subnormals are kept and NaNs are IEEE's. A block may use a whole processor, and accesses finish in order.
+    // Keep subnormals, use IEEE NaN handling, let a block span a workgroup processor, and complete accesses in order.
     const MODES: u32 = 15 << 16 | 1 << 21 | 1 << 23 | 7 << 29;
-    // The block's three indices follow the user's registers, and a thread has three of its own.
+    // The three block indices follow the user SGPRs, and each thread gets its three thread indices.
     const INDICES: u32 = (FIRST_BLOCK_INDEX as u32) << 1 | 7 << 7 | 2 << 11;
-    // The user's registers are the addresses of the dispatch packet and of the parameters. A wave has 32 lanes.
+    // The user SGPRs hold the addresses of the dispatch packet and of the kernel arguments. A wave has 32 lanes.
     const PROPERTIES: u32 = 1 << 1 | 1 << 3 | 1 << 10;
     let mut words = [0; 16];
     (words[1], words[2]) = (resources.stack_bytes, parameter_bytes);

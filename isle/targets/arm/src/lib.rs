@@ -3,9 +3,9 @@
 //!
 //! How values are held:
 //!
-//! - `i8` to `i32` are in general registers, with junk above their width.
-//! - Each float, and each vector of up to 128 bits, has a Q register to itself. It is in the low bytes, with junk above.
-//! - IP is never allocated, and may change in any instruction.
+//! - `i8` to `i32` are in general registers, with undefined upper bits.
+//! - Each float, and each vector of up to 128 bits, is in the low bytes of its own Q register, with undefined upper bits.
+//! - IP is a scratch register: it is never allocated, and any instruction may clobber it.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 

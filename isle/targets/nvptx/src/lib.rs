@@ -2,10 +2,10 @@
 //!
 //! How values are held:
 //!
-//! - Registers have a width and no type. `i16` and `f16` are in one of 16 bits.
-//! - `i8` and `i8x2` are in one of 32 bits, with junk above their width.
-//! - A vector of up to 128 bits is a list of registers: one for each lane of 32 or 64 bits, and else one for every
-//!   32 bits, with the first lane lowest.
+//! - Registers have a width and no type. `i16` and `f16` are in 16-bit registers.
+//! - `i8` and `i8x2` are in 32-bit registers, with undefined upper bits.
+//! - A vector of up to 128 bits is a list of registers. A lane of 32 or 64 bits has its own register. Narrower lanes
+//!   are packed into 32-bit registers, with the first lane lowest.
 //!
 //! A function passes through `select` and `writer`. `ptxas` allocates the registers. [`link`] joins functions and
 //! data into a module.

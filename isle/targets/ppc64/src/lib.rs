@@ -3,10 +3,10 @@
 //!
 //! How values are held:
 //!
-//! - `i8` to `i64` are in general registers, with junk above their width.
-//! - `f32` and `f64` are in float registers, both in the format of an f64. An `f16` is the low bits of one.
-//! - `f128` and vectors are in vector registers. One of up to 64 bits is at the low end of the left doubleword.
-//! - R0, R11 and R12 are never allocated, and may change in any instruction.
+//! - `i8` to `i64` are in general registers, with undefined upper bits.
+//! - `f32` and `f64` are in float registers, both in double format. An `f16` is in the low bits of a float register.
+//! - `f128` and vectors are in vector registers. A vector of up to 64 bits is at the low end of the left doubleword.
+//! - R0, R11 and R12 are scratch registers: they are never allocated, and any instruction may clobber them.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 

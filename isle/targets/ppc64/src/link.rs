@@ -1,6 +1,7 @@
 //! Relocations, the ELF header, and ELFv2's two entry points.
 //!
-//! A function that needs the TOC starts with the code that computes it, which a caller with the same TOC skips.
+//! A function that needs the TOC computes it at its global entry point. A caller with the same TOC skips that code by
+//! calling the local entry point.
 
 use eyot_ir::Result;
 use eyot_link::object::elf_header;
@@ -25,7 +26,7 @@ pub(crate) static LINKING: Linking = Linking {
     got_symbol: TOC_SYMBOL,
     local_entry: Some(LocalEntry {
         offset: local_entry,
-        // The value 3 means eight bytes.
+        // The value 3 encodes a local entry offset of eight bytes.
         symbol_flags: 3 << STO_PPC64_LOCAL_BIT,
         restore_got_after: restore_toc_after,
     }),

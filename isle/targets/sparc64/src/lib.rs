@@ -2,10 +2,10 @@
 //!
 //! How values are held:
 //!
-//! - `i8` to `i64` are in general registers, with junk above their width. An `f16` is its bits.
-//! - An `f64` is in one of `%d0` to `%d30`, and an `f32` in the odd half of one.
+//! - `i8` to `i64` are in general registers, with undefined upper bits. An `f16` is held as an `i16`.
+//! - An `f64` is in one of `%d0` to `%d30`, and an `f32` is in the odd half of such a register.
 //! - An `f128` is in one of `%q32` to `%q60`, which overlap nothing else.
-//! - `%g1` and `%g5` are never allocated, and may change in any instruction.
+//! - `%g1` and `%g5` are scratch registers: they are never allocated, and any instruction may clobber them.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 

@@ -2,8 +2,8 @@
 //!
 //! How values are held:
 //!
-//! - `i8` and `i16` are in an `i32`, with junk above their width. An `f16` is its bits, as an `i16`.
-//! - A vector of up to 128 bits is in the low bytes of a `v128`, with junk above.
+//! - `i8` and `i16` are in an `i32`, with undefined upper bits. An `f16` is held as an `i16`.
+//! - A vector of up to 128 bits is in the low bytes of a `v128`, with undefined upper bits.
 //!
 //! A function passes through `select`, `stack`, `locals` and `emit`. [`link`] joins functions into a module or an
 //! object.

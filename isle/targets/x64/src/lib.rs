@@ -2,11 +2,11 @@
 //!
 //! How values are held:
 //!
-//! - `i8` to `i64` are in general registers, with junk above their width.
-//! - Floats, and vectors of up to 256 bits, are in the low bytes of vector registers, with junk above.
+//! - `i8` to `i64` are in general registers, with undefined upper bits.
+//! - Floats, and vectors of up to 256 bits, are in the low bytes of vector registers, with undefined upper bits.
 //! - All vector instructions are VEX-encoded, so no memory operand needs alignment.
 //!
-//! Without the feature `native` it has only the [`DESCRIPTION`], which the stock engine needs too.
+//! Without the feature `native`, the crate has only the [`DESCRIPTION`], which the stock engine needs too.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
@@ -79,7 +79,7 @@ const IMPLIED: &[(&[&str], &[&str])] = &[
 fn hard_float_triple(triple: &Triple) -> Option<&'static str> {
     match triple.operating_system {
         OperatingSystem::Uefi => Some("x86_64-pc-windows-msvc"),
-        // Rust's target of this name has SSE off. With `-elf` it is C's, which has it on.
+        // Rust's target of this name disables SSE. The `-elf` triple is the C target, which enables it.
         OperatingSystem::None_ if triple.binary_format != BinaryFormat::Elf => {
             Some("x86_64-unknown-none-elf")
         }

@@ -1,9 +1,9 @@
-//! The targets that the backend is for.
+//! Decides which triples and CPUs the native backend supports.
 
 use eyot_ir::{Error, Result};
 use eyot_machine::backend::Settings;
 
-/// The flags of the psABI's third level. Every CPU that has them has F16C and MOVBE, which have no flag.
+/// The flags of x86-64-v3. Every CPU that has them also has F16C and MOVBE, which Cranelift has no flag for.
 const LEVEL_3: [&str; 12] = [
     "has_sse3",
     "has_ssse3",
@@ -19,7 +19,7 @@ const LEVEL_3: [&str; 12] = [
     "has_lzcnt",
 ];
 
-/// Says why the backend is not for this machine, if it is not.
+/// Returns an error that gives the reason if the backend does not support this target.
 pub fn serves(settings: &Settings) -> Result<()> {
     settings.require_elf()?;
     let missing: Vec<_> = LEVEL_3.into_iter().filter(|name| !settings.has(name)).collect();

@@ -19,7 +19,7 @@ const FIRST_D_REGISTER: u16 = 256;
 /// ARMv7-A, with A32 instructions, VFPv4 and NEON, passing floats in VFP registers.
 const ATTRIBUTES: &[u8] = b"A\x1b\0\0\0aeabi\0\x01\x11\0\0\0\x06\x0a\x07A\x08\x01\x0a\x05\x0c\x02\x1c\x01";
 
-/// The object's bytes. Each of `functions` is given with its offset in `text`.
+/// Adds the attributes and unwind tables, and serializes the object. Each function comes with its offset in `text`.
 pub(super) fn finish(
     mut object: Object,
     text: SectionId,
@@ -31,7 +31,7 @@ pub(super) fn finish(
         SectionKind::Elf(elf::SHT_ARM_ATTRIBUTES),
     );
     object.append_section_data(attributes, ATTRIBUTES, 1);
-    // This tells linkers and disassemblers that the code is not Thumb.
+    // This mapping symbol tells linkers and disassemblers that the code is not Thumb.
     object.add_symbol(Symbol {
         name: b"$a".to_vec(),
         value: 0,
@@ -53,14 +53,14 @@ pub(super) fn finish(
                 let entry = object.append_section_data(table, &entry(opcodes(steps)), 4);
                 refer(&mut object, index, table, entry)?;
             }
-            // The word that says that there is no unwinding from here.
+            // `EXIDX_CANTUNWIND`: the function cannot be unwound.
             None => _ = object.append_section_data(index, &1_u32.to_le_bytes(), 4),
         }
     }
     link_index_to_text(object.write().map_err(unwritable)?)
 }
 
-/// Adds to `index` the distance to an offset in `section`.
+/// Appends to `index` a PC-relative reference to offset `to` in `section`.
 fn refer(object: &mut Object, index: SectionId, section: SectionId, to: u64) -> Result<()> {
     let (offset, symbol) =
         (object.append_section_data(index, &(to as u32).to_le_bytes(), 4), object.section_symbol(section));
@@ -68,7 +68,7 @@ fn refer(object: &mut Object, index: SectionId, section: SectionId, to: u64) -> 
     object.add_relocation(index, Relocation { offset, symbol, addend: 0, flags }).map_err(unwritable)
 }
 
-/// The `object` crate cannot say which section an index is for, so its header is changed afterwards.
+/// Points the index's `sh_link` at `.text`. The `object` crate cannot set that field, so this patches the written header.
 fn link_index_to_text(mut bytes: Vec<u8>) -> Result<Vec<u8>> {
     let file = ElfFile32::<LittleEndian>::parse(&*bytes).map_err(unwritable)?;
     let number = |name: &str| {
@@ -82,7 +82,8 @@ fn link_index_to_text(mut bytes: Vec<u8>) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The long compact form, which needs no routine but the unwinder's own: a count of words, the opcodes, and a zero.
+/// An entry in the long compact model, which uses the unwinder's built-in personality routine: a word count, the
+/// opcodes and a terminating zero.
 fn entry(opcodes: Vec<u8>) -> Vec<u8> {
     const FINISH: u8 = 0xb0;
     let words = (opcodes.len() + 2).div_ceil(4);
@@ -92,7 +93,7 @@ fn entry(opcodes: Vec<u8>) -> Vec<u8> {
     [bytes, vec![0; 4]].concat()
 }
 
-/// How to undo the frame as it is in the function's body.
+/// The unwind opcodes for the frame as it is after the prologue.
 fn opcodes(steps: &[(u32, UnwindStep)]) -> Vec<u8> {
     let (mut base, mut position, mut saved) = (SP, 0, HashMap::new());
     for (_, step) in steps.iter().take_while(|(_, step)| *step != UnwindStep::Remember) {
@@ -120,7 +121,7 @@ fn opcodes(steps: &[(u32, UnwindStep)]) -> Vec<u8> {
     opcodes
 }
 
-/// Moves the unwinder's stack pointer.
+/// Adds `bytes` to the unwinder's virtual stack pointer.
 fn advance(opcodes: &mut Vec<u8>, mut bytes: i32) {
     if bytes >= 0x204 {
         opcodes.push(0xb2);

@@ -12,12 +12,12 @@ use crate::names::spelled;
 
 const PER_LINE: usize = 16;
 
-/// Writes each variable after those whose addresses it holds, since PTX cannot declare one ahead.
+/// Writes the variables in dependency order, since PTX has no forward declaration for a variable that it defines.
 pub fn write(definitions: &[Definition], text: &mut String) -> Result<()> {
     let data = || definitions.iter().filter(|definition| definition.data().is_some());
     let named: HashMap<&str, &Definition> = data().map(|datum| (datum.name.as_str(), datum)).collect();
     let mut is_written: HashMap<&str, bool> = HashMap::new();
-    // Each entry says whether what it refers to has been written.
+    // A depth-first search. Each entry's flag says whether its dependencies have been written.
     let mut pending: Vec<(&Definition, bool)> = data().rev().map(|datum| (datum, false)).collect();
     while let Some((datum @ Definition { name, references, .. }, is_ready)) = pending.pop() {
         if is_ready {
@@ -40,7 +40,7 @@ pub fn write(definitions: &[Definition], text: &mut String) -> Result<()> {
 }
 
 fn variable(datum: &Definition, text: &mut String) -> Result<()> {
-    // Only whole words can be addresses.
+    // PTX can initialize only a whole 64-bit element with an address.
     let unit = if datum.references.is_empty() { 1 } else { 8 };
     let addresses =
         datum.references.iter().map(|reference| Ok((reference.offset as usize / 8, address(reference)?)));

@@ -14,10 +14,10 @@ use indexmap::IndexMap;
 use crate::abi;
 use crate::names::{identifier_len, spelled};
 
-/// What a name stands for. PTX has it declared before any use.
+/// The kind of a symbol, which PTX requires to be declared before any use.
 #[derive(PartialEq, Eq)]
 enum Shape {
-    /// With the text on each side of its name.
+    /// The declaration's text before and after the function's name.
     Function((String, String)),
     Data,
 }
@@ -28,7 +28,8 @@ impl Shape {
     }
 }
 
-/// The directives that start a module for this `sm_` version. Each asks for as old a driver as it can.
+/// The directives that start a module for this `sm_` version. They ask for as old a PTX version, and so
+/// driver, as possible.
 pub(crate) fn preamble(version: u32) -> String {
     let isa = match version {
         ..=80 => "7.0",
@@ -39,7 +40,7 @@ pub(crate) fn preamble(version: u32) -> String {
     format!(".version {isa}\n.target sm_{version}\n.address_size 64\n")
 }
 
-/// A module with these definitions, in which all else that they name is external.
+/// Writes a module of these definitions. Any other symbol that they refer to is declared `.extern`.
 pub fn write(definitions: &[Definition], features: &[&str]) -> Result<Vec<u8>> {
     let mut text = preamble(crate::version(features.iter().copied())) + "\n";
     for (name, (shape, definition)) in symbols(definitions)? {
@@ -79,7 +80,7 @@ fn linkage(definition: &Definition) -> &'static str {
     }
 }
 
-/// Every name that is defined or used. All of its uses must agree on what it is.
+/// Every symbol that is defined or used. All uses of a symbol must agree on its kind and signature.
 fn symbols(definitions: &[Definition]) -> Result<IndexMap<&str, (Shape, Option<&Definition>)>> {
     let mut symbols = IndexMap::new();
     for definition in definitions {

@@ -1,4 +1,4 @@
-//! Joins compiled functions into a module that runs as it is, or into an object for `wasm-ld`.
+//! Links compiled functions into a standalone module, or writes them as an object for `wasm-ld`.
 
 mod module;
 mod object;
@@ -8,11 +8,11 @@ use eyot_ir::Result;
 use eyot_machine::definition::Definition;
 pub use module::{Memory, module};
 
-/// The shadow stack of a module that is written to a file.
+/// The size of the shadow stack in a module that is written to a file.
 const STACK_BYTES: u32 = 1 << 20;
 
-/// A module of `definitions`, or an object if `flags`, the architecture's own that are on, ask for one. `optional`
-/// names the imports that an object may leave undefined.
+/// Writes `definitions` as a module, or as an object if `flags`, the enabled architecture-specific flags, include
+/// `relocatable`. `optional` names an object's weak imports.
 pub fn write(definitions: &[Definition], flags: &[&str], optional: &[&str]) -> Result<Vec<u8>> {
     match flags.contains(&"relocatable") {
         true => object::object(definitions, flags, optional),

@@ -1,4 +1,4 @@
-//! A module that runs as it is.
+//! Links a standalone Wasm module.
 
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::definition::{Definition, Reference, Visibility};
@@ -14,15 +14,15 @@ use crate::table::{W_ADDRESS, W_GLOBAL_GET};
 
 const MEMORY: &str = "memory";
 const HEAP_BASE: &str = "__heap_base";
-/// The selection rules rely on there being nothing below.
+/// Instruction selection assumes that no object lies below this address, when it folds offsets that could wrap.
 const FIRST_ADDRESS: u64 = 1024;
 const PAGE_BYTES: u64 = 1 << 16;
 const ADDRESS: GlobalType = GlobalType { val_type: ValType::I32, mutable: false, shared: false };
 
-/// A module's memory holds unused bytes, data, the stack, and then the embedder's heap.
+/// The options for a module's linear memory. It holds unused bytes, data, the stack, and then the embedder's heap.
 pub struct Memory {
     pub stack_bytes: u32,
-    /// Whether it is imported, for threads to share.
+    /// Whether the memory is imported, so that threads can share it.
     pub is_shared: bool,
 }
 
@@ -35,7 +35,7 @@ enum Place {
 
 struct Linker<'a> {
     symbols: Symbols<'a>,
-    /// Where each of the symbols' data is, and the names of those that are imported.
+    /// The address of each data symbol, and the names of the imported ones.
     places: Vec<Place>,
     imported: Vec<&'a str>,
     stack_top: u64,
@@ -116,7 +116,7 @@ impl<'a> Linker<'a> {
     fn new(symbols: Symbols<'a>, memory: &Memory) -> Result<Self> {
         let (mut places, mut imported, mut end) = (Vec::new(), Vec::new(), FIRST_ADDRESS);
         for definition in symbols.defined_data() {
-            // Each thread's instance would set it up anew.
+            // Each thread's instance would initialize the data again.
             if memory.is_shared
                 && (!definition.bytes.is_empty()
                     || definition.data().is_some_and(|data| data.is_thread_local))
@@ -154,9 +154,9 @@ impl<'a> Linker<'a> {
         self.symbols.defined_data().zip(addresses)
     }
 
-    /// The name of each global that the module defines, whether it is mutable, and its first value.
+    /// The name, mutability and initial value of each global that the module defines.
     fn globals(&self) -> impl Iterator<Item = (&'a str, bool, u64)> {
-        // A thread-local symbol's offset from a base of zero is its address, which each instance imports.
+        // The TLS base is zero, so a thread-local symbol's offset is its address, which each instance imports.
         let own =
             self.symbols.globals.iter().map(|&name| {
                 (name, name != THREAD_BASE, if name == STACK_POINTER { self.stack_top } else { 0 })
@@ -177,7 +177,7 @@ impl<'a> Linker<'a> {
     }
 
     fn fill(&self, reference: &Reference, opcode: &mut u8) -> i64 {
-        // The code could not know whether an address is a constant here.
+        // Only the linker knows whether an address is a constant or an imported global, so it patches the opcode too.
         let (instruction, number) = match (self.place_of(reference), self.symbols.resolve(reference)) {
             (Some(Place::At(address)), _) => (&W_ADDRESS, address as i64),
             (Some(Place::In(global)), _) => (&W_GLOBAL_GET, global.into()),

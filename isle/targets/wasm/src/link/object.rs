@@ -25,12 +25,12 @@ const TAG: u8 = 4;
 
 const UNDEFINED: u32 = SymbolTable::WASM_SYM_UNDEFINED;
 const WEAK: u32 = SymbolTable::WASM_SYM_BINDING_WEAK;
-/// Every object that needs such a thing has one. The linker keeps one of them, and exports it.
+/// The flags of a symbol that every object defines if it needs it. The linker keeps one definition, and exports it.
 const COMMON: u32 = WEAK | SymbolTable::WASM_SYM_EXPORTED;
 const THREAD_LOCAL: u32 = 0x100;
 const THREAD_LOCAL_SEGMENT: u32 = 2;
 
-/// Wasm 2.0, by LLVM's names.
+/// The features of Wasm 2.0, by LLVM's names.
 const BASELINE: [&str; 6] =
     ["bulk-memory", "multivalue", "mutable-globals", "nontrapping-fptoint", "sign-ext", "simd128"];
 const FLAGGED: [(&str, &str); 3] =
@@ -55,17 +55,17 @@ impl List {
     }
 }
 
-/// Its symbols are the functions, the globals, the data and the tag, each in the order of `Symbols`.
+/// The symbol table lists the functions, the globals, the data and the tag, each in the order of `Symbols`.
 struct Writer<'a> {
     symbols: Symbols<'a>,
-    /// The names of the globals by their indices, and how many of them are imported.
+    /// The names of the globals in index order, and how many of them are imported.
     globals: Vec<&'a str>,
     imported_globals: usize,
     has_threads: bool,
 }
 
-/// An object of `definitions`, which were compiled with these flags of the architecture's on. `optional` names the
-/// imports that may stay undefined.
+/// Writes `definitions` as an object. `flags` are the enabled architecture-specific flags that they were compiled with,
+/// and `optional` names the weak imports.
 pub(super) fn object(definitions: &[Definition], flags: &[&str], optional: &[&str]) -> Result<Vec<u8>> {
     let symbols = Symbols::of(definitions)?;
     let word = GlobalType { val_type: ValType::I32, mutable: true, shared: false };
@@ -88,7 +88,7 @@ pub(super) fn object(definitions: &[Definition], flags: &[&str], optional: &[&st
         (symbols.start_module(&imports), TagSection::new(), GlobalSection::new());
     symbols.exception().into_iter().for_each(|tag| _ = tags.tag(tag));
     own.iter().for_each(|_| _ = globals.global(word, &ConstExpr::i32_const(0)));
-    // An engine without exceptions refuses even an empty section of tags.
+    // An engine without exception handling rejects even an empty tag section.
     if !tags.is_empty() {
         module.section(&tags);
     }
@@ -176,7 +176,7 @@ impl Writer<'_> {
         table
     }
 
-    /// Lists a relocation at this offset in its section, and gives what the place holds until it is linked.
+    /// Records a relocation at this section offset, and returns the provisional value of its field.
     fn relocate(&self, list: &mut List, reference: &Reference, offset: usize) -> u32 {
         let (symbols, resolved) = (&self.symbols, self.symbols.resolve(reference));
         let first_global = (symbols.imports.len() + symbols.functions.len()) as u32;
@@ -200,7 +200,7 @@ impl Writer<'_> {
         provisional
     }
 
-    /// A segment for each definition, and the linker's list of them.
+    /// The data section, with a segment for each definition, and the segment list for the `linking` section.
     fn data(&self, relocations: &mut List) -> Result<(DataSection, List)> {
         let (mut section, mut segments, mut address) = (DataSection::new(), List::default(), 0u64);
         let mut end = encoded(self.symbols.defined_data().count()).len();

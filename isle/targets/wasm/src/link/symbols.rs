@@ -1,4 +1,4 @@
-//! Numbers what a set of definitions defines and refers to, and writes the sections that modules and objects share.
+//! Assigns indices to the defined and referenced symbols, and writes the sections that modules and objects share.
 
 use cranelift_codegen::ir::Signature;
 use eyot_ir::{Error, ErrorKind, Result};
@@ -16,7 +16,7 @@ use crate::names::{self, FUNCTION_INDEX, GLOBAL_INDEX, STORED_ADDRESS, TAG_INDEX
 /// The module that every import comes from.
 const HOST: &str = "env";
 
-/// What a reference comes to, as an index into one of the lists of [`Symbols`].
+/// The target of a reference, as an index into one of the lists of [`Symbols`].
 #[derive(Clone, Copy)]
 pub(super) enum Resolved {
     Function(u32),
@@ -30,9 +30,9 @@ pub(super) enum Resolved {
 #[derive(Default)]
 pub(super) struct Symbols<'a> {
     pub types: IndexSet<FuncType>,
-    /// Each name's type. Imported functions are numbered before defined ones.
+    /// The type index of each imported function. Imported functions are numbered before defined ones.
     pub imports: IndexMap<&'a str, u32>,
-    /// The defined functions with their types, and which is the first of each name.
+    /// The defined functions with their type indices, and the index of the first definition of each name.
     pub functions: Vec<(&'a Definition, u32)>,
     pub numbers: IndexMap<&'a str, u32>,
     /// Defined data comes first.
@@ -45,11 +45,11 @@ pub(super) struct Symbols<'a> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Datum<'a> {
     pub definition: Option<&'a Definition>,
-    /// Whether code finds it from a thread's base.
+    /// Whether code addresses the data relative to the TLS base.
     pub is_thread_local: bool,
 }
 
-/// The type of a reference's relocation. In data, it is that of a stored address whatever the symbol is.
+/// The type of a reference's relocation. In data it is `STORED_ADDRESS`, whatever kind of symbol it names.
 pub(super) fn kind_of(reference: &Reference) -> u8 {
     if let RelocationKind::Wasm(kind) = reference.kind { kind } else { STORED_ADDRESS }
 }
@@ -73,7 +73,7 @@ impl<'a> Symbols<'a> {
         for definition in definitions {
             definition.references.iter().try_for_each(|reference| symbols.note(reference, definition))?;
         }
-        // What one function takes for data, another may declare as a function.
+        // A symbol that one function uses as data may be declared as a function by another.
         let Self { data, imports, numbers, .. } = &mut symbols;
         data.retain(|name, _| !imports.contains_key(name) && !numbers.contains_key(name));
         for reference in definitions.iter().flat_map(|definition| &definition.references) {
@@ -156,7 +156,7 @@ impl<'a> Symbols<'a> {
         self.data.values().map_while(|datum| datum.definition)
     }
 
-    /// Starts a module with its types, these imports after the functions, and the types of its own functions.
+    /// Starts a module with its type, import and function sections. `others` are imported after the functions.
     pub fn start_module(&self, others: &[(&str, EntityType)]) -> Module {
         let (mut types, mut imports, mut functions) =
             (TypeSection::new(), ImportSection::new(), FunctionSection::new());
@@ -173,7 +173,8 @@ impl<'a> Symbols<'a> {
         self.exception_type.map(|func_type_idx| TagType { kind: TagKind::Exception, func_type_idx })
     }
 
-    /// The code section. `fill` is given each reference, its place in the section's contents, and the opcode before it.
+    /// The code section. `fill` resolves each reference, given its offset in the section's contents and
+    /// the opcode before it.
     pub fn code(&self, mut fill: impl FnMut(&Reference, usize, &mut u8) -> i64) -> CodeSection {
         let mut section = CodeSection::new();
         for (function, _) in &self.functions {
