@@ -13,11 +13,11 @@ use crate::error::{Error, Result};
 use crate::slots;
 use crate::target::{Backend, Target};
 
-/// Compiles functions for one [`Target`]. It keeps its allocations, so use one for many functions, and one on each
-/// thread.
+/// Compiles functions for one [`Target`]. A compiler reuses its allocations, so keep one for each thread and use it for
+/// many functions.
 ///
-/// Unless `enable_verifier` is off, an invalid function is an [`Error`]. With it off, the caller vouches for the
-/// function, as in Cranelift.
+/// Unless `enable_verifier` is off, an invalid function is an [`Error`]. With it off, the caller must pass only valid
+/// functions, as in Cranelift.
 pub struct Compiler {
     target: Target,
     pub(crate) pipeline: Pipeline,
@@ -41,17 +41,17 @@ impl Compiler {
         }
     }
 
-    /// The target that it compiles for.
+    /// The target that this compiler generates code for.
     pub fn target(&self) -> &Target {
         &self.target
     }
 
-    /// Chooses whether compiled functions come with a [`listing`](CompiledFunction::listing). At first they do not.
+    /// Chooses whether compiled functions come with a [`listing`](CompiledFunction::listing). It is off by default.
     pub fn set_listing(&mut self, wanted: bool) {
         self.wants_listing = wanted;
     }
 
-    /// Rewrites `function` into plain CLIF that has only operations which the target has.
+    /// Rewrites `function` into plain CLIF that uses only operations that the target supports.
     ///
     /// On the stock engine, the result is ready for Cranelift's `Context::compile`. A parameter or result of a type
     /// that the backend cannot pass becomes several, in the same way in caller and callee. After an error,
@@ -102,8 +102,8 @@ impl Compiler {
         self.compile_as(function, false)
     }
 
-    /// Compiles `function` as a kernel, which a host launches on a GPU. It has no results, and no code can call it.
-    /// On any other target this is an error.
+    /// Compiles `function` as a kernel, which a host launches on a GPU. A kernel has no results, and no code can call
+    /// it. This is an error if the target is not a GPU.
     pub fn compile_kernel(&mut self, function: &Function) -> Result<CompiledFunction> {
         if self.kernel_emitter.is_none() {
             self.kernel_emitter = Some(self.target.kernel_emitter()?);

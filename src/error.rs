@@ -38,7 +38,7 @@ impl Error {
         Self::new(ErrorKind::Settings, message)
     }
 
-    /// The same error, with where it happened said first.
+    /// The same error, with `place` prefixed to its message.
     #[cfg(any(feature = "jit", feature = "object", feature = "wasmtime"))]
     pub(crate) fn within(self, place: &str) -> Self {
         let error = Self::new(self.kind(), format!("in {place}: {self}"));
@@ -49,13 +49,13 @@ impl Error {
         Self(self.0.at(entity))
     }
 
-    /// The verifier's first complaint, since the later ones tend to follow from it.
+    /// The verifier's first error, since the later ones tend to follow from it.
     pub(crate) fn invalid(errors: &VerifierErrors) -> Self {
         let first = &errors.0[0];
         Self::new(ErrorKind::Invalid, &first.message).at(first.location)
     }
 
-    /// What sort of thing went wrong.
+    /// The category of the error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind()
     }

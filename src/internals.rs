@@ -1,4 +1,4 @@
-//! What the `eyot` command and the tests need beside the library. It changes without notice.
+//! Extra API for the `eyot` command and the tests. It changes without notice.
 
 use cranelift_codegen::ir::Function;
 use eyot_legalize::Step;
@@ -16,7 +16,7 @@ pub fn description(target: &Target) -> &'static Description {
     target.description
 }
 
-/// Does `work`, and returns the legalizer's decisions with its result.
+/// Runs `work`, and returns the legalizer's decisions along with its result.
 pub fn with_steps<T>(
     compiler: &mut Compiler,
     work: impl FnOnce(&mut Compiler) -> Result<T>,
@@ -31,17 +31,17 @@ pub fn legalize_for_text(compiler: &mut Compiler, function: &mut Function) -> Re
     compiler.legalize_for_text(function)
 }
 
-/// How many instructions its listing has.
+/// The number of instructions in the function's listing.
 pub fn listed_instructions(code: &CompiledFunction) -> Option<usize> {
     code.listing.as_ref().map(|listing| listing.instructions)
 }
 
-/// The code of `function` as the symbol `name`, with no module to declare what it refers to.
+/// The code of `function` as a definition of `name`. With no module, each symbol's kind is inferred from its use.
 pub fn definition(target: &Target, code: &CompiledFunction, name: String, function: &Function) -> Definition {
     code.definition(target, name, function, &|_| None)
 }
 
-/// The file that holds `definitions`.
+/// Serializes `definitions` in the target's output format.
 pub fn write_object(target: &Target, definitions: Vec<Definition>) -> Result<Vec<u8>> {
     ObjectModule::write(target, definitions, &[])
 }

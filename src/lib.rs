@@ -54,7 +54,7 @@
 //! [`Compiler::legalize`] before each `Context::compile`.
 //!
 //! `JitModule` and `ObjectModule` implement `cranelift_module::Module`, behind the default features `jit` and `object`.
-//! With the feature `wasmtime`, `WasmtimeEngine` has an unmodified Wasmtime run Eyot's code.
+//! With the feature `wasmtime`, `WasmtimeEngine` makes an unmodified Wasmtime run Eyot's code.
 //!
 //! Each architecture is a cargo feature of its own name, such as `x86_64` (the default), `aarch64` or `wasm32`, and
 //! `all-targets` turns on all of them.
@@ -93,8 +93,8 @@ pub use vector::VectorInstBuilder;
 #[cfg(feature = "wasmtime")]
 pub use wasmtime;
 
-/// The symbol of the lock that guards an atomic access which the target has no instruction for.
+/// The symbol of the spin lock for atomic accesses that the target has no instruction for.
 ///
-/// Such code has a relocation against `ExternalName::testcase(ATOMIC_LOCK_SYMBOL)`. Resolve it, for all the code in
-/// a process, to one aligned 32-bit word that starts as zero.
+/// Code that takes the lock has a relocation against `ExternalName::testcase(ATOMIC_LOCK_SYMBOL)`. Resolve it, for all
+/// the code in a process, to one aligned, zero-initialized 32-bit word.
 pub const ATOMIC_LOCK_SYMBOL: &str = eyot_legalize::ATOMIC_LOCK;

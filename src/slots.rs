@@ -1,9 +1,10 @@
-//! Addresses outside their stack slots. Backends add a slot's place to the offset in 32 bits, or take it as unsigned.
+//! Rewrites addresses that point outside their stack slots. Backends add a slot's frame offset to the `stack_addr`
+//! offset in 32 bits, or treat that offset as unsigned.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, InstBuilder, InstructionData};
 
-/// Makes each `stack_addr` that points outside its slot a sum with the slot's start.
+/// Replaces each `stack_addr` that points outside its slot with an `iadd` of the slot's address and the offset.
 pub(crate) fn keep_inside(function: &mut Function) {
     if function.sized_stack_slots.is_empty() {
         return;

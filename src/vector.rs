@@ -1,4 +1,4 @@
-//! The vector conversions that CLIF lacks, spelled lane by lane.
+//! The vector conversions that CLIF lacks, emitted lane by lane.
 
 use std::cmp::Ordering;
 
@@ -76,7 +76,7 @@ fn convert<'f>(
         let inst = builder.build_aux_inst(data, ty);
         builder.data_flow_graph().first_result(inst)
     };
-    // The last instruction is held back, since it is the one that takes a replaced instruction's results.
+    // The last instruction goes through `build`, since it must take over the results of a replaced instruction.
     let mut last = InstructionData::Unary { opcode, arg: x };
     if from.is_vector() {
         let mut convert_lane = |imm| {

@@ -12,8 +12,8 @@ use eyot_machine::code::{self, Code, Listing, Resources};
 pub use eyot_machine::code::{CallSite, Handler};
 use eyot_machine::unwind::Description;
 
-/// A function's code, and what it takes to link and run it. Offsets count from the start of [`bytes`](Self::bytes),
-/// and each table is in their order.
+/// A function's code, and the tables needed to link and run it. Offsets are relative to the start of
+/// [`bytes`](Self::bytes), and each table is sorted by offset.
 #[derive(Clone, Debug)]
 #[cfg_attr(not(any(feature = "jit", feature = "object")), expect(dead_code, reason = "only modules link"))]
 pub struct CompiledFunction {
@@ -31,31 +31,31 @@ pub struct CompiledFunction {
     pub(crate) resources: Option<Resources>,
 }
 
-/// A place in the code that the linker or loader must fill in.
+/// A field in the code that the linker or loader must patch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Relocation {
-    /// Where the place is.
+    /// The field's offset in the code.
     pub offset: u32,
-    /// How the place holds an address.
+    /// How the field encodes an address.
     pub kind: RelocationKind,
-    /// Whose address it holds.
+    /// What the field refers to.
     pub target: RelocationTarget,
-    /// What to add to that address.
+    /// The constant to add to the target's address.
     pub addend: i64,
 }
 
-/// How a [`Relocation`] holds an address.
+/// How a [`Relocation`] encodes an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RelocationKind {
-    /// In a way that Cranelift has a name for.
+    /// One of Cranelift's relocation kinds.
     Cranelift(Reloc),
-    /// As this `r_type` of the target's ELF ABI does. Only a target that Cranelift has no backend for has these.
+    /// An `r_type` of the target's ELF ABI. It occurs only on targets that Cranelift has no backend for.
     Elf(u32),
-    /// As this `R_WASM_*` type of WebAssembly's object format does: a LEB128 number, padded to five bytes.
+    /// An `R_WASM_*` type of WebAssembly's object format. The field is a LEB128 number, padded to five bytes.
     Wasm(u8),
-    /// As an identifier in PTX text, which a linker may replace with one of another length.
+    /// An identifier in PTX text, which a linker may replace with one of another length.
     Ptx,
 }
 
@@ -63,7 +63,7 @@ pub enum RelocationKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RelocationTarget {
-    /// A symbol. A user's name is an index into `Function::params` of the function that was compiled.
+    /// A symbol. An `ExternalName::User` is an index into `Function::params` of the function that was compiled.
     Name(ExternalName),
     /// An offset in this same function.
     Offset(u32),
@@ -75,9 +75,9 @@ pub enum RelocationTarget {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Trap {
-    /// Where the instruction is.
+    /// The instruction's offset in the code.
     pub offset: u32,
-    /// What its trap means.
+    /// The reason for the trap.
     pub code: TrapCode,
 }
 
@@ -139,7 +139,7 @@ impl CompiledFunction {
         self.alignment
     }
 
-    /// The places that refer to symbols.
+    /// The relocations that a linker or loader must apply.
     pub fn relocations(&self) -> &[Relocation] {
         &self.relocations
     }
@@ -149,13 +149,13 @@ impl CompiledFunction {
         &self.traps
     }
 
-    /// The code that each source location of the function became. Code that has none is left out.
+    /// The ranges of code that were generated for each source location. Code with no location is left out.
     pub fn source_locations(&self) -> &[(Range<u32>, SourceLoc)] {
         &self.source_locations
     }
 
-    /// The calls that return, with their exception handlers and stack maps. WebAssembly has none, since an engine
-    /// walks its own stack.
+    /// The non-tail calls, with their exception handlers and stack maps. WebAssembly has none, since an
+    /// engine walks its own stack.
     pub fn call_sites(&self) -> &[CallSite] {
         &self.call_sites
     }
@@ -165,13 +165,13 @@ impl CompiledFunction {
         &self.patchable_calls
     }
 
-    /// How to unwind through the function if it is at `address`, as entries for a `gimli::write::FrameTable`. There
-    /// are none with `unwind_info` off, nor for WebAssembly, Pulley or Windows.
+    /// The function's DWARF call frame information for the load address `address`, as entries for a
+    /// `gimli::write::FrameTable`. It is `None` with `unwind_info` off, and for WebAssembly, Pulley and Windows.
     pub fn dwarf_unwind(&self, address: Address) -> Option<(CommonInformationEntry, FrameDescriptionEntry)> {
         Some(self.dwarf.as_ref()?.entries(address, self.bytes.len() as u32))
     }
 
-    /// How Windows unwinds through the function, if that is its target.
+    /// The function's Windows unwind information, if the target is Windows.
     pub fn windows_unwind(&self) -> Option<&UnwindInfo> {
         self.windows_unwind.as_ref()
     }

@@ -1,4 +1,4 @@
-//! Reads what Cranelift has compiled into Eyot's own form.
+//! Converts the output of Cranelift's backends to a `CompiledFunction`.
 
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{

@@ -1,4 +1,4 @@
-//! An incremental cache that stores nothing, and compiles each Wasm function that it is asked for.
+//! An incremental cache that stores nothing. It answers each lookup by compiling the Wasm function with Eyot.
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
@@ -15,7 +15,7 @@ pub(super) struct Cache {
     idle: Mutex<Vec<Compiler>>,
 }
 
-/// The compiling of one module.
+/// The progress and outcome of compiling one module.
 pub(super) struct Job {
     functions: usize,
     compiled: AtomicUsize,
@@ -25,7 +25,7 @@ pub(super) struct Job {
 
 thread_local! {
     static JOB: OnceCell<Arc<Job>> = const { OnceCell::new() };
-    /// The function whose code was the answer to this thread's last request.
+    /// The function whose code the cache returned for this thread's last lookup.
     static SERVED: Cell<Option<String>> = const { Cell::new(None) };
 }
 
@@ -34,7 +34,7 @@ impl Job {
         Self { functions, compiled: AtomicUsize::new(0), failure: OnceLock::new(), progress }
     }
 
-    /// Makes all that this thread compiles a part of the job.
+    /// Attributes everything that this thread compiles to the job.
     pub fn join(self: Arc<Self>) {
         JOB.with(|job| _ = job.set(self));
     }
@@ -51,13 +51,13 @@ impl Job {
     }
 
     fn count(&self) {
-        // A component's adapters come on top of its own functions.
+        // A component's adapters are compiled too, so the count can exceed the number of functions.
         let compiled = self.compiled.fetch_add(1, Ordering::Relaxed) + 1;
         (self.progress)(compiled.min(self.functions), self.functions);
     }
 }
 
-/// Wasmtime goes on to compile the function itself, so the module must not be used.
+/// Records an error. Wasmtime then compiles the function itself, so the module must not be used.
 fn fail(error: Error) {
     JOB.with(|job| match job.get() {
         Some(job) => _ = job.failure.set(error),
@@ -91,7 +91,7 @@ impl Cache {
 impl wasmtime::CacheStore for Cache {
     fn get(&self, _: &[u8]) -> Option<Cow<'_, [u8]>> {
         SERVED.set(None);
-        // Until there is a target, Wasmtime compiles only the empty module that shows its settings.
+        // Until the target is set, Wasmtime compiles only the empty module from which Eyot reads its settings.
         let target = self.target.get()?;
         let (symbol, clif) = match logger::take_request() {
             Some(Request::Support) => return None,
@@ -110,7 +110,8 @@ impl wasmtime::CacheStore for Cache {
         Some(entry.into())
     }
 
-    /// Wasmtime offers what it has compiled itself.
+    /// Wasmtime calls this after compiling a function itself. If Eyot supplied that function, Wasmtime
+    /// rejected the entry.
     fn insert(&self, _: &[u8], _: Vec<u8>) -> bool {
         if let Some(symbol) = SERVED.take() {
             fail(

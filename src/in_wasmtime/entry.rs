@@ -1,5 +1,5 @@
-//! Writes a compiled function as an entry of Cranelift's incremental cache: its private `CachedFunc`, in postcard's
-//! encoding. That has no field names, so the types here need only the same shapes.
+//! Serializes a compiled function as an entry of Cranelift's incremental cache: its private `CachedFunc`, encoded by
+//! postcard. Postcard writes no field names, so the types here need only the same structure.
 
 use std::ops::Range;
 
@@ -16,10 +16,10 @@ use crate::{
     CompiledFunction, Error, ErrorKind, Handler, Relocation, RelocationKind, RelocationTarget, Result, Target,
 };
 
-/// A list, a map or an option with nothing in it.
+/// An empty list, map or option. Postcard encodes all three alike.
 type Empty = Option<()>;
 
-/// Sets of offsets by type, and what to add to them.
+/// A set of stack offsets for each type, and a base offset to add to them.
 type StackMap = (Vec<(Type, CompoundBitSet)>, Option<u32>);
 
 #[derive(Default, Serialize)]
@@ -28,13 +28,13 @@ struct Entry<'a> {
     code: &'a [u8],
     relocations: Vec<(u32, Reloc, FinalizedRelocTarget, i64)>,
     traps: Vec<(u32, TrapCode)>,
-    /// Each return address, frame size and range of `handlers`.
+    /// Each call's return address, frame size and range in `handlers`.
     call_sites: Vec<(u32, Option<u32>, Range<u32>)>,
     patchable_calls: Empty,
     handlers: Vec<FinalizedMachExceptionHandler>,
     source_locations: Vec<(Range<u32>, RelSourceLoc)>,
     debug_tags: [Empty; 2],
-    /// Each with its return address and frame size.
+    /// Each stack map, after its call's return address and frame size.
     stack_maps: Vec<(u32, u32, StackMap)>,
     frame_layout: Empty,
     unwind: Vec<(u32, UnwindInst)>,
@@ -45,7 +45,7 @@ struct Entry<'a> {
     blocks_and_edges: [Empty; 2],
 }
 
-/// `base` is the function's first source location, which the others are counted from.
+/// `base` is the function's first source location, which the others are relative to.
 pub(super) fn write(code: &CompiledFunction, base: SourceLoc, target: &Target) -> Result<Vec<u8>> {
     let machine = target.description.wasmtime.as_ref().expect("the engine has checked its target");
     let relative = |(run, location): &(Range<u32>, SourceLoc)| {
@@ -113,10 +113,11 @@ fn stack_map(entries: &[(Type, u32)]) -> StackMap {
     (sets, Some(0))
 }
 
-/// The steps of a prologue in Cranelift's terms, in which the caller's frame starts just above the frame record.
+/// Converts a prologue's unwind steps to Cranelift's form, in which the caller's frame starts just above
+/// the frame record.
 fn prologue(steps: &[(u32, UnwindStep)], machine: &Wasmtime) -> Vec<(u32, UnwindInst)> {
     const RECORD: u32 = 16;
-    /// Saved registers are counted up from this far below the record, which none of them is.
+    /// Save offsets are relative to a base this far below the frame record, which is below every saved register.
     const BELOW: u32 = 1024;
     let Wasmtime { frame_pointer, return_address, register: physical, .. } = *machine;
     let (mut insts, mut record_depth) = (Vec::new(), None);

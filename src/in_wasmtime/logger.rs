@@ -1,4 +1,4 @@
-//! The process's logger, which follows what Wasmtime says that it is compiling on each thread.
+//! The global logger, which tracks from Wasmtime's trace messages which function each thread is compiling.
 
 use std::cell::RefCell;
 use std::fmt::{self, Write};
@@ -14,9 +14,9 @@ const STARTED: &str = "compiling Wasm function: ";
 const TRANSLATED: &str = "translated Wasm to CLIF:\n";
 const FINISHING: &str = "finish compiling ";
 
-/// What Wasmtime is about to ask its cache for.
+/// What Wasmtime is about to look up in its cache.
 pub(super) enum Request {
-    /// A Wasm function, by its symbol, with its CLIF if that was logged for the same one.
+    /// A Wasm function's symbol, and its CLIF if that was logged under the same symbol.
     Function(String, Option<String>),
     /// A trampoline, or other code of Wasmtime's own.
     Support,
@@ -91,7 +91,7 @@ impl Log for Logger {
     }
 }
 
-/// Text that is given up on as soon as it cannot be one of the three messages.
+/// A buffer that stops formatting early if the text cannot be one of the three tracked messages.
 struct Message(String);
 
 impl Write for Message {

@@ -1,7 +1,7 @@
-//! Has an unmodified Wasmtime run Eyot's code. `docs/wasmtime.md` says how this works and what it rests on.
+//! Makes an unmodified Wasmtime run Eyot's code. `docs/wasmtime.md` explains the mechanism and its assumptions.
 //!
-//! Wasmtime has no hook for a backend. But it logs each function's CLIF, which the [`logger`] keeps, and then asks its
-//! incremental cache for the function's code, which the [`cache`] compiles and writes as an [`entry`].
+//! Wasmtime has no hook for a backend. But it logs each function's CLIF, which the [`logger`] captures, and then looks
+//! the function up in its incremental cache. The [`cache`] compiles that CLIF and returns it as an [`entry`].
 
 mod cache;
 mod entry;
@@ -23,7 +23,7 @@ const WORKER_STACK_BYTES: usize = 16 << 20;
 
 /// A Wasmtime engine whose Wasm functions are compiled by Eyot's x86-64 or AArch64 backend.
 ///
-/// It works through the `log` crate, whose one logger it installs. An application that has its own passes it to
+/// The engine installs the `log` crate's global logger. An application that has its own logger must pass it to
 /// [`wrap_logger`](Self::wrap_logger) instead of installing it.
 ///
 /// ```
@@ -46,8 +46,8 @@ pub struct WasmtimeEngine {
 }
 
 impl WasmtimeEngine {
-    /// An engine with the settings of `config`, but for its incremental cache, which Eyot takes over. It is an error if
-    /// the target, a setting or the process's logger would keep Eyot from compiling every function.
+    /// Creates an engine with the settings of `config`, except for its incremental cache, which Eyot replaces. It is an
+    /// error if the target, a setting or the process's logger would keep Eyot from compiling every function.
     pub fn new(config: &Config) -> Result<Self> {
         logger::install()?;
         let (cache, mut config) = (Arc::new(Cache::default()), config.clone());
@@ -58,28 +58,30 @@ impl WasmtimeEngine {
         cache.compile_for(&target);
         let this = Self { engine, target };
         this.precompile(PROBE)?;
-        // A cache of whole modules shows itself the second time. Code for another machine cannot be loaded at all.
+        // Compile twice to detect a cache of whole modules. The first attempt fails when cross-compiling, since the
+        // code cannot be loaded.
         if this.compile(PROBE).is_ok() {
             this.compile(PROBE)?;
         }
         Ok(this)
     }
 
-    /// Passes the messages up to `level` on to an application's own logger. Call it once, before or after
-    /// [`new`](Self::new), and leave `log::set_max_level` alone.
+    /// Forwards the messages up to `level` to an application's own logger. Call this once, before or after
+    /// [`new`](Self::new), and do not call `log::set_max_level`.
     pub fn wrap_logger(logger: impl Log + 'static, level: LevelFilter) -> Result<()> {
         logger::wrap(Box::new(logger), level)
     }
 
-    /// The engine, for stores and linkers.
+    /// The Wasmtime engine, for creating stores and linkers.
     ///
-    /// Whatever else compiles with it, such as `Module::new`, gets Eyot's code too. But Wasmtime gives Eyot no way to
-    /// return an error there, so a function that Eyot cannot compile is a panic. The methods here return the error.
+    /// Anything else that compiles with this engine, such as `Module::new`, gets Eyot's code too. But Wasmtime gives
+    /// Eyot no way to return an error there, so a function that Eyot cannot compile causes a panic. The methods of this
+    /// type return the error instead.
     pub fn wasmtime(&self) -> &Engine {
         &self.engine
     }
 
-    /// The target that Wasmtime's settings come to.
+    /// The target that corresponds to Wasmtime's settings.
     pub fn target(&self) -> &Target {
         &self.target
     }
@@ -94,8 +96,8 @@ impl WasmtimeEngine {
         self.compile_with(wasm, |_, _| {}, Engine::precompile_module)
     }
 
-    /// Has `build` compile a module or a component, given the engine and the binary form of `wasm`, and checks that
-    /// Eyot compiled all its functions. After each, `progress` is told how many are done, and how many there are.
+    /// Calls `build` with the engine and the binary form of `wasm` to compile a module or a component, and checks that
+    /// Eyot compiled all its functions. After each function, `progress` receives the number done and the total.
     pub fn compile_with<T: Send>(
         &self,
         wasm: impl AsRef<[u8]>,
@@ -110,14 +112,15 @@ impl WasmtimeEngine {
             payloads.filter(|payload| matches!(payload, wasmparser::Payload::CodeSectionEntry(_))).count();
         let job = Arc::new(Job::new(functions, Box::new(progress)));
 
-        // Wasmtime compiles on the current pool, so with one of its own a job knows which functions are its.
+        // Wasmtime compiles on the current Rayon pool, so a private pool tells the job which functions belong to it.
         let threads = if self.engine.get_parallel_compilation() { rayon::current_num_threads() } else { 1 };
         let (pool, joined) = (rayon::ThreadPoolBuilder::new(), job.clone());
         let pool = pool.num_threads(threads.min(functions).max(1)).stack_size(WORKER_STACK_BYTES);
         let pool = pool.start_handler(move |_| joined.clone().join()).build();
         let pool =
             pool.map_err(|error| Error::new(ErrorKind::Limit, format!("cannot start a thread: {error}")))?;
-        // A worker of another pool would take up other tasks as it waited, under whatever locks the caller holds.
+        // Wait on a new thread: a worker of another pool would steal tasks as it waited, while holding
+        // the caller's locks.
         let built =
             std::thread::scope(|scope| scope.spawn(|| pool.install(|| build(&self.engine, &binary))).join());
         let built = built.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(invalid)?;

@@ -1,4 +1,4 @@
-//! Finds the target that an engine's settings come to, and refuses those that Eyot cannot work with.
+//! Derives a target from a Wasmtime engine's settings, and rejects the settings that Eyot cannot work with.
 
 use object::{Object, ObjectSection};
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use crate::{Engine, Error, Result, Target};
 
 const EMPTY_MODULE: &[u8] = b"\0asm\x01\0\0\0";
 
-/// The start of the section in which a compiled module records its engine. No method gives all the flags.
+/// The start of the section in which a compiled module records its engine's settings. No method returns all the flags.
 #[derive(Deserialize)]
 struct Record {
     format: u8,

@@ -1,4 +1,4 @@
-//! What a module has been given: its declarations, and the definitions that are yet to be linked.
+//! A module's declarations, and the definitions that have not been linked yet.
 
 use std::collections::{HashMap, HashSet};
 
@@ -20,12 +20,12 @@ pub(super) struct Contents {
     compiler: Compiler,
     pub declarations: ModuleDeclarations,
     pub compiled: HashMap<FuncId, CompiledFunction>,
-    /// Their visibility is not set, since a later declaration can still raise it.
+    /// The unlinked definitions. Their visibility is set later, since another declaration can still raise it.
     pub pending: Vec<Definition>,
     pub pending_ids: Vec<FuncOrDataId>,
     defined: HashSet<FuncOrDataId>,
     kernels: HashSet<FuncId>,
-    /// The names that stand for the declarations without one.
+    /// The generated names of the anonymous declarations.
     anonymous: HashMap<String, FuncOrDataId>,
 }
 
@@ -94,7 +94,7 @@ impl Contents {
         self.describe(id).0.name().unwrap_or_default().to_owned()
     }
 
-    /// The declaration that a function or data knows by this name.
+    /// The declaration that a user name in a function or in data refers to.
     pub fn lookup(&self, name: &UserExternalName) -> Option<FuncOrDataId> {
         let index = name.index as usize;
         match name.namespace {
@@ -128,7 +128,7 @@ impl Contents {
         }
     }
 
-    /// The name of something that may be defined now.
+    /// The name of `id`, or an error if it is undeclared, an import, or defined already.
     fn definable(&self, id: FuncOrDataId) -> ModuleResult<String> {
         let target = ModuleRelocTarget::from(id);
         self.declared(&target)?;
@@ -226,7 +226,7 @@ impl Contents {
         self.add_raw(FuncOrDataId::Data(id), definition, relocations)
     }
 
-    /// Adds what the user has made, once it is checked.
+    /// Validates and adds a definition whose bytes and relocations come from the user.
     fn add_raw(
         &mut self,
         id: FuncOrDataId,
@@ -288,8 +288,8 @@ impl Contents {
         Ok(())
     }
 
-    /// Gives the pending definitions what their declarations say by now, and refuses a reference to something that
-    /// should have been defined.
+    /// Applies the current declarations to the pending definitions, and rejects a reference to a symbol that needs a
+    /// definition and has none.
     pub fn settle(&mut self) -> ModuleResult<()> {
         let mut pending = std::mem::take(&mut self.pending);
         for (definition, &id) in pending.iter_mut().zip(&self.pending_ids) {

@@ -17,13 +17,13 @@ macro_rules! implement_module {
             };
 
             impl $module {
-                /// The target that it compiles for. For a machine that Cranelift has no backend for,
+                /// The target that this module compiles for. For a machine that Cranelift has no backend for,
                 /// [`Module::isa`] is only a stand-in with the same flags, pointer type and byte order.
                 pub fn target(&self) -> &$crate::Target {
                     self.contents.target()
                 }
 
-                /// What [`Module::define_function`] made of a function: its traps, call sites and other tables, and
+                /// The result of [`Module::define_function`]: the function's traps, call sites and other tables, and
                 /// its listing if `Context::set_disasm` asked for one. `Context::compiled_code` stays empty.
                 pub fn compiled_function(&self, id: FuncId) -> Option<&$crate::CompiledFunction> {
                     self.contents.compiled.get(&id)
@@ -118,7 +118,7 @@ pub use self::jit::JitModule;
 #[cfg(feature = "object")]
 pub use self::object::ObjectModule;
 
-/// It becomes `ModuleError::Backend`, from which `downcast_ref` gets it back.
+/// Wraps the error in `ModuleError::Backend`, from which `downcast_ref` recovers it.
 impl From<crate::Error> for ModuleError {
     fn from(error: crate::Error) -> Self {
         Self::Backend(error.into())

@@ -1,4 +1,4 @@
-//! A module that becomes a file.
+//! A module that is written to an object file.
 
 use std::borrow::Cow;
 
@@ -9,9 +9,8 @@ use eyot_machine::definition::{Definition, Visibility};
 use super::contents::Contents;
 use crate::{ATOMIC_LOCK_SYMBOL, Error, Result, Target};
 
-/// A [`Module`](cranelift_module::Module) that becomes a relocatable object in the target's format. For `wasm32` it
-/// becomes a module that runs as it is, unless the target has the flag `relocatable`. For `nvptx64` it becomes
-/// PTX text.
+/// A [`Module`](cranelift_module::Module) that produces a relocatable object in the target's format. For `wasm32` it
+/// produces a standalone Wasm module, unless the target has the flag `relocatable`. For `nvptx64` it produces PTX text.
 ///
 /// ```
 /// use eyot::cranelift_module::{DataDescription, Linkage, Module};
@@ -38,8 +37,8 @@ impl ObjectModule {
         Self { contents: Contents::new(target) }
     }
 
-    /// Declares an exported function as a kernel, which a host launches on a GPU. Define it as any other. It has no
-    /// results, and no code can call it or take its address. On any other target this is an error.
+    /// Declares an exported function as a kernel, which a host launches on a GPU. Define it like any other function. A
+    /// kernel has no results, and no code can call it or take its address. This is an error if the target is not a GPU.
     pub fn declare_kernel(&mut self, name: &str, signature: &Signature) -> ModuleResult<FuncId> {
         self.contents.declare_kernel(name, signature)
     }
@@ -69,7 +68,7 @@ impl ObjectModule {
         if used.any(|reference| reference.referent.name() == Some(ATOMIC_LOCK_SYMBOL))
             && definitions.iter().all(|definition| definition.name != ATOMIC_LOCK_SYMBOL)
         {
-            // Every object that needs the lock has one, and the linker keeps one of them.
+            // Every object that needs the lock defines it weakly, and the linker keeps one definition.
             definitions.push(Definition::zeros(ATOMIC_LOCK_SYMBOL, Visibility::Weak, 4, 4));
         }
         let features: Vec<_> = target.features().collect();
@@ -78,7 +77,7 @@ impl ObjectModule {
         target.description.write(contents).map_err(Error)
     }
 
-    /// Lets the backend see the names of the imports that it supplies itself.
+    /// Replaces the user names of intrinsics with their symbol names, so that the backend recognizes them.
     fn adapt<'a>(&self, _: FuncId, original: &'a Function) -> Cow<'a, Function> {
         let mut function = Cow::Borrowed(original);
         for (callee, data) in &original.dfg.ext_funcs {

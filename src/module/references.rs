@@ -1,4 +1,4 @@
-//! Gives names to what a compiled function refers to.
+//! Resolves a compiled function's relocation targets to symbol names.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ use crate::Target;
 use crate::compiled::{CompiledFunction, Relocation, RelocationKind, RelocationTarget};
 
 impl CompiledFunction {
-    /// It was compiled from `function`, and `declared` knows the user's names that have a declaration.
+    /// `function` is the source of this code. `declared` resolves the user names that have a declaration.
     pub(crate) fn definition(
         &self,
         target: &Target,
@@ -58,7 +58,7 @@ impl CompiledFunction {
     }
 }
 
-/// What a name with no declaration is, to judge by how it is used.
+/// Infers the kind of an undeclared symbol from how it is used.
 fn by_use(name: &ExternalName, function: &Function, is_tls: bool, is_callee: bool) -> Referent {
     let symbol = symbol_of_external(name, function);
     match name {

@@ -1,4 +1,4 @@
-//! An architecture's own flags, whether Cranelift or its description defines them.
+//! Architecture-specific flags, whether Cranelift or the target's description defines them.
 
 use cranelift_codegen::isa;
 use cranelift_codegen::settings::{Configurable, SetError};
@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 pub(super) struct Machine {
     pub triple: Triple,
     pub description: &'static Description,
-    /// Where Cranelift has no backend, the Pulley of the same pointer width and byte order stands in. The verifier
-    /// and the optimizer ask an ISA nothing else.
+    /// Where Cranelift has no backend, the Pulley ISA of the same pointer width and byte order stands in. The verifier
+    /// and the optimizer need nothing else from an ISA.
     pub isa: isa::Builder,
     /// The flags of an architecture that Cranelift has no backend for.
     pub own_flags: Option<OwnFlags>,
@@ -40,7 +40,7 @@ impl Machine {
         Ok(Self { triple, description, isa, own_flags })
     }
 
-    /// The flags that Eyot turns on, and Cranelift does not.
+    /// The flags that Eyot enables by default and Cranelift does not.
     pub fn default_flags(&self) -> &'static [&'static str] {
         if let Flags::Cranelift { defaults, .. } = self.description.flags { defaults } else { &[] }
     }
@@ -58,13 +58,13 @@ impl Machine {
         }
     }
 
-    /// Whether `name` is one of its flags or presets, as far as Cranelift defines them.
+    /// Whether `name` is a flag or preset that Cranelift defines for this architecture.
     pub fn has_setting(&self, name: &str) -> bool {
         self.own_flags.is_none() && self.isa.iter().any(|setting| setting.name == name)
     }
 }
 
-/// Refuses a triple whose ABI passes floats in general registers, and whose CPU may have no others.
+/// Rejects a soft-float triple: its ABI passes floats in general registers, and its CPU may have no float registers.
 pub(super) fn require_hard_float(description: &Description, triple: &Triple) -> Result<()> {
     use Environment::{HermitKernel, LinuxKernel, Softfloat};
     let instead = match ((description.hard_float_triple)(triple), triple.environment) {
@@ -108,12 +108,12 @@ impl Configurable for OwnFlags {
     }
 }
 
-/// The architecture's own flags that are on in `isa`.
+/// The architecture-specific flags that are enabled in `isa`.
 pub(super) fn features_of(isa: &dyn isa::TargetIsa) -> Vec<&'static str> {
     isa.isa_flags().iter().filter(|flag| flag.as_bool() == Some(true)).map(|flag| flag.name).collect()
 }
 
-/// Cranelift's spellings of a flag's two states.
+/// Parses a boolean flag's value, with the spellings that Cranelift accepts.
 pub(super) fn parse_switch(value: &str) -> Option<bool> {
     match value {
         "true" | "on" | "yes" | "1" => Some(true),

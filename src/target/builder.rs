@@ -1,4 +1,4 @@
-//! Setting a target up.
+//! Builds a target from a triple and flags.
 
 use std::fmt;
 
@@ -14,8 +14,8 @@ use crate::error::{Error, Result};
 
 /// A [`Target`] whose flags and engine can still change.
 ///
-/// Flags have Cranelift's names, and one builder takes both the shared flags and the architecture's own. They have
-/// Cranelift's defaults too, except for these, which let any valid function compile, link and run as it is:
+/// Flags have Cranelift's names, and one builder takes both the shared and the architecture-specific flags. They have
+/// Cranelift's defaults too, except for these, which let any valid function compile, link and run without more setup:
 ///
 /// | Flag | Default |
 /// | --- | --- |
@@ -92,7 +92,7 @@ impl TargetBuilder {
         }
     }
 
-    /// Insists on an engine. Without this, the native one is used wherever the triple and flags allow it.
+    /// Forces an engine. By default, the native engine is used wherever the triple and flags allow it.
     pub fn engine(&mut self, engine: Engine) -> &mut Self {
         self.engine = Some(engine);
         self

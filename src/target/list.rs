@@ -16,8 +16,8 @@ macro_rules! gated {
     }};
 }
 
-/// Each target's cargo feature and description. Those that Cranelift has a backend for are always described, since
-/// `Target::from_isa` needs no feature.
+/// Each target's cargo feature and description. The targets that Cranelift has a backend for always have a description,
+/// since `Target::from_isa` needs no feature.
 static TARGETS: &[(&str, Option<&Description>)] = &[
     ("x86_64", Some(&eyot_x64::DESCRIPTION)),
     ("aarch64", Some(&eyot_aarch64::DESCRIPTION)),

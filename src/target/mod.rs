@@ -19,7 +19,7 @@ use target_lexicon::Triple;
 
 use crate::error::{Error, ErrorKind, Result};
 
-/// What turns a legalized function into machine code.
+/// The kind of backend that turns a legalized function into machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Engine {
@@ -52,7 +52,7 @@ impl FromStr for Engine {
 
 /// A machine to compile for. It is cheap to clone, and threads can share it.
 ///
-/// What follows `target` in a `.clif` file parses as one:
+/// A target can be parsed from the text that follows `target` in a `.clif` file:
 ///
 /// ```
 /// use eyot::{Engine, Target};
@@ -68,14 +68,14 @@ pub struct Target {
     triple: Triple,
     pub(crate) description: &'static Description,
     features: Arc<[&'static str]>,
-    /// Holds the shared flags, and is what the verifier is shown. Only the stock engine compiles with it.
+    /// Holds the shared flags, and is passed to the verifier. Only the stock engine compiles with it.
     isa: OwnedTargetIsa,
     pub(crate) backend: Backend,
 }
 
 #[derive(Clone)]
 pub(crate) enum Backend {
-    /// `stand_in` is the ISA that Cranelift's optimizer is shown.
+    /// `stand_in` is the ISA that is passed to Cranelift's optimizer.
     Native {
         backend: Arc<dyn Native>,
         stand_in: OwnedTargetIsa,
@@ -128,12 +128,12 @@ impl Target {
         }
     }
 
-    /// The flags that all targets have.
+    /// Cranelift's shared flags, which all targets have.
     pub fn flags(&self) -> &Flags {
         self.isa.flags()
     }
 
-    /// The names of the architecture's own flags that are on, such as `has_avx2`.
+    /// The names of the enabled architecture-specific flags, such as `has_avx2`.
     pub fn features(&self) -> impl Iterator<Item = &'static str> + use<> {
         Vec::from(&*self.features).into_iter()
     }
@@ -158,13 +158,13 @@ impl Target {
         if let Backend::Stock(stock) = &self.backend { Some(&stock.isa) } else { None }
     }
 
-    /// Whether the backend turns a call to this name into instructions.
+    /// Whether `name` is an intrinsic, whose calls the backend replaces with instructions.
     #[cfg(feature = "object")]
     pub(crate) fn is_built_in(&self, name: &str) -> bool {
         matches!(&self.backend, Backend::Native { backend, .. } if backend.built_ins().contains(&name))
     }
 
-    /// How the target treats a kind of relocation, if its linker is the shared one.
+    /// Describes a kind of relocation. A target with its own linker describes only the absolute ones.
     #[cfg(any(feature = "jit", feature = "object"))]
     pub(crate) fn relocation(
         &self,
@@ -177,7 +177,7 @@ impl Target {
         )
     }
 
-    /// What emits kernels, or the error that this is no GPU.
+    /// The emitter for kernels, or an error if the target is not a GPU.
     pub(crate) fn kernel_emitter(&self) -> Result<Emitter> {
         let emitter = match &self.backend {
             Backend::Native { backend, .. } => backend.clone().kernel_emitter(),

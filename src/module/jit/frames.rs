@@ -1,4 +1,4 @@
-//! Tells the system's unwinder about new code, so that panics, exceptions and backtraces get through it.
+//! Registers JIT code with the system's unwinder, so that panics, exceptions and backtraces can unwind through it.
 
 use cranelift_codegen::gimli::NativeEndian;
 use cranelift_codegen::gimli::write::{Address, EhFrame, EndianVec, FrameTable};
@@ -6,7 +6,7 @@ use eyot_link::Layout;
 
 use crate::{Error, ErrorKind, Result};
 
-/// An `.eh_frame` section, and the offsets in it that the unwinder has been given.
+/// An `.eh_frame` section, and the offsets of the entries that are registered with the unwinder.
 pub(super) struct Frames {
     section: Vec<u8>,
     registered: Vec<usize>,
@@ -26,7 +26,7 @@ impl Frames {
         table
             .write_eh_frame(&mut section)
             .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?;
-        // An entry of no length ends the section.
+        // A zero-length entry terminates the section.
         Ok(Self { section: [section.0.slice(), &[0; 4]].concat(), registered: Vec::new() })
     }
 
@@ -36,7 +36,7 @@ impl Frames {
         };
         let entries = std::iter::successors(Some(0), |&offset| Some(offset + 4 + word(offset)));
         let functions = entries.take_while(|&offset| word(offset) > 0).filter(|&offset| word(offset + 4) > 0);
-        // GCC's unwinder reads on to the end of the section, and LLVM's reads one entry.
+        // Given one FDE, libgcc registers the rest of the section too. LLVM's libunwind registers only that FDE.
         self.registered = functions.take(if cfg!(target_env = "gnu") { 1 } else { usize::MAX }).collect();
         self.tell_unwinder(true);
         self
@@ -56,7 +56,7 @@ impl Frames {
         }
     }
 
-    /// Windows and 32-bit ARM do not unwind by DWARF's tables.
+    /// Windows and 32-bit ARM do not use DWARF unwind tables.
     #[cfg(not(all(unix, not(target_arch = "arm"))))]
     fn tell_unwinder(&self, _: bool) {}
 }

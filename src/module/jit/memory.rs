@@ -1,4 +1,4 @@
-//! The memory that a module's code and data are in.
+//! Allocates and protects the memory for a JIT module's code and data.
 
 #![expect(unsafe_code, reason = "maps code")]
 
@@ -10,7 +10,7 @@ use eyot_link::{Extent, Part};
 
 use crate::{Error, ErrorKind};
 
-/// One range of addresses holds a whole module, so that its 32-bit references reach.
+/// A whole module lies in one reserved address range, so that its 32-bit references are in range.
 const RESERVED_BYTES: usize = if usize::BITS == 64 { 1 << 30 } else { 1 << 26 };
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    /// The addresses of new parts, which start as zeros.
+    /// Allocates zeroed memory for each part, and returns the addresses.
     pub fn allocate(&mut self, extents: [Extent; 4]) -> ModuleResult<[u64; 4]> {
         use JITMemoryKind::{Executable, ReadOnly, Writable};
         let arena = match &mut self.arena {
@@ -57,7 +57,7 @@ impl Memory {
         Ok(self.open.map(|(address, _)| address as u64))
     }
 
-    /// Fills the parts that were allocated last, and gives each its final access.
+    /// Fills the parts that were allocated last, and sets their final page permissions.
     pub fn publish(
         &mut self,
         parts: &[Vec<u8>; 4],
@@ -84,7 +84,7 @@ impl Memory {
 
     /// # Safety
     ///
-    /// Nothing uses the memory again.
+    /// The memory must not be used again.
     pub unsafe fn free(self) {
         if let Some(mut arena) = self.arena {
             // SAFETY: as the caller has promised.
@@ -97,7 +97,7 @@ impl Memory {
 #[cfg(unix)]
 pub(super) fn process_symbol(name: &str) -> Option<*const u8> {
     let name = std::ffi::CString::new(name).ok()?;
-    // SAFETY: the name ends with a zero, and the handle is the one that stands for the whole process.
+    // SAFETY: the name is NUL-terminated, and `RTLD_DEFAULT` is a valid handle for the whole process.
     let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
     (!address.is_null()).then_some(address.cast_const().cast())
 }

@@ -21,15 +21,15 @@ use self::thread_local::ThreadLocals;
 use super::contents::Contents;
 use crate::{ATOMIC_LOCK_SYMBOL, Error, ErrorKind, Result, Target};
 
-/// All the modules of a process share it.
+/// The spin lock for atomic accesses, which all the modules of a process share.
 static ATOMIC_LOCK: AtomicU32 = AtomicU32::new(0);
 
 type Lookup = Box<dyn Fn(&str) -> Option<*const u8> + Send>;
 
-/// A [`Module`](cranelift_module::Module) whose code runs in this process. It is used as `cranelift_jit::JITModule` is,
-/// and also takes `is_pic` and thread-local data, and registers unwind tables.
+/// A [`Module`](cranelift_module::Module) whose code runs in this process. Use it like `cranelift_jit::JITModule`. It
+/// also supports `is_pic` and thread-local data, and registers unwind tables.
 ///
-/// Dropping it leaves its code and data in place, so their addresses stay valid.
+/// Dropping the module leaks its code and data, so their addresses stay valid.
 ///
 /// ```
 /// use eyot::cranelift_module::{Linkage, Module};
@@ -58,12 +58,12 @@ type Lookup = Box<dyn Fn(&str) -> Option<*const u8> + Send>;
 pub struct JitModule {
     contents: Contents,
     linking: &'static Linking,
-    /// The address of each name that the user has given or that has been looked up, and the address and size of each
-    /// that has been finalized.
+    /// `symbols` has the address of each import that the user supplied or a lookup found. `finalized` has the address
+    /// and size of each finalized definition.
     symbols: HashMap<String, usize>,
     finalized: HashMap<String, (usize, usize)>,
     lookups: Vec<Lookup>,
-    /// What the code needs for as long as it may run.
+    /// The resources that must stay alive for as long as the code may run.
     live: ManuallyDrop<Live>,
 }
 
@@ -77,7 +77,7 @@ struct Live {
 implement_module!(JitModule);
 
 impl JitModule {
-    /// An empty module. The target must be this machine, or a Pulley whose interpreter runs here.
+    /// An empty module. The target must be the host, or Pulley with the host's pointer width and byte order.
     pub fn new(target: &Target) -> Result<Self> {
         let linking = check_runs_here(target)?;
         let (symbols, finalized, lookups, live) = Default::default();
@@ -90,8 +90,8 @@ impl JitModule {
         self
     }
 
-    /// Adds a way to find the imports that [`symbol`](Self::symbol) has not named. The latest is asked first, and on
-    /// Unix the process's dynamic symbols last.
+    /// Adds a resolver for the imports that [`symbol`](Self::symbol) has not named. The most recent resolver is tried
+    /// first. On Unix, the process's dynamic symbols are tried last.
     pub fn symbol_lookup_fn(
         &mut self,
         lookup: impl Fn(&str) -> Option<*const u8> + Send + 'static,
@@ -101,7 +101,7 @@ impl JitModule {
     }
 
     /// Links what has been defined since the last call, and makes it ready to use. After an error, such as an import
-    /// that cannot be found, those definitions are still waiting.
+    /// that cannot be found, those definitions stay pending.
     pub fn finalize_definitions(&mut self) -> ModuleResult<()> {
         self.contents.settle()?;
         self.find_imports()?;
@@ -143,7 +143,8 @@ impl JitModule {
         Ok(self.place_of(FuncOrDataId::Func(id))?.0)
     }
 
-    /// The address and size of data that has been finalized. For thread-local data, they are of this thread's copy.
+    /// The address and size of data that has been finalized. For thread-local data, this returns the
+    /// calling thread's copy.
     pub fn get_finalized_data(&self, id: DataId) -> ModuleResult<(*const u8, usize)> {
         self.live.thread_locals.own_copy(id).map_or_else(|| self.place_of(FuncOrDataId::Data(id)), Ok)
     }
@@ -152,7 +153,7 @@ impl JitModule {
     ///
     /// # Safety
     ///
-    /// None of its code is running, and none of its addresses is used again.
+    /// None of the module's code may be running, and none of its addresses may be used again.
     #[expect(unsafe_code, reason = "unmaps code")]
     pub unsafe fn free_memory(self) {
         let Live { frames, memory, .. } = ManuallyDrop::into_inner(self.live);
@@ -219,7 +220,7 @@ impl JitModule {
     }
 
     fn adapt<'a>(&mut self, id: FuncId, function: &'a Function) -> Cow<'a, Function> {
-        // Bytecode cannot call the function that finds a thread's copy.
+        // Pulley bytecode cannot call the native function that finds a thread's TLS copy.
         if self.target().triple().architecture != HOST.architecture
             || self.contents.declared(&id.into()).is_err()
         {

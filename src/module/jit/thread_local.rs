@@ -1,4 +1,4 @@
-//! Thread-local data. No system lets mapped code join its own scheme, so `tls_value` becomes a call to [`find`].
+//! Emulated TLS. JIT code cannot join the system's own TLS scheme, so `tls_value` becomes a call to [`find`].
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -14,22 +14,22 @@ use cranelift_module::{DataId, FuncId, FuncOrDataId};
 
 use crate::module::contents::Contents;
 
-/// What each thread's copy of some data starts as.
+/// The initial image of a thread-local variable.
 struct Template {
-    /// Its place among a thread's copies, which no other in the process has.
+    /// The variable's index in each thread's `COPIES`, which is unique in the process.
     number: usize,
     image: OnceLock<(Vec<u8>, usize)>,
 }
 
 #[derive(Default)]
 pub(super) struct ThreadLocals {
-    /// Code holds their addresses, so they are boxed.
+    /// Boxed, because compiled code holds their addresses.
     templates: HashMap<DataId, Box<Template>>,
-    /// The data that each function which has not been finalized uses.
+    /// The thread-local data that each pending function uses.
     needs: HashMap<String, Vec<DataId>>,
 }
 
-/// The address of one thread's copy, with the bytes that it lies in.
+/// The aligned address of one thread's copy, and the allocation that contains it.
 type OwnCopy = (*mut u8, Vec<u8>);
 
 thread_local! {
@@ -51,7 +51,7 @@ extern "C" fn find(template: &Template) -> *mut u8 {
         }
         copies[template.number].get_or_insert_with(new_copy).0
     });
-    // The thread is ending, and its copies are gone.
+    // If the thread is exiting and its copies have been dropped, leak a new copy.
     own.unwrap_or_else(|_| std::mem::ManuallyDrop::new(new_copy()).0)
 }
 
