@@ -79,8 +79,11 @@ impl<'a> State<'a> {
 
     pub fn verify(&self, pass: &str) -> Result<()> {
         let func = &self.context.func;
-        let result =
-            if self.is_legalized { verify::legalized(func, self.policy) } else { verify::working(func) };
+        let result = if self.is_legalized && !self.has_illegal_views {
+            verify::legalized(func, self.policy)
+        } else {
+            verify::working(func)
+        };
         result.map_err(|error| Error::new(ErrorKind::Internal, format!("after the pass `{pass}`: {error}")))
     }
 }
