@@ -1,5 +1,7 @@
 //! Register allocation, by regalloc2.
 
+use std::ops::Range;
+
 use cranelift_codegen::settings::{Flags, RegallocAlgorithm};
 use eyot_ir::{Error, ErrorKind, Result};
 use regalloc2::checker::Checker;
@@ -10,6 +12,7 @@ use regalloc2::{
 
 use crate::operand::Label;
 use crate::order::Order;
+use crate::usage::Usage;
 use crate::vcode::{Ending, MachineBlock, VCode};
 
 /// The unit in which spill slots are counted.
@@ -18,9 +21,18 @@ pub(crate) const SPILL_UNIT: u32 = 8;
 #[derive(Default)]
 pub(crate) struct Allocator {
     context: Ctx,
+    insts: Vec<Outline>,
     successors: Lists,
     predecessors: Lists,
     edges: Vec<(Block, Block)>,
+}
+
+/// What regalloc2 asks about an instruction. It does not depend on the target, so regalloc2, which is generic, is compiled
+/// once and not for each backend.
+struct Outline {
+    constraints: Range<u32>,
+    clobbers: u32,
+    ends: Option<Ending>,
 }
 
 /// A list of blocks for each block.
@@ -56,8 +68,9 @@ impl Allocator {
         registers: &MachineEnv,
         flags: &Flags,
     ) -> Result<&Output> {
+        self.outline(code);
         self.connect(code.blocks.len(), edges(order));
-        self.solve(code, order, Operands::of(code), registers, flags)
+        self.solve(order, Operands::of(code), registers, flags)
     }
 
     /// Allocates the scalar registers (class `Int`) over the wave's control-flow graph, and the per-lane registers over
@@ -73,11 +86,12 @@ impl Allocator {
         if count == 1 {
             return self.run(code, order, registers, flags);
         }
+        self.outline(code);
         self.connect(count, edges(order));
-        let own = self.solve(code, order, Projection::of(code, false).operands(), registers, flags)?;
+        let own = self.solve(order, Projection::of(code, false).operands(code), registers, flags)?;
         let (allocations, edits, slots) = (own.allocs.clone(), own.edits.clone(), own.num_spillslots);
         self.connect(count, order.wave_edges());
-        self.solve(code, order, Projection::of(code, true).operands(), registers, flags)?;
+        self.solve(order, Projection::of(code, true).operands(code), registers, flags)?;
 
         let output = &mut self.context.output;
         let after_own = |allocation: &mut Allocation| {
@@ -98,6 +112,14 @@ impl Allocator {
         Ok(output)
     }
 
+    fn outline<E>(&mut self, code: &VCode<E>) {
+        self.insts.clear();
+        self.insts.extend(code.insts.iter().map(|inst| {
+            let Range { start, end } = inst.constraints();
+            Outline { constraints: start as u32..end as u32, clobbers: inst.clobbers, ends: inst.ends }
+        }));
+    }
+
     /// `edges` is sorted by its first blocks.
     fn connect(&mut self, count: usize, edges: impl Iterator<Item = (Label, Label)>) {
         self.edges.clear();
@@ -107,16 +129,20 @@ impl Allocator {
         self.predecessors.fill(count, self.edges.iter().map(|&(from, to)| (to, from)));
     }
 
-    fn solve<E>(
+    fn solve(
         &mut self,
-        code: &VCode<E>,
         order: &Order,
         operands: Operands,
         registers: &MachineEnv,
         flags: &Flags,
     ) -> Result<&Output> {
-        let view =
-            View { code, order, operands, successors: &self.successors, predecessors: &self.predecessors };
+        let view = View {
+            insts: &self.insts,
+            order,
+            operands,
+            successors: &self.successors,
+            predecessors: &self.predecessors,
+        };
         let options = RegallocOptions {
             verbose_log: flags.regalloc_verbose_logs(),
             validate_ssa: flags.regalloc_checker(),
@@ -154,14 +180,26 @@ struct Operands<'a> {
     blocks: &'a [MachineBlock],
     block_registers: &'a [VReg],
     constraints: &'a [Operand],
+    clobbers: &'a [PRegSet],
+    register_count: usize,
+    usage: &'a Usage,
     /// Whether this is the wave's graph. There every block but the last has a successor, even if its lanes never leave
     /// it.
     is_wave: bool,
 }
 
 impl<'a> Operands<'a> {
-    fn of<E>(VCode { blocks, block_registers, constraints, .. }: &'a VCode<E>) -> Self {
-        Self { blocks, block_registers, constraints, is_wave: false }
+    fn of<E>(code: &'a VCode<E>) -> Self {
+        let VCode { blocks, block_registers, constraints, clobbers, usage, .. } = code;
+        Self {
+            blocks,
+            block_registers,
+            constraints,
+            clobbers,
+            register_count: code.register_count,
+            usage,
+            is_wave: false,
+        }
     }
 }
 
@@ -189,27 +227,27 @@ impl Projection {
         Self { blocks, block_registers, constraints: constraints.collect(), is_wave }
     }
 
-    fn operands(&self) -> Operands<'_> {
+    fn operands<'a, E>(&'a self, code: &'a VCode<E>) -> Operands<'a> {
         let Self { blocks, block_registers, constraints, is_wave } = self;
-        Operands { blocks, block_registers, constraints, is_wave: *is_wave }
+        Operands { blocks, block_registers, constraints, is_wave: *is_wave, ..Operands::of(code) }
     }
 }
 
-struct View<'a, E: 'static> {
-    code: &'a VCode<E>,
+struct View<'a> {
+    insts: &'a [Outline],
     operands: Operands<'a>,
     order: &'a Order,
     successors: &'a Lists,
     predecessors: &'a Lists,
 }
 
-impl<E> Function for View<'_, E> {
+impl Function for View<'_> {
     fn num_insts(&self) -> usize {
-        self.code.insts.len()
+        self.insts.len()
     }
 
     fn num_blocks(&self) -> usize {
-        self.code.blocks.len()
+        self.operands.blocks.len()
     }
 
     fn entry_block(&self) -> Block {
@@ -217,7 +255,7 @@ impl<E> Function for View<'_, E> {
     }
 
     fn block_insns(&self, block: Block) -> InstRange {
-        let insts = &self.code.blocks[block.index()].insts;
+        let insts = &self.operands.blocks[block.index()].insts;
         InstRange::new(Inst::new(insts.start), Inst::new(insts.end))
     }
 
@@ -239,12 +277,12 @@ impl<E> Function for View<'_, E> {
                 inst.index() + 1 == self.num_insts()
                     && self.block_succs(Block::new(self.num_blocks() - 1)).is_empty()
             }
-            false => self.code.insts[inst.index()].ends == Some(Ending::Exit),
+            false => self.insts[inst.index()].ends == Some(Ending::Exit),
         }
     }
 
     fn is_branch(&self, inst: Inst) -> bool {
-        self.code.insts[inst.index()].ends.is_some() && !self.is_ret(inst)
+        self.insts[inst.index()].ends.is_some() && !self.is_ret(inst)
     }
 
     fn branch_blockparams(&self, block: Block, _: Inst, _: usize) -> &[VReg] {
@@ -252,19 +290,20 @@ impl<E> Function for View<'_, E> {
     }
 
     fn inst_operands(&self, inst: Inst) -> &[Operand] {
-        &self.operands.constraints[self.code.insts[inst.index()].constraints()]
+        let Range { start, end } = self.insts[inst.index()].constraints;
+        &self.operands.constraints[start as usize..end as usize]
     }
 
     fn inst_clobbers(&self, inst: Inst) -> PRegSet {
-        self.code.clobbers[self.code.insts[inst.index()].clobbers as usize]
+        self.operands.clobbers[self.insts[inst.index()].clobbers as usize]
     }
 
     fn num_vregs(&self) -> usize {
-        self.code.register_count
+        self.operands.register_count
     }
 
     fn spillslot_size(&self, class: RegClass) -> usize {
-        self.code.usage.widest(class).div_ceil(SPILL_UNIT).max(1) as usize
+        self.operands.usage.widest(class).div_ceil(SPILL_UNIT).max(1) as usize
     }
 
     fn is_block_cold(&self, block: Block) -> bool {

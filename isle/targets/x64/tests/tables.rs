@@ -17,11 +17,9 @@ fn backend(flags: &[(&str, &str)]) -> Result<Arc<dyn Backend>> {
         builder.set(name, value).unwrap();
     }
     let triple = "x86_64-unknown-linux-gnu".parse().unwrap();
-    (eyot_x64::DESCRIPTION.native.as_ref().unwrap().new)(&Settings {
-        triple: &triple,
-        flags: &Flags::new(builder),
-        features: &[],
-    })
+    let settings = Settings { triple: &triple, flags: &Flags::new(builder), features: &[] };
+    settings.check_flags()?;
+    (eyot_x64::DESCRIPTION.native.as_ref().unwrap().new)(&settings)
 }
 
 fn compile(text: &str, flags: &[(&str, &str)]) -> Result<Code> {
