@@ -1,5 +1,7 @@
 //! Every listed case agrees with the reference evaluator, on every target.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use cranelift_codegen::ir::Type;
 use eyot_checks::differential::Differential;
@@ -16,12 +18,16 @@ fn check(share: usize, list: impl Fn(Type) -> Vec<Case> + Send) -> Result<()> {
 
 #[test]
 fn operations() -> Result<()> {
-    check(4, cases::operations)
+    check(6, |pointer| {
+        // `basic` runs these on every subject.
+        let basic: HashSet<String> = cases::basic(pointer).iter().map(Case::name).collect();
+        cases::operations(pointer).into_iter().filter(|case| !basic.contains(&case.name())).collect()
+    })
 }
 
 #[test]
 fn constants() -> Result<()> {
-    check(8, cases::constants)
+    check(16, cases::constants)
 }
 
 #[test]
@@ -31,12 +37,12 @@ fn shapes() -> Result<()> {
 
 #[test]
 fn conversions() -> Result<()> {
-    check(2, cases::conversions)
+    check(4, cases::conversions)
 }
 
 #[test]
 fn control() -> Result<()> {
-    check(4, cases::control)
+    check(8, cases::control)
 }
 
 #[test]

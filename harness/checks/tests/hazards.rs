@@ -15,17 +15,17 @@ fn check(random_inputs: usize, share: usize, list: impl Fn(Type) -> Vec<Case> + 
 
 #[test]
 fn operands_before_an_unmapped_page() -> Result<()> {
-    check(2, 6, hazards::buffer_ends)
+    check(2, 12, hazards::buffer_ends)
 }
 
 #[test]
 fn junk_in_unused_lanes_and_high_bits() -> Result<()> {
-    check(16, 6, hazards::junk)
+    check(16, 12, hazards::junk)
 }
 
 #[test]
 fn spills_and_saved_registers_keep_every_bit() -> Result<()> {
-    check(8, 6, hazards::spills)
+    check(8, 12, hazards::spills)
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn check(mut subjects: Vec<Subject>, count: usize, share: usize) -> Result<()> {
 
 #[test]
 fn compiled() -> Result<()> {
-    check(targets::compiled()?, 500, 5)
+    check(targets::compiled()?, 500, 10)
 }
 
 #[test]

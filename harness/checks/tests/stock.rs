@@ -80,6 +80,10 @@ fn what_stock_gets_right_is_unchanged() -> Result<()> {
         cases::basic(types::I64).into_iter().flat_map(|case| case.functions).collect();
     let table = include_str!("stock.tsv");
     let rows: Vec<Vec<&str>> = table.lines().map(|line| line.split('\t').collect()).collect();
+    let names: HashSet<String> = functions.iter().map(|function| function.name.to_string()).collect();
+    let unknown: Vec<_> =
+        rows[1..].iter().map(|row| row[0]).filter(|name| !names.contains(&format!("%{name}"))).collect();
+    ensure!(unknown.is_empty(), "`stock.tsv` has rows for no case: {unknown:?}");
     let mut surprises = Vec::new();
     for (column, line) in MEASURED {
         let (target, index) =
@@ -98,7 +102,6 @@ fn what_stock_gets_right_is_unchanged() -> Result<()> {
                 );
             }
         }
-        ensure!(unchanged > right.len() * 9 / 10, "few names in `stock.tsv` are those of cases");
         note(format_args!("{column}: {unchanged} of {} cases are unchanged", right.len()));
     }
     ensure!(surprises.is_empty(), "`REWRITTEN` is wrong about {}", surprises.join(", "));

@@ -36,7 +36,10 @@ fn typical_immediate(form: &Form) -> Immediate {
 
 /// Every opcode at every common type, once. [`operations`](super::operations) adds the other types and immediates.
 pub fn basic(pointer: Type) -> Vec<Case> {
-    let operation = |form| single(&format!("{form}"), pointer, form, typical_immediate(form), Source::Loaded);
+    let operation = |form| {
+        let immediate = typical_immediate(form);
+        single(&format!("{form}{immediate}"), pointer, form, immediate, Source::Loaded)
+    };
     let constant = |ty| {
         let name = format!("const_{ty}");
         let mut writer = Writer::new(&name, pointer);
