@@ -11,19 +11,20 @@ use std::marker::PhantomData;
 
 use cranelift_codegen::ir::types::{F64, I8X16, INVALID};
 use cranelift_codegen::ir::{TrapCode, Type};
-use cranelift_codegen::settings::Flags;
-use eyot_ir::{Policy, Result};
+use eyot_ir::Result;
 use eyot_machine::Call;
 use eyot_machine::assembler::Assembler;
+use eyot_machine::backend::Backend;
 use eyot_machine::buffer::Position;
 use eyot_machine::code::UnwindStep;
 use eyot_machine::emit::{Frame, Incoming, Needs};
 use eyot_machine::operand::{Address, Label, Operand};
 use eyot_machine::probes::Probes;
+use eyot_machine::select::Select;
 use eyot_machine::stack_limit::StackLimit;
 use eyot_risc::loops::unless_equal;
 use eyot_risc::{stack, transfer};
-use regalloc2::{PReg, PRegSet, RegClass};
+use regalloc2::{PReg, RegClass};
 
 use crate::{Arm, Group};
 
@@ -44,16 +45,10 @@ pub struct LinkFrame<A> {
 }
 
 impl<A: Arm> LinkFrame<A> {
-    /// `preserved` are the callee-saved registers. Of a vector register, only the low `vector_bytes` are saved.
-    pub fn new(
-        needs: &Needs,
-        flags: &Flags,
-        policy: &dyn Policy,
-        preserved: PRegSet,
-        vector_bytes: u32,
-    ) -> Result<Self> {
+    pub fn new<T: Select + Backend>(needs: &Needs, target: &T) -> Result<Self> {
+        let (flags, policy, own) = (target.flags(), target.policy(), needs.func.signature.call_conv);
         let Needs { usage, locals, written, .. } = needs;
-        let saved = A::groups(*written & preserved, vector_bytes);
+        let saved = A::groups(*written & target.registers().preserved(own), T::preserved_bytes(own));
         let pushed = saved.iter().map(Group::bytes).sum::<i32>() as u32;
         let bytes = (pushed + locals.bytes()).next_multiple_of(A::STACK_ALIGNMENT);
         let (incoming, realignment) = (needs.incoming(), needs.realignment(A::STACK_ALIGNMENT));

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use eyot_ir::{Policy, Result};
-use eyot_machine::abi::Conventions;
 use eyot_machine::backend::{Backend, Emitter, Settings};
 use eyot_neon::frame::LinkFrame;
 
@@ -19,10 +18,6 @@ impl Backend for Target {
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {
-        eyot_machine::emitter(self, |needs, target| {
-            let own = needs.func.signature.call_conv;
-            let preserved = target.registers.preserved(own);
-            LinkFrame::new(needs, &target.flags, &target.legality, preserved, Self::preserved_bytes(own))
-        })
+        eyot_machine::emitter(self, LinkFrame::new)
     }
 }
