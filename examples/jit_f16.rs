@@ -1,7 +1,7 @@
 //! Builds an f16 kernel with `cranelift-frontend`, compiles it in this process, and calls it.
 //!
 //! ```sh
-//! cargo run --example jit_f16
+//! cargo run -p eyot --example jit_f16
 //! ```
 
 use std::error::Error;

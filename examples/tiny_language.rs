@@ -1,7 +1,7 @@
 //! A compiler for a small language of 32-bit integers. One front end serves x86-64, ARMv7 and WebAssembly.
 //!
 //! ```sh
-//! cargo run --example tiny_language --features all-targets
+//! cargo run -p eyot --example tiny_language --features all-targets
 //! cc primes-x86_64.o -o primes && ./primes
 //! arm-linux-gnueabihf-gcc -static primes-armv7.o -o primes && qemu-arm primes
 //! node -e 'WebAssembly.instantiate(fs.readFileSync("primes.wasm"), { env: { putchar: code =>
