@@ -9,6 +9,7 @@ use eyot_harness::object::is_gpu;
 use eyot_harness::unit::Unit;
 use eyot_reference::Bytes;
 
+use crate::trial::Call;
 use crate::{Finding, Outcome, Trial};
 
 thread_local! {
@@ -33,29 +34,42 @@ fn returned(ending: Result<execute::Outcome>) -> Result<(), Outcome> {
     }
 }
 
-/// Makes the calls of a trial. On a GPU, those that should return are the threads of one launch, to test divergence.
-fn outcomes(loaded: &mut Loaded, index: usize, trial: &Trial) -> Vec<Outcome> {
-    let (calls, lanes) = (&trial.calls, loaded.lanes(trial.case.len));
-    let shares_data = trial.case.functions.iter().any(|function| !function.global_values.is_empty());
-    let joins =
-        |&number: &usize| lanes > 1 && !shares_data && matches!(calls[number].expected, Outcome::Returned(_));
-    let mut outcomes = vec![None; calls.len()];
-    for launch in (0..calls.len()).filter(joins).collect::<Vec<_>>().chunks(lanes) {
-        let mut buffers: Vec<_> = launch.iter().map(|&number| calls[number].input.clone()).collect();
-        let stop = returned(loaded.call_together(index, &mut buffers)).err();
-        for (&number, buffer) in launch.iter().zip(buffers) {
-            outcomes[number] = stop.clone().or_else(|| Some(Outcome::Returned(Bytes::exact(&buffer))));
-        }
-    }
-    let mut alone = |input: &[u8]| {
-        let mut buffer = Bytes::exact(input);
-        call(loaded, index, &mut buffer.bits).err().unwrap_or(Outcome::Returned(buffer))
+fn call_alone(loaded: &mut Loaded, index: usize, input: &[u8]) -> Outcome {
+    let mut buffer = Bytes::exact(input);
+    call(loaded, index, &mut buffer.bits).err().unwrap_or(Outcome::Returned(buffer))
+}
+
+/// Makes calls that should all return.
+fn call_batch(loaded: &mut Loaded, index: usize, inputs: &[&[u8]]) -> Vec<Outcome> {
+    let mut buffers: Vec<_> = inputs.iter().map(|input| input.to_vec()).collect();
+    let Err(stop) = returned(loaded.call_batch(index, &mut buffers)) else {
+        return buffers.iter().map(|buffer| Outcome::Returned(Bytes::exact(buffer))).collect();
     };
-    outcomes
-        .into_iter()
-        .zip(calls)
-        .map(|(outcome, planned)| outcome.unwrap_or_else(|| alone(&planned.input)))
-        .collect()
+    // Single calls show which input is at fault, unless the fault needs the whole batch.
+    let alone: Vec<_> = inputs.iter().map(|input| call_alone(loaded, index, input)).collect();
+    match alone.iter().all(|outcome| matches!(outcome, Outcome::Returned(_))) {
+        true => vec![stop; inputs.len()],
+        false => alone,
+    }
+}
+
+/// Makes the calls of a trial. Those that should return go in batches, which saves time under QEMU and tests divergence
+/// on a GPU.
+fn outcomes(loaded: &mut Loaded, index: usize, trial: &Trial) -> Vec<Outcome> {
+    let batch_len = loaded.batch_len(trial.case.len);
+    let shares_data = trial.case.functions.iter().any(|function| !function.global_values.is_empty());
+    let is_batched =
+        |call: &Call| batch_len > 1 && !shares_data && matches!(call.expected, Outcome::Returned(_));
+    let inputs: Vec<_> =
+        trial.calls.iter().filter(|call| is_batched(call)).map(|call| &call.input[..]).collect();
+    let batched: Vec<_> =
+        inputs.chunks(batch_len).flat_map(|batch| call_batch(loaded, index, batch)).collect();
+    let mut batched = batched.into_iter();
+    let outcome = |call: &Call| match is_batched(call) {
+        true => batched.next().expect("each input has an outcome"),
+        false => call_alone(loaded, index, &call.input),
+    };
+    trial.calls.iter().map(outcome).collect()
 }
 
 /// Loads the code of all the trials as one program, and makes their calls.

@@ -35,17 +35,18 @@ pub(super) enum Mailbox {
     Result,
     Signal,
     Pc,
-    /// The number and six arguments for `%syscall`.
+    /// The number and six arguments for `%syscall`, or the six words for `%call_each`.
     Request,
     /// A structure that the request points to.
     Structure = 16,
 }
 
-/// The executable, and the addresses of the two functions in it that the harness passes through the mailbox.
+/// The executable, and the addresses of the functions in it that the harness passes through the mailbox.
 pub(super) struct Driver {
     pub linux: &'static Linux,
     pub executable: Vec<u8>,
     pub syscall: u64,
+    pub call_each: u64,
     pub on_signal: u64,
 }
 
@@ -81,7 +82,8 @@ impl Driver {
             )
         };
         let executable = executable(linux, address("start"), &code, &requests)?;
-        Ok(Self { linux, executable, syscall: address("syscall"), on_signal: address("on_signal") })
+        let [syscall, call_each, on_signal] = ["syscall", "call_each", "on_signal"].map(address);
+        Ok(Self { linux, executable, syscall, call_each, on_signal })
     }
 }
 

@@ -37,7 +37,7 @@ mod wasm;
 use std::collections::hash_map::{Entry, HashMap};
 use std::fmt;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use cranelift_codegen::ir::TrapCode;
 use image::Image;
 pub use memory::{MAX_BUFFER_BYTES, Window};
@@ -96,14 +96,14 @@ trait Machine: Send {
     /// Calls the function at `entry`, with the address of the window's frame as its one argument.
     fn call(&mut self, entry: u64) -> Result<Exit>;
 
-    /// How many calls the machine can make at once, each with a buffer of this size.
-    fn lanes(&self, _buffer_bytes: usize) -> usize {
+    /// How many calls a batch can hold, each with a buffer of this size.
+    fn batch_len(&self, _buffer_bytes: usize) -> usize {
         1
     }
 
-    /// Calls `function` through the trampoline at `entry`, in one thread for each buffer, with that buffer's address.
-    fn call_together(&mut self, _entry: u64, _function: u64, _buffers: &mut [Vec<u8>]) -> Result<Exit> {
-        bail!("only a GPU makes several calls at once")
+    /// Calls `function` through the trampoline at `entry`, once for each buffer, with that buffer's address.
+    fn call_batch(&mut self, _entry: u64, _function: u64, _buffers: &mut [Vec<u8>]) -> Result<Exit> {
+        bail!("this machine makes one call at a time")
     }
 }
 
@@ -188,25 +188,28 @@ impl Loaded<'_> {
         self.outcome(exit, results)
     }
 
-    /// How many buffers of this size [`call_together`](Self::call_together) takes. Only a GPU takes more than one.
-    pub fn lanes(&self, buffer_bytes: usize) -> usize {
-        self.machine.lanes(buffer_bytes)
+    /// How many buffers of this size [`call_batch`](Self::call_batch) takes. It is 1 on a machine that has no batches.
+    pub fn batch_len(&self, buffer_bytes: usize) -> usize {
+        self.machine.batch_len(buffer_bytes)
     }
 
-    /// Calls a function that takes one pointer and returns nothing, as the threads of one launch. Each thread gets its
-    /// own buffer, as in [`call`](Self::call). If one thread does not return, the others may not have finished.
-    pub fn call_together(&mut self, index: usize, buffers: &mut [Vec<u8>]) -> Result<Outcome> {
+    /// Calls a function that takes one pointer and returns nothing, once for each buffer, as [`call`](Self::call) does.
+    /// On a GPU the calls are the threads of one launch. If one call does not return, the others may not have finished.
+    pub fn call_batch(&mut self, index: usize, buffers: &mut [Vec<u8>]) -> Result<Outcome> {
         let entry = self.program.entry(index).map_err(Clone::clone)?;
         let Frame { params, results, .. } = &entry.frame;
+        let pointer_bytes = self.program.target().pointer_type().bytes() as usize;
         ensure!(
-            matches!(&params[..], [only] if only.len() == 8) && results.is_empty(),
-            "it is no function of one pointer"
+            matches!(&params[..], [only] if only.len() == pointer_bytes) && results.is_empty(),
+            "the function must take one pointer and return nothing"
         );
-        let lanes = self.lanes(buffers.iter().map(Vec::len).max().unwrap_or(0));
-        ensure!(lanes > 1 && (1..=lanes).contains(&buffers.len()), "these buffers do not fit one launch");
+        let bytes = buffers.first().context("a batch needs a buffer")?.len();
+        ensure!(buffers.iter().all(|buffer| buffer.len() == bytes), "a batch's buffers must have one size");
+        let most = self.batch_len(bytes);
+        ensure!(most > 1 && buffers.len() <= most, "these buffers do not fit one batch");
         let [trampoline, function] =
             [entry.trampoline, entry.function].map(|number| self.image.address_of(number));
-        let exit = self.machine.call_together(trampoline, function, buffers)?;
+        let exit = self.machine.call_batch(trampoline, function, buffers)?;
         self.outcome(exit, Vec::new())
     }
 

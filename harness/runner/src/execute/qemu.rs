@@ -16,13 +16,21 @@ use tempfile::TempDir;
 use super::Program;
 use super::driver::{self, Driver, Mailbox};
 use super::image::Image;
-use super::memory::{WINDOW_BYTES, Window};
+use super::memory::{MAX_BUFFER_BYTES, WINDOW_BYTES, Window};
 use super::runner::Emulator;
 use super::{Exit, Machine};
 
 /// These numbers are the same on every Linux architecture.
 const PR_SET_PDEATHSIG: u64 = 1;
 const SIGKILL: u64 = 9;
+
+/// Where in the window a batch's inputs wait.
+const QUEUE: usize = WINDOW_BYTES - MAX_BUFFER_BYTES;
+
+/// The room for one input of a batch. The driver copies whole words.
+fn slot_bytes(buffer_bytes: usize) -> usize {
+    buffer_bytes.max(1).next_multiple_of(8)
+}
 
 pub(super) struct Qemu {
     emulator: Emulator,
@@ -139,6 +147,24 @@ impl Qemu {
         self.process.socket.read_exact(&mut [0])
     }
 
+    /// Calls the code under test, and restarts QEMU if that kills it.
+    fn run(&mut self, function: u64, argument: u64) -> Result<Exit> {
+        if self.exchange(function, argument).is_err() {
+            let reason = self.last_words();
+            self.process = Process::spawn(&self.emulator, &self.folder, &self.file)?;
+            self.set_up_signals()?;
+            return Ok(Exit::Lost(reason));
+        }
+        let raised = self.get(Mailbox::Signal);
+        Ok(match self.driver.linux.signals().find(|signal| signal.0 == raised) {
+            None => Exit::Returned,
+            Some((_, number)) => {
+                let is_past = self.driver.linux.traps_after && matches!(number, libc::SIGILL | libc::SIGFPE);
+                Exit::Signal { number, pc: self.get(Mailbox::Pc).wrapping_sub(is_past.into()) }
+            }
+        })
+    }
+
     fn syscall(&mut self, request: &[u64], expected: u64) -> Result<()> {
         self.put(Mailbox::Request, request);
         if self.exchange(self.driver.syscall, Self::address(Mailbox::Request)).is_err() {
@@ -184,18 +210,33 @@ impl Machine for Qemu {
 
     fn call(&mut self, entry: u64) -> Result<Exit> {
         let frame = self.window().frame_address();
-        if self.exchange(entry, frame).is_err() {
-            let reason = self.last_words();
-            self.process = Process::spawn(&self.emulator, &self.folder, &self.file)?;
-            self.set_up_signals()?;
-            return Ok(Exit::Lost(reason));
+        self.run(entry, frame)
+    }
+
+    fn batch_len(&self, buffer_bytes: usize) -> usize {
+        // One slot is the buffer itself.
+        (MAX_BUFFER_BYTES / slot_bytes(buffer_bytes)).saturating_sub(1).max(1)
+    }
+
+    /// The driver makes the calls in turn, because a round trip to QEMU costs more than most calls do.
+    fn call_batch(&mut self, entry: u64, function: u64, buffers: &mut [Vec<u8>]) -> Result<Exit> {
+        let (len, slot) = (buffers[0].len(), slot_bytes(buffers[0].len()));
+        let queue = QUEUE..QUEUE + buffers.len() * slot;
+        for (place, buffer) in self.window[queue.clone()].chunks_mut(slot).zip(&*buffers) {
+            place[slot - len..].copy_from_slice(buffer);
         }
-        Ok(match self.driver.linux.signals().find(|signal| signal.0 == self.get(Mailbox::Signal)) {
-            None => Exit::Returned,
-            Some((_, number)) => {
-                let is_past = self.driver.linux.traps_after && matches!(number, libc::SIGILL | libc::SIGFPE);
-                Exit::Signal { number, pc: self.get(Mailbox::Pc).wrapping_sub(is_past.into()) }
-            }
-        })
+        let address = |offset: usize| driver::WINDOW + offset as u64;
+        let mut window = self.window();
+        let frame = [function, address(WINDOW_BYTES - len)].map(u64::to_le_bytes);
+        window.frame()[..16].copy_from_slice(frame.as_flattened());
+        let [buffer, start, end] = [WINDOW_BYTES - slot, queue.start, queue.end].map(address);
+        let request = [entry, window.frame_address(), buffer, slot as u64, start, end];
+        self.put(Mailbox::Request, &request);
+
+        let exit = self.run(self.driver.call_each, Self::address(Mailbox::Request))?;
+        for (place, buffer) in self.window[queue].chunks(slot).zip(buffers) {
+            buffer.copy_from_slice(&place[slot - len..]);
+        }
+        Ok(exit)
     }
 }

@@ -75,6 +75,31 @@ fn a_buffer_ends_at_an_unmapped_page() {
 }
 
 #[test]
+fn each_call_of_a_batch_has_its_own_buffer_before_an_unmapped_page() {
+    let text = "function %copy_indexed_byte(iptr) {
+        block0(v0: iptr):
+            v1 = uload8.iptr notrap v0
+            v2 = iadd v0, v1
+            v3 = load.i8 notrap v2
+            store notrap v3, v0
+            return
+        }";
+    for (names, pointer) in [(&["armv7"][..], "i32"), (&["sparc64", "s390x", "nvptx64 sm_90"], "i64")] {
+        let mut executor = Executor::default();
+        for target in names.iter().map(|name| name.parse().unwrap()).filter(can_run) {
+            let program = program(&target, &text.replace("iptr", pointer));
+            let mut loaded = executor.load_on(Runner::emulating(&target).unwrap(), &program).unwrap();
+            let outcome = loaded.call_batch(0, &mut [vec![1, 5, 6], vec![3, 7, 8]]).unwrap();
+            assert!(matches!(outcome, Outcome::Faulted(_)), "{outcome} on {}", target.triple());
+
+            let mut buffers = [vec![1, 5, 6], vec![2, 7, 8], vec![0, 9, 4]];
+            assert_eq!(loaded.call_batch(0, &mut buffers).unwrap(), Outcome::Returned(Vec::new()));
+            assert_eq!(buffers, [[5, 5, 6], [8, 7, 8], [0, 9, 4]], "{}", target.triple());
+        }
+    }
+}
+
+#[test]
 fn a_stack_overflow_fails_only_its_call() {
     let text = "function %depth(i32) -> i32 {
             ss0 = explicit_slot 2048

@@ -133,11 +133,11 @@ impl Machine for Gpu {
         self.run(entry, 1)
     }
 
-    fn lanes(&self, buffer_bytes: usize) -> usize {
+    fn batch_len(&self, buffer_bytes: usize) -> usize {
         if buffer_bytes <= LANE_BUFFER_BYTES { MOST_LANES } else { 1 }
     }
 
-    fn call_together(&mut self, entry: u64, function: u64, buffers: &mut [Vec<u8>]) -> Result<Exit> {
+    fn call_batch(&mut self, entry: u64, function: u64, buffers: &mut [Vec<u8>]) -> Result<Exit> {
         while self.lanes.len() < buffers.len() {
             self.lanes.push(self.device.allocate(LANE_BUFFER_BYTES)?);
         }
