@@ -53,8 +53,8 @@ fn call_batch(loaded: &mut Loaded, index: usize, inputs: &[&[u8]]) -> Vec<Outcom
     }
 }
 
-/// Makes the calls of a trial. Those that should return go in batches, which saves time under QEMU and tests divergence
-/// on a GPU.
+/// Makes the calls of a trial. Those that should return go in batches, which saves time, and on a GPU tests
+/// divergence.
 fn outcomes(loaded: &mut Loaded, index: usize, trial: &Trial) -> Vec<Outcome> {
     let batch_len = loaded.batch_len(trial.case.len);
     let shares_data = trial.case.functions.iter().any(|function| !function.global_values.is_empty());

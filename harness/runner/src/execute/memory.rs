@@ -11,6 +11,8 @@ pub(super) const PAGE: usize = 1 << 16;
 pub const MAX_BUFFER_BYTES: usize = 32 << 20;
 /// The room for a call's arguments and results.
 pub(super) const FRAME_BYTES: usize = 1 << 20;
+/// The size of the frame of a call that passes one pointer.
+pub(super) const POINTER_CALL_BYTES: usize = 16;
 /// The window holds a page for the machine's own use, then the frame, then the buffer at the very end.
 pub(super) const WINDOW_BYTES: usize = PAGE + FRAME_BYTES + MAX_BUFFER_BYTES;
 
@@ -34,6 +36,12 @@ impl Window<'_> {
 
     pub(super) fn frame(&mut self) -> &mut [u8] {
         &mut self.bytes[PAGE..][..FRAME_BYTES]
+    }
+
+    /// Writes the frame of a call that passes one pointer. A GPU has one such frame for each thread.
+    pub(super) fn put_pointer_call(&mut self, thread: usize, function: u64, pointer: u64) {
+        let frame = [function, pointer].map(u64::to_le_bytes);
+        self.frame().as_chunks_mut::<POINTER_CALL_BYTES>().0[thread].copy_from_slice(frame.as_flattened());
     }
 
     /// Copies `buffer` to the end of the window, and returns the address at which the code sees the copy.

@@ -227,8 +227,7 @@ impl Machine for Qemu {
         }
         let address = |offset: usize| driver::WINDOW + offset as u64;
         let mut window = self.window();
-        let frame = [function, address(WINDOW_BYTES - len)].map(u64::to_le_bytes);
-        window.frame()[..16].copy_from_slice(frame.as_flattened());
+        window.put_pointer_call(0, function, address(WINDOW_BYTES - len));
         let [buffer, start, end] = [WINDOW_BYTES - slot, queue.start, queue.end].map(address);
         let request = [entry, window.frame_address(), buffer, slot as u64, start, end];
         self.put(Mailbox::Request, &request);

@@ -17,6 +17,12 @@ const HOST_STACK_BYTES: usize = 1 << 20;
 /// The linear memory to reserve, data included. If a memory outgrows this, Wasmtime writes to all of its pages.
 const MEMORY_BYTES: u64 = 2 * (STACK_BYTES + WINDOW_BYTES) as u64;
 
+/// A new stack has enough to spare that a nested use does not map another.
+fn with_large_stack<T>(work: impl FnOnce() -> T) -> T {
+    let needed = CALL_STACK_BYTES + HOST_STACK_BYTES;
+    stacker::maybe_grow(needed, needed + HOST_STACK_BYTES, work)
+}
+
 pub(super) struct Wasmtime {
     engine: Engine,
     loaded: Option<Loaded>,
@@ -82,8 +88,7 @@ impl Machine for Wasmtime {
         let function =
             element.and_then(|element| element.unwrap_func().copied()).context("no such function")?;
         let function = function.typed::<u32, ()>(&*store)?;
-        let room = CALL_STACK_BYTES + HOST_STACK_BYTES;
-        let Err(error) = stacker::maybe_grow(room, room, || function.call(&mut *store, frame)) else {
+        let Err(error) = with_large_stack(|| function.call(&mut *store, frame)) else {
             return Ok(Exit::Returned);
         };
 
@@ -106,6 +111,26 @@ impl Machine for Wasmtime {
                 Exit::Faulted("an exception that nothing caught".to_owned())
             }
             None => Exit::Faulted(format!("{error:#}")),
+        })
+    }
+
+    fn batch_len(&self, _buffer_bytes: usize) -> usize {
+        usize::MAX
+    }
+
+    /// The calls share one stack, because mapping it costs more than most calls do.
+    fn call_batch(&mut self, entry: u64, function: u64, buffers: &mut [Vec<u8>]) -> Result<Exit> {
+        with_large_stack(|| {
+            for buffer in buffers {
+                let mut window = self.window();
+                let address = window.put_buffer(buffer)?;
+                window.put_pointer_call(0, function, address);
+                match self.call(entry)? {
+                    Exit::Returned => self.window().get_buffer(buffer),
+                    stop => return Ok(stop),
+                }
+            }
+            Ok(Exit::Returned)
         })
     }
 }

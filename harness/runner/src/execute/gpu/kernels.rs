@@ -8,14 +8,12 @@ use eyot::Target;
 use eyot_machine::definition::{Definition, Kind};
 use eyot_machine::gpu::TRAP_POINTER;
 
+use crate::execute::memory::POINTER_CALL_BYTES;
 use crate::execute::support::parse;
 
 // No CLIF text can spell these names.
 pub const PREPARE: &str = "(prepare)";
 pub const CALL: &str = "(call)";
-
-/// The distance between the frames of neighbouring threads: room for a callee and one pointer.
-pub const LANE_FRAME_BYTES: usize = 16;
 
 fn named(name: &str, text: &str, target: &Target) -> Function {
     let mut function = parse(text, target).remove(0);
@@ -61,7 +59,7 @@ pub fn call(target: &Target) -> Function {
         block0(v0: i64, v1: i64):
             v2 = call fn0()
             v3 = uextend.i64 v2
-            v4 = iconst.i64 {LANE_FRAME_BYTES}
+            v4 = iconst.i64 {POINTER_CALL_BYTES}
             v5 = imul v3, v4
             v6 = iadd v1, v5
             call_indirect sig0, v0(v6)

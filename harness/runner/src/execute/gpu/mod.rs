@@ -16,10 +16,9 @@ use eyot::{Compiler, internals};
 pub use self::cuda::enable_devices;
 pub(super) use self::cuda::{Cuda, version_of_device};
 pub use self::device::{Device, Ending, Launch, Region};
-use self::kernels::LANE_FRAME_BYTES;
 pub(super) use self::simulated::{PtxSimulator, RdnaSimulator};
 use super::image::{DATA_SYMBOL_BYTES, Image};
-use super::memory::{PAGE, WINDOW_BYTES, Window};
+use super::memory::{PAGE, POINTER_CALL_BYTES, WINDOW_BYTES, Window};
 use super::{Exit, Machine, Program};
 use crate::object::is_ptx;
 use crate::unit::Unit;
@@ -78,7 +77,7 @@ impl Gpu {
     /// with an address.
     fn run(&mut self, trampoline: u64, threads: usize) -> Result<Exit> {
         let mut window = self.device.window(self.main);
-        for frame in window.frame().chunks_mut(LANE_FRAME_BYTES).take(threads) {
+        for frame in window.frame().chunks_mut(POINTER_CALL_BYTES).take(threads) {
             let callee = &mut frame.as_chunks_mut().0[0];
             *callee = self.addresses[u64::from_le_bytes(*callee) as usize].to_le_bytes();
         }
@@ -144,9 +143,8 @@ impl Machine for Gpu {
         for (lane, buffer) in buffers.iter().enumerate() {
             let (window, start) = (self.device.window(self.lanes[lane]), LANE_BUFFER_BYTES - buffer.len());
             window.bytes[start..].copy_from_slice(buffer);
-            let frame = [function, window.address + start as u64].map(u64::to_le_bytes);
-            self.window().frame()[lane * LANE_FRAME_BYTES..][..LANE_FRAME_BYTES]
-                .copy_from_slice(frame.as_flattened());
+            let address = window.address + start as u64;
+            self.window().put_pointer_call(lane, function, address);
         }
         let exit = self.run(entry, buffers.len())?;
         for (buffer, &region) in buffers.iter_mut().zip(&self.lanes) {
