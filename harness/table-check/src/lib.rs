@@ -175,10 +175,7 @@ const NUMBERS: [i64; 20] = [
 
 /// Picks, by `sample`, one of the `NUMBERS` that satisfies `fits` and has at most `bits` bits.
 pub fn fitting(fits: fn(i64) -> bool, bits: usize, sample: usize) -> i64 {
-    NUMBERS
-        .into_iter()
-        .filter(|&number| fits(number) && (bits >= 64 || number >> bits == 0))
-        .cycle()
-        .nth(sample)
-        .unwrap()
+    let mut numbers = NUMBERS.to_vec();
+    numbers.retain(|&number| fits(number) && (bits >= 64 || number >> bits == 0));
+    numbers[sample % numbers.len()]
 }

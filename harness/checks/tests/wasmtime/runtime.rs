@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use eyot::{ErrorKind, WasmtimeEngine};
 use eyot_harness::testing::host_is_native;
-use wasmtime::{Caller, Collector, Config, Engine, Inlining, Linker, Module, Store, Trap, WasmBacktrace};
+use wasmtime::{
+    Caller, Collector, Config, Engine, Inlining, Linker, Module, OptLevel, Store, Trap, WasmBacktrace,
+};
 
 /// What `run` returns or how it traps, with the offset of each frame, and the fuel that is left.
 type Outcome = (Result<i64, (Option<Trap>, Vec<Option<usize>>)>, Option<u64>);
@@ -183,6 +185,8 @@ fn nothing_falls_back_to_cranelift() {
         |_, wasm| Engine::default().precompile_module(wasm),
     );
     assert!(elsewhere.unwrap_err().to_string().contains("0 of the 1 functions"));
+    // A debug assertion in Cranelift's optimizer is quadratic in the number of blocks.
+    let engine = WasmtimeEngine::new(for_aarch64().cranelift_opt_level(OptLevel::None)).unwrap();
     let blocks = format!("(module (func {}))", "(block)".repeat(100_001));
     assert!(engine.precompile(blocks).unwrap_err().to_string().starts_with("in wasm[0]::function[0]: "));
 }
