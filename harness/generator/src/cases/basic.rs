@@ -1,4 +1,4 @@
-//! The lists that are short enough for every subject to run in full.
+//! The lists that are short enough to run in full.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::instructions::InstructionFormat as Format;

@@ -12,9 +12,9 @@ pub(super) static MACHINE: Machine = Machine {
         linux: &LINUX,
     },
     checked: &[
-        "armv7 regalloc_checker regalloc_algorithm=single_pass enable_nan_canonicalization",
         "armv7 regalloc_checker",
         "armv7 has_fp16 regalloc_checker",
+        "armv7 regalloc_checker regalloc_algorithm=single_pass enable_nan_canonicalization",
     ],
     conformance: &["armv7", "armv7 has_fp16"],
     upstream: Some("pulley32"),

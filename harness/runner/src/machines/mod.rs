@@ -37,7 +37,7 @@ pub struct Machine {
     /// One of the names in the target's `Description`.
     pub name: &'static str,
     pub execution: Execution,
-    /// The configurations of the differential tests, the sweeps and the fuzzers.
+    /// The configurations of the differential tests, the sweeps and the fuzzers. The first is checked the most.
     pub checked: &'static [&'static str],
     /// The configurations that run `filetests/conformance`. The native ones also run Cranelift's run tests.
     pub conformance: &'static [&'static str],
