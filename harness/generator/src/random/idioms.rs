@@ -1,5 +1,6 @@
 //! Sequences that the legalizer raises and the backends fuse, and near misses. Chance alone would seldom make them.
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{InstBuilder, Opcode, Value};
 
@@ -9,7 +10,7 @@ use crate::forms::{FLOATS, INTS};
 
 impl Body<'_, '_> {
     pub(super) fn idiom(&mut self) {
-        let result = match self.dice.below(10) {
+        let result = match self.dice.below(11) {
             0..=2 => self.lane_conversion(),
             3 => self.widening_arithmetic(),
             4 => self.through_another_format(),
@@ -17,6 +18,7 @@ impl Body<'_, '_> {
             6 => self.vector_from_lanes(),
             7 => self.clamped_conversion(),
             8 => self.bit_trick(),
+            9 => self.carry(),
             _ => self.multiply_and_add(),
         };
         self.define(result);
@@ -205,6 +207,20 @@ impl Body<'_, '_> {
         let other = if self.dice.one_in(3) { x } else { self.value(ty) };
         let [x, y] = self.dice.pick(&[[inner, other], [other, inner]]);
         self.writer.binary(self.dice.pick(&[Band, Bor, Bxor, Iadd, Isub]), x, y)
+    }
+
+    /// A carry or borrow of one width, added to or subtracted from a value of any width.
+    fn carry(&mut self) -> Value {
+        let (x, ty) = self.subject(|ty| ty.is_int(), &INTS);
+        let y = self.value(ty);
+        let opcode = self.dice.pick(&[Opcode::Iadd, Opcode::Isub]);
+        let low = self.writer.binary(opcode, x, y);
+        let [left, right] = self.dice.pick(&[[low, x], [low, y], [x, y], [x, y]]);
+        let flag = self.writer.at().ins().icmp(IntCC::UnsignedLessThan, left, right);
+        self.define(low);
+        let high_type = self.dice.pick(&INTS[1..]);
+        let (high, flag) = (self.value(high_type), self.writer.at().ins().uextend(high_type, flag));
+        self.writer.binary(opcode, high, flag)
     }
 
     /// An `fma` with some operands negated, or an `fmul` and an `fadd`, which must not be fused.
