@@ -84,22 +84,18 @@ fn each_call_of_a_batch_has_its_own_buffer_before_an_unmapped_page() {
             store notrap v3, v0
             return
         }";
-    for (names, pointer) in
-        [(&["armv7", "wasm32"][..], "i32"), (&["sparc64", "s390x", "nvptx64 sm_90"], "i64")]
-    {
-        let mut executor = Executor::default();
-        for target in names.iter().map(|name| name.parse().unwrap()).filter(can_run) {
-            let program = program(&target, &text.replace("iptr", pointer));
-            let mut loaded = executor.load_on(Runner::emulating(&target).unwrap(), &program).unwrap();
-            let outcome = loaded.call_batch(0, &mut [vec![1, 5, 6], vec![3, 7, 8]]).unwrap();
-            let overran =
-                matches!(outcome, Outcome::Faulted(_) | Outcome::Trapped(TrapCode::HEAP_OUT_OF_BOUNDS));
-            assert!(overran, "{outcome} on {}", target.triple());
+    let names = ["armv7", "wasm32", "sparc64", "s390x", "nvptx64 sm_90"];
+    let mut executor = Executor::default();
+    for target in names.iter().map(|name| name.parse::<Target>().unwrap()).filter(can_run) {
+        let program = program(&target, &text.replace("iptr", &target.pointer_type().to_string()));
+        let mut loaded = executor.load_on(Runner::emulating(&target).unwrap(), &program).unwrap();
+        let outcome = loaded.call_batch(0, &mut [vec![1, 5, 6], vec![3, 7, 8]]).unwrap();
+        let overran = matches!(outcome, Outcome::Faulted(_) | Outcome::Trapped(TrapCode::HEAP_OUT_OF_BOUNDS));
+        assert!(overran, "{outcome} on {}", target.triple());
 
-            let mut buffers = [vec![1, 5, 6], vec![2, 7, 8], vec![0, 9, 4]];
-            assert_eq!(loaded.call_batch(0, &mut buffers).unwrap(), Outcome::Returned(Vec::new()));
-            assert_eq!(buffers, [[5, 5, 6], [8, 7, 8], [0, 9, 4]], "{}", target.triple());
-        }
+        let mut buffers = [vec![1, 5, 6], vec![2, 7, 8], vec![0, 9, 4]];
+        assert_eq!(loaded.call_batch(0, &mut buffers).unwrap(), Outcome::Returned(Vec::new()));
+        assert_eq!(buffers, [[5, 5, 6], [8, 7, 8], [0, 9, 4]], "{}", target.triple());
     }
 }
 
