@@ -118,10 +118,9 @@ impl Compiler {
         self.context.func.clone_from(function);
         let function = &mut self.context.func;
         slots::keep_inside(function);
-        let flags = self.target.flags();
         let compiled = match &self.target.backend {
             Backend::Native { backend, stand_in } => {
-                if let Some(c_abi) = self.target.description.c_abi {
+                if let Some(c_abi) = self.target.description.c_abi(self.target.triple()) {
                     eyot_abi::for_native(function, backend.policy(), c_abi).map_err(Error)?;
                 }
                 let target = native_target(&self.target, &**backend, &**stand_in);
@@ -131,7 +130,7 @@ impl Compiler {
                     _ => self.emitter.get_or_insert_with(|| backend.clone().emitter()),
                 };
                 let code = emit(function, self.wants_listing).map_err(Error)?;
-                CompiledFunction::from_native(code, self.target.isa().pointer_bytes())
+                CompiledFunction::from_native(code, &self.target)
             }
             Backend::Stock(stock) => {
                 stock.legalize(&mut self.pipeline, function).map_err(Error)?;
@@ -139,7 +138,7 @@ impl Compiler {
                 CompiledFunction::from_stock(compiled, &*stock.isa)
             }
         };
-        Ok(compiled.aligned_to(1 << flags.log2_min_function_alignment()))
+        compiled.finish(&self.target)
     }
 
     fn check(&self, function: &Function) -> Result<()> {

@@ -75,7 +75,9 @@ mod slots;
 mod target;
 mod vector;
 
-pub use compiled::{CallSite, CompiledFunction, Handler, Relocation, RelocationKind, RelocationTarget, Trap};
+pub use compiled::{
+    CallSite, CompiledFunction, Handler, Relocation, RelocationKind, RelocationTarget, Trap, WindowsUnwind,
+};
 pub use compiler::Compiler;
 pub use cranelift_codegen;
 #[cfg(any(feature = "jit", feature = "object"))]

@@ -24,14 +24,16 @@ fn plain_cranelift() -> isa::OwnedTargetIsa {
 }
 
 #[test]
-fn the_engine_is_native_from_level_3_on_elf() {
+fn the_engine_is_native_from_level_3() {
     let engine = |text: &str| text.parse::<Target>().unwrap().engine();
     for flags in ["x86-64-v3", "x86-64-v4", "haswell", "alderlake", "znver1", "icelake-server"] {
         assert_eq!(engine(&format!("x86_64-unknown-linux-gnu {flags}")), Engine::Native, "{flags}");
     }
-    for target in
-        ["x86_64", "x86_64 ivybridge", "x86_64 x86-64-v3 has_fma=false", "x86_64-apple-darwin haswell"]
-    {
+    for triple in ["x86_64-apple-darwin", "x86_64-pc-windows-msvc", "x86_64-pc-windows-gnu"] {
+        assert_eq!(engine(&format!("{triple} haswell")), Engine::Native, "{triple}");
+        assert_eq!(engine(&format!("{triple} haswell machine_code_cfg_info")), Engine::Stock, "{triple}");
+    }
+    for target in ["x86_64", "x86_64 ivybridge", "x86_64 x86-64-v3 has_fma=false", "x86_64-apple-darwin"] {
         assert_eq!(engine(target), Engine::Stock, "{target}");
     }
 }
@@ -42,6 +44,10 @@ fn features_bring_those_that_they_imply() {
         |target: &str, feature| target.parse::<Target>().unwrap().features().any(|name| name == feature);
     assert!(has("x86_64 x86-64-v3", "has_avx") && has("x86_64 has_avx2=true", "has_avx"));
     assert!(!has("x86_64 has_avx2=false", "has_avx"));
+    assert!(has("x86_64-apple-darwin", "has_sse41") && !has("x86_64-pc-windows-msvc", "has_sse41"));
+    if cfg!(feature = "aarch64") {
+        assert!(has("aarch64-apple-darwin", "has_fp16") && !has("aarch64-apple-ios", "has_fp16"));
+    }
     assert!(!cfg!(feature = "riscv64") || has("riscv64 has_zfh", "has_zfhmin"));
 }
 
@@ -264,11 +270,9 @@ fn targets_are_shared_and_compilers_are_sent() {
 
 #[test]
 #[cfg(feature = "aarch64")]
-fn aarch64_is_stock_where_the_native_backend_does_not_serve() {
-    let engine = |target: &str| target.parse::<Target>().unwrap().engine();
-    assert_eq!(engine("aarch64-unknown-linux-gnu has_fp16 has_pauth"), Engine::Native);
-    for target in ["aarch64-apple-darwin", "aarch64 use_bti", "aarch64 sign_return_address"] {
-        assert_eq!(engine(target), Engine::Stock, "{target}");
+fn aarch64_is_native_on_every_system_and_with_branch_protection() {
+    for target in ["aarch64-apple-darwin", "aarch64-pc-windows-msvc", "aarch64 use_bti sign_return_address"] {
+        assert_eq!(target.parse::<Target>().unwrap().engine(), Engine::Native, "{target}");
     }
 }
 
@@ -352,6 +356,13 @@ fn both_engines_give_a_runtime_its_tables() {
         assert!(context < last.frame_size.unwrap() && tag.as_u32() == 7 && offset != other, "{engine}");
         assert!(code.dwarf_unwind(Address::Constant(0)).is_some() && code.windows_unwind().is_none());
     }
-    let code = compiler("x86_64-pc-windows-msvc").compile(&function).unwrap();
-    assert!(code.dwarf_unwind(Address::Constant(0)).is_none() && code.windows_unwind().is_some());
+    for target in ["x86_64-pc-windows-msvc", "x86_64-pc-windows-msvc x86-64-v3"] {
+        let code = compiler(target).compile(&function).unwrap();
+        assert!(code.dwarf_unwind(Address::Constant(0)).is_none());
+        assert!(
+            matches!(code.windows_unwind(), Some([entry]) if entry.code == (0..code.bytes().len() as u32))
+        );
+        let without = compiler(&format!("{target} unwind_info=false")).compile(&function).unwrap();
+        assert!(without.windows_unwind().is_none());
+    }
 }

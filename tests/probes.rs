@@ -89,6 +89,6 @@ fn what_cranelift_gets_wrong_is_refused() {
     let error = Target::from_isa(outline).unwrap_err();
     assert!(error.to_string().contains("use `inline`"), "{error}");
 
-    let error = compiler("aarch64-pc-windows-msvc").compile(&caller("system_v", 1 << 28)).unwrap_err();
+    let error = compiler("x86_64-pc-windows-msvc").compile(&caller("preserve_all", 16)).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
 }

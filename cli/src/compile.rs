@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use eyot::target_lexicon::BinaryFormat;
 use eyot_harness::clif::{Choice, ClifFile};
 use eyot_harness::unit::{Unit, symbol_of};
-use eyot_harness::{object, text};
+use eyot_harness::{assembly, object, text};
 
 use crate::output::Output;
 
@@ -70,7 +70,7 @@ pub fn compile(
         Emit::Obj => {
             object::write(&target.target, &units(false)?).with_context(|| path.display().to_string())?
         }
-        Emit::Asm => text::assembly(&target.target, &units(true)?)
+        Emit::Asm => assembly::write(&target.target, &units(true)?)
             .with_context(|| path.display().to_string())?
             .into_bytes(),
         Emit::Clif => text::legalized_clif(&file, &target.target)?.into_bytes(),

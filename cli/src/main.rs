@@ -103,7 +103,13 @@ impl From<TargetArgs> for Choice {
 
 fn main() -> ExitCode {
     eyot_harness::execute::gpu::enable_devices();
-    execute(Cli::parse().command).unwrap_or_else(|error| {
+    // The main thread's stack has only 1 MiB on Windows.
+    let command = Cli::parse().command;
+    let worker = std::thread::Builder::new().stack_size(WORKER_STACK_BYTES).spawn(|| execute(command));
+    let outcome = worker
+        .map_err(Into::into)
+        .and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    outcome.unwrap_or_else(|error| {
         complain(&format!("{error:#}"));
         ExitCode::FAILURE
     })

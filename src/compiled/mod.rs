@@ -7,10 +7,13 @@ use std::ops::Range;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::gimli::write::{Address, CommonInformationEntry, FrameDescriptionEntry};
 use cranelift_codegen::ir::{ExternalName, Signature, SourceLoc, TrapCode};
-use cranelift_codegen::isa::unwind::UnwindInfo;
 use eyot_machine::code::{self, Code, Listing, Resources};
 pub use eyot_machine::code::{CallSite, Handler};
 use eyot_machine::unwind::Description;
+pub use eyot_machine::unwind::WindowsUnwind;
+use target_lexicon::BinaryFormat;
+
+use crate::{Error, Result, Target};
 
 /// A function's code, and the tables needed to link and run it. Offsets are relative to the start of
 /// [`bytes`](Self::bytes), and each table is sorted by offset.
@@ -24,8 +27,9 @@ pub struct CompiledFunction {
     pub(crate) source_locations: Vec<(Range<u32>, SourceLoc)>,
     pub(crate) call_sites: Vec<CallSite>,
     pub(crate) patchable_calls: Vec<Range<u32>>,
-    pub(crate) dwarf: Option<Description>,
-    pub(crate) windows_unwind: Option<UnwindInfo>,
+    pub(crate) unwind: Option<Description>,
+    pub(crate) windows_unwind: Vec<WindowsUnwind>,
+    pub(crate) format: BinaryFormat,
     pub(crate) listing: Option<Listing>,
     pub(crate) is_kernel: bool,
     pub(crate) resources: Option<Resources>,
@@ -53,6 +57,8 @@ pub enum RelocationKind {
     Cranelift(Reloc),
     /// An `r_type` of the target's ELF ABI. It occurs only on targets that Cranelift has no backend for.
     Elf(u32),
+    /// An `IMAGE_REL_*` type of the target's COFF. It occurs only for `tls_value` on AArch64.
+    Coff(u16),
     /// An `R_WASM_*` type of WebAssembly's object format. The field is a LEB128 number, padded to five bytes.
     Wasm(u8),
     /// An identifier in PTX text, which a linker may replace with one of another length.
@@ -82,7 +88,8 @@ pub struct Trap {
 }
 
 impl CompiledFunction {
-    pub(crate) fn from_native(code: Code, address_size: u8) -> Self {
+    pub(crate) fn from_native(code: Code, target: &Target) -> Self {
+        let (address_size, format) = (target.isa().pointer_bytes(), target.triple().binary_format);
         let named = code
             .relocations
             .into_iter()
@@ -95,6 +102,7 @@ impl CompiledFunction {
             let kind = match kind {
                 code::RelocationKind::Cranelift(kind) => RelocationKind::Cranelift(kind),
                 code::RelocationKind::Elf(r_type) => RelocationKind::Elf(r_type),
+                code::RelocationKind::Coff(number) => RelocationKind::Coff(number),
                 code::RelocationKind::Wasm(r_type) => RelocationKind::Wasm(r_type),
                 code::RelocationKind::Ptx => RelocationKind::Ptx,
             };
@@ -116,16 +124,25 @@ impl CompiledFunction {
             source_locations: code.source_locations,
             call_sites: code.call_sites,
             patchable_calls: code.patchable_calls,
-            dwarf: code.unwind.map(|unwind| Description::Native { unwind, address_size }),
-            windows_unwind: None,
+            unwind: code.unwind.map(|unwind| Description::Native { unwind, address_size }),
+            windows_unwind: Vec::new(),
+            format,
             listing: code.listing,
             is_kernel: false,
             resources: code.resources,
         }
     }
 
-    pub(crate) fn aligned_to(self, alignment: u32) -> Self {
-        Self { alignment: self.alignment.max(alignment), ..self }
+    /// Does what remains on both engines.
+    pub(crate) fn finish(mut self, target: &Target) -> Result<Self> {
+        self.alignment = self.alignment.max(1 << target.flags().log2_min_function_alignment());
+        if self.format == BinaryFormat::Coff
+            && let Some(tables) = target.description.linking().and_then(|linking| linking.windows.as_ref())
+            && let Some(steps) = self.unwind.as_ref().and_then(Description::steps)
+        {
+            self.windows_unwind = (tables.encode)(steps, &self.bytes).map_err(Error)?;
+        }
+        Ok(self)
     }
 
     /// The instructions and the constants that they read. The entry point is the first byte. For
@@ -167,13 +184,22 @@ impl CompiledFunction {
 
     /// The function's DWARF call frame information for the load address `address`, as entries for a
     /// `gimli::write::FrameTable`. It is `None` with `unwind_info` off, and for WebAssembly, Pulley and Windows.
+    ///
+    /// A `gimli` CIE cannot name AArch64's B key. So on ELF this is also `None` for native code that signs with that
+    /// key. Eyot's modules write the complete tables.
     pub fn dwarf_unwind(&self, address: Address) -> Option<(CommonInformationEntry, FrameDescriptionEntry)> {
-        Some(self.dwarf.as_ref()?.entries(address, self.bytes.len() as u32))
+        let is_expressible = |unwind: &&Description| match self.format {
+            BinaryFormat::Coff => false,
+            BinaryFormat::Macho => true,
+            _ => !unwind.signs_with_b_key(),
+        };
+        Some(self.unwind.as_ref().filter(is_expressible)?.entries(address, self.bytes.len() as u32))
     }
 
-    /// The function's Windows unwind information, if the target is Windows.
-    pub fn windows_unwind(&self) -> Option<&UnwindInfo> {
-        self.windows_unwind.as_ref()
+    /// The function's entries for a Windows function table, if the target is Windows and `unwind_info` is on. They are
+    /// in order, and cover all the code. On x86-64 there is exactly one.
+    pub fn windows_unwind(&self) -> Option<&[WindowsUnwind]> {
+        Some(&self.windows_unwind[..]).filter(|entries| !entries.is_empty())
     }
 
     /// The function as text, if [`Compiler::set_listing`](crate::Compiler::set_listing) asked for it: assembly from

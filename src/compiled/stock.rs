@@ -11,7 +11,7 @@ use super::{CallSite, CompiledFunction, Handler, Relocation, RelocationKind, Rel
 
 impl CompiledFunction {
     pub(crate) fn from_stock(compiled: Compiled, isa: &dyn TargetIsa) -> Self {
-        let Compiled { code, bytes, dwarf, windows_unwind } = compiled;
+        let Compiled { code, bytes, unwind } = compiled;
         let buffer = &code.buffer;
         let relocations = buffer.relocs().iter().map(|relocation| Relocation {
             offset: relocation.offset,
@@ -39,8 +39,9 @@ impl CompiledFunction {
                 .patchable_call_sites()
                 .map(|site| site.ret_addr - site.len..site.ret_addr)
                 .collect(),
-            dwarf,
-            windows_unwind,
+            unwind,
+            windows_unwind: Vec::new(),
+            format: isa.triple().binary_format,
             is_kernel: false,
             resources: None,
             listing: code.vcode.as_ref().map(listing),

@@ -9,8 +9,10 @@ use cranelift_codegen::ir::{ExternalName, RelSourceLoc, SourceLoc, TrapCode, Typ
 use cranelift_codegen::isa::unwind::UnwindInst;
 use cranelift_codegen::{ExceptionContextLoc, FinalizedMachExceptionHandler, FinalizedRelocTarget};
 use eyot_machine::code::UnwindStep;
+use eyot_machine::unwind::prologue;
 use eyot_target::Wasmtime;
 use serde::Serialize;
+use target_lexicon::BinaryFormat;
 
 use crate::{
     CompiledFunction, Error, ErrorKind, Handler, Relocation, RelocationKind, RelocationTarget, Result, Target,
@@ -51,14 +53,14 @@ pub(super) fn write(code: &CompiledFunction, base: SourceLoc, target: &Target) -
     let relative = |(run, location): &(Range<u32>, SourceLoc)| {
         (run.clone(), RelSourceLoc::from_base_offset(base, *location))
     };
-    let steps = code.dwarf.as_ref().and_then(|dwarf| dwarf.steps()).unwrap_or_default();
+    let steps = code.unwind.as_ref().and_then(|unwind| unwind.steps()).unwrap_or_default();
     let mut entry = Entry {
         version: cranelift_codegen::VERSION,
         code: code.bytes(),
         relocations: code.relocations().iter().map(|own| relocation(own, machine)).collect::<Result<_>>()?,
         traps: code.traps().iter().map(|trap| (trap.offset, trap.code)).collect(),
         source_locations: code.source_locations().iter().map(relative).collect(),
-        unwind: prologue(steps, machine),
+        unwind: unwind_insts(steps, machine, code.format),
         alignment: code.alignment(),
         ..Entry::default()
     };
@@ -113,28 +115,38 @@ fn stack_map(entries: &[(Type, u32)]) -> StackMap {
     (sets, Some(0))
 }
 
-/// Converts a prologue's unwind steps to Cranelift's form, in which the caller's frame starts just above
-/// the frame record.
-fn prologue(steps: &[(u32, UnwindStep)], machine: &Wasmtime) -> Vec<(u32, UnwindInst)> {
+/// Converts a prologue's unwind steps to Cranelift's form, in which the caller's frame starts just above the frame record.
+///
+/// For Windows it gives only the record. Cranelift would encode the other registers' places wrongly, and Wasmtime never
+/// lets an exception of the system unwind through its code.
+fn unwind_insts(
+    steps: &[(u32, UnwindStep)],
+    machine: &Wasmtime,
+    format: BinaryFormat,
+) -> Vec<(u32, UnwindInst)> {
     const RECORD: u32 = 16;
     /// Save offsets are relative to a base this far below the frame record, which is below every saved register.
     const BELOW: u32 = 1024;
     let Wasmtime { frame_pointer, return_address, register: physical, .. } = *machine;
     let (mut insts, mut record_depth) = (Vec::new(), None);
-    for &(at, step) in steps.iter().take_while(|(_, step)| *step != UnwindStep::Remember) {
+    let below = if format == BinaryFormat::Coff { 0 } else { BELOW };
+    for &(at, step) in prologue(steps) {
         match (step, record_depth) {
+            (UnwindStep::Signed(_), _) => {
+                insts.push((at, UnwindInst::Aarch64SetPointerAuth { return_addresses: true }));
+            }
             (UnwindStep::Saved { register, .. }, None) if register == frame_pointer => {
                 insts.push((at, UnwindInst::PushFrameRegs { offset_upward_to_caller_sp: RECORD }));
             }
             (UnwindStep::FrameAddress { register, offset }, _) if register == frame_pointer => {
                 let frame = UnwindInst::DefineNewFrame {
                     offset_upward_to_caller_sp: RECORD,
-                    offset_downward_to_clobbers: BELOW,
+                    offset_downward_to_clobbers: below,
                 };
                 insts.extend(record_depth.replace(offset).is_none().then_some((at, frame)));
             }
             (UnwindStep::Saved { register, offset }, Some(depth))
-                if register != frame_pointer && register != return_address =>
+                if below > 0 && register != frame_pointer && register != return_address =>
             {
                 let clobber_offset = BELOW.wrapping_add_signed(offset + depth);
                 insts.push((at, UnwindInst::SaveReg { clobber_offset, reg: physical(register).into() }));

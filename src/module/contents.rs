@@ -189,10 +189,7 @@ impl Contents {
         relocations: &[ModuleReloc],
     ) -> ModuleResult<()> {
         let name = self.definable(FuncOrDataId::Func(id))?;
-        let kind = Kind::Function {
-            signature: self.declarations.get_function_decl(id).signature.clone(),
-            unwind: None,
-        };
+        let kind = Kind::function(self.declarations.get_function_decl(id).signature.clone());
         let alignment = alignment.max(self.target().isa().function_alignment().minimum.into());
         self.add_raw(
             FuncOrDataId::Func(id),

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use cranelift_codegen::ir::{ExternalName, Function, Signature};
 use cranelift_module::{FuncId, Linkage, ModuleResult};
 use eyot_machine::definition::{Definition, Visibility};
+use target_lexicon::BinaryFormat;
 
 use super::contents::Contents;
-use crate::{ATOMIC_LOCK_SYMBOL, Error, Result, Target};
+use crate::{ATOMIC_LOCK_SYMBOL, Engine, Error, Result, Target};
 
 /// A [`Module`](cranelift_module::Module) that produces a relocatable object in the target's format. For `wasm32` it
 /// produces a standalone Wasm module, unless the target has the flag `relocatable`. For `nvptx64` it produces PTX text.
@@ -33,7 +34,12 @@ implement_module!(ObjectModule);
 
 impl ObjectModule {
     /// An empty module. An object for a shared library or a position-independent executable needs `is_pic`.
+    /// Mach-O has only position-independent code, so there the module turns that flag on.
     pub fn new(target: &Target) -> Self {
+        if target.triple().binary_format == BinaryFormat::Macho && !target.flags().is_pic() {
+            let target = target.position_independent().expect("every engine has `is_pic`");
+            return Self { contents: Contents::new(&target) };
+        }
         Self { contents: Contents::new(target) }
     }
 
@@ -71,7 +77,9 @@ impl ObjectModule {
             // Every object that needs the lock defines it weakly, and the linker keeps one definition.
             definitions.push(Definition::zeros(ATOMIC_LOCK_SYMBOL, Visibility::Weak, 4, 4));
         }
-        let features: Vec<_> = target.features().collect();
+        // Cranelift's indirect tail calls do not go through X16 or X17, so its code must not make a linker turn on BTI.
+        let is_complete = |&name: &&str| name != "use_bti" || target.engine() == Engine::Native;
+        let features: Vec<_> = target.features().filter(is_complete).collect();
         let contents =
             eyot_target::Contents { triple: target.triple(), features: &features, definitions, optional };
         target.description.write(contents).map_err(Error)

@@ -19,14 +19,18 @@ impl CompiledFunction {
         function: &Function,
         declared: &dyn Fn(&UserExternalName) -> Option<Referent>,
     ) -> Definition {
-        let kind =
-            definition::Kind::Function { signature: function.signature.clone(), unwind: self.dwarf.clone() };
+        let kind = definition::Kind::Function {
+            signature: function.signature.clone(),
+            unwind: self.unwind.clone(),
+            windows_unwind: self.windows_unwind.clone(),
+        };
         let callees = function.dfg.ext_funcs.values().map(|callee| (&callee.name, callee.signature));
         let callees: HashMap<_, _> = callees.collect();
         let reference = |&Relocation { offset, kind, target: ref to, addend }: &Relocation| {
             let kind = match kind {
                 RelocationKind::Cranelift(kind) => Kind::Cranelift(kind),
                 RelocationKind::Elf(r_type) => Kind::Elf(r_type),
+                RelocationKind::Coff(number) => Kind::Coff(number),
                 RelocationKind::Wasm(r_type) => Kind::Wasm(r_type),
                 RelocationKind::Ptx => Kind::Ptx,
             };

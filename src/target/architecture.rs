@@ -42,7 +42,11 @@ impl Machine {
 
     /// The flags that Eyot enables by default and Cranelift does not.
     pub fn default_flags(&self) -> &'static [&'static str] {
-        if let Flags::Cranelift { defaults, .. } = self.description.flags { defaults } else { &[] }
+        if let Flags::Cranelift { defaults, .. } = self.description.flags {
+            defaults(&self.triple)
+        } else {
+            &[]
+        }
     }
 
     /// The flags that every CPU with the flag or preset `name` also has.

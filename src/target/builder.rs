@@ -5,8 +5,8 @@ use std::fmt;
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable, Flags, SetError};
-use eyot_machine::backend::Settings;
-use target_lexicon::{BinaryFormat, Triple};
+use eyot_machine::backend::{Settings, tls_model_of};
+use target_lexicon::Triple;
 
 use super::architecture::{Machine, features_of, parse_switch};
 use super::{Backend, Engine, Target};
@@ -25,6 +25,7 @@ use crate::error::{Error, Result};
 /// | `probestack_strategy` | `inline` |
 /// | `tls_model` | that of the object format |
 /// | `has_cmpxchg16b` | on |
+/// | The features of the oldest Mac, for a macOS triple | on |
 ///
 /// ```
 /// use eyot::{Engine, Target};
@@ -44,11 +45,7 @@ pub struct TargetBuilder {
 
 impl TargetBuilder {
     pub(super) fn new(triple: Triple) -> Result<Self> {
-        let tls_model = match triple.binary_format {
-            BinaryFormat::Macho => "macho",
-            BinaryFormat::Coff => "coff",
-            _ => "elf_gd",
-        };
+        let tls_model = tls_model_of(triple.binary_format).to_string();
         let mut builder = Self { shared: settings::builder(), machine: Machine::new(triple)?, engine: None };
         builder
             .set("opt_level", "speed")?
@@ -56,7 +53,7 @@ impl TargetBuilder {
             .enable("enable_multi_ret_implicit_sret")?
             .enable("enable_probestack")?
             .set("probestack_strategy", "inline")?
-            .set("tls_model", tls_model)?;
+            .set("tls_model", &tls_model)?;
         for name in builder.machine.default_flags() {
             builder.enable(name)?;
         }

@@ -110,9 +110,27 @@ impl Target {
     }
 
     fn on_stock(isa: OwnedTargetIsa, description: &'static Description, is_users_isa: bool) -> Result<Self> {
-        let stock = Stock::new(isa.clone(), description.c_abi, is_users_isa).map_err(Error)?;
+        let stock = Stock::new(isa.clone(), description.c_abi(isa.triple()), is_users_isa).map_err(Error)?;
         let (triple, features) = (isa.triple().clone(), architecture::features_of(&*isa).into());
         Ok(Self { triple, description, features, isa, backend: Backend::Stock(Arc::new(stock)) })
+    }
+
+    /// The same target with `is_pic` on.
+    #[cfg(feature = "object")]
+    pub(crate) fn position_independent(&self) -> Result<Self> {
+        let isa = eyot_stock::with_flags(&*self.isa, &[("is_pic", "on")]);
+        let (Backend::Native { stand_in, .. }, Some(native)) = (&self.backend, &self.description.native)
+        else {
+            return Self::on_stock(isa, self.description, true);
+        };
+        let settings = eyot_machine::backend::Settings {
+            triple: &self.triple,
+            flags: isa.flags(),
+            features: &self.features,
+        };
+        let backend =
+            Backend::Native { backend: (native.new)(&settings).map_err(Error)?, stand_in: stand_in.clone() };
+        Ok(Self { isa, backend, ..self.clone() })
     }
 
     /// The machine, its operating system and its object format.

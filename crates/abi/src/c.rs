@@ -33,6 +33,11 @@ pub trait CAbi: Sync {
         call_conv == CallConv::SystemV
     }
 
+    /// The other C ABI that `call_conv` selects on this machine, if it selects one.
+    fn variant(&self, _: CallConv) -> Option<&'static dyn CAbi> {
+        None
+    }
+
     /// How many general registers the backend gives an argument of this type.
     fn general_registers(&self, ty: Type) -> u32 {
         if ty.is_int() { ty.bytes().div_ceil(8) } else { 0 }
@@ -73,9 +78,14 @@ pub trait CAbi: Sync {
         false
     }
 
-    /// The type that C passes or returns a vector as, or `None` if it goes through memory. Where GCC and Clang differ,
-    /// follow GCC.
+    /// The type that C passes or returns a vector as, or `None` if it goes through memory. A result's carrier may have
+    /// the same lanes, widened. Where GCC and Clang differ, follow GCC, except on Apple's systems and Windows.
     fn vector_carrier(&self, policy: &dyn Policy, ty: Type, is_result: bool) -> Option<Type>;
+
+    /// The type that C returns a scalar as.
+    fn scalar_result_carrier(&self, ty: Type) -> Type {
+        ty
+    }
 
     /// The order in which C assigns the vector argument registers, if it differs from the backend's order.
     fn vector_register_order(&self) -> &'static [usize] {

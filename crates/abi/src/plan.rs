@@ -18,6 +18,8 @@ pub(crate) enum Form {
     Whole,
     /// Bitcast in memory order. The value occupies the low bits of a carrier of another type.
     Cast,
+    /// Each lane occupies the low bits of a wider lane.
+    Widened,
     /// Two `i64` for each 128-bit lane, low half first.
     Halves,
     /// The value's bytes in memory, as a series of integers. If the last carrier is an `sarg`, it holds
@@ -81,7 +83,7 @@ impl Plan {
         let mut area = None;
         if let (Some(c), [only]) = (convention.c(), &declared.returns[..]) {
             let ty = only.value_type;
-            if !backend_returns || (ty.is_vector() && c.vector_carrier(abi.policy, ty, true).is_none()) {
+            if !backend_returns || convention.result_carrier(c, ty).is_none() {
                 let address =
                     parameters.result_address(AbiParam::special(pointer, ArgumentPurpose::StructReturn));
                 area = Some(Area::new(address, c.sret_alignment(ty), &declared.returns));
@@ -145,7 +147,16 @@ pub(crate) struct Convention<'a> {
 impl<'a> Convention<'a> {
     /// The C ABI, if this convention is the platform's C convention.
     pub fn c(self) -> Option<&'a dyn CAbi> {
-        self.abi.c.filter(|c| c.is_c(self.call_conv))
+        let own = self.abi.c?;
+        own.variant(self.call_conv).or(own.is_c(self.call_conv).then_some(own))
+    }
+
+    fn result_carrier(self, c: &dyn CAbi, ty: Type) -> Option<Type> {
+        if ty.is_vector() {
+            c.vector_carrier(self.abi.policy, ty, true)
+        } else {
+            Some(c.scalar_result_carrier(ty))
+        }
     }
 
     /// How the backend can pass `param`: the form, the carrier and the number of carriers. `lanes` is the total lane
@@ -168,8 +179,10 @@ impl<'a> Convention<'a> {
         let (lanes, mut returns) = (lanes(declared), Vec::new());
         let carry = |&declared: &AbiParam| {
             let ty = declared.value_type;
-            let cast = c.filter(|_| ty.is_vector()).and_then(|c| c.vector_carrier(self.abi.policy, ty, true));
-            let (form, carrier, count) = match cast {
+            let (form, carrier, count) = match c.and_then(|c| self.result_carrier(c, ty)) {
+                Some(other) if other.lane_count() == ty.lane_count() && other.bits() > ty.bits() => {
+                    (Form::Widened, AbiParam::new(other), 1)
+                }
                 Some(other) if other != ty => (Form::Cast, AbiParam::new(other), 1),
                 _ => self.accepted(declared, lanes),
             };

@@ -46,6 +46,7 @@ impl Writer<'_> {
         match (form, struct_bytes(&declared)) {
             (Form::Whole, _) => vec![value],
             (Form::Cast, _) => vec![self.cast(value, carriers[0].value_type)],
+            (Form::Widened, _) => vec![self.cast_lanes(value, carriers[0].value_type)],
             (Form::Halves, _) => (0..ty.lane_count()).flat_map(|index| self.halves(value, index)).collect(),
             (Form::Copy, Some(bytes)) => {
                 let copy = self.temporary(bytes);
@@ -66,6 +67,7 @@ impl Writer<'_> {
         match (form, struct_bytes(&declared)) {
             (Form::Whole, _) | (Form::Copy, Some(_)) => carriers[0],
             (Form::Cast, _) => self.cast(carriers[0], ty),
+            (Form::Widened, _) => self.cast_lanes(carriers[0], ty),
             (Form::Halves, _) => self.join_halves(ty, carriers),
             (Form::Copy, None) => self.load(ty, carriers[0], 0),
             (Form::Words, Some(bytes)) => self.write_words(bytes, carriers),
@@ -122,6 +124,15 @@ impl Writer<'_> {
         self.bitcast(resized, to)
     }
 
+    fn cast_lanes(&mut self, value: Value, to: Type) -> Value {
+        let cast = |index| {
+            let lane = self.cursor.ins().extractlane(value, index as u8);
+            self.cast(lane, to.lane_type())
+        };
+        let lanes: Vec<Value> = (0..to.lane_count()).map(cast).collect();
+        self.join_lanes(to, lanes)
+    }
+
     fn bitcast(&mut self, value: Value, to: Type) -> Value {
         let (from, flags) = (self.type_of(value), MemFlagsData::new());
         match from.lane_count() == to.lane_count() {
@@ -144,6 +155,10 @@ impl Writer<'_> {
             self.bitcast(bits, ty.lane_type())
         };
         let lanes: Vec<Value> = halves.chunks(2).map(join).collect();
+        self.join_lanes(ty, lanes)
+    }
+
+    fn join_lanes(&mut self, ty: Type, lanes: Vec<Value>) -> Value {
         let first = if ty.is_vector() { self.cursor.ins().splat(ty, lanes[0]) } else { lanes[0] };
         let rest = lanes.into_iter().enumerate().skip(1);
         rest.fold(first, |vector, (index, lane)| self.cursor.ins().insertlane(vector, lane, index as u8))

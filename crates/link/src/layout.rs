@@ -8,7 +8,7 @@ use eyot_machine::definition::{Data, Definition, Reference, Referent};
 use eyot_machine::listing::symbol_of_libcall;
 
 use crate::relocation::{Origin, Subject, needs_linker};
-use crate::{Linking, unsupported, within};
+use crate::{FunctionTable, Linking, unsupported, within};
 
 const GOT_ENTRY_BYTES: u64 = 16;
 /// Room for any target's veneer and the address after it.
@@ -92,6 +92,12 @@ impl Layout {
             .iter()
             .zip(&self.places)
             .map(|(definition, &(part, offset))| (definition, part, offset))
+    }
+
+    /// The functions' unwind tables, which are empty unless the code is for Windows.
+    pub fn function_table(&self) -> FunctionTable {
+        let functions = self.placed().map(|(definition, _, offset)| (definition, offset));
+        self.linking.windows.as_ref().map(|tables| tables.function_table(functions)).unwrap_or_default()
     }
 
     /// Returns the relocated contents of each part, for the load addresses `bases`. `outside` resolves external symbols.

@@ -3,14 +3,17 @@
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
+pub mod eh_frame;
 mod layout;
 mod linking;
 pub mod object;
 pub mod relocation;
+mod windows;
 
 use eyot_ir::{Error, ErrorKind};
 pub use layout::{Extent, Layout, Part};
 pub use linking::{Linking, LocalEntry};
+pub use windows::{FunctionTable, WindowsTables};
 
 fn unsupported(message: String) -> Error {
     Error::new(ErrorKind::Unsupported, message)

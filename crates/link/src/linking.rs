@@ -7,13 +7,14 @@ use object::write::{Object, SectionId};
 use object::{Architecture, BinaryFormat, FileFlags};
 use target_lexicon::Triple;
 
+use crate::WindowsTables;
 use crate::object::unwritable;
 use crate::relocation::Relocation;
 
 const GOT_SYMBOL: &str = "_GLOBAL_OFFSET_TABLE_";
 
 /// Each function of an object, with its offset in the text section.
-type Functions<'a> = [(&'a Definition, u64)];
+pub(crate) type Functions<'a> = [(&'a Definition, u64)];
 
 /// A machine's relocations and object formats.
 pub struct Linking {
@@ -31,6 +32,9 @@ pub struct Linking {
     /// The symbol for the base of the GOT.
     pub got_symbol: &'static str,
     pub local_entry: Option<LocalEntry>,
+    pub windows: Option<WindowsTables>,
+    /// The type and value of the GNU property that an ELF object has for these CPU features.
+    pub gnu_property: fn(&[&str]) -> Option<(u32, u32)>,
     /// Adds the machine-specific contents, given the text section, and serializes the object.
     pub finish: fn(Object, SectionId, &Functions) -> Result<Vec<u8>>,
 }
@@ -62,13 +66,16 @@ impl Linking {
             has_implicit_addends: false,
             got_symbol: GOT_SYMBOL,
             local_entry: None,
+            windows: None,
+            gnu_property: |_| None,
             finish: |object, _, _| object.write().map_err(unwritable),
         }
     }
 
     /// The same machine, with Mach-O and COFF objects too.
-    pub const fn with_macho_and_coff(self) -> Self {
+    pub const fn with_macho_and_coff(self, windows: WindowsTables) -> Self {
         Self {
+            windows: Some(windows),
             format: |triple| match triple.binary_format {
                 target_lexicon::BinaryFormat::Elf => Some(BinaryFormat::Elf),
                 target_lexicon::BinaryFormat::Macho => Some(BinaryFormat::MachO),

@@ -2,7 +2,7 @@
 
 use cranelift_codegen::binemit::Reloc;
 use eyot_ir::{Error, ErrorKind, Result};
-use eyot_machine::code::RelocationKind::{self, Cranelift, Elf};
+use eyot_machine::code::RelocationKind::{self, Coff, Cranelift, Elf};
 use object::{BinaryFormat, RelocationEncoding, RelocationFlags};
 
 /// What a relocation refers to.
@@ -139,17 +139,22 @@ impl Relocation {
         }
     }
 
+    pub(crate) fn is_bit_field(&self) -> bool {
+        matches!(self.field, Field::Bits(_))
+    }
+
     pub fn is_thread_local(&self) -> bool {
         matches!(self.subject, Subject::TlsSymbol | Subject::TlsEntry | Subject::TlsResolver)
     }
 
-    pub(crate) fn uses_got(&self) -> bool {
+    pub fn uses_got(&self) -> bool {
         matches!(self.subject, Subject::GotEntry | Subject::TlsEntry)
     }
 
     pub(crate) fn flags(&self, kind: RelocationKind, format: BinaryFormat) -> Option<RelocationFlags> {
         match (kind, format) {
             (Elf(r_type), _) => Some(RelocationFlags::Elf { r_type }),
+            (Coff(typ), _) => Some(RelocationFlags::Coff { typ }),
             (_, BinaryFormat::Elf) => self.elf,
             (_, BinaryFormat::MachO) => self.macho,
             _ => self.coff,

@@ -27,6 +27,11 @@ pub trait Conventions {
 
     fn registers(&self) -> &Allocatable;
 
+    /// The same registers, in the order of preference for a function of this convention.
+    fn registers_in(&self, _: CallConv) -> &Allocatable {
+        self.registers()
+    }
+
     /// Assigns a place to each piece of each parameter and result.
     fn assign(&self, signature: &Signature) -> Result<Assignment>;
 

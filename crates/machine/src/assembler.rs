@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use cranelift_codegen::ir::{Function, SourceLoc, TrapCode, Type};
+use cranelift_codegen::ir::{SourceLoc, TrapCode, Type};
 use eyot_ir::{Error, Result};
 use smallvec::SmallVec;
 
@@ -73,11 +73,10 @@ pub struct Assembler<'a, E: Encode> {
 }
 
 impl<'a, E: Encode> Assembler<'a, E> {
-    /// To get a listing, pass the function as `listed`. It supplies the names.
-    pub fn new(buffer: &'a mut Buffer, pool: &'a mut Pool, listed: Option<&'a Function>) -> Self {
+    /// To get a listing, pass a lister.
+    pub fn new(buffer: &'a mut Buffer, pool: &'a mut Pool, lister: Option<Lister<'a>>) -> Self {
         buffer.clear();
         let (relocations, own_addresses, traps, locations, unwind, error, state) = Default::default();
-        let lister = listed.map(Lister::new);
         Self { buffer, pool, lister, relocations, own_addresses, traps, locations, unwind, error, state }
     }
 

@@ -41,6 +41,15 @@ pub trait Backend: Send + Sync {
 /// allocations between calls.
 pub type Emitter = Box<dyn FnMut(&Function, bool) -> Result<Code> + Send>;
 
+/// The TLS model of an object format.
+pub fn tls_model_of(format: BinaryFormat) -> TlsModel {
+    match format {
+        BinaryFormat::Macho => TlsModel::Macho,
+        BinaryFormat::Coff => TlsModel::Coff,
+        _ => TlsModel::ElfGd,
+    }
+}
+
 /// The triple and flags that the user has chosen.
 #[derive(Clone, Copy)]
 pub struct Settings<'a> {
@@ -65,11 +74,24 @@ impl Settings<'_> {
         }
     }
 
+    /// For a backend that also has Mach-O and COFF. On those, a flag that it cannot honour selects the stock engine.
+    pub fn require_known_format(&self) -> Result<()> {
+        match self.triple.binary_format {
+            BinaryFormat::Elf => Ok(()),
+            BinaryFormat::Macho | BinaryFormat::Coff => self.check_flags(),
+            _ => Err(Error::settings(format!(
+                "the native engine is for ELF, Mach-O and COFF targets, and {} is not one",
+                self.triple
+            ))),
+        }
+    }
+
     /// Rejects the shared flags that no backend on the machine kit can honour.
     pub fn check_flags(&self) -> Result<()> {
-        let flags = self.flags;
+        let (flags, model) = (self.flags, tls_model_of(self.triple.binary_format));
+        let models = format!("none or {model}");
         let refused = [
-            ("tls_model", matches!(flags.tls_model(), TlsModel::Macho | TlsModel::Coff), "none or elf_gd"),
+            ("tls_model", ![TlsModel::None, model].contains(&flags.tls_model()), &*models),
             ("stack_switch_model", flags.stack_switch_model() != StackSwitchModel::None, "none"),
             ("enable_compact_unwind_abi", flags.enable_compact_unwind_abi(), "false"),
             ("machine_code_cfg_info", flags.machine_code_cfg_info(), "false"),

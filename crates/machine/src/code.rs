@@ -56,6 +56,8 @@ pub enum RelocationKind {
     Cranelift(Reloc),
     /// An `r_type` of the target's ELF ABI that Cranelift has no name for.
     Elf(u32),
+    /// An `IMAGE_REL_*` type of the target's COFF that Cranelift has no name for.
+    Coff(u16),
     /// An `R_WASM_*` type of Wasm's object format.
     Wasm(u8),
     /// An identifier in PTX text.
@@ -115,7 +117,7 @@ pub enum Handler {
     ContextInRegister(u8),
 }
 
-/// DWARF call frame information. The steps are complete: they assume no initial rules.
+/// Call frame information in DWARF's terms, from which every format's tables are made. The steps assume no initial rules.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Unwind {
     /// The DWARF column of the return address.
@@ -137,14 +139,23 @@ pub enum UnwindStep {
     Moved { register: u16, other: u16 },
     /// The caller's `register` is not recoverable. If it is the return address, unwinding ends here.
     Lost { register: u16 },
-    /// AArch64's return address has been signed with the A key, using the CFA as the modifier.
-    Signed,
+    /// AArch64's return address has been signed with this key, using the CFA as the modifier.
+    Signed(Key),
+    /// The return address has been authenticated, and is a plain address again.
+    Authenticated,
     /// The function has moved to a new register window (`DW_CFA_GNU_window_save`).
     WindowSaved,
     /// An epilogue starts: save the rules for the code after it (`DW_CFA_remember_state`).
     Remember,
     /// Restore the saved rules (`DW_CFA_restore_state`).
     Recall,
+}
+
+/// One of AArch64's keys for signing instruction addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key {
+    A,
+    B,
 }
 
 /// A function as assembly.

@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::Signature;
 
 use crate::code::{RelocationKind, Resources};
-use crate::unwind::Description;
+use crate::unwind::{Description, WindowsUnwind};
 
 #[derive(Clone, Debug)]
 pub struct Definition {
@@ -33,7 +33,7 @@ pub enum Visibility {
 
 #[derive(Clone, Debug)]
 pub enum Kind {
-    Function { signature: Signature, unwind: Option<Description> },
+    Function { signature: Signature, unwind: Option<Description>, windows_unwind: Vec<WindowsUnwind> },
     Data(Data),
 }
 
@@ -68,6 +68,13 @@ pub enum Referent {
     Type,
 }
 
+impl Kind {
+    /// A function that has no unwind information.
+    pub fn function(signature: Signature) -> Self {
+        Self::Function { signature, unwind: None, windows_unwind: Vec::new() }
+    }
+}
+
 impl Definition {
     /// An exported definition of these bytes, with no references.
     pub fn new(name: impl Into<String>, kind: Kind, bytes: Vec<u8>, alignment: u64) -> Self {
@@ -88,6 +95,10 @@ impl Definition {
 
     pub fn unwind(&self) -> Option<&Description> {
         if let Kind::Function { unwind, .. } = &self.kind { unwind.as_ref() } else { None }
+    }
+
+    pub fn windows_unwind(&self) -> &[WindowsUnwind] {
+        if let Kind::Function { windows_unwind, .. } = &self.kind { windows_unwind } else { &[] }
     }
 
     /// The bytes, padded with zeros to `size`.

@@ -4,6 +4,7 @@ use cranelift_codegen::ir::{ExceptionTableItem, SourceLoc, TrapCode, Type};
 use cranelift_codegen::settings::Flags;
 use eyot_ir::{Error, ErrorKind};
 use regalloc2::{Allocation, Edit, Inst, PReg, ProgPoint, RegClass};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::allocate::SPILL_UNIT;
@@ -42,6 +43,8 @@ pub trait Frame {
     }
 
     fn enter(&self, assembler: &mut Assembler<Self::Encoding>);
+    /// Emits the start of a block that an indirect jump may reach: a landing pad, or the target of a jump table.
+    fn admit_indirect_jump(&self, _: &mut Assembler<Self::Encoding>) {}
     /// Emits the start of a landing pad. Ordinary control flow may reach the block too.
     fn land(&self, _: &mut Assembler<Self::Encoding>) {}
     fn leave(&self, assembler: &mut Assembler<Self::Encoding>);
@@ -66,6 +69,9 @@ pub(crate) struct Emitter<'a, F: Frame> {
 impl<F: Frame> Emitter<'_, F> {
     pub fn emit_blocks(&mut self, flags: &Flags) {
         let sequence = &self.layout.sequence;
+        let dispatches = self.assembler.pool.tables.iter().map(|&(_, block)| block);
+        let targets = dispatches.flat_map(|block| self.function.order.destinations(block));
+        let in_tables: FxHashSet<u32> = targets.map(|&target| self.landing(target).0).collect();
         for (index, &block) in sequence.iter().enumerate() {
             let is_loop = self.layout.is_loop_head[block.0 as usize];
             let successors = self.function.order.successors(block);
@@ -75,7 +81,11 @@ impl<F: Frame> Emitter<'_, F> {
             }
             let start = self.assembler.buffer.position();
             self.assembler.bind(block);
-            if self.layout.is_handler[block.0 as usize] {
+            let is_handler = self.layout.is_handler[block.0 as usize];
+            if is_handler || in_tables.contains(&block.0) {
+                self.frame.admit_indirect_jump(&mut self.assembler);
+            }
+            if is_handler {
                 self.frame.land(&mut self.assembler);
             }
             let Some(padding) = flags.bb_padding_log2_minus_one().checked_sub(1) else {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use cranelift_codegen::ir::{ExternalName, Function, KnownSymbol, LibCall};
 use rustc_hash::FxHashMap;
+use target_lexicon::BinaryFormat;
 
 use crate::code::Listing;
 use crate::operand::{Label, SymbolUse};
@@ -12,6 +13,7 @@ use crate::operand::{Label, SymbolUse};
 /// Collects the lines of a listing. Labels are numbered as they are first used, and unused ones are left out.
 pub struct Lister<'a> {
     func: &'a Function,
+    format: BinaryFormat,
     numbers: FxHashMap<u32, usize>,
     /// Each label, and how much of the text precedes it.
     bound: Vec<(Label, usize)>,
@@ -21,9 +23,10 @@ pub struct Lister<'a> {
 }
 
 impl<'a> Lister<'a> {
-    pub(crate) fn new(func: &'a Function) -> Self {
+    pub fn new(func: &'a Function, format: BinaryFormat) -> Self {
         Self {
             func,
+            format,
             numbers: FxHashMap::default(),
             bound: Vec::new(),
             aligned: 0..0,
@@ -31,11 +34,16 @@ impl<'a> Lister<'a> {
         }
     }
 
+    /// The object format, which decides how symbols and relocations are spelled.
+    pub fn format(&self) -> BinaryFormat {
+        self.format
+    }
+
     /// A name that no other function's labels have.
     pub fn label(&mut self, label: Label) -> String {
         let next = self.numbers.len();
         let number = *self.numbers.entry(label.0).or_insert(next);
-        let mut name = ".L".to_owned();
+        let mut name = if self.format == BinaryFormat::Macho { "L" } else { ".L" }.to_owned();
         for byte in self.func.name.to_string().trim_start_matches('%').bytes() {
             match byte {
                 b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => name.push(byte.into()),
@@ -46,7 +54,12 @@ impl<'a> Lister<'a> {
     }
 
     pub fn symbol(&self, name: &ExternalName) -> String {
-        quoted(&symbol_of_external(name, self.func))
+        symbol_text(self.format, &symbol_of_external(name, self.func))
+    }
+
+    /// The pointer that stands in for a symbol's GOT entry on COFF.
+    pub fn pointer_to(&self, name: &ExternalName) -> String {
+        quoted(&pointer_name(&symbol_of_external(name, self.func)))
     }
 
     pub fn symbol_with_offset(&self, symbol: &SymbolUse) -> String {
@@ -141,6 +154,16 @@ pub fn symbol_of_libcall(libcall: LibCall) -> &'static str {
         ElfTlsGetOffset => "__tls_get_offset",
         X86Pshufb => "__cranelift_x86_pshufb",
     }
+}
+
+/// COFF has no GOT, so an object holds its own pointer to each symbol that would have an entry.
+pub fn pointer_name(symbol: &str) -> String {
+    format!(".refptr.{symbol}")
+}
+
+/// A symbol as assembly for this object format spells it.
+pub fn symbol_text(format: BinaryFormat, symbol: &str) -> String {
+    quoted(&format!("{}{symbol}", if format == BinaryFormat::Macho { "_" } else { "" }))
 }
 
 /// A symbol in quotes, so that an assembler reads it as one name whatever it holds.

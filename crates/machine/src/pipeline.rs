@@ -14,6 +14,7 @@ use crate::buffer::Buffer;
 use crate::code::Code;
 use crate::emit::{Emitter, Frame, add_calls};
 use crate::layout::{Allocated, Layout, Needs};
+use crate::listing::Lister;
 use crate::order::Order;
 use crate::select::{Select, Selector, State};
 use crate::vcode::{Pool, VCode};
@@ -74,11 +75,12 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     let assignment = target.assign_own(&func.signature)?;
     Selector::run(target, func, &assignment, order, state, code, pool)?;
     let run = if T::IS_LOCKSTEP { Allocator::run_in_lockstep } else { Allocator::run };
-    let output = run(allocator, code, order, target.registers().environment(&code.usage), flags)?;
+    let registers = target.registers_in(func.signature.call_conv);
+    let output = run(allocator, code, order, registers.environment(&code.usage), flags)?;
 
     let function = Allocated { func, code, order, output, keeps_blocks: T::IS_LOCKSTEP };
     let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?, output)?;
-    let assembler = Assembler::new(buffer, pool, listing.then_some(func));
+    let assembler = Assembler::new(buffer, pool, listing.then(|| Lister::new(func, target.format())));
     let mut emitter = Emitter { function: &function, layout, frame, assembler, calls: Vec::new() };
     emitter.frame.enter(&mut emitter.assembler);
     emit_blocks(&mut emitter);

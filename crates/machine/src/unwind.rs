@@ -1,4 +1,6 @@
-//! A function's DWARF call frame information, from either engine.
+//! A function's call frame information, from either engine.
+
+use std::ops::Range;
 
 use cranelift_codegen::gimli::write::{
     Address, CallFrameInstruction, CommonInformationEntry, FrameDescriptionEntry,
@@ -6,7 +8,7 @@ use cranelift_codegen::gimli::write::{
 use cranelift_codegen::gimli::{Encoding, Format, Register};
 use cranelift_codegen::isa::unwind::systemv;
 
-use crate::code::{Unwind, UnwindStep};
+use crate::code::{Key, Unwind, UnwindStep};
 
 /// The CIE, which functions can share, and the function's own FDE.
 pub type FrameEntries = (CommonInformationEntry, FrameDescriptionEntry);
@@ -34,8 +36,35 @@ impl Description {
         }
     }
 
+    /// Whether the CIE needs the augmentation `B`, which `gimli` cannot express.
+    pub fn signs_with_b_key(&self) -> bool {
+        self.steps().is_some_and(|steps| steps.iter().any(|&(_, step)| step == UnwindStep::Signed(Key::B)))
+    }
+
     pub fn steps(&self) -> Option<&[(u32, UnwindStep)]> {
         if let Self::Native { unwind, .. } = self { Some(&unwind.steps) } else { None }
+    }
+}
+
+/// The steps of the prologue: those before the first epilogue.
+pub fn prologue(steps: &[(u32, UnwindStep)]) -> &[(u32, UnwindStep)] {
+    steps.split(|&(_, step)| step == UnwindStep::Remember).next().unwrap_or_default()
+}
+
+/// An entry of a Windows function table (`.pdata`), with its unwind data (`.xdata`).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WindowsUnwind {
+    /// The part of the function that the entry covers.
+    pub code: Range<u32>,
+    /// The `UNWIND_INFO` on x86-64, or the `.xdata` record on AArch64. It needs 4-byte alignment, and no relocation.
+    pub data: Vec<u8>,
+}
+
+impl WindowsUnwind {
+    #[doc(hidden)]
+    pub fn new(code: Range<u32>, data: Vec<u8>) -> Self {
+        Self { code, data }
     }
 }
 
@@ -51,7 +80,9 @@ fn instruction(step: UnwindStep) -> CallFrameInstruction {
         }
         UnwindStep::Lost { register } => CallFrameInstruction::Undefined(Register(register)),
         // `DW_CFA_GNU_window_save` has the same opcode.
-        UnwindStep::Signed | UnwindStep::WindowSaved => CallFrameInstruction::NegateRaState,
+        UnwindStep::Signed(_) | UnwindStep::Authenticated | UnwindStep::WindowSaved => {
+            CallFrameInstruction::NegateRaState
+        }
         UnwindStep::Remember => CallFrameInstruction::RememberState,
         UnwindStep::Recall => CallFrameInstruction::RestoreState,
     }

@@ -28,7 +28,7 @@ pub struct Description {
     /// For a soft-float triple, which Eyot refuses, the hard-float one to suggest.
     pub hard_float_triple: fn(&Triple) -> Option<&'static str>,
     /// `None` if the backend's own convention is all there is.
-    pub c_abi: Option<&'static dyn CAbi>,
+    pub c_abi: Option<fn(&Triple) -> &'static dyn CAbi>,
     pub native: Option<Native>,
     pub output: Output,
     pub assembly: Assembly,
@@ -41,8 +41,8 @@ pub struct Description {
 pub enum Flags {
     /// In Cranelift, which has a backend for it.
     Cranelift {
-        /// The flags that Eyot turns on, and Cranelift does not.
-        defaults: &'static [&'static str],
+        /// The flags that Eyot turns on for a triple, and Cranelift does not.
+        defaults: fn(&Triple) -> &'static [&'static str],
         /// Flags and presets, and the flags that every CPU with one of them also has.
         implied: &'static [(&'static [&'static str], &'static [&'static str])],
     },
@@ -88,7 +88,7 @@ pub struct Host {
     pub detects_features: bool,
     /// Whether this CPU has the features that the native backend assumes and that have no flag.
     pub has_unnamed_features: fn() -> bool,
-    /// Makes instructions that were stored at these addresses visible to fetch, beyond what `cranelift-jit` does.
+    /// Makes instructions that were stored at these addresses visible to fetch, once they are executable.
     pub flush_caches: fn(Range<usize>) -> io::Result<()>,
 }
 
@@ -115,7 +115,7 @@ impl Description {
             names,
             is_for,
             variants: names,
-            flags: Flags::Cranelift { defaults: &[], implied: &[] },
+            flags: Flags::Cranelift { defaults: |_| &[], implied: &[] },
             hard_float_triple: |_| None,
             c_abi: None,
             native: None,
@@ -124,6 +124,10 @@ impl Description {
             host: Host::DEFAULT,
             wasmtime: None,
         }
+    }
+
+    pub fn c_abi(&self, triple: &Triple) -> Option<&'static dyn CAbi> {
+        self.c_abi.map(|of| of(triple))
     }
 
     pub fn linking(&self) -> Option<&'static Linking> {

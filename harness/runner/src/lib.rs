@@ -11,6 +11,7 @@
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
+pub mod assembly;
 pub mod clif;
 pub mod execute;
 pub mod filetest;

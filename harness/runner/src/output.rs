@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -32,8 +31,8 @@ fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
     fs::metadata(folder)?;
-    let mut new =
-        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    // A file that `tempfile` itself creates is private to the user.
+    let mut new = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
     new.write_all(contents)?;
     if let Some(old) = old {
         new.as_file().set_permissions(old.permissions())?;

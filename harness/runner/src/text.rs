@@ -1,4 +1,4 @@
-//! A file's functions as text: assembly, or legalized CLIF.
+//! A file's functions as legalized CLIF.
 
 use std::fmt::Write;
 
@@ -6,14 +6,11 @@ use anyhow::{Result, bail};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{ExtFuncData, ExternalName, Function, InstBuilder, UserFuncName};
 use cranelift_codegen::settings::{self, Flags};
-use eyot::internals::{Assembly, description};
-use eyot::{ATOMIC_LOCK_SYMBOL, Compiler, Engine, Target};
-use eyot_machine::definition::Referent;
+use eyot::{Compiler, Target};
 use rayon::prelude::*;
 
 use crate::clif::{ClifFile, function_text};
-use crate::object;
-use crate::unit::{Failure, Unit, symbol_of, verify_anyway};
+use crate::unit::{Failure, symbol_of, verify_anyway};
 
 /// The results for all the functions of `file`, or an error with a line for each one that failed.
 pub fn all_or_errors<T>(file: &ClifFile, results: Vec<Result<T, Failure>>) -> Result<Vec<T>> {
@@ -60,7 +57,8 @@ pub fn legalized_clif(file: &ClifFile, target: &Target) -> Result<String> {
 /// The lines that choose `target`, both in Eyot and in Cranelift's own tools, whose defaults differ.
 pub fn header(target: &Target) -> Result<String> {
     let mut builder = Target::lookup(target.triple().clone())?;
-    let defaults = [builder.finish()?.flags().clone(), Flags::new(settings::builder())];
+    let baseline = builder.finish()?;
+    let defaults = [baseline.flags().clone(), Flags::new(settings::builder())];
     let mut text = String::new();
     for flag in target.flags().iter() {
         let differs =
@@ -73,6 +71,10 @@ pub fn header(target: &Target) -> Result<String> {
     for feature in target.features() {
         builder.enable(feature)?;
         write!(text, " {feature}")?;
+    }
+    for feature in baseline.features().filter(|&name| target.features().all(|own| own != name)) {
+        builder.set(feature, "false")?;
+        write!(text, " {feature}=false")?;
     }
     if builder.finish()?.engine() != target.engine() {
         write!(text, " engine={}", target.engine())?;
@@ -104,49 +106,4 @@ fn wrapper_for_run_lines(file: &ClifFile, original: &Function) -> Function {
     let results = cursor.func.dfg.inst_results(call).to_vec();
     cursor.ins().return_(&results);
     wrapper
-}
-
-/// Joins the listings of `units`, which must have been compiled with listings on. The native engine's text is valid
-/// input for an assembler.
-pub fn assembly(target: &Target, units: &[Unit]) -> Result<String> {
-    let (directives, trailer) = match description(target).assembly {
-        Assembly::Gnu { directives, trailer } => (directives, trailer),
-        Assembly::Output => return Ok(String::from_utf8(object::write(target, units)?)?),
-        Assembly::Wat => return wasmprinter::print_bytes(object::write(target, units)?),
-    };
-    let is_native = target.engine() == Engine::Native;
-    let mut text = String::new();
-    if is_native {
-        text.extend(
-            directives(&Vec::from_iter(target.features())).iter().map(|line| format!("    {line}\n")),
-        );
-        text.push_str("    .section .note.GNU-stack, \"\", %progbits\n    .text\n");
-    }
-    for unit in units {
-        let (symbol, listing) = (&unit.symbol, unit.code.listing().unwrap_or_default());
-        text.push_str(if text.is_empty() { "" } else { "\n" });
-        // The quotes keep a name such as `rax` or `1` from being read as something else.
-        text += &if is_native {
-            let alignment = unit.code.alignment();
-            format!(
-                "    .globl \"{symbol}\"\n    .type \"{symbol}\", %function\n    .balign {alignment}\n\
-                 \"{symbol}\":\n{listing}    .size \"{symbol}\", . - \"{symbol}\"\n"
-            )
-        } else {
-            format!("{symbol}:\n{listing}")
-        };
-    }
-    text += &trailer(&Vec::from_iter(units.iter().map(|unit| unit.definition.clone())))?;
-    let lock = Referent::Data(ATOMIC_LOCK_SYMBOL.to_owned());
-    if is_native
-        && units
-            .iter()
-            .flat_map(|unit| &unit.definition.references)
-            .any(|reference| reference.referent == lock)
-    {
-        text += &format!(
-            "\n    .bss\n    .weak {ATOMIC_LOCK_SYMBOL}\n    .balign 4\n{ATOMIC_LOCK_SYMBOL}:\n    .zero 4\n"
-        );
-    }
-    Ok(text)
 }

@@ -9,8 +9,10 @@ use cranelift_codegen::ir::{Function, Type};
 use eyot_machine::Pool;
 use eyot_machine::assembler::{Assembler, Encode};
 use eyot_machine::buffer::Buffer;
+use eyot_machine::listing::Lister;
 use eyot_machine::operand::Operand;
 use eyot_machine::table::{Instruction, Row};
+use target_lexicon::BinaryFormat;
 
 const LLVM_MC: &str = "llvm-mc-22";
 const SAMPLES: usize = 32;
@@ -125,7 +127,8 @@ pub fn samples<E: Encode>(
             // A row with many types gets fewer samples of each.
             for _ in 0..(2 * SAMPLES / row.types.len()).min(SAMPLES) {
                 let (mut buffer, mut pool) = (Buffer::default(), Pool::default());
-                let mut assembler = Assembler::new(&mut buffer, &mut pool, Some(&func));
+                let lister = Lister::new(&func, BinaryFormat::Elf);
+                let mut assembler = Assembler::new(&mut buffer, &mut pool, Some(lister));
                 let operands = operands(row, ty, samples.len() + 1, &mut assembler);
                 assembler.emit_row(row, ty, &operands);
                 let code = assembler.finish().unwrap();

@@ -9,4 +9,4 @@ mod engine;
 mod policy;
 pub mod targets;
 
-pub use engine::{Compiled, Stock, required_flag};
+pub use engine::{Compiled, Stock, required_flag, with_flags};

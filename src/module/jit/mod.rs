@@ -1,22 +1,24 @@
 //! A module that runs in this process.
 
-mod frames;
 mod memory;
+mod system;
 mod thread_local;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU32;
 
 use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::CallConv;
 use cranelift_module::{DataId, FuncId, FuncOrDataId, Linkage, ModuleResult};
 use eyot_link::{Layout, Linking, Part};
 use eyot_machine::definition::Referent;
 use target_lexicon::{Endianness, HOST};
 
-use self::frames::Frames;
 use self::memory::Memory;
+use self::system::UnwindTables;
 use self::thread_local::ThreadLocals;
 use super::contents::Contents;
 use crate::{ATOMIC_LOCK_SYMBOL, Error, ErrorKind, Result, Target};
@@ -35,8 +37,8 @@ type Lookup = Box<dyn Fn(&str) -> Option<*const u8> + Send>;
 /// use eyot::cranelift_module::{Linkage, Module};
 /// use eyot::{JitModule, Target};
 ///
-/// # if !cfg!(all(feature = "x86_64", target_arch = "x86_64", unix)) { return Ok(()); }
-/// let text = "function %half_root(f32) -> f32 system_v {
+/// # if !cfg!(all(feature = "x86_64", target_arch = "x86_64")) { return Ok(()); }
+/// let text = "function %half_root(f32) -> f32 {
 ///     block0(v0: f32):
 ///         v1 = fdemote.f16 v0
 ///         v2 = sqrt v1
@@ -46,6 +48,7 @@ type Lookup = Box<dyn Fn(&str) -> Option<*const u8> + Send>;
 /// let mut module = JitModule::new(&Target::host()?.finish()?)?;
 /// let mut context = module.make_context();
 /// context.func = cranelift_reader::parse_functions(text)?.remove(0);
+/// context.func.signature.call_conv = module.target_config().default_call_conv;
 /// let id = module.declare_function("half_root", Linkage::Export, &context.func.signature)?;
 /// module.define_function(id, &mut context)?;
 /// module.finalize_definitions()?;
@@ -69,7 +72,7 @@ pub struct JitModule {
 
 #[derive(Default)]
 struct Live {
-    frames: Vec<Frames>,
+    unwind_tables: Vec<UnwindTables>,
     thread_locals: ThreadLocals,
     memory: Memory,
 }
@@ -91,7 +94,7 @@ impl JitModule {
     }
 
     /// Adds a resolver for the imports that [`symbol`](Self::symbol) has not named. The most recent resolver is tried
-    /// first. On Unix, the process's dynamic symbols are tried last.
+    /// first. The symbols that the process and its libraries export are tried last.
     pub fn symbol_lookup_fn(
         &mut self,
         lookup: impl Fn(&str) -> Option<*const u8> + Send + 'static,
@@ -110,14 +113,20 @@ impl JitModule {
             self.contents.pending.clone(),
             HOST.endianness() == Ok(Endianness::Big),
         );
-        let bases = self.live.memory.allocate(layout.extents())?;
+        let (resident, mut extents) = (UnwindTables::resident_part(&layout), layout.extents());
+        let resident_start = extents[Part::Constants as usize].bytes.next_multiple_of(4);
+        extents[Part::Constants as usize].bytes = resident_start + resident.len() as u64;
+        let bases = self.live.memory.allocate(extents)?;
         let outside =
             |name: &str| self.finalized.get(name).map(|found| found.0).or(self.symbols.get(name).copied());
-        let parts = layout.link(bases, &|name| outside(name).map(|address| address as u64)).map_err(Error)?;
-        let frames = Frames::describe(&layout, bases[Part::Code as usize])?;
+        let mut parts =
+            layout.link(bases, &|name| outside(name).map(|address| address as u64)).map_err(Error)?;
+        parts[Part::Constants as usize].resize(resident_start as usize, 0);
+        parts[Part::Constants as usize].extend(resident);
         let uses_bti = self.target().features().any(|name| name == "use_bti");
         self.live.memory.publish(&parts, uses_bti, self.contents.target().description.host.flush_caches)?;
-        self.live.frames.push(frames.register());
+        let [code, constants, ..] = bases;
+        self.live.unwind_tables.push(UnwindTables::register(&layout, code, constants + resident_start)?);
 
         self.contents.pending.clear();
         for ((definition, part, offset), id) in
@@ -156,8 +165,8 @@ impl JitModule {
     /// None of the module's code may be running, and none of its addresses may be used again.
     #[expect(unsafe_code, reason = "unmaps code")]
     pub unsafe fn free_memory(self) {
-        let Live { frames, memory, .. } = ManuallyDrop::into_inner(self.live);
-        drop(frames);
+        let Live { unwind_tables, memory, .. } = ManuallyDrop::into_inner(self.live);
+        drop(unwind_tables);
         // SAFETY: the caller has promised that nothing uses the memory.
         unsafe { memory.free() };
     }
@@ -205,7 +214,11 @@ impl JitModule {
                 let own = || (name == ATOMIC_LOCK_SYMBOL).then(|| ATOMIC_LOCK.as_ptr().cast_const().cast());
                 let absent =
                     || (self.contents.lacks(name) == Some(Linkage::Preemptible)).then(std::ptr::null);
-                match found.or_else(own).or_else(|| memory::process_symbol(name)).or_else(absent) {
+                match found
+                    .or_else(own)
+                    .or_else(|| process_symbol(self.contents.target(), name))
+                    .or_else(absent)
+                {
                     Some(address) => self.symbols.insert(name.to_owned(), address.expose_provenance()),
                     None => {
                         return fail(
@@ -228,6 +241,13 @@ impl JitModule {
         }
         self.live.thread_locals.rewrite(&self.contents, id, function)
     }
+}
+
+/// Windows and the other systems call C differently, so the process's functions are of no use to code for the other.
+fn process_symbol(target: &Target, name: &str) -> Option<*const u8> {
+    let is_foreign = target.triple().architecture == HOST.architecture
+        && (target.default_call_conv() == CallConv::WindowsFastcall) != cfg!(windows);
+    system::process_symbol(&CString::new(name).ok().filter(|_| !is_foreign)?)
 }
 
 /// Returns how to link the target's code, if this process can run it.

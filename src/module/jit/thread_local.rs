@@ -10,7 +10,9 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
     AbiParam, Function, GlobalValueData, InstBuilder, InstructionData, Opcode, Signature,
 };
+use cranelift_codegen::isa::CallConv;
 use cranelift_module::{DataId, FuncId, FuncOrDataId};
+use target_lexicon::HOST;
 
 use crate::module::contents::Contents;
 
@@ -86,11 +88,10 @@ impl ThreadLocals {
         id: FuncId,
         original: &'a Function,
     ) -> Cow<'a, Function> {
-        let (mut function, target, pointer) =
-            (Cow::Borrowed(original), contents.target(), contents.target().pointer_type());
+        let (mut function, pointer) = (Cow::Borrowed(original), contents.target().pointer_type());
         let word = vec![AbiParam::new(pointer)];
         let signature =
-            Signature { params: word.clone(), returns: word, call_conv: target.default_call_conv() };
+            Signature { params: word.clone(), returns: word, call_conv: CallConv::triple_default(&HOST) };
         for inst in original.layout.blocks().flat_map(|block| original.layout.block_insts(block)) {
             if let InstructionData::UnaryGlobalValue { opcode: Opcode::TlsValue, global_value } =
                 original.dfg.insts[inst]

@@ -34,13 +34,21 @@ pub fn write(linking: &Linking, contents: &Contents) -> Result<Vec<u8>> {
             writer.relocate(place, reference).map_err(within(&definition.name))?;
         }
     }
-    let mut object = writer.object;
     let placed = definitions.iter().zip(&places).map(|(definition, place)| (definition, place.offset));
     let functions: Vec<_> = placed.filter(|(definition, _)| definition.data().is_none()).collect();
-    if object.format() == BinaryFormat::Elf {
-        unwind::add_eh_frame(&mut object, linking, triple, text, &functions)?;
-        // Without this section, linkers make the stack executable.
-        object.add_section(Vec::new(), b".note.GNU-stack".to_vec(), SectionKind::Other);
+    let symbols: Vec<_> = functions.iter().map(|(function, _)| writer.symbol_of(function)).collect();
+    let mut object = writer.object;
+    match (object.format(), &linking.windows) {
+        (BinaryFormat::Coff, Some(tables)) => unwind::add_for_coff(&mut object, tables, text, &functions)?,
+        (BinaryFormat::MachO, _) => unwind::add_for_macho(&mut object, &functions, &symbols)?,
+        _ => {
+            unwind::add_for_elf(&mut object, linking, triple, text, &functions)?;
+            // Without this section, linkers make the stack executable.
+            object.add_section(Vec::new(), b".note.GNU-stack".to_vec(), SectionKind::Other);
+            if let Some((property, value)) = (linking.gnu_property)(contents.features) {
+                object.add_elf_gnu_property_u32(property, value);
+            }
+        }
     }
     (linking.finish)(object, text, &functions)
 }
@@ -61,6 +69,8 @@ fn empty_object(linking: &Linking, &Contents { triple, features, .. }: &Contents
     let mut object =
         Object::new(format, linking.architecture, if is_big { Endianness::Big } else { Endianness::Little });
     object.flags = (linking.header)(triple, features);
+    // This lets Mach-O's linkers drop the definitions that nothing uses.
+    object.set_subsections_via_symbols();
     if let OperatingSystem::Darwin(_) | OperatingSystem::MacOSX(_) = triple.operating_system {
         // Apple's linker warns about an object that names no platform. macOS 11 is the first to run on
         // both x86-64 and AArch64.

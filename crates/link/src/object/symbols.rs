@@ -2,18 +2,19 @@
 
 use std::collections::HashMap;
 
+use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::LibCall;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::code::RelocationKind::{self, Cranelift};
 use eyot_machine::definition::{Data, Definition, Reference, Referent, Visibility};
-use eyot_machine::listing::symbol_of_libcall;
+use eyot_machine::listing::{pointer_name, symbol_of_libcall};
 use object::write::{
     Object, Relocation, SectionId, StandardSection, StandardSegment, Symbol, SymbolId, SymbolSection,
 };
 use object::{BinaryFormat, SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf, macho};
 
 use super::unwritable;
-use crate::relocation::{self, Import, Subject};
+use crate::relocation::{self, Import, Origin, Subject};
 use crate::{Linking, unsupported};
 
 #[derive(Clone, Copy)]
@@ -27,14 +28,20 @@ pub(super) struct Writer<'a> {
     pub object: Object<'static>,
     defined: HashMap<&'a str, (SymbolId, Place)>,
     imports: HashMap<&'a str, SymbolId>,
+    /// The pointers that stand in for GOT entries on COFF.
+    pointers: HashMap<SymbolId, SymbolId>,
     optional: &'a [&'a str],
     named_sections: HashMap<(&'a str, SectionKind, bool), SectionId>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(linking: &'a Linking, object: Object<'static>, optional: &'a [&'a str]) -> Self {
-        let (defined, imports, named_sections) = Default::default();
-        Self { linking, object, defined, imports, optional, named_sections }
+        let (defined, imports, pointers, named_sections) = Default::default();
+        Self { linking, object, defined, imports, pointers, optional, named_sections }
+    }
+
+    pub fn symbol_of(&self, definition: &Definition) -> SymbolId {
+        self.defined[&*definition.name].0
     }
 
     pub fn define(&mut self, definition: &'a Definition) -> Result<Place> {
@@ -192,7 +199,23 @@ impl<'a> Writer<'a> {
                 self.import(name, symbol_kind)?
             }
         };
+        let needs_pointer =
+            relocation.subject == Subject::GotEntry && self.object.format() == BinaryFormat::Coff;
+        let symbol = if needs_pointer { self.pointer_to(name, symbol)? } else { symbol };
         self.add_relocation(place, kind, symbol, reference.addend)
+    }
+
+    fn pointer_to(&mut self, name: &str, target: SymbolId) -> Result<SymbolId> {
+        if let Some(&pointer) = self.pointers.get(&target) {
+            return Ok(pointer);
+        }
+        let section = self.object.section_id(StandardSection::ReadOnlyDataWithRel);
+        let place = Place { section, offset: self.object.append_section_data(section, &[0; 8], 8) };
+        let pointer =
+            self.add_symbol(&pointer_name(name), SymbolKind::Data, SymbolScope::Compilation, Some(place))?;
+        self.add_relocation(place, Cranelift(Reloc::Abs8), target, 0)?;
+        self.pointers.insert(target, pointer);
+        Ok(pointer)
     }
 
     fn describe(&self, kind: RelocationKind) -> Result<relocation::Relocation> {
@@ -231,8 +254,13 @@ impl<'a> Writer<'a> {
         mut addend: i64,
     ) -> Result<()> {
         let row = self.describe(kind)?;
-        if self.linking.has_implicit_addends {
-            row.patch(kind, self.bytes_at(place), std::mem::take(&mut addend), false)?;
+        // COFF keeps each addend in its field too, but `object` can write only those that are whole words.
+        if self.linking.has_implicit_addends
+            || self.object.format() == BinaryFormat::Coff && row.is_bit_field()
+        {
+            // The field of an `adrp` holds its addend in bytes, and not in pages.
+            let shift = if row.origin == Origin::Page { 12 } else { 0 };
+            row.patch(kind, self.bytes_at(place), std::mem::take(&mut addend) << shift, false)?;
         }
         let flags = row.flags(kind, self.object.format()).ok_or_else(|| self.lacks(kind))?;
         let relocation = Relocation { offset: place.offset, symbol, addend, flags };

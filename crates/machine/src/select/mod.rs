@@ -20,6 +20,7 @@ use cranelift_codegen::settings::Flags;
 use eyot_ir::working::operation_name;
 use eyot_ir::{Error, ErrorKind, Result};
 use regalloc2::{OperandKind, RegClass, VReg};
+use target_lexicon::BinaryFormat;
 
 pub use self::calls::Invocation;
 use self::forms::Request;
@@ -93,8 +94,12 @@ pub trait Select: Conventions + Sized {
 
     fn flags(&self) -> &Flags;
 
+    fn format(&self) -> BinaryFormat {
+        BinaryFormat::Elf
+    }
+
     /// The first relocation of the sequence that addresses a symbol in this way.
-    fn relocation(reach: Reach, is_function: bool) -> RelocationKind;
+    fn relocation(&self, reach: Reach, is_function: bool) -> RelocationKind;
 
     /// Whether a tail call may name a `colocated` function, or has to go through a register.
     fn has_direct_tail_calls(&self) -> bool {

@@ -1,10 +1,12 @@
 //! References to symbols.
 
-use cranelift_codegen::ir::{ExternalName, FuncRef, Function, GlobalValue, GlobalValueData};
+use cranelift_codegen::ir::{ExternalName, FuncRef, Function, GlobalValue, GlobalValueData, KnownSymbol};
 use cranelift_codegen::settings::TlsModel;
 use eyot_ir::ErrorKind;
+use target_lexicon::BinaryFormat;
 
 use super::{Select, Selector};
+use crate::backend::tls_model_of;
 use crate::operand::{Symbol, SymbolUse};
 
 #[derive(Clone, Copy)]
@@ -79,12 +81,21 @@ impl<'a, T: Select> Selector<'a, T> {
             self.fail(ErrorKind::Invalid, "the global value is not a symbol");
             ExternalName::default()
         });
-        if reach == Reach::Tls && self.target.flags().tls_model() != TlsModel::ElfGd {
-            self.fail(ErrorKind::Settings, "`tls_value` needs `tls_model=elf_gd`");
+        if reach == Reach::Tls && self.target.flags().tls_model() == TlsModel::None {
+            let model = tls_model_of(self.target.format());
+            self.fail(ErrorKind::Settings, format!("`tls_value` needs `tls_model={model}`"));
         }
         let (offset, _) = self.offset_parts(external, reach);
-        let kind = T::relocation(reach, matches!(external, External::Function(_)));
+        let kind = self.target.relocation(reach, matches!(external, External::Function(_)));
         self.pool.symbol(SymbolUse { name, kind, offset })
+    }
+
+    /// On Windows, the variable that holds this image's index in each thread's array of TLS blocks.
+    pub fn tls_index(&mut self) -> Option<Symbol> {
+        (self.target.format() == BinaryFormat::Coff).then(|| {
+            let name = ExternalName::KnownSymbol(KnownSymbol::CoffTlsIndex);
+            self.pool.symbol(SymbolUse { name, kind: self.target.relocation(Reach::Near, false), offset: 0 })
+        })
     }
 
     /// The symbol for a direct call, or `None` if the call has to go through a register.

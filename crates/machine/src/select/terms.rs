@@ -178,6 +178,9 @@ macro_rules! machine_terms {
         fn symbol(&mut self, external: External, reach: &Reach) -> Symbol {
             $crate::select::Selector::symbol(self, external, *reach)
         }
+        fn tls_index(&mut self) -> Option<Symbol> {
+            $crate::select::Selector::tls_index(self)
+        }
         fn shuffle_mask(&mut self, ty: Type, x: Value, y: Value, lanes: Immediate) -> Mask {
             Mask::of_lanes(ty, self.dfg().immediates[lanes].as_slice(), x == y)
         }

@@ -58,7 +58,7 @@ impl Driver {
         };
         let (requests, text) = requests_and_text(linux);
         let stub = |name: &str, instructions: &[&[u8]]| {
-            let kind = Kind::Function { signature: Signature::new(CallConv::SystemV), unwind: None };
+            let kind = Kind::function(Signature::new(CallConv::SystemV));
             Definition::new(name, kind, instructions.concat(), 4)
         };
         let mut functions = vec![stub("syscall", linux.syscall), stub("enter", linux.enter)];

@@ -6,28 +6,34 @@ use std::ptr::NonNull;
 
 use anyhow::{Context, Result};
 use cranelift_codegen::ir::TrapCode;
+use eyot::internals::description;
 use memmap2::MmapMut;
 use pulley_interpreter::interp::{DoneReason, TrapKind, Val, Vm};
+use region::Protection;
 
+use super::guard::Guard;
 use super::image::Image;
-use super::memory::{PAGE, STACK_BYTES, STACK_GUARD_BYTES, WINDOW_BYTES, Window, protect};
-use super::{Exit, Machine, Program, guard};
+use super::memory::{PAGE, STACK_BYTES, WINDOW_BYTES, Window, protect};
+use super::{Exit, Fault, Machine, Program};
 
 pub(super) struct InProcess {
     /// Present if the code is bytecode.
     interpreter: Option<Vm>,
     code: Option<MmapMut>,
-    stack: MmapMut,
+    guard: Guard,
     window: MmapMut,
 }
 
 impl InProcess {
     pub fn new(is_pulley: bool) -> Result<Self> {
-        let mut stack = MmapMut::map_anon(STACK_GUARD_BYTES + STACK_BYTES).context("cannot map a stack")?;
-        protect(&mut stack, 0..STACK_GUARD_BYTES, libc::PROT_NONE)?;
         let mut window = MmapMut::map_anon(WINDOW_BYTES + PAGE).context("cannot map a buffer")?;
-        protect(&mut window, WINDOW_BYTES..WINDOW_BYTES + PAGE, libc::PROT_NONE)?;
-        Ok(Self { interpreter: is_pulley.then(new_interpreter).transpose()?, code: None, stack, window })
+        protect(&mut window, WINDOW_BYTES..WINDOW_BYTES + PAGE, Protection::NONE)?;
+        Ok(Self {
+            interpreter: is_pulley.then(new_interpreter).transpose()?,
+            code: None,
+            guard: Guard::new()?,
+            window,
+        })
     }
 }
 
@@ -39,8 +45,13 @@ impl Machine for InProcess {
         let start = memory.as_ptr().align_offset(PAGE);
         let base = memory.as_mut_ptr() as u64 + start as u64;
         let image = layout.link(&mut memory[start..], base)?;
-        let execute = if self.interpreter.is_some() { 0 } else { libc::PROT_EXEC };
-        protect(memory, start..start + layout.code_bytes, libc::PROT_READ | execute)?;
+        let code = start..start + layout.code_bytes;
+        if self.interpreter.is_none() && !code.is_empty() {
+            protect(memory, code, Protection::READ_EXECUTE)?;
+            (description(program.target()).host.flush_caches)(
+                base as usize..base as usize + layout.code_bytes,
+            )?;
+        }
         Ok(image)
     }
 
@@ -49,16 +60,16 @@ impl Machine for InProcess {
     }
 
     fn call(&mut self, entry: u64) -> Result<Exit> {
-        let (frame, stack) = (self.window().frame_address(), &mut self.stack[STACK_GUARD_BYTES..]);
-        let as_exit = |(number, pc)| Exit::Signal { number, pc };
+        let frame = self.window().frame_address();
+        let as_exit = |(fault, pc)| Exit::Raised { fault, pc };
         let Some(vm) = &mut self.interpreter else {
             // SAFETY: `entry` is a trampoline. The code that it calls is trusted like any program that a user runs.
-            return Ok(unsafe { guard::call(entry, frame, stack) }.map_or(Exit::Returned, as_exit));
+            return Ok(unsafe { self.guard.call(entry, frame) }.map_or(Exit::Returned, as_exit));
         };
         let mut call = BytecodeCall { vm, entry, frame, exit: Exit::Returned };
         // SAFETY: `interpret` takes this argument, and neither it nor the interpreter owns anything while code runs.
-        let signal = unsafe { guard::call(interpret as *const () as u64, &raw mut call as u64, stack) };
-        let exit = signal.map_or(call.exit, as_exit);
+        let raised = unsafe { self.guard.call(interpret as *const () as u64, &raw mut call as u64) };
+        let exit = raised.map_or(call.exit, as_exit);
         if !matches!(exit, Exit::Returned) {
             // The interpreter stopped inside a function, and still has that function's stack pointer.
             *vm = new_interpreter()?;
@@ -97,7 +108,7 @@ extern "C" fn interpret(call: &mut BytecodeCall) {
         }
         // Any other trap is looked up in the code's trap table.
         DoneReason::Trap { pc, .. } | DoneReason::CallIndirectHost { resume: pc, .. } => {
-            Exit::Signal { number: libc::SIGILL, pc: pc.as_ptr() as u64 }
+            Exit::Raised { fault: Fault::Illegal, pc: pc.as_ptr() as u64 }
         }
     };
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use memmap2::MmapMut;
+use region::Protection;
 
 /// A multiple of every machine's page size.
 pub(super) const PAGE: usize = 1 << 16;
@@ -18,6 +19,7 @@ pub(super) const WINDOW_BYTES: usize = PAGE + FRAME_BYTES + MAX_BUFFER_BYTES;
 
 pub(super) const STACK_BYTES: usize = 64 << 20;
 /// The size of the guard region below the stack.
+#[cfg(unix)]
 pub(super) const STACK_GUARD_BYTES: usize = 32 << 20;
 /// The most bytes of stack slots in a function. It ensures that a frame, spills included, cannot skip the guard region.
 pub(super) const MAX_SLOT_BYTES: u64 = 24 << 20;
@@ -59,15 +61,8 @@ impl Window<'_> {
 
 /// Changes the protection of whole pages of `mapping`. The caller must then access them only as `access` allows.
 #[expect(unsafe_code, reason = "maps code and guard pages")]
-pub(super) fn protect(
-    mapping: &mut MmapMut,
-    pages: Range<usize>,
-    access: libc::c_int,
-) -> std::io::Result<()> {
+pub(super) fn protect(mapping: &mut MmapMut, pages: Range<usize>, access: Protection) -> Result<()> {
     let pages = &mut mapping[pages];
     // SAFETY: the pages lie in a mapping that the caller owns, and that nothing else refers to.
-    match unsafe { libc::mprotect(pages.as_mut_ptr().cast(), pages.len(), access) } {
-        0 => Ok(()),
-        _ => Err(std::io::Error::last_os_error()),
-    }
+    Ok(unsafe { region::protect(pages.as_mut_ptr(), pages.len(), access) }?)
 }

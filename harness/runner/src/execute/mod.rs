@@ -22,6 +22,7 @@
 //! # anyhow::Ok(())
 //! ```
 
+#[cfg(target_os = "linux")]
 mod driver;
 pub mod gpu;
 mod guard;
@@ -29,6 +30,7 @@ mod host;
 mod image;
 mod memory;
 mod program;
+#[cfg(target_os = "linux")]
 mod qemu;
 mod runner;
 mod support;
@@ -75,16 +77,27 @@ impl fmt::Display for Outcome {
     }
 }
 
+/// What a CPU reports, as a signal or an exception.
+#[derive(Clone, Copy)]
+pub enum Fault {
+    Unmapped,
+    Misaligned,
+    Illegal,
+    Arithmetic,
+    Breakpoint,
+}
+
 /// How a machine stopped.
 enum Exit {
     Returned,
-    Signal {
-        number: i32,
+    Raised {
+        fault: Fault,
         pc: u64,
     },
     Trapped(TrapCode),
     Faulted(String),
     /// The machine died and was restarted, with no code loaded.
+    #[cfg(target_os = "linux")]
     Lost(String),
 }
 
@@ -128,6 +141,7 @@ impl Executor {
                     Runner::Host => Box::new(host::InProcess::new(false)?),
                     Runner::Pulley => Box::new(host::InProcess::new(true)?),
                     Runner::Wasmtime => Box::new(wasm::Wasmtime::new()?),
+                    #[cfg(target_os = "linux")]
                     Runner::Qemu(emulator) => Box::new(qemu::Qemu::start(emulator)?),
                     gpu => Box::new(gpu::Gpu::new(gpu.open()?)?),
                 };
@@ -218,7 +232,8 @@ impl Loaded<'_> {
             Exit::Returned => Outcome::Returned(results),
             Exit::Trapped(code) => Outcome::Trapped(code),
             Exit::Faulted(reason) => Outcome::Faulted(reason),
-            Exit::Signal { number, pc } => self.explain_signal(number, pc),
+            Exit::Raised { fault, pc } => self.explain(fault, pc),
+            #[cfg(target_os = "linux")]
             Exit::Lost(reason) => {
                 self.image = self.machine.load(self.program)?;
                 Outcome::Faulted(reason)
@@ -226,23 +241,23 @@ impl Loaded<'_> {
         })
     }
 
-    fn explain_signal(&self, number: i32, pc: u64) -> Outcome {
-        let signal = match number {
-            libc::SIGSEGV => "an access to unmapped memory, or a stack overflow",
-            libc::SIGBUS => "a misaligned access",
-            libc::SIGILL => "an illegal instruction",
-            libc::SIGFPE => "an arithmetic exception",
-            _ => "a breakpoint",
+    fn explain(&self, fault: Fault, pc: u64) -> Outcome {
+        let what = match fault {
+            Fault::Unmapped => "an access to unmapped memory, or a stack overflow",
+            Fault::Misaligned => "a misaligned access",
+            Fault::Illegal => "an illegal instruction",
+            Fault::Arithmetic => "an arithmetic exception",
+            Fault::Breakpoint => "a breakpoint",
         };
         let layout = self.program.layout().ok();
         let Some((name, traps, offset)) =
             layout.and_then(|layout| layout.function_at(pc.wrapping_sub(self.image.base)))
         else {
-            return Outcome::Faulted(signal.to_owned());
+            return Outcome::Faulted(what.to_owned());
         };
         match traps.iter().find(|trap| trap.offset == offset) {
             Some(trap) => Outcome::Trapped(trap.code),
-            None => Outcome::Faulted(format!("{signal}, at %{name}+{offset:#x}")),
+            None => Outcome::Faulted(format!("{what}, at %{name}+{offset:#x}")),
         }
     }
 }

@@ -1,11 +1,14 @@
 //! A set of functions, compiled together with their trampolines and the library calls that they need.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
-use cranelift_codegen::ir::{Function, LibCall, Signature};
+use cranelift_codegen::ir::{Function, GlobalValueData, InstructionData, LibCall, Opcode, Signature};
+use cranelift_codegen::settings::TlsModel;
 use eyot::Target;
 use eyot::internals::description;
+use eyot_ir::working::instructions;
 use eyot_machine::definition::{Definition, Referent};
 use eyot_machine::listing::symbol_of_libcall;
 use target_lexicon::Endianness;
@@ -133,7 +136,28 @@ fn is_pulley(target: &Target) -> bool {
 /// Keeps each callee's `colocated` flag, so that both near and far calls are tested. On Pulley all callees are made
 /// near, since a far callee is a host function there.
 fn compile_for_loading(target: &Target, functions: &[Function]) -> Vec<Result<Unit, Failure>> {
-    Unit::compile_near(target, functions, false, &[], &|_| is_pulley(target))
+    let mut functions = Cow::Borrowed(functions);
+    if matches!(target.flags().tls_model(), TlsModel::Macho | TlsModel::Coff) {
+        functions.to_mut().iter_mut().for_each(share_thread_locals);
+    }
+    Unit::compile_near(target, &functions, false, &[], &|_| is_pulley(target))
+}
+
+/// Only the system's loader can set up the thread-local data of Mach-O and COFF. A program has one thread, so ordinary
+/// data does as well.
+fn share_thread_locals(function: &mut Function) {
+    for inst in Vec::from_iter(instructions(function)) {
+        if let InstructionData::UnaryGlobalValue { opcode: Opcode::TlsValue, global_value } =
+            function.dfg.insts[inst]
+            && let Some(GlobalValueData::Symbol { name, offset, colocated, tls: true }) =
+                function.global_values.get(global_value).cloned()
+        {
+            let global_value =
+                function.create_global_value(GlobalValueData::Symbol { name, offset, colocated, tls: false });
+            function.dfg.insts[inst] =
+                InstructionData::UnaryGlobalValue { opcode: Opcode::SymbolValue, global_value };
+        }
+    }
 }
 
 fn needed_libcalls(units: &[Result<Unit, Failure>], defined: &[String], target: &Target) -> Vec<Function> {

@@ -18,7 +18,7 @@ use super::driver::{self, Driver, Mailbox};
 use super::image::Image;
 use super::memory::{MAX_BUFFER_BYTES, WINDOW_BYTES, Window};
 use super::runner::Emulator;
-use super::{Exit, Machine};
+use super::{Exit, Fault, Machine};
 
 /// These numbers are the same on every Linux architecture.
 const PR_SET_PDEATHSIG: u64 = 1;
@@ -158,9 +158,10 @@ impl Qemu {
         let raised = self.get(Mailbox::Signal);
         Ok(match self.driver.linux.signals().find(|signal| signal.0 == raised) {
             None => Exit::Returned,
-            Some((_, number)) => {
-                let is_past = self.driver.linux.traps_after && matches!(number, libc::SIGILL | libc::SIGFPE);
-                Exit::Signal { number, pc: self.get(Mailbox::Pc).wrapping_sub(is_past.into()) }
+            Some((_, fault)) => {
+                let is_past =
+                    self.driver.linux.traps_after && matches!(fault, Fault::Illegal | Fault::Arithmetic);
+                Exit::Raised { fault, pc: self.get(Mailbox::Pc).wrapping_sub(is_past.into()) }
             }
         })
     }

@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex};
 use anyhow::{Result, bail};
 use eyot::{Engine, Target};
 
-use super::gpu::{Cuda, Device, PtxSimulator, RdnaSimulator};
+use super::gpu::{Device, PtxSimulator, RdnaSimulator};
 use super::{gpu, guard};
 use crate::machines::{Execution, Machine};
 
@@ -72,6 +72,11 @@ impl Runner {
     pub fn emulating(target: &Target) -> Result<Self, Unavailable> {
         let machine = Machine::of(target);
         Ok(match machine.execution {
+            Execution::Qemu { program, .. } if !cfg!(target_os = "linux") => {
+                return Err(Unavailable::OtherMachine(format!(
+                    "the code needs `{program}`, which runs only on Linux"
+                )));
+            }
             Execution::Qemu { program, cpu, .. } => {
                 let cpu = cpu(target).map_err(|feature| {
                     Unavailable::OtherMachine(format!(
@@ -93,7 +98,8 @@ impl Runner {
         Ok(match self {
             Self::PtxSimulator => Box::new(PtxSimulator::default()),
             Self::RdnaSimulator => Box::new(RdnaSimulator::default()),
-            Self::Cuda => Box::new(Cuda::open()?),
+            #[cfg(target_os = "linux")]
+            Self::Cuda => Box::new(gpu::Cuda::open()?),
             _ => bail!("{self} is not a GPU"),
         })
     }
@@ -110,10 +116,10 @@ impl Runner {
 
 fn runs_on_host(target: &Target) -> bool {
     static HOST: LazyLock<Option<Target>> = LazyLock::new(|| Target::host().ok()?.finish().ok());
-    let Some(host) = HOST.as_ref().filter(|_| guard::CATCHES_SIGNALS) else { return false };
+    let Some(host) = HOST.as_ref().filter(|_| guard::CATCHES_FAULTS) else { return false };
     let features: Vec<_> = host.features().collect();
     host.triple().architecture == target.triple().architecture
-        && target.features().all(|name| features.contains(&name))
+        && target.features().all(|name| features.contains(&name) || !name.starts_with("has_"))
         // A native backend also uses features that have no flag.
         && (target.engine() == Engine::Stock || host.engine() == Engine::Native)
 }

@@ -14,8 +14,17 @@ pub(super) static MACHINE: Machine = Machine {
         "aarch64 regalloc_checker regalloc_algorithm=single_pass enable_nan_canonicalization",
         "aarch64 engine=stock",
         "aarch64 has_fp16 has_lse engine=stock",
+        "aarch64-apple-darwin is_pic sign_return_address sign_return_address_with_bkey use_bti",
+        "aarch64-pc-windows-msvc regalloc_checker",
     ],
-    conformance: &["aarch64", "aarch64 has_fp16", "aarch64 engine=stock", "aarch64 has_fp16 engine=stock"],
+    conformance: &[
+        "aarch64",
+        "aarch64 has_fp16",
+        "aarch64 engine=stock",
+        "aarch64 has_fp16 engine=stock",
+        "aarch64-apple-darwin",
+        "aarch64-pc-windows-msvc",
+    ],
     upstream: Some("aarch64"),
     action_pages: &[
         ("aarch64", "aarch64"),

@@ -1,7 +1,8 @@
 //! The Linux ABI details that the driver needs to run under QEMU.
 
-use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 use object::elf;
+
+use crate::execute::Fault;
 
 /// The parts of the Linux ABI that differ between architectures.
 pub struct Linux {
@@ -74,9 +75,11 @@ impl Linux {
         ..Self::GENERIC
     };
 
-    /// The guest's and the host's number for each signal that the code can raise.
-    pub fn signals(&self) -> impl Iterator<Item = (u64, i32)> + use<> {
-        [(4, SIGILL), (5, SIGTRAP), (self.bus_error, SIGBUS), (8, SIGFPE), (11, SIGSEGV)].into_iter()
+    /// The number and the meaning of each signal that the code can raise.
+    pub fn signals(&self) -> impl Iterator<Item = (u64, Fault)> + use<> {
+        use Fault::*;
+        [(4, Illegal), (5, Breakpoint), (self.bus_error, Misaligned), (8, Arithmetic), (11, Unmapped)]
+            .into_iter()
     }
 
     pub fn word(&self, value: u64) -> [u8; 8] {

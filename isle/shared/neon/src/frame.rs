@@ -26,9 +26,9 @@ use eyot_risc::loops::unless_equal;
 use eyot_risc::{stack, transfer};
 use regalloc2::{PReg, RegClass};
 
-use crate::{Arm, Group};
+use crate::{Arm, Group, Protection};
 
-pub struct LinkFrame<A> {
+pub struct LinkFrame<A, P> {
     has_frame_pointer: bool,
     saved: Vec<Group>,
     /// How far SP drops after the pushes, and what it is then aligned to if the ABI's alignment is not enough.
@@ -41,14 +41,17 @@ pub struct LinkFrame<A> {
     calls: bool,
     /// A type as wide as the widest value in a vector register. Moves and spills use it.
     vector: Type,
+    protection: P,
+    signs: bool,
     machine: PhantomData<A>,
 }
 
-impl<A: Arm> LinkFrame<A> {
-    pub fn new<T: Select + Backend>(needs: &Needs, target: &T) -> Result<Self> {
+impl<A: Arm, P: Protection<A>> LinkFrame<A, P> {
+    pub fn new<T: Select + Backend>(needs: &Needs, target: &T, protection: P) -> Result<Self> {
         let (flags, policy, own) = (target.flags(), target.policy(), needs.func.signature.call_conv);
         let Needs { usage, locals, written, .. } = needs;
-        let saved = A::groups(*written & target.registers().preserved(own), T::preserved_bytes(own));
+        let saved =
+            A::groups(*written & target.registers().preserved(own), T::preserved_bytes(own), target.format());
         let pushed = saved.iter().map(Group::bytes).sum::<i32>() as u32;
         let bytes = (pushed + locals.bytes()).next_multiple_of(A::STACK_ALIGNMENT);
         let (incoming, realignment) = (needs.incoming(), needs.realignment(A::STACK_ALIGNMENT));
@@ -71,6 +74,8 @@ impl<A: Arm> LinkFrame<A> {
             probes,
             calls: usage.calls,
             vector: if usage.widest(RegClass::Float) > 8 { I8X16 } else { F64 },
+            signs: protection.signs(has_frame_pointer),
+            protection,
             machine: PhantomData,
         })
     }
@@ -98,6 +103,27 @@ impl<A: Arm> LinkFrame<A> {
     fn moved(&self, assembler: &mut Assembler<A>, depth: i32) {
         if !self.has_frame_pointer {
             Self::describe(assembler, A::SP, depth);
+        }
+    }
+
+    /// Moves SP between two depths below the CFA, when the CFA is based on it. A large move takes two instructions, and a
+    /// signal may come between them.
+    fn move_between(assembler: &mut Assembler<A>, mut depth: i32, to: i32) {
+        let low = (to - depth) % 4096;
+        for part in [to - depth - low, low].into_iter().filter(|&part| part != 0) {
+            depth += part;
+            A::set(assembler, A::SP, A::SP, -part);
+            Self::describe(assembler, A::SP, depth);
+        }
+    }
+
+    /// Allocates or frees the body, whose top is `depth` below the CFA.
+    fn move_over_body(&self, assembler: &mut Assembler<A>, depth: i32, is_allocated: bool) {
+        let (from, to) = if is_allocated { (0, self.body_bytes) } else { (self.body_bytes, 0) };
+        if !self.has_frame_pointer {
+            Self::move_between(assembler, depth + from, depth + to);
+        } else if from != to {
+            A::set(assembler, A::SP, A::SP, from - to);
         }
     }
 
@@ -143,18 +169,17 @@ impl<A: Arm> LinkFrame<A> {
         A::set(assembler, A::SP, A::FP, 0);
     }
 
-    /// Restores the callee-saved registers, pops `dropped` bytes of arguments, and runs `exit`.
-    fn exit(&self, assembler: &mut Assembler<A>, dropped: i32, exit: impl FnOnce(&mut Assembler<A>)) {
-        let has_frame = self.has_frame_pointer || self.depth() + dropped > 0;
+    /// Restores the callee-saved registers, pops `dropped` bytes of arguments, and jumps to `callee` or returns.
+    fn exit(&self, assembler: &mut Assembler<A>, dropped: i32, callee: Option<Operand>) {
+        let has_frame = self.has_frame_pointer || self.signs || self.depth() + dropped > 0;
         if has_frame {
             assembler.unwind(UnwindStep::Remember);
         }
         let mut depth = self.pushed_bytes();
         if self.realignment.is_some() {
             A::set(assembler, A::SP, A::FP, -depth);
-        } else if self.body_bytes > 0 {
-            A::set(assembler, A::SP, A::SP, self.body_bytes);
-            self.moved(assembler, depth);
+        } else {
+            self.move_over_body(assembler, depth, false);
         }
         for group in self.saved.iter().rev() {
             Self::restore(assembler, group);
@@ -164,18 +189,24 @@ impl<A: Arm> LinkFrame<A> {
         if self.has_frame_pointer {
             Self::pop_record(assembler, self.incoming.growth);
         }
+        if self.signs {
+            self.protection.authenticate(assembler, self.incoming.growth, callee == Some(A::SPARE.into()));
+        }
         if dropped > 0 {
             A::set(assembler, A::SP, A::SP, dropped);
             Self::describe(assembler, A::SP, 0);
         }
-        exit(assembler);
+        match callee {
+            Some(callee) => assembler.emit(A::COMMON.b, INVALID, &[callee]),
+            None => assembler.emit(A::FRAMING.ret, INVALID, &[]),
+        }
         if has_frame {
             assembler.unwind(UnwindStep::Recall);
         }
     }
 }
 
-impl<A: Arm> Frame for LinkFrame<A> {
+impl<A: Arm, P: Protection<A>> Frame for LinkFrame<A, P> {
     type Encoding = A;
 
     const FUNCTION_ALIGNMENT: u32 = 4;
@@ -204,6 +235,7 @@ impl<A: Arm> Frame for LinkFrame<A> {
 
     fn enter(&self, assembler: &mut Assembler<A>) {
         Self::describe(assembler, A::SP, 0);
+        self.protection.enter(assembler, self.signs);
         let mut depth = 0;
         if self.has_frame_pointer {
             Self::push_record(assembler, 0);
@@ -226,8 +258,7 @@ impl<A: Arm> Frame for LinkFrame<A> {
         }
         if self.incoming.growth > 0 {
             Self::pop_record(assembler, 0);
-            A::set(assembler, A::SP, A::SP, -self.incoming.growth);
-            Self::describe(assembler, A::SP, self.incoming.growth);
+            Self::move_between(assembler, 0, self.incoming.growth);
             Self::push_record(assembler, self.incoming.growth);
         }
         for group in &self.saved {
@@ -235,10 +266,7 @@ impl<A: Arm> Frame for LinkFrame<A> {
             Self::save(assembler, group, depth);
             self.moved(assembler, depth);
         }
-        if self.body_bytes > 0 {
-            A::set(assembler, A::SP, A::SP, -self.body_bytes);
-            self.moved(assembler, depth + self.body_bytes);
-        }
+        self.move_over_body(assembler, depth, true);
         if let Some(alignment) = self.realignment {
             stack::align_down(assembler, 0, alignment);
             A::set(assembler, A::SP, A::SCRATCH, 0);
@@ -249,8 +277,12 @@ impl<A: Arm> Frame for LinkFrame<A> {
         }
     }
 
+    fn admit_indirect_jump(&self, assembler: &mut Assembler<A>) {
+        self.protection.admit_indirect_jump(assembler);
+    }
+
     fn leave(&self, assembler: &mut Assembler<A>) {
-        self.exit(assembler, self.incoming.popped, |assembler| assembler.emit(A::FRAMING.ret, INVALID, &[]));
+        self.exit(assembler, self.incoming.popped, None);
     }
 
     fn call(&self, assembler: &mut Assembler<A>, call: &Call, callee: Operand) -> [Position; 2] {
@@ -268,8 +300,7 @@ impl<A: Arm> Frame for LinkFrame<A> {
             assembler.emit(A::COMMON.mov, A::WORD, &[A::SPARE.into(), callee]);
             callee = A::SPARE.into();
         }
-        let dropped = self.incoming.popped_before(call);
-        self.exit(assembler, dropped, |assembler| assembler.emit(A::COMMON.b, INVALID, &[callee]));
+        self.exit(assembler, self.incoming.popped_before(call), Some(callee));
     }
 
     fn copy(&self, assembler: &mut Assembler<A>, class: RegClass, to: Operand, from: Operand) {

@@ -15,6 +15,7 @@ use eyot_machine::assembler::Assembler;
 use eyot_machine::table::Instruction;
 use eyot_risc::Risc;
 use regalloc2::{PReg, PRegSet};
+use target_lexicon::BinaryFormat;
 
 /// What the shared code needs to know of either machine. Its `Encoding` implements this.
 pub trait Arm: Risc {
@@ -23,14 +24,34 @@ pub trait Arm: Risc {
     const LR: PReg;
     const FRAMING: Framing<Self>;
 
-    /// Splits the saved registers into groups that one instruction can push.
-    fn groups(saved: PRegSet, vector_bytes: u32) -> Vec<Group>;
+    /// Splits the saved registers into groups that one instruction can push, and the format's unwind tables describe.
+    fn groups(saved: PRegSet, vector_bytes: u32, format: BinaryFormat) -> Vec<Group>;
     fn push(assembler: &mut Assembler<Self>, group: &Group);
     fn pop(assembler: &mut Assembler<Self>, group: &Group);
 
     /// The DWARF numbers of a register's parts, in memory order.
     fn dwarf_numbers(register: PReg) -> std::ops::Range<u16>;
 }
+
+/// How a frame protects its return address and the targets of indirect branches. By default it does neither.
+pub trait Protection<A: Arm> {
+    /// Whether a function signs its return address, given whether it saves that address on the stack.
+    fn signs(&self, _is_saved: bool) -> bool {
+        false
+    }
+
+    /// Emits a function's first instruction, if it needs one.
+    fn enter(&self, _: &mut Assembler<A>, _signs: bool) {}
+
+    /// Authenticates the return address in LR, when SP is `depth` below its value on entry. It keeps `SPARE` if asked.
+    fn authenticate(&self, _: &mut Assembler<A>, _depth: i32, _keeps_spare: bool) {}
+
+    fn admit_indirect_jump(&self, _: &mut Assembler<A>) {}
+}
+
+pub struct Unprotected;
+
+impl<A: Arm> Protection<A> for Unprotected {}
 
 /// Registers that one instruction pushes, the first at the lowest address. `ty` is the part of each that is saved.
 pub struct Group {

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::TargetIsa;
 use eyot_machine::select::symbols::is_addend;
-use target_lexicon::{Architecture, BinaryFormat};
+use target_lexicon::Architecture;
 
 /// The backends add the offsets of an access, its second half and its stack slot in 32 bits. This bounds both the frame
 /// and an access's offset, so the sum cannot overflow.
@@ -51,12 +51,6 @@ fn is_overaligned(isa: &dyn TargetIsa, slot: &StackSlotData) -> bool {
     slot.align_shift > stack_alignment_shift(isa)
 }
 
-/// COFF stores an addend in the instruction, and object writers cannot encode one in an AArch64 instruction.
-fn has_no_addends(isa: &dyn TargetIsa) -> bool {
-    let triple = isa.triple();
-    triple.binary_format == BinaryFormat::Coff && matches!(triple.architecture, Architecture::Aarch64(_))
-}
-
 fn is_in_reach(isa: &dyn TargetIsa, func: &Function, inst: Inst) -> bool {
     // The legalizer may split an access, so the offset of each part must be in range too.
     let is_near = |start: i64, value| {
@@ -72,7 +66,6 @@ fn is_in_reach(isa: &dyn TargetIsa, func: &Function, inst: Inst) -> bool {
             match func.global_values[global_value] {
                 // The backends drop the offset of a thread-local symbol.
                 GlobalValueData::Symbol { offset, .. } if opcode == Opcode::TlsValue => offset.bits() == 0,
-                GlobalValueData::Symbol { offset, .. } if has_no_addends(isa) => offset.bits() == 0,
                 GlobalValueData::Symbol { offset, .. } => is_addend(offset.bits()),
                 _ => true,
             }

@@ -13,10 +13,9 @@ pub(super) fn refusal(isa: &dyn TargetIsa) -> Option<&'static str> {
         Architecture::X86_64 if !super::is_set(isa, "has_cmpxchg16b") => {
             Some("a 128-bit atomic access on x86_64 needs the flag `has_cmpxchg16b`")
         }
-        Architecture::Aarch64(_) => Some(
-            "Cranelift's aarch64 backend has no 128-bit atomic accesses: use the native engine, which takes \
-             ELF triples without `sign_return_address` and `use_bti`",
-        ),
+        Architecture::Aarch64(_) => {
+            Some("Cranelift's aarch64 backend has no 128-bit atomic accesses: use the native engine")
+        }
         _ => None,
     }
 }

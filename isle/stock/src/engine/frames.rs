@@ -2,14 +2,12 @@
 //! of the return address.
 
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::isa::unwind::UnwindInfo;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
-use cranelift_codegen::{CodegenError, CompiledCode, Context};
-use eyot_ir::{Error, Result};
-use eyot_machine::unwind::Description;
+use cranelift_codegen::{CompiledCode, Context};
+use eyot_ir::Result;
 
-use super::{Compiled, backend_error, limits, probes, signing};
+use super::{Compiled, backend_error, probes, signing, unwinding};
 
 /// Shared flags to override, with their new values.
 pub(super) type Overrides = Vec<(&'static str, &'static str)>;
@@ -31,34 +29,20 @@ pub(super) fn compile<'a>(isa: &dyn TargetIsa, context: &'a mut Context) -> Resu
     }
 
     let code = context.compiled_code().expect("it has just been compiled");
-    let (dwarf, windows_unwind) = match signing::describe(isa, code, copy) {
-        None if isa.flags().unwind_info() => match code.create_unwind_info(isa).map_err(unwind_error)? {
-            Some(UnwindInfo::SystemV(own)) => {
-                (isa.create_systemv_cie().map(|common| Description::Stock(common, own)), None)
-            }
-            other => (None, other),
-        },
-        dwarf => (dwarf, None),
-    };
+    let unwind = unwinding::describe(isa, code, |steps| {
+        copy.into_iter().for_each(|slot| signing::describe_copy(steps, code, slot))
+    })?;
     let mut bytes = code.code_buffer().to_vec();
     probes::mend_loop(isa, &mut bytes);
-    Ok(Compiled { code, bytes, dwarf, windows_unwind })
-}
-
-fn unwind_error(error: CodegenError) -> Error {
-    match error {
-        CodegenError::CodeTooLarge => {
-            limits::no_unwind_tables("a prologue or saved registers of over 255 bytes on Windows")
-        }
-        other => backend_error(other),
-    }
+    Ok(Compiled { code, bytes, unwind })
 }
 
 pub(super) fn run<'a>(isa: &dyn TargetIsa, context: &'a mut Context) -> Result<&'a CompiledCode> {
     context.compile(isa, &mut ControlPlane::default()).map_err(|error| backend_error(error.inner))
 }
 
-pub(super) fn with_flags(isa: &dyn TargetIsa, overrides: &[(&str, &str)]) -> OwnedTargetIsa {
+/// The same ISA, with other values for some shared flags.
+pub fn with_flags(isa: &dyn TargetIsa, overrides: &[(&str, &str)]) -> OwnedTargetIsa {
     let mut shared = settings::builder();
     for flag in isa.flags().iter() {
         shared.set(flag.name, &flag.value_string()).expect("a flag takes its own value");

@@ -4,16 +4,12 @@ use cranelift_codegen::ir::{ArgumentPurpose, Function, Opcode, Signature};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::settings::TlsModel;
 use eyot_ir::{Error, ErrorKind, Result};
-use target_lexicon::{Architecture, BinaryFormat, OperatingSystem};
+use target_lexicon::{Architecture, BinaryFormat};
 
 use super::addresses::MAX_FRAME_BYTES;
-use super::is_set;
 
 /// The most stack bytes that x86-64's `ret` can pop.
 const MAX_POPPED_BYTES: u64 = 0xfff0;
-/// The frame size that Cranelift's unwind codes for Windows on AArch64 can describe, less room for spills.
-const MAX_WINDOWS_SLOT_BYTES: u64 = 1 << 27;
-const MAX_WINDOWS_TAIL_BYTES: u64 = 2032;
 
 /// Takes a legalized function.
 pub(super) fn check_function(isa: &dyn TargetIsa, function: &Function) -> Result<()> {
@@ -42,37 +38,16 @@ pub(super) fn check_function(isa: &dyn TargetIsa, function: &Function) -> Result
 
 /// Rejects a legalized function for which Cranelift cannot generate unwind tables.
 pub(super) fn check_unwinding(isa: &dyn TargetIsa, function: &Function) -> Result<()> {
-    let (triple, convention) = (isa.triple(), function.signature.call_conv);
-    let what = match (triple.architecture, triple.operating_system) {
-        (Architecture::Aarch64(_), OperatingSystem::Windows) => match convention {
-            CallConv::PreserveAll | CallConv::AppleAarch64 => {
-                format!("the `{convention}` convention on Windows")
-            }
-            _ if slot_bytes(function) > MAX_WINDOWS_SLOT_BYTES => {
-                "over 128 MiB of stack slots on Windows".to_owned()
-            }
-            _ if tail_callees(function).any(|callee| argument_bytes(callee) > MAX_WINDOWS_TAIL_BYTES) => {
-                "a tail call with 2 KiB of arguments on Windows".to_owned()
-            }
-            _ => return Ok(()),
-        },
-        (Architecture::Aarch64(_), system)
-            if !system.is_like_darwin()
-                && triple.binary_format != BinaryFormat::Elf
-                && is_set(isa, "sign_return_address")
-                && is_set(isa, "sign_return_address_with_bkey") =>
-        {
-            "`sign_return_address_with_bkey`, in this object format".to_owned()
-        }
-        _ => return Ok(()),
-    };
-    Err(no_unwind_tables(&what))
-}
-
-pub(super) fn no_unwind_tables(what: &str) -> Error {
-    let message =
-        format!("Cranelift has no unwind tables for {what}: set `unwind_info=false` to do without them");
-    Error::new(ErrorKind::Unsupported, message)
+    // Cranelift does not say where it saves that convention's vector registers.
+    if matches!(isa.triple().architecture, Architecture::Aarch64(_))
+        && isa.triple().binary_format == BinaryFormat::Coff
+        && function.signature.call_conv == CallConv::PreserveAll
+    {
+        let message = "Cranelift has no unwind tables for the `preserve_all` convention on Windows: use the native \
+                       engine, or set `unwind_info=false` to do without them";
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    Ok(())
 }
 
 /// The TLS models that the backend supports, or `None` if `tls_model` is one of them.

@@ -10,9 +10,9 @@ mod pulley;
 mod refusals;
 mod signing;
 mod stack_limit;
+mod unwinding;
 
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::unwind::UnwindInfo;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::{CodegenError, CompiledCode, Context};
 use eyot_abi::CAbi;
@@ -22,6 +22,7 @@ use eyot_machine::unwind::Description;
 use eyot_opt::Pipeline;
 use target_lexicon::Architecture;
 
+pub use self::frames::with_flags;
 use crate::policy::Rules;
 
 /// A shared flag, and the value that Cranelift's backend for `architecture` needs it to have.
@@ -38,8 +39,7 @@ pub fn required_flag(architecture: Architecture) -> (&'static str, &'static str)
 pub struct Compiled<'a> {
     pub code: &'a CompiledCode,
     pub bytes: Vec<u8>,
-    pub dwarf: Option<Description>,
-    pub windows_unwind: Option<UnwindInfo>,
+    pub unwind: Option<Description>,
 }
 
 pub struct Stock {

@@ -18,11 +18,11 @@ use target_lexicon::Riscv64Architecture::Riscv64imac;
 
 pub static DESCRIPTION: Description = Description {
     variants: &["riscv64", "riscv64 has_v has_zfh has_zvfh"],
-    flags: Flags::Cranelift { defaults: &[], implied: &[(&["has_zfh", "has_zvfh"], &["has_zfhmin"])] },
+    flags: Flags::Cranelift { defaults: |_| &[], implied: &[(&["has_zfh", "has_zvfh"], &["has_zfhmin"])] },
     hard_float_triple: |triple| {
         (triple.architecture == Architecture::Riscv64(Riscv64imac)).then_some("riscv64gc")
     },
-    c_abi: Some(&Lp64d),
+    c_abi: Some(|_| &Lp64d),
     ..Description::new(
         &["riscv64"],
         |machine| matches!(machine, Architecture::Riscv64(_)),

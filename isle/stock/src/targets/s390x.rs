@@ -16,7 +16,7 @@ use object::elf::*;
 
 pub static DESCRIPTION: Description = Description {
     variants: &["s390x", "s390x z15"],
-    c_abi: Some(&ElfAbi),
+    c_abi: Some(|_| &ElfAbi),
     ..Description::new(&["s390x"], |machine| machine == Architecture::S390x, Output::Object(&LINKING))
 };
 

@@ -10,9 +10,11 @@ use eyot_machine::abi::{Assignment, Conventions, Passing, Place, StackArea, no_c
 use eyot_machine::allocatable::Allocatable;
 use eyot_machine::backend::Settings;
 use eyot_risc::operands::{v, x};
+use eyot_target::target_lexicon::BinaryFormat;
 use regalloc2::{PReg, PRegSet};
 
 use crate::legality::Legality;
+use crate::protection::BranchProtection;
 use crate::registers::PINNED;
 
 /// Holds the address of results that go in memory.
@@ -21,7 +23,9 @@ const RESULT_ADDRESS: Place = Place::Register(x(8));
 pub struct Target {
     pub flags: Flags,
     pub legality: Legality,
+    pub format: BinaryFormat,
     pub uses_csdb: bool,
+    pub protection: BranchProtection,
     pub registers: Allocatable,
 }
 
@@ -34,7 +38,9 @@ impl Target {
         Self {
             flags,
             legality: Legality { has_fp16: settings.has("has_fp16"), has_lse: settings.has("has_lse") },
+            format: settings.triple.binary_format,
             uses_csdb: settings.has("use_csdb"),
+            protection: BranchProtection::new(settings),
             registers: Allocatable::new(volatile, kept),
         }
     }

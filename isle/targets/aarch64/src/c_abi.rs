@@ -1,4 +1,4 @@
-//! The AAPCS64, with Apple's variant.
+//! The AAPCS64, with the variants of Apple and Windows.
 
 use cranelift_codegen::ir::types::{I32, I128};
 use cranelift_codegen::ir::{AbiParam, ArgumentExtension, Type};
@@ -6,11 +6,19 @@ use cranelift_codegen::isa::CallConv;
 use eyot_abi::{CAbi, Pairs, Parameters, Passed};
 use eyot_ir::Policy;
 
-pub(crate) struct Aapcs64;
+pub(crate) struct Aapcs64 {
+    /// The two compilers return a vector of up to 32 bits differently.
+    is_clangs: bool,
+}
+
+impl Aapcs64 {
+    pub const GCC: Self = Self { is_clangs: false };
+}
 
 impl CAbi for Aapcs64 {
-    fn is_c(&self, call_conv: CallConv) -> bool {
-        matches!(call_conv, CallConv::SystemV | CallConv::AppleAarch64 | CallConv::WindowsFastcall)
+    fn variant(&self, call_conv: CallConv) -> Option<&'static dyn CAbi> {
+        matches!(call_conv, CallConv::AppleAarch64 | CallConv::WindowsFastcall)
+            .then_some(&Self { is_clangs: true })
     }
 
     fn pairs(&self, call_conv: CallConv) -> Pairs {
@@ -21,8 +29,13 @@ impl CAbi for Aapcs64 {
         true
     }
 
-    fn vector_carrier(&self, _: &dyn Policy, ty: Type, _: bool) -> Option<Type> {
+    fn vector_carrier(&self, _: &dyn Policy, ty: Type, is_result: bool) -> Option<Type> {
         match ty.bytes() {
+            // Integer lanes are widened until they fill a D register.
+            ..=4 if is_result && self.is_clangs => match ty.lane_type().is_int() {
+                true => Type::int(64 / ty.lane_count() as u16)?.by(ty.lane_count()),
+                false => Some(ty),
+            },
             ..=4 => Some(I32),
             bytes => (bytes <= 16).then_some(ty),
         }

@@ -6,6 +6,7 @@ use cranelift_codegen::ir::{ArgumentExtension, Type};
 use eyot_machine::Pool;
 use eyot_machine::assembler::{Assembler, Encode};
 use eyot_machine::buffer::{Form, Reference};
+use eyot_machine::code::RelocationKind::Coff;
 use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Label, Operand};
 use eyot_machine::table::{Kind, Row};
@@ -14,6 +15,7 @@ use eyot_neon::operands::shift_of;
 use eyot_risc::Risc;
 use eyot_risc::encoding::Word;
 use eyot_risc::operands::{fill, set_bits, value};
+use object::pe::IMAGE_REL_ARM64_SECREL_HIGH12A;
 
 use crate::encoding::Encoding;
 use crate::immediates::{halfword, logical};
@@ -98,7 +100,11 @@ fn encode_word(assembler: &mut Assembler<Encoding>, word: Word, ty: Type, operan
                     far_address(place, bits, ty),
                 );
             }
-            Operand::Symbol(symbol) => assembler.relocate(symbol, 0),
+            Operand::Symbol(symbol) => {
+                // As in assembly, this relocation implies that the immediate is shifted.
+                bits |= u32::from(assembler.pool[symbol].kind == Coff(IMAGE_REL_ARM64_SECREL_HIGH12A)) << 22;
+                assembler.relocate(symbol, 0);
+            }
             Operand::Memory(address) => {
                 bits ^= address_field(place, ty, address).expect("it has been reached")
             }

@@ -32,6 +32,8 @@ pub enum Sequence {
     AddressOf,
     SymbolAddress,
     TlsAddress,
+    SectionOffset,
+    Strip,
     CopyLoop,
     Update,
     Swap,

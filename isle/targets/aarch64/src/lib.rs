@@ -16,6 +16,7 @@ mod abi;
 #[cfg(feature = "native")]
 mod backend;
 mod c_abi;
+mod caches;
 #[cfg(feature = "native")]
 mod encode;
 #[cfg(feature = "native")]
@@ -28,6 +29,8 @@ mod link;
 #[cfg(feature = "native")]
 mod print;
 #[cfg(feature = "native")]
+mod protection;
+#[cfg(feature = "native")]
 mod registers;
 #[cfg(feature = "native")]
 mod select;
@@ -37,19 +40,24 @@ mod sequences;
 mod table;
 #[cfg(all(test, feature = "native"))]
 mod table_test;
+mod windows_unwind;
 
 use cranelift_codegen::binemit::Reloc;
-use eyot_target::target_lexicon::Aarch64Architecture;
-use eyot_target::{Architecture, Assembly, Description, Host, Output, Wasmtime};
+use eyot_target::target_lexicon::{Aarch64Architecture, OperatingSystem};
+use eyot_target::{Architecture, Assembly, Description, Flags, Host, Output, Triple, Wasmtime};
 use regalloc2::{PReg, RegClass};
 
 pub static DESCRIPTION: Description = Description {
     variants: &["aarch64", "aarch64 has_fp16"],
-    c_abi: Some(&c_abi::Aapcs64),
+    flags: Flags::Cranelift { defaults: baseline, implied: &[] },
+    c_abi: Some(|_| &c_abi::Aapcs64::GCC),
     #[cfg(feature = "native")]
-    native: Some(eyot_target::Native { serves: backend::serves, new: backend::new }),
+    native: Some(eyot_target::Native {
+        serves: |settings| settings.require_known_format(),
+        new: backend::new,
+    }),
     assembly: Assembly::gnu(directives),
-    host: Host { detects_features: true, ..Host::DEFAULT },
+    host: Host { detects_features: true, flush_caches: caches::flush, ..Host::DEFAULT },
     wasmtime: Some(Wasmtime {
         call: (Reloc::Arm64Call, 0),
         frame_pointer: 29,
@@ -65,6 +73,16 @@ pub static DESCRIPTION: Description = Description {
         Output::Object(&link::LINKING),
     )
 };
+
+/// Every AArch64 Mac has at least an M1. Apple's other systems also run on older CPUs.
+fn baseline(triple: &Triple) -> &'static [&'static str] {
+    match triple.operating_system {
+        OperatingSystem::Darwin(_) | OperatingSystem::MacOSX(_) => {
+            &["has_lse", "has_fp16", "has_dotprod", "has_pauth"]
+        }
+        _ => &[],
+    }
+}
 
 fn directives(features: &[&str]) -> Vec<&'static str> {
     let extensions = [("has_fp16", ".arch_extension fp16"), ("has_lse", ".arch_extension lse")];

@@ -3,12 +3,14 @@
 use cranelift_codegen::binemit::Reloc::*;
 use cranelift_codegen::ir::{ArgumentExtension, Type};
 use eyot_machine::Pool;
-use eyot_machine::code::RelocationKind::Cranelift;
+use eyot_machine::code::RelocationKind::{Coff, Cranelift};
 use eyot_machine::listing::Lister;
-use eyot_machine::operand::{Address, Base, Operand, Register};
+use eyot_machine::operand::{Address, Base, Operand, Register, SymbolUse};
 use eyot_neon::conditions::NAMES;
 use eyot_neon::operands::{full, shift_of, shift_text};
 use eyot_risc::operands::value;
+use eyot_target::target_lexicon::BinaryFormat;
+use object::pe::{IMAGE_REL_ARM64_SECREL_HIGH12A, IMAGE_REL_ARM64_SECREL_LOW12A};
 use regalloc2::RegClass;
 
 use crate::immediates::halfword;
@@ -21,21 +23,37 @@ pub fn operand(names: &mut Lister, pool: &Pool, bytes: u32, operand: Operand) ->
         Operand::Memory(place) => address(names, place),
         Operand::Condition(condition) => NAMES[usize::from(condition.code)].to_owned(),
         Operand::Label(label) => names.label(label),
-        Operand::Symbol(symbol) => {
-            let modifier = match pool[symbol].kind {
-                Cranelift(Aarch64AddAbsLo12Nc) => ":lo12:",
-                Cranelift(Aarch64AdrGotPage21) => ":got:",
-                Cranelift(Aarch64Ld64GotLo12Nc) => ":got_lo12:",
-                Cranelift(Aarch64TlsDescAdrPage21) => ":tlsdesc:",
-                Cranelift(Aarch64TlsDescLd64Lo12 | Aarch64TlsDescAddLo12) => ":tlsdesc_lo12:",
-                _ => "",
-            };
-            format!("{modifier}{}", names.symbol_with_offset(&pool[symbol]))
-        }
+        Operand::Symbol(name) => symbol(names, &pool[name]),
         _ => {
             register(operand.register().expect("no syntax shows anything else"), bytes) + &shift_text(operand)
         }
     }
+}
+
+/// Mach-O names a relocation after the symbol, and the other formats before it.
+fn symbol(names: &Lister, symbol: &SymbolUse) -> String {
+    let (before, after) = match symbol.kind {
+        Cranelift(Aarch64AdrPrelPgHi21) => ("", "@PAGE"),
+        Cranelift(Aarch64AddAbsLo12Nc) => (":lo12:", "@PAGEOFF"),
+        Cranelift(Aarch64AdrGotPage21) if names.format() == BinaryFormat::Coff => {
+            return names.pointer_to(&symbol.name);
+        }
+        Cranelift(Aarch64Ld64GotLo12Nc) if names.format() == BinaryFormat::Coff => {
+            return format!(":lo12:{}", names.pointer_to(&symbol.name));
+        }
+        Cranelift(Aarch64AdrGotPage21) => (":got:", "@GOTPAGE"),
+        Cranelift(Aarch64Ld64GotLo12Nc) => (":got_lo12:", "@GOTPAGEOFF"),
+        Cranelift(Aarch64TlsDescAdrPage21) => (":tlsdesc:", ""),
+        Cranelift(Aarch64TlsDescLd64Lo12 | Aarch64TlsDescAddLo12) => (":tlsdesc_lo12:", ""),
+        Cranelift(MachOAarch64TlsAdrPage21) => ("", "@TLVPPAGE"),
+        Cranelift(MachOAarch64TlsAdrPageOff12) => ("", "@TLVPPAGEOFF"),
+        Coff(IMAGE_REL_ARM64_SECREL_HIGH12A) => (":secrel_hi12:", ""),
+        Coff(IMAGE_REL_ARM64_SECREL_LOW12A) => (":secrel_lo12:", ""),
+        _ => ("", ""),
+    };
+    let (before, after) = if names.format() == BinaryFormat::Macho { ("", after) } else { (before, "") };
+    let offset = if symbol.offset == 0 { String::new() } else { format!("{:+}", symbol.offset) };
+    format!("{before}{}{after}{offset}", names.symbol(&symbol.name))
 }
 
 fn register(register: Register, bytes: u32) -> String {

@@ -8,12 +8,14 @@ use eyot_machine::table::Instruction;
 use eyot_neon::{Arm, Framing, Group, conditions};
 use eyot_risc::operands::{v, x};
 use eyot_risc::{Common, Risc};
+use eyot_target::target_lexicon::BinaryFormat;
 use regalloc2::{PReg, PRegSet, RegClass};
 
 use crate::encoding::Encoding;
 use crate::table::*;
 
 pub const PINNED: PReg = x(21);
+pub const PLATFORM: PReg = x(18);
 /// It shares the number 31 with SP.
 pub const ZR: PReg = x(63);
 
@@ -37,14 +39,21 @@ impl Arm for Encoding {
     const FRAMING: Framing<Self> = eyot_neon::framing!();
 
     /// SP must stay aligned, so an odd register is paired with one that is harmless to save and restore.
-    fn groups(saved: PRegSet, vector_bytes: u32) -> Vec<Group> {
-        let spare_vector = (8..32).chain(0..8).map(v).find(|&register| !saved.contains(register));
+    fn groups(saved: PRegSet, vector_bytes: u32, format: BinaryFormat) -> Vec<Group> {
+        // An unwind code of Windows describes one callee-saved register, or two in a row.
+        let pairs_only_neighbours = format == BinaryFormat::Coff && vector_bytes == 8;
+        let mut spare_vectors = (if pairs_only_neighbours { 16 } else { 8 }..32).chain(0..8).map(v);
+        let spare_vector = spare_vectors.find(|&register| !saved.contains(register));
         let vector = if vector_bytes > 8 { F128 } else { F64 };
         let mut groups = Vec::new();
         for (class, ty, filler) in [(RegClass::Int, I64, Some(ZR)), (RegClass::Float, vector, spare_vector)] {
-            let registers: Vec<_> =
-                saved.into_iter().filter(|saved| saved.class() == class).chain(filler).collect();
-            groups.extend(registers.chunks_exact(2).map(|pair| Group { registers: pair.to_vec(), ty }));
+            let mut registers = saved.into_iter().filter(|saved| saved.class() == class).peekable();
+            while let Some(low) = registers.next() {
+                let high =
+                    registers.next_if(|high| !pairs_only_neighbours || high.hw_enc() == low.hw_enc() + 1);
+                let high = high.or(filler).expect("an odd number of registers leaves one spare");
+                groups.push(Group { registers: vec![low, high], ty });
+            }
         }
         groups
     }

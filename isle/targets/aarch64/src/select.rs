@@ -8,15 +8,18 @@ use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
 use eyot_neon::operands::UXTB;
 use eyot_neon::terms::*;
+use eyot_target::target_lexicon::BinaryFormat;
+use object::pe::IMAGE_REL_ARM64_SECREL_HIGH12A;
 
 use crate::abi::Target;
 use crate::encoding::Encoding;
-use crate::registers::{PINNED, ZR};
+use crate::registers::{PINNED, PLATFORM, ZR};
 use crate::table;
 
 eyot_ir::include_rules!(mod rules = "select.rs");
 
 const PINNED_REGISTER: Gpr = Operand::physical(PINNED);
+const PLATFORM_REGISTER: Gpr = Operand::physical(PLATFORM);
 const ZERO: Gpr = Operand::physical(ZR);
 
 impl Select for Target {
@@ -24,12 +27,20 @@ impl Select for Target {
 
     eyot_machine::select_with_rules!(rules);
 
-    fn relocation(reach: Reach, _: bool) -> RelocationKind {
+    fn format(&self) -> BinaryFormat {
+        self.format
+    }
+
+    fn relocation(&self, reach: Reach, _: bool) -> RelocationKind {
         RelocationKind::Cranelift(match reach {
             Reach::Got => Reloc::Aarch64AdrGotPage21,
             Reach::Near => Reloc::Aarch64AdrPrelPgHi21,
             Reach::Far => Reloc::Abs8,
-            Reach::Tls => Reloc::Aarch64TlsDescAdrPage21,
+            Reach::Tls => match self.format {
+                BinaryFormat::Macho => Reloc::MachOAarch64TlsAdrPage21,
+                BinaryFormat::Coff => return RelocationKind::Coff(IMAGE_REL_ARM64_SECREL_HIGH12A),
+                _ => Reloc::Aarch64TlsDescAdrPage21,
+            },
             Reach::Call | Reach::TailCall => Reloc::Arm64Call,
         })
     }
@@ -46,6 +57,10 @@ impl rules::Context for Selector<'_, Target> {
 
     fn uses_csdb(&mut self) -> bool {
         self.target.uses_csdb
+    }
+
+    fn signs_return_addresses(&mut self) -> bool {
+        self.target.protection.key.is_some()
     }
 
     fn extension_code(&mut self, signed: bool, ty: Type) -> u8 {

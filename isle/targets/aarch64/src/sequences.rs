@@ -3,11 +3,13 @@
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::types::{I32, I64, INVALID};
 use cranelift_codegen::ir::{ArgumentExtension, Type};
-use eyot_machine::code::RelocationKind::Cranelift;
+use eyot_machine::code::RelocationKind::{Coff, Cranelift};
 use eyot_machine::operand::{Address, Base, Operand, Register, Symbol};
+use eyot_neon::Arm;
 use eyot_neon::operands::{UXTB, shifted};
 use eyot_risc::operands::x;
 use eyot_risc::{Risc, exclusive, loops};
+use object::pe::IMAGE_REL_ARM64_SECREL_LOW12A;
 
 use crate::encoding::{Encoding, Sequence};
 use crate::registers::ZR;
@@ -25,7 +27,21 @@ pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &
         (Sequence::SymbolAddress, &[result, Operand::Symbol(symbol)]) => {
             symbol_address(assembler, result, symbol)
         }
-        (Sequence::TlsAddress, &[result, Operand::Symbol(symbol)]) => tls_address(assembler, result, symbol),
+        (Sequence::TlsAddress, &[result, Operand::Symbol(symbol)]) => match assembler.pool[symbol].kind {
+            Cranelift(Reloc::MachOAarch64TlsAdrPage21) => macho_tls_address(assembler, result, symbol),
+            _ => elf_tls_address(assembler, result, symbol),
+        },
+        (Sequence::SectionOffset, &[result, start, Operand::Symbol(high)]) => {
+            let low = assembler.rekind(high, Coff(IMAGE_REL_ARM64_SECREL_LOW12A));
+            assembler.emit(&ADD_LOW, INVALID, &[result, start, high.into()]);
+            assembler.emit(&ADD_LOW, INVALID, &[result, result, low.into()]);
+        }
+        // The frame record holds the return address, so LR is free.
+        (Sequence::Strip, &[result, signed]) => {
+            assembler.emit(&MOV, I64, &[Encoding::LR.into(), signed]);
+            assembler.emit(&XPACLRI, INVALID, &[]);
+            assembler.emit(&MOV, I64, &[result, Encoding::LR.into()]);
+        }
         (Sequence::CopyLoop, _) => loops::copy(assembler, loops::all(operands)),
         (Sequence::Update, _) => exclusive::update(assembler, ty, loops::all(operands)),
         (Sequence::Swap, _) => exclusive::swap(assembler, ty, loops::all(operands)),
@@ -96,7 +112,7 @@ fn symbol_address(assembler: &mut Assembler, result: Operand, symbol: Symbol) {
 }
 
 /// ELF's TLS descriptor sequence, which linkers recognise and may relax.
-fn tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
+fn elf_tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
     let other = x(1).into();
     let [load, add, call] =
         [Reloc::Aarch64TlsDescLd64Lo12, Reloc::Aarch64TlsDescAddLo12, Reloc::Aarch64TlsDescCall]
@@ -108,4 +124,13 @@ fn tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
     assembler.emit(&BL, INVALID, &[other]);
     assembler.emit(&THREAD_POINTER, INVALID, &[other]);
     assembler.emit(&ADD, I64, &[result, result, other]);
+}
+
+/// Calls the function at the start of the variable's descriptor.
+fn macho_tls_address(assembler: &mut Assembler, result: Operand, variable: Symbol) {
+    let (low, function) = (assembler.rekind(variable, Reloc::MachOAarch64TlsAdrPageOff12), x(1).into());
+    assembler.emit(&ADRP, INVALID, &[result, variable.into()]);
+    assembler.emit(&LDR_LOW, INVALID, &[result, result, low.into()]);
+    assembler.emit(&LDR, I64, &[function, Address::at(x(0), 0).into()]);
+    assembler.emit(&BL, INVALID, &[function]);
 }

@@ -67,12 +67,7 @@ pub fn supplements(definitions: &[Definition]) -> Result<Vec<Definition>> {
         .push(note(&json!({ "amdhsa.version": [1, 2], "amdhsa.target": target, "amdhsa.kernels": kernels })));
     let padding = CODE_END.to_le_bytes().repeat(3 * CACHE_LINE / 4);
     let signature = Signature::new(CallConv::SystemV);
-    let end = Definition::new(
-        "eyot.code_end",
-        Kind::Function { signature, unwind: None },
-        padding,
-        CACHE_LINE as u64,
-    );
+    let end = Definition::new("eyot.code_end", Kind::function(signature), padding, CACHE_LINE as u64);
     added.push(Definition { visibility: Visibility::Local, ..end });
 
     let names: HashSet<&str> = added.iter().map(|own| own.name.as_str()).collect();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use eyot_ir::{Policy, Result};
 use eyot_machine::backend::{Backend, Emitter, Settings};
+use eyot_neon::Unprotected;
 use eyot_neon::frame::LinkFrame;
 
 use crate::abi::Target;
@@ -18,6 +19,6 @@ impl Backend for Target {
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {
-        eyot_machine::emitter(self, LinkFrame::new)
+        eyot_machine::emitter(self, |needs, target| LinkFrame::new(needs, target, Unprotected))
     }
 }

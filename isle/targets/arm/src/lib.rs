@@ -33,7 +33,7 @@ pub static DESCRIPTION: Description = Description {
     variants: &["armv7", "armv7 has_fp16", "armv7 flush_subnormals"],
     flags: Flags::Own(&[("has_fp16", false), ("flush_subnormals", false)]),
     hard_float_triple,
-    c_abi: Some(&c_abi::Aapcs),
+    c_abi: Some(|_| &c_abi::Aapcs),
     native: Some(Native { serves: |settings| settings.require_elf(), new: backend::new }),
     assembly: Assembly::gnu(directives),
     host: Host { flush_caches: caches::flush, ..Host::DEFAULT },

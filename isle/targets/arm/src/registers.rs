@@ -8,6 +8,7 @@ use eyot_machine::table::Instruction;
 use eyot_neon::{Arm, Framing, Group, conditions};
 use eyot_risc::operands::x;
 use eyot_risc::{Common, Risc};
+use eyot_target::target_lexicon::BinaryFormat;
 use regalloc2::{PReg, PRegSet, RegClass};
 
 use crate::encoding::Encoding;
@@ -35,7 +36,7 @@ impl Arm for Encoding {
     const LR: PReg = x(14);
     const FRAMING: Framing<Self> = eyot_neon::framing!();
 
-    fn groups(saved: PRegSet, _: u32) -> Vec<Group> {
+    fn groups(saved: PRegSet, _: u32, _: BinaryFormat) -> Vec<Group> {
         let (general, vectors): (Vec<_>, Vec<_>) =
             saved.into_iter().partition(|saved| saved.class() == RegClass::Int);
         let general = (!general.is_empty()).then_some(Group { registers: general, ty: I32 });

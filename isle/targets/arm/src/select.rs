@@ -27,7 +27,7 @@ impl Select for Target {
         write_part = constructor_write_part(ty: Type, part: Reg, value: Reg) -> Reg;
     }
 
-    fn relocation(reach: Reach, _: bool) -> RelocationKind {
+    fn relocation(&self, reach: Reach, _: bool) -> RelocationKind {
         match reach {
             Reach::Got => Elf(R_ARM_GOT_PREL),
             Reach::Near => Elf(R_ARM_REL32),

@@ -33,7 +33,7 @@ use eyot_target::{Architecture, Assembly, Description, Flags, Host, Native, Outp
 pub static DESCRIPTION: Description = Description {
     variants: &["powerpc64le", "powerpc64le power9"],
     flags: Flags::Own(&[("power9", false)]),
-    c_abi: Some(&c_abi::ElfV2),
+    c_abi: Some(|_| &c_abi::ElfV2),
     native: Some(Native { serves: |settings| settings.require_elf(), new: backend::new }),
     assembly: Assembly::gnu(|features| {
         vec![

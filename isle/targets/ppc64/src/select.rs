@@ -27,7 +27,7 @@ impl Select for Target {
 
     eyot_machine::select_with_rules!(rules);
 
-    fn relocation(reach: Reach, _: bool) -> RelocationKind {
+    fn relocation(&self, reach: Reach, _: bool) -> RelocationKind {
         let r_type = match reach {
             Reach::Got | Reach::Far => elf::R_PPC64_GOT16_HA,
             Reach::Near => elf::R_PPC64_TOC16_HA,

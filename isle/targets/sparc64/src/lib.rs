@@ -34,7 +34,7 @@ use eyot_target::{Architecture, Assembly, Description, Flags, Host, Native, Outp
 pub static DESCRIPTION: Description = Description {
     variants: &["sparc64", "sparc64 has_vis3 has_fma"],
     flags: Flags::Own(&[("has_vis3", false), ("has_fma", false), ("machine_nans", false)]),
-    c_abi: Some(&c_abi::V9),
+    c_abi: Some(|_| &c_abi::V9),
     native: Some(Native { serves: |settings| settings.require_elf(), new: backend::new }),
     assembly: Assembly::gnu(|_| vec![".register %g2, #scratch", ".register %g3, #scratch"]),
     host: Host { flush_caches: caches::flush, ..Host::DEFAULT },

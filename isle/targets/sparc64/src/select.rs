@@ -25,7 +25,7 @@ impl Select for Target {
 
     eyot_machine::select_with_rules!(rules);
 
-    fn relocation(reach: Reach, _: bool) -> RelocationKind {
+    fn relocation(&self, reach: Reach, _: bool) -> RelocationKind {
         let r_type = match reach {
             Reach::Got => elf::R_SPARC_GOT22,
             Reach::Near => elf::R_SPARC_PC22,

@@ -8,6 +8,8 @@ use eyot_ir::policy::pieces;
 use eyot_ir::{Holding, Policy, Result};
 use eyot_machine::abi::{Assignment, Conventions, Duplicate, Passing, Place, StackArea, no_convention};
 use eyot_machine::allocatable::Allocatable;
+use eyot_machine::backend::Settings;
+use eyot_target::target_lexicon::BinaryFormat;
 use regalloc2::{PReg, PRegSet};
 
 use crate::legality::Legality;
@@ -20,24 +22,30 @@ const SHADOW_BYTES: u64 = 32;
 
 pub struct Target {
     pub flags: Flags,
+    pub format: BinaryFormat,
     registers: Allocatable,
+    /// For `windows_fastcall`, in which fewer registers are free to use.
+    fastcall_registers: Allocatable,
 }
 
 impl Target {
-    pub fn new(flags: Flags) -> Self {
+    pub fn new(settings: &Settings) -> Self {
+        let flags = settings.flags.clone();
         let general: PRegSet = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11].into_iter().collect();
         let is_free = |&register: &PReg| register != PINNED || !flags.enable_pinned_reg();
         let kept = [RBX, gpr(12), gpr(13), gpr(14), PINNED].into_iter().filter(is_free).collect();
         // The first eight vector registers have shorter encodings.
-        let registers = Allocatable::preferring(general | xmm_range(0..8), general | xmm_range(0..16), kept);
-        Self { flags, registers }
+        let (short, volatile) = (general | xmm_range(0..8), general | xmm_range(0..16));
+        let [registers, fastcall_registers] = [short, short & kept_only_by_windows().invert()]
+            .map(|free| Allocatable::preferring(free, volatile, kept));
+        Self { flags, format: settings.triple.binary_format, registers, fastcall_registers }
     }
 
     /// The callee-saved registers of a convention. Of a vector register, only the low 128 bits are saved.
     pub fn preserved(&self, convention: CallConv) -> PRegSet {
         let preserved = self.registers.preserved(convention);
         match convention {
-            CallConv::WindowsFastcall => preserved.with(RSI).with(RDI) | xmm_range(6..16),
+            CallConv::WindowsFastcall => preserved | kept_only_by_windows(),
             _ => preserved,
         }
     }
@@ -49,7 +57,10 @@ impl Target {
             _ if self.flags.enable_llvm_abi_extensions() => (&[RAX, RDX, RCX], 2),
             _ => (&[RAX, RDX], 2),
         };
-        let mut places = Places::new(integers, vectors, false);
+        // Clang returns a wide vector in up to four registers. Where C uses memory, `c_abi` has already arranged that.
+        let is_c = matches!(signature.call_conv, CallConv::SystemV | CallConv::WindowsFastcall);
+        let is_one_vector = matches!(signature.returns[..], [only] if only.value_type.is_vector());
+        let mut places = Places::new(integers, if is_c && is_one_vector { 4 } else { vectors }, false);
         for result in &signature.returns {
             for ty in pieces(&Legality, result.value_type) {
                 assignment.results.push(Passing::Direct {
@@ -64,6 +75,10 @@ impl Target {
     }
 }
 
+fn kept_only_by_windows() -> PRegSet {
+    xmm_range(6..16).with(RSI).with(RDI)
+}
+
 impl Conventions for Target {
     const POINTER: Type = I64;
     const EXCEPTION_PAYLOADS: &'static [PReg] = &[RAX, RDX];
@@ -71,6 +86,10 @@ impl Conventions for Target {
 
     fn registers(&self) -> &Allocatable {
         &self.registers
+    }
+
+    fn registers_in(&self, own: CallConv) -> &Allocatable {
+        if own == CallConv::WindowsFastcall { &self.fastcall_registers } else { &self.registers }
     }
 
     fn assign(&self, signature: &Signature) -> Result<Assignment> {
@@ -93,11 +112,13 @@ impl Conventions for Target {
         if assignment.result_bytes > 0 {
             assignment.return_area = Some(places.next(I64)?);
         }
+        // Apple aligns no vector more strictly than the CPU's widest register.
+        let most_alignment = if self.format == BinaryFormat::Macho { 32 } else { 64 };
         for parameter in &signature.params {
             if parameter.purpose == ArgumentPurpose::StructReturn {
                 assignment.returned_parameter = Some((assignment.parameters.len(), RAX));
             }
-            places.assign_parameter(parameter, convention, &mut assignment.parameters)?;
+            places.assign_parameter(parameter, convention, most_alignment, &mut assignment.parameters)?;
         }
         for passing in &mut assignment.parameters {
             if let Passing::Indirect { ty, copy, .. } = passing {
@@ -175,6 +196,7 @@ impl Places {
         &mut self,
         parameter: &AbiParam,
         convention: CallConv,
+        most_alignment: u32,
         passed: &mut Vec<Passing>,
     ) -> Result<()> {
         let AbiParam { value_type: whole, extension, purpose } = *parameter;
@@ -190,7 +212,8 @@ impl Places {
         };
         let mut in_memory = None;
         if convention == CallConv::SystemV && is_too_wide {
-            in_memory = Some(self.stack.take(whole.bytes().into(), whole.bytes().min(64).into())?);
+            in_memory =
+                Some(self.stack.take(whole.bytes().into(), whole.bytes().min(most_alignment).into())?);
             // Cranelift gives up the last register too.
             self.next_integer += usize::from(whole == I128);
         }

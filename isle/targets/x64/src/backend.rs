@@ -11,7 +11,7 @@ use crate::frame::StackFrame;
 use crate::{legality, select};
 
 pub(crate) fn new(settings: &Settings) -> Result<Arc<dyn Backend>> {
-    Ok(Arc::new(Target::new(settings.flags.clone())))
+    Ok(Arc::new(Target::new(settings)))
 }
 
 impl Backend for Target {

@@ -1,14 +1,35 @@
-//! The System V psABI for x86-64, and how Windows passes structs.
+//! The C ABIs of x86-64: the System V psABI as GCC and Apple's Clang have it, and that of Windows.
 
-use cranelift_codegen::ir::types::{F16X2, I128};
+use cranelift_codegen::ir::types::{F16X2, I8X32, I64X2, I128};
 use cranelift_codegen::ir::{AbiParam, Type};
 use cranelift_codegen::isa::CallConv;
 use eyot_abi::{CAbi, Pairs, Parameters, Passed};
 use eyot_ir::{Holding, Policy};
+use eyot_target::Triple;
 
-pub(crate) struct SystemV;
+pub(crate) fn of(triple: &Triple) -> &'static dyn CAbi {
+    match triple.operating_system.is_like_darwin() {
+        true => &SystemV { is_clangs: true },
+        false => &SystemV { is_clangs: false },
+    }
+}
+
+/// Whether a vector is returned in registers. Clang uses up to four, but Cranelift's backend has only `stock_registers`.
+fn fits_result_registers(policy: &dyn Policy, ty: Type, stock_registers: u32) -> bool {
+    let most_bytes = if policy.holding(I8X32) == Holding::Register { 4 * 32 } else { stock_registers * 16 };
+    ty.lane_bits() < 128 && ty.bytes() <= most_bytes
+}
+
+struct SystemV {
+    /// The two compilers differ on `f16x2`, and on vectors that need several registers.
+    is_clangs: bool,
+}
 
 impl CAbi for SystemV {
+    fn variant(&self, call_conv: CallConv) -> Option<&'static dyn CAbi> {
+        (call_conv == CallConv::WindowsFastcall).then_some(&Windows)
+    }
+
     fn argument_registers(&self) -> u32 {
         6
     }
@@ -22,10 +43,11 @@ impl CAbi for SystemV {
         ty.bytes().min(64)
     }
 
-    fn vector_carrier(&self, policy: &dyn Policy, ty: Type, _: bool) -> Option<Type> {
+    fn vector_carrier(&self, policy: &dyn Policy, ty: Type, is_result: bool) -> Option<Type> {
         match ty.bytes() {
-            ..=4 if ty == F16X2 => Some(ty),
+            ..=4 if ty == F16X2 && !self.is_clangs => Some(ty),
             ..=4 => Type::int(ty.bits() as u16),
+            _ if is_result && self.is_clangs => fits_result_registers(policy, ty, 2).then_some(ty),
             _ => (policy.holding(ty) == Holding::Register).then_some(ty),
         }
     }
@@ -33,7 +55,8 @@ impl CAbi for SystemV {
     /// It goes on the stack. The native backend does that itself, and aligns the stack for it.
     fn pass_wide_vector(&self, list: &mut Parameters, declared: AbiParam) -> Passed {
         let bytes = declared.value_type.bytes();
-        if list.is_stock() { list.stack_words(bytes / 8, bytes.min(64)) } else { list.whole(declared) }
+        let alignment = bytes.min(if self.is_clangs { 16 } else { 64 });
+        if list.is_stock() { list.stack_words(bytes / 8, alignment) } else { list.whole(declared) }
     }
 
     /// An `i128` takes two registers, or goes to the stack whole and leaves the last register to a later argument.
@@ -64,5 +87,32 @@ impl CAbi for SystemV {
     /// Cranelift copies whole words.
     fn pads_stack_struct(&self, is_stock: bool, bytes: u32) -> bool {
         is_stock && !bytes.is_multiple_of(8)
+    }
+}
+
+/// The convention `windows_fastcall`, as Clang has it. [`SystemV::pass_struct`] passes its structs too.
+struct Windows;
+
+impl CAbi for Windows {
+    fn sret_alignment(&self, ty: Type) -> u32 {
+        ty.bytes().min(64)
+    }
+
+    /// No vector argument goes in a register.
+    fn vector_carrier(&self, policy: &dyn Policy, ty: Type, is_result: bool) -> Option<Type> {
+        (is_result && fits_result_registers(policy, ty, 1)).then_some(ty)
+    }
+
+    /// The backend passes each register's worth of a wide vector by address, as Clang does.
+    fn pass_wide_vector(&self, list: &mut Parameters, declared: AbiParam) -> Passed {
+        if declared.value_type.bytes() < 16 { list.by_address() } else { list.as_accepted(declared) }
+    }
+
+    fn pass_value(&self, list: &mut Parameters, declared: AbiParam) -> Option<Passed> {
+        (declared.value_type.bits() == 128).then(|| list.by_address())
+    }
+
+    fn scalar_result_carrier(&self, ty: Type) -> Type {
+        if ty == I128 { I64X2 } else { ty }
     }
 }

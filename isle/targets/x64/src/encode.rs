@@ -138,6 +138,7 @@ impl Fields {
             (b'c', Operand::Condition(condition)) => self.added_to_opcode = condition.code,
             (b'd', Operand::Symbol(symbol)) => (self.symbol, self.immediate_bytes) = (Some((symbol, -4)), 4),
             (b'a', Operand::Symbol(symbol)) => (self.symbol, self.immediate_bytes) = (Some((symbol, 0)), 8),
+            (b'w', Operand::Symbol(symbol)) => (self.symbol, self.immediate_bytes) = (Some((symbol, 0)), 4),
             (_, Operand::Register(register)) => {
                 let number = number(register);
                 self.has_uniform_byte |= bytes == 1 && number >= 4;

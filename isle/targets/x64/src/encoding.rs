@@ -8,7 +8,7 @@
 //! | `r`, `m`, `v` | ModRM.reg, ModRM.r/m, VEX.vvvv |
 //! | `o`, `c` | a register or a condition, added to the opcode |
 //! | `i`, `s` | an immediate; a register in an immediate's high bits |
-//! | `d`, `a` | a symbol's 32-bit distance or 64-bit address |
+//! | `d`, `w`, `a` | a symbol's 32-bit distance, 32-bit offset or 64-bit address |
 //!
 //! After those, `/n` fills ModRM.reg with `n`, a digit is a fixed immediate, and `u` puts XMM15 in VEX.vvvv.
 //! The operand size, VEX.L and VEX.W follow from the widths of the operands.

@@ -4,8 +4,8 @@
 //! incoming arguments, with room below them for those of any tail call
 //! return address
 //! the caller's RBP, if there is a frame pointer       <- RBP
-//! saved general registers
-//! saved vector registers
+//! pushed registers
+//! stored registers: the vector ones, and on Windows those that only `preserve_all` keeps
 //! stack slots, spills and outgoing arguments          <- RSP
 //! ```
 
@@ -22,6 +22,7 @@ use eyot_machine::emit::{Frame, Incoming, Needs};
 use eyot_machine::operand::{Address, Condition, Label, Operand};
 use eyot_machine::probes::Probes;
 use eyot_machine::stack_limit::StackLimit;
+use eyot_target::target_lexicon::BinaryFormat;
 use regalloc2::{PReg, PRegSet, RegClass};
 
 use crate::abi::{STACK_ALIGNMENT, Target};
@@ -32,12 +33,17 @@ use crate::table::*;
 
 type Assembler<'a> = eyot_machine::assembler::Assembler<'a, Encoding>;
 
+/// The most bytes of arguments that `ret` can pop.
+const MOST_POPPED_BYTES: i32 = 0xffff;
+
+/// `jmp r11` with a redundant REX.W, by which Windows tells the end of an epilogue from a jump through a table.
+const JUMP_OUT_THROUGH_R11: [u8; 3] = [0x49, 0xff, 0xe3];
+
 pub struct StackFrame {
     has_frame_pointer: bool,
     pushed: Vec<PReg>,
-    saved_vectors: Vec<PReg>,
-    /// Where the vector registers are saved, from RSP.
-    vector_offset: i32,
+    /// The registers that are saved in 16-byte slots below the pushed ones, from the top down.
+    stored: Vec<PReg>,
     /// How far RSP drops after the pushes, and what it is then aligned to if the ABI's alignment is not enough.
     body_bytes: i32,
     realignment: Option<i32>,
@@ -49,6 +55,7 @@ pub struct StackFrame {
     /// A type as wide as the widest value in a vector register. Moves and spills use it.
     vector: Type,
     returns_ymm: bool,
+    is_windows: bool,
 }
 
 impl StackFrame {
@@ -56,10 +63,15 @@ impl StackFrame {
         let Needs { func, assignment, usage, locals, written } = needs;
         let flags = &target.flags;
         let saved: PRegSet = *written & target.preserved(func.signature.call_conv);
-        let (pushed, saved_vectors): (Vec<_>, Vec<_>) =
-            saved.into_iter().partition(|register| register.class() == RegClass::Int);
-        let vector_offset = locals.bytes().next_multiple_of(if saved_vectors.is_empty() { 8 } else { 16 });
-        let mut body_bytes = vector_offset + 16 * saved_vectors.len() as u32;
+        // Windows's unwind codes reach only 240 bytes below RBP, so the registers that it restores go first.
+        let is_windows = target.format == BinaryFormat::Coff;
+        let goes_last =
+            |&register: &PReg| is_windows && !target.preserved(CallConv::WindowsFastcall).contains(register);
+        let (pushed, mut stored): (Vec<_>, Vec<_>) =
+            saved.into_iter().partition(|register| register.class() == RegClass::Int && !goes_last(register));
+        stored.sort_by_key(goes_last);
+        let slot_alignment = if stored.is_empty() { 8 } else { 16 };
+        let mut body_bytes = locals.bytes().next_multiple_of(slot_alignment) + 16 * stored.len() as u32;
         let (incoming, realignment) = (needs.incoming(), needs.realignment(STACK_ALIGNMENT));
 
         let uses_stack = usage.calls || body_bytes > 0 || incoming.growth > 0 || !pushed.is_empty();
@@ -69,19 +81,22 @@ impl StackFrame {
         let depth =
             incoming.growth + (body_bytes + realignment.unwrap_or(0) + 8 * pushed.len() as u32 + 32) as i32;
         let probe_bytes = Probes::of(flags).map(|probes| probes.page).filter(|&page| depth > page);
+        // Windows does not recognize an epilogue that pops arguments itself, and unwinds from there through RBP.
+        let drops_arguments =
+            usage.has_tail_calls && incoming.bytes > 0 || incoming.popped > MOST_POPPED_BYTES;
         let has_frame_pointer = needs.wants_frame_pointer(flags)
+            || (is_windows && drops_arguments)
             || realignment.is_some()
             || stack_limit.is_some()
             || probe_bytes.is_some();
-        if usage.calls || locals.alignment() > 8 {
+        if usage.calls || locals.alignment().max(slot_alignment) > 8 {
             let above = 8 * (1 + u32::from(has_frame_pointer) + pushed.len() as u32);
             body_bytes = (above + body_bytes).next_multiple_of(STACK_ALIGNMENT) - above;
         }
         Ok(Self {
             has_frame_pointer,
             pushed,
-            saved_vectors,
-            vector_offset: vector_offset as i32,
+            stored,
             body_bytes: body_bytes as i32,
             realignment: realignment.map(|alignment| alignment as i32),
             incoming,
@@ -95,6 +110,7 @@ impl StackFrame {
                 _ => I8X32,
             },
             returns_ymm: widest_in_register(&assignment.results) > 16,
+            is_windows,
         })
     }
 
@@ -185,14 +201,39 @@ impl StackFrame {
         assembler.unwind(UnwindStep::Saved { register: dwarf_number(RBP), offset: -16 - growth });
     }
 
-    fn vector_slots(&self) -> impl Iterator<Item = (PReg, Address)> {
-        let addresses = (self.vector_offset..).step_by(16).map(|offset| Address::at(RSP, offset));
-        self.saved_vectors.iter().copied().zip(addresses)
+    /// How far the CFA is above the first pushed register's end.
+    fn linkage_bytes(&self) -> i32 {
+        8 + 8 * i32::from(self.has_frame_pointer) + self.incoming.growth
     }
 
-    /// Restores the callee-saved registers, runs `exit` with RSP at the return address, and restores the unwind rules
-    /// for the code that follows.
-    fn exit(&self, assembler: &mut Assembler, keeps_ymm: bool, exit: impl FnOnce(&mut Assembler)) {
+    /// Each stored register, with its slot and that slot's offset from the CFA.
+    fn stored_slots(&self) -> impl Iterator<Item = (PReg, Address, i32)> {
+        let top = ((self.linkage_bytes() + self.pushed_bytes()) as u32).next_multiple_of(16) as i32;
+        let (base, above) = if self.has_frame_pointer { (RBP, 0) } else { (RSP, self.depth()) };
+        let slot = move |(depth, &register): (i32, _)| {
+            (register, Address::at(base, above + self.linkage_bytes() - depth), -depth)
+        };
+        (top + 16..).step_by(16).zip(&self.stored).map(slot)
+    }
+
+    /// Restores the callee-saved registers, pops `dropped` bytes of arguments from above the return address, and runs
+    /// `exit`. It clobbers `scratch` if it pops any.
+    fn exit(
+        &self,
+        assembler: &mut Assembler,
+        keeps_ymm: bool,
+        (dropped, scratch): (i32, PReg),
+        exit: impl FnOnce(&mut Assembler),
+    ) {
+        if dropped > 0 {
+            let old = self.return_address();
+            assembler.emit(&MOV, I64, &[scratch.into(), old.into()]);
+            assembler.emit(
+                &MOV_TO,
+                I64,
+                &[Address { offset: old.offset + dropped, ..old }.into(), scratch.into()],
+            );
+        }
         if self.vector == I8X32 && !keeps_ymm {
             assembler.emit(&VZEROUPPER, INVALID, &[]);
         }
@@ -200,8 +241,8 @@ impl StackFrame {
         if has_frame {
             assembler.unwind(UnwindStep::Remember);
         }
-        for (register, slot) in self.vector_slots() {
-            assembler.emit(&VLOAD, I8X16, &[register.into(), slot.into()]);
+        for (register, slot, _) in self.stored_slots() {
+            transfer(assembler, register.class(), I8X16, register.into(), slot.into());
         }
         if self.realignment.is_some() {
             assembler.emit(&LEA, I64, &[RSP.into(), Address::at(RBP, -self.pushed_bytes()).into()]);
@@ -219,19 +260,13 @@ impl StackFrame {
             assembler.unwind(UnwindStep::Restored { register: dwarf_number(RBP) });
             Self::describe(assembler, RSP, 0, self.incoming.growth);
         }
+        if dropped > 0 {
+            assembler.emit(&ADD, I64, &[RSP.into(), dropped.into()]);
+            Self::describe_entry(assembler);
+        }
         exit(assembler);
         if has_frame {
             assembler.unwind(UnwindStep::Recall);
-        }
-    }
-
-    /// Pops `bytes` of arguments from above the return address.
-    fn drop_arguments(assembler: &mut Assembler, scratch: PReg, bytes: i32) {
-        if bytes > 0 {
-            assembler.emit(&MOV, I64, &[scratch.into(), Address::at(RSP, 0).into()]);
-            assembler.emit(&MOV_TO, I64, &[Address::at(RSP, bytes).into(), scratch.into()]);
-            assembler.emit(&ADD, I64, &[RSP.into(), bytes.into()]);
-            Self::describe_entry(assembler);
         }
     }
 
@@ -279,7 +314,7 @@ impl Frame for StackFrame {
         if self.incoming.growth > 0 {
             self.grow_arguments(assembler);
         }
-        let above = 8 + 8 * i32::from(self.has_frame_pointer) + self.incoming.growth;
+        let above = self.linkage_bytes();
         for (depth, &register) in (8..).step_by(8).zip(&self.pushed) {
             assembler.emit(&PUSH, INVALID, &[register.into()]);
             self.moved(assembler, depth);
@@ -292,20 +327,21 @@ impl Frame for StackFrame {
         if let Some(alignment) = self.realignment {
             assembler.emit(&AND_BITS, I64, &[RSP.into(), (-alignment).into()]);
         }
-        for (register, slot) in self.vector_slots() {
-            assembler.emit(&VSTORE, I8X16, &[slot.into(), register.into()]);
+        for (register, slot, offset) in self.stored_slots() {
+            transfer(assembler, register.class(), I8X16, slot.into(), register.into());
+            // Other systems' unwinders have no vector registers to restore, and some refuse a rule for one.
+            if self.is_windows {
+                assembler.unwind(UnwindStep::Saved { register: dwarf_number(register), offset });
+            }
         }
     }
 
     fn leave(&self, assembler: &mut Assembler) {
         let popped = self.incoming.popped;
-        self.exit(assembler, self.returns_ymm, |assembler| {
-            if (1..=0xffff).contains(&popped) {
-                assembler.emit(&RET_AND_POP, INVALID, &[popped.into()]);
-            } else {
-                Self::drop_arguments(assembler, R11, popped);
-                assembler.emit(&RET, INVALID, &[]);
-            }
+        let dropped = if popped > MOST_POPPED_BYTES { popped } else { 0 };
+        self.exit(assembler, self.returns_ymm, (dropped, R11), |assembler| match popped - dropped {
+            0 => assembler.emit(&RET, INVALID, &[]),
+            bytes => assembler.emit(&RET_AND_POP, INVALID, &[bytes.into()]),
         });
     }
 
@@ -323,21 +359,17 @@ impl Frame for StackFrame {
     }
 
     fn tail_call(&self, assembler: &mut Assembler, call: &Call, callee: Operand) {
-        self.exit(assembler, widest_in_register(&call.callee.parameters) > 16, |assembler| {
-            Self::drop_arguments(assembler, R10, self.incoming.popped_before(call));
-            assembler.emit(&JMP, INVALID, &[callee]);
+        let keeps_ymm = widest_in_register(&call.callee.parameters) > 16;
+        self.exit(assembler, keeps_ymm, (self.incoming.popped_before(call), R10), |assembler| {
+            match self.is_windows && call.symbol.is_none() {
+                true => assembler.data(&JUMP_OUT_THROUGH_R11),
+                false => assembler.emit(&JMP, INVALID, &[callee]),
+            }
         });
     }
 
     fn copy(&self, assembler: &mut Assembler, class: RegClass, to: Operand, from: Operand) {
-        let (instruction, ty) = match (class, to, from) {
-            (RegClass::Int, Operand::Memory(_), _) => (&MOV_TO, I64),
-            (RegClass::Int, ..) => (&MOV, I64),
-            (_, Operand::Memory(_), _) => (&VSTORE, self.vector),
-            (_, _, Operand::Memory(_)) => (&VLOAD, self.vector),
-            _ => (&VMOVAPS, self.vector),
-        };
-        assembler.emit(instruction, ty, &[to, from]);
+        transfer(assembler, class, self.vector, to, from);
     }
 
     fn jump(assembler: &mut Assembler, target: Label) {
@@ -347,4 +379,16 @@ impl Frame for StackFrame {
     fn trap(assembler: &mut Assembler, code: TrapCode) {
         assembler.emit(&UD2, INVALID, &[code.into()]);
     }
+}
+
+/// Emits a move, a load or a store. `vector` is the part of a vector register that matters.
+fn transfer(assembler: &mut Assembler, class: RegClass, vector: Type, to: Operand, from: Operand) {
+    let (instruction, ty) = match (class, to, from) {
+        (RegClass::Int, Operand::Memory(_), _) => (&MOV_TO, I64),
+        (RegClass::Int, ..) => (&MOV, I64),
+        (_, Operand::Memory(_), _) => (&VSTORE, vector),
+        (_, _, Operand::Memory(_)) => (&VLOAD, vector),
+        _ => (&VMOVAPS, vector),
+    };
+    assembler.emit(instruction, ty, &[to, from]);
 }

@@ -40,6 +40,7 @@ mod shuffle;
 mod table;
 #[cfg(all(test, feature = "native"))]
 mod table_test;
+mod windows_unwind;
 
 use cranelift_codegen::binemit::Reloc;
 use eyot_target::target_lexicon::{BinaryFormat, OperatingSystem};
@@ -48,9 +49,9 @@ use regalloc2::{PReg, RegClass};
 
 pub static DESCRIPTION: Description = Description {
     variants: &["x86_64 x86-64-v3", "x86_64"],
-    flags: Flags::Cranelift { defaults: &["has_cmpxchg16b"], implied: IMPLIED },
+    flags: Flags::Cranelift { defaults: baseline, implied: IMPLIED },
     hard_float_triple,
-    c_abi: Some(&c_abi::SystemV),
+    c_abi: Some(c_abi::of),
     #[cfg(feature = "native")]
     native: Some(eyot_target::Native { serves: settings::serves, new: backend::new }),
     assembly: Assembly::gnu(|_| vec![".intel_syntax noprefix"]),
@@ -66,6 +67,14 @@ pub static DESCRIPTION: Description = Description {
     }),
     ..Description::new(&["x86_64"], |machine| machine == Architecture::X86_64, Output::Object(&link::LINKING))
 };
+
+/// Every x86-64 Mac has at least a Penryn.
+fn baseline(triple: &Triple) -> &'static [&'static str] {
+    match triple.operating_system.is_like_darwin() {
+        true => &["has_cmpxchg16b", "has_sse3", "has_ssse3", "has_sse41"],
+        false => &["has_cmpxchg16b"],
+    }
+}
 
 const IMPLIED: &[(&[&str], &[&str])] = &[
     (&["has_avx"], &["sse42"]),

@@ -5,6 +5,7 @@ use eyot_machine::Pool;
 use eyot_machine::code::RelocationKind::Cranelift;
 use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Operand, Register, SymbolUse};
+use eyot_target::target_lexicon::BinaryFormat;
 use regalloc2::RegClass;
 
 const CONDITIONS: [&str; 16] =
@@ -58,7 +59,12 @@ fn address(names: &mut Lister, pool: &Pool, address: Address) -> String {
 
 fn symbol(names: &Lister, symbol: &SymbolUse) -> String {
     let modifier = match symbol.kind {
+        Cranelift(Reloc::X86GOTPCRel4) if names.format() == BinaryFormat::Coff => {
+            return names.pointer_to(&symbol.name);
+        }
         Cranelift(Reloc::X86GOTPCRel4) => "@GOTPCREL",
+        Cranelift(Reloc::MachOX86_64Tlv) => "@TLVP",
+        Cranelift(Reloc::X86SecRel) => "@SECREL32",
         Cranelift(Reloc::X86CallPLTRel4) => "@PLT",
         Cranelift(Reloc::ElfX86_64TlsGd) => "@TLSGD",
         _ => "",

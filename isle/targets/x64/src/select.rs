@@ -5,6 +5,7 @@ use eyot_ir::terms::*;
 use eyot_machine::code::RelocationKind;
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
+use eyot_target::target_lexicon::BinaryFormat;
 
 use crate::abi::Target;
 use crate::encoding::Encoding;
@@ -40,10 +41,18 @@ impl Select for Target {
     eyot_machine::select_with_rules!(rules);
     eyot_machine::select_with_rules! { rules: count_value = constructor_count_value(count: u32) -> Reg; }
 
-    fn relocation(reach: Reach, is_function: bool) -> RelocationKind {
+    fn format(&self) -> BinaryFormat {
+        self.format
+    }
+
+    fn relocation(&self, reach: Reach, is_function: bool) -> RelocationKind {
         RelocationKind::Cranelift(match reach {
             Reach::Got => Reloc::X86GOTPCRel4,
-            Reach::Tls => Reloc::ElfX86_64TlsGd,
+            Reach::Tls => match self.format {
+                BinaryFormat::Macho => Reloc::MachOX86_64Tlv,
+                BinaryFormat::Coff => Reloc::X86SecRel,
+                _ => Reloc::ElfX86_64TlsGd,
+            },
             Reach::Far => Reloc::Abs8,
             _ if is_function => Reloc::X86CallPCRel4,
             _ => Reloc::X86PCRel4,

@@ -4,6 +4,7 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::types::{F32X4, I32, I32X4, I32X8, I64, INVALID};
 use cranelift_codegen::ir::{AtomicRmwOp, ExternalName, LibCall, Type};
 use eyot_machine::assembler::Assembler;
+use eyot_machine::code::RelocationKind::Cranelift;
 use eyot_machine::operand::{Address, Base, Condition, Operand, Symbol, SymbolUse};
 
 use crate::encoding::{Encoding, Sequence};
@@ -28,7 +29,10 @@ pub fn emit(assembler: &mut Assembler<Encoding>, sequence: Sequence, ty: Type, o
         (Sequence::AtomicUpdate, &[old, new, memory, x, Operand::Immediate(operation)]) => {
             atomic_update(assembler, ty, AtomicRmwOp::all()[operation as usize], [old, new, memory, x]);
         }
-        (Sequence::TlsAddress, &[_, Operand::Symbol(variable)]) => tls_address(assembler, variable),
+        (Sequence::TlsAddress, &[_, Operand::Symbol(variable)]) => match assembler.pool[variable].kind {
+            Cranelift(Reloc::MachOX86_64Tlv) => macho_tls_address(assembler, variable),
+            _ => elf_tls_address(assembler, variable),
+        },
         _ => unreachable!("the table gives each sequence its operands"),
     }
 }
@@ -84,11 +88,17 @@ fn atomic_update(
 }
 
 /// ELF's general-dynamic TLS sequence. Linkers relax only these exact bytes, including the redundant prefixes.
-fn tls_address(assembler: &mut Assembler<Encoding>, variable: Symbol) {
+fn elf_tls_address(assembler: &mut Assembler<Encoding>, variable: Symbol) {
     let name = ExternalName::LibCall(LibCall::ElfTlsGetAddr);
     let resolver = assembler.pool.symbol(SymbolUse { name, kind: Reloc::X86CallPLTRel4.into(), offset: 0 });
     assembler.data(&[0x66]);
     assembler.emit(&LEA, I64, &[RDI.into(), Address::new(Base::Symbol(variable), 0).into()]);
     assembler.data(&[0x66, 0x66, 0x48]);
     assembler.emit(&CALL_TO, INVALID, &[resolver.into()]);
+}
+
+/// Calls the function at the start of the variable's descriptor.
+fn macho_tls_address(assembler: &mut Assembler<Encoding>, variable: Symbol) {
+    assembler.emit(&MOV, I64, &[RDI.into(), Address::new(Base::Symbol(variable), 0).into()]);
+    assembler.emit(&CALL_TO, INVALID, &[Address::at(RDI, 0).into()]);
 }

@@ -21,7 +21,7 @@ const LEVEL_3: [&str; 12] = [
 
 /// Returns an error that gives the reason if the backend does not support this target.
 pub fn serves(settings: &Settings) -> Result<()> {
-    settings.require_elf()?;
+    settings.require_known_format()?;
     let missing: Vec<_> = LEVEL_3.into_iter().filter(|name| !settings.has(name)).collect();
     if !missing.is_empty() {
         let missing = missing.join(", ");

@@ -1,5 +1,6 @@
 //! Calls functions on any GPU, from a kernel.
 
+#[cfg_attr(not(target_os = "linux"), path = "no_cuda.rs")]
 mod cuda;
 mod device;
 mod host_data;
@@ -13,8 +14,10 @@ use anyhow::{Result, bail, ensure};
 use cranelift_codegen::ir::TrapCode;
 use eyot::{Compiler, internals};
 
+#[cfg(target_os = "linux")]
+pub(super) use self::cuda::Cuda;
 pub use self::cuda::enable_devices;
-pub(super) use self::cuda::{Cuda, version_of_device};
+pub(super) use self::cuda::version_of_device;
 pub use self::device::{Device, Ending, Launch, Region};
 pub(super) use self::simulated::{PtxSimulator, RdnaSimulator};
 use super::image::{DATA_SYMBOL_BYTES, Image};

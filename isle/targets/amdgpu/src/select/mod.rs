@@ -34,7 +34,7 @@ impl Select for Target {
 
     eyot_machine::select_with_rules!(rules);
 
-    fn relocation(reach: Reach, _: bool) -> RelocationKind {
+    fn relocation(&self, reach: Reach, _: bool) -> RelocationKind {
         RelocationKind::Elf(if reach == Reach::Got { GOTPCREL32_LO } else { REL32_LO })
     }
 

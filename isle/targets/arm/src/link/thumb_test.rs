@@ -12,7 +12,7 @@ const LOAD_PC_FROM_NEXT_WORD: u32 = 0xe51f_f004;
 
 /// Where a branch to `callee` ends up, with the low bit set if that is in Thumb state.
 fn destination(kind: RelocationKind, callee: u32) -> u32 {
-    let function = Kind::Function { signature: Signature::new(CallConv::SystemV), unwind: None };
+    let function = Kind::function(Signature::new(CallConv::SystemV));
     let mut caller = Definition::new("caller", function, vec![0; 4], 4);
     let referent = Referent::Function("callee".to_owned());
     caller.references.push(Reference { offset: 0, kind, referent, addend: -8, signature: None });

@@ -71,7 +71,6 @@ fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
 }
 
 /// Creates a memfd, because the driver cannot pin the pages of a file on disk.
-#[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "makes the memory that the code works on")]
 fn file_in_memory() -> io::Result<File> {
     use std::os::fd::FromRawFd;
@@ -82,11 +81,6 @@ fn file_in_memory() -> io::Result<File> {
             descriptor => Ok(File::from_raw_fd(descriptor)),
         }
     }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn file_in_memory() -> io::Result<File> {
-    Err(io::ErrorKind::Unsupported.into())
 }
 
 struct Process {
