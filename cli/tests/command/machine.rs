@@ -126,11 +126,16 @@ impl Machine {
 
     /// Runs the folder's `main`, and returns what it prints.
     pub fn run(self, folder: &Folder) -> String {
+        self.run_program(folder, "./main", &[])
+    }
+
+    pub fn run_program(self, folder: &Folder, program: &str, arguments: &[&str]) -> String {
         match self.emulator {
-            Some((qemu, cpu)) => {
-                folder.quietly(qemu, &["-cpu", cpu, "-L", &format!("/usr/{}", self.triple), "./main"])
-            }
-            None => folder.quietly("./main", &[]),
+            Some((qemu, cpu)) => folder.quietly(
+                qemu,
+                &[&["-cpu", cpu, "-L", &format!("/usr/{}", self.triple), program], arguments].concat(),
+            ),
+            None => folder.quietly(program, arguments),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod atomics;
 mod compile;
 mod conventions;
+mod emulators;
 mod explain;
 mod frames;
 mod gpu;
@@ -10,6 +11,7 @@ mod link;
 mod machine;
 mod modules;
 mod optimizer;
+mod platforms;
 mod run;
 mod test;
 mod tutorial;
@@ -104,7 +106,11 @@ fn targets_says_what_runs_each_one() {
     let table = finish(Folder::with(&[]).command("eyot", &["targets"]).env("PATH", "")).stdout;
     let row = |name: &str| table.lines().find(|line| line.starts_with(&format!("{name}  "))).unwrap();
     assert!(row(NATIVE).contains("native, stock"));
-    assert!(row("s390x").contains("`qemu-s390x` is not on the PATH"));
+    assert!(row("s390x").contains(if cfg!(target_os = "linux") {
+        "`qemu-s390x` is not on the PATH"
+    } else {
+        "only on Linux"
+    }));
     assert!(row("pulley64").ends_with("Pulley's interpreter"));
     assert!(table.contains("has_zvfh"));
 }

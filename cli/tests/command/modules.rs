@@ -15,7 +15,6 @@ use eyot::cranelift_codegen::binemit::Reloc;
 use eyot::cranelift_codegen::ir::Function;
 use eyot::cranelift_module::{DataDescription, DataId, FuncId, Linkage, Module, ModuleReloc, ModuleResult};
 use eyot::{JitModule, ObjectModule, Target};
-use eyot_harness::clif::ClifFile;
 use eyot_harness::execute::Runner;
 use eyot_harness::testing::has_program;
 
@@ -71,7 +70,14 @@ block0(v0: i32):
 
 fn parse(text: &str, module: &dyn Module) -> Vec<Function> {
     let text = text.replace("iptr", &module.target_config().pointer_type().to_string());
-    ClifFile::parse("test.clif", &text).unwrap().functions
+    let default_calling_convention = module.target_config().default_call_conv;
+    let options = cranelift_reader::ParseOptions { default_calling_convention, ..Default::default() };
+    cranelift_reader::parse_test(&text, options)
+        .unwrap()
+        .functions
+        .into_iter()
+        .map(|(function, _)| function)
+        .collect()
 }
 
 fn define(module: &mut dyn Module, id: FuncId, function: &Function) -> ModuleResult<()> {
@@ -90,7 +96,7 @@ fn words(numbers: &[u32], module: &dyn Module) -> DataDescription {
     description
 }
 
-fn fill(module: &mut dyn Module) -> ModuleResult<(FuncId, DataId)> {
+pub fn fill(module: &mut dyn Module) -> ModuleResult<(FuncId, DataId)> {
     // AArch64 needs no lock for an atomic i128, and its stock engine refuses such an access.
     let wide = if module.isa().name() == "aarch64" { "i64" } else { "i128" };
     let functions = parse(&PROGRAM.replace("i128", wide), module);
@@ -137,7 +143,7 @@ fn object(target: &str) -> Vec<u8> {
 }
 
 /// The C side. Its `main_zeros` does not clash with the module's local one, and its `replaceable` preempts the module's.
-const HOST: &str = "
+pub const HOST: &str = "
 int check(int);
 extern int pair[2];
 int imported = 4000, main_zeros = 1;

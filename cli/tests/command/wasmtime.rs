@@ -122,6 +122,27 @@ fn bounds_checks_keep_their_spectre_guards() {
     }
 }
 
+/// Wasmtime writes the tables itself, from the little that Eyot can tell it.
+#[test]
+fn modules_compile_for_macos_and_windows_with_unwind_tables() {
+    if !has_program("llvm-objdump-22") {
+        return;
+    }
+    let folder = Folder::with(&[("a.wat", ARITHMETIC)]);
+    for (target, instruction, table) in [
+        ("aarch64-apple-darwin sign_return_address sign_return_address_with_bkey", "autibsp", ".eh_frame"),
+        ("x86_64-apple-darwin x86-64-v3", "cmov", ".eh_frame"),
+        ("aarch64-pc-windows-msvc", "csel", ".pdata"),
+        ("x86_64-pc-windows-msvc x86-64-v3", "cmov", ".pdata"),
+        ("x86_64-pc-windows-gnu x86-64-v3", "cmov", ".pdata"),
+    ] {
+        folder.quietly("eyot", &["wasm", "compile", "a.wat", "--target", target, "-o", "a.cwasm"]);
+        let options = ["--section-headers", "--disassemble-symbols=wasm[0]::function[1]", "a.cwasm"];
+        let listing = folder.quietly("llvm-objdump-22", &options);
+        assert!(listing.contains(instruction) && listing.contains(table), "{target}: {listing}");
+    }
+}
+
 /// This test sets the global logger, so no other test in this process may log or create a `WasmtimeEngine`.
 #[test]
 fn a_logger_that_eyot_does_not_wrap_is_an_error() {

@@ -188,6 +188,12 @@ impl Subject {
     /// Applies the subject's legalization step, if it has one, and verifies the result.
     pub(crate) fn prepare(&self, functions: &[Function]) -> Result<Vec<Function>, String> {
         let mut functions = functions.to_vec();
+        // Only the harness calls a case's first function, so that one can have the platform's own convention.
+        if let Some(target) = self.target()
+            && matches!(target.default_call_conv(), CallConv::AppleAarch64 | CallConv::WindowsFastcall)
+        {
+            functions[0].signature.call_conv = target.default_call_conv();
+        }
         for function in &mut functions {
             let flags = match &self.legalizing {
                 None => continue,

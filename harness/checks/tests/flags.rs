@@ -23,9 +23,13 @@ const FURTHER: &[&str] = &[
     "x86_64 engine=stock",
     "x86_64-apple-darwin haswell",
     "x86_64-pc-windows-msvc",
+    "x86_64-pc-windows-msvc haswell",
     "aarch64 sign_return_address",
+    "aarch64 sign_return_address engine=stock",
     "aarch64-apple-darwin",
+    "aarch64-apple-darwin engine=stock",
     "aarch64-pc-windows-msvc",
+    "aarch64-pc-windows-msvc engine=stock",
     "riscv64 has_v",
     "pulley32be",
     "pulley64",
@@ -208,10 +212,13 @@ fn check(lines: Vec<String>, share: u32) {
 fn what_cranelift_would_panic_on_is_refused_by_name() {
     let late_context = format!("({}i64 vmctx)", "i8, ".repeat(8));
     let far_limit = "gv0 = vmctx\ngv1 = load.i64 notrap aligned gv0\ngv2 = load.i64 notrap aligned gv1+0x100000\nstack_limit = gv2";
-    let both_keys = "aarch64-unknown-unknown-macho sign_return_address sign_return_address_with_bkey";
     for (line, signature, preamble, expected) in [
-        (both_keys, "()", "", "set `unwind_info=false`"),
-        ("aarch64-pc-windows-msvc", "() preserve_all", "", "`preserve_all` convention on Windows"),
+        (
+            "aarch64-pc-windows-msvc engine=stock",
+            "() preserve_all",
+            "",
+            "`preserve_all` convention on Windows",
+        ),
         ("x86_64-pc-windows-msvc", "(i64 sarg(65536)) tail", "", "limits the arguments of `tail`"),
         ("pulley64 big_endian", "()", "", "use pulley64be"),
         ("x86_64", "()", "ss0 = explicit_slot 0x8000_0000", "stack slots take 2147483648 bytes"),

@@ -13,7 +13,7 @@ impl Signature {
             parameters.splice(1.., ["...".to_owned()]);
         }
         let result = self.results.first().map_or("void".to_owned(), |&(ty, _)| c_type(ty));
-        let abi = if self.convention == "system_v" { "" } else { "ms_abi" };
+        let abi = if self.convention == "windows_fastcall" { "ms_abi" } else { "" };
         format!("__attribute__(({abi})) {result} callee{index}({})", parameters.join(", "))
     }
 
@@ -38,7 +38,9 @@ pub fn c_prelude(signatures: &[Signature]) -> String {
         #else
         typedef short f16;
         #endif
-        #if defined __x86_64__ || defined __powerpc__
+        #if defined __APPLE__ || defined _MSC_VER
+        typedef __int128 i128;
+        #elif defined __x86_64__ || defined __powerpc__
         typedef __int128 i128; typedef __float128 f128;
         #elif defined __LP64__
         typedef __int128 i128; typedef long double f128;
@@ -51,7 +53,8 @@ pub fn c_prelude(signatures: &[Signature]) -> String {
         if let Some((lane, _)) = ty.split_once('x') {
             writeln!(text, "typedef {lane} {name} __attribute__((vector_size({bytes})));").unwrap();
         } else if STRUCTS.contains(&ty) {
-            let field = ["long", "int", "char"][[8, 4, 1].iter().position(|size| bytes % size == 0).unwrap()];
+            let field = ["__INTPTR_TYPE__", "int", "char"]
+                [[8, 4, 1].iter().position(|size| bytes % size == 0).unwrap()];
             writeln!(text, "typedef struct {{ {field} fields[{bytes} / sizeof({field})]; }} {name};")
                 .unwrap();
         }
@@ -85,15 +88,16 @@ pub fn c_callee(index: usize, signature: &Signature) -> String {
 }
 
 pub fn c_main(signatures: &[Signature]) -> String {
-    let mut text = "#include <stdio.h>\n#include <string.h>
+    let mut text = "int puts(const char *);
         _Alignas(64) unsigned char given[32768], seen[32768];
         static void run(void (*caller)(void)) {
             static unsigned state = 1;
-            for (size_t i = 0; i < sizeof given; i++) seen[i] = ~(given[i] = (state = state * 69069 + 1) >> 24);
+            for (int i = 0; i < sizeof given; i++) seen[i] = ~(given[i] = (state = state * 69069 + 1) >> 24);
             caller();
         }
-        static void check(const char *what, int at, int bytes) {
-            if (memcmp(given + at, seen + at, bytes)) printf(\"%s: the value at %d differs\\n\", what, at);
+        __attribute__((noinline)) static void check(const char *what, const char *problem, int at, int bytes) {
+            while (bytes && given[at] == seen[at]) at++, bytes--;
+            if (bytes) puts(what), puts(problem);
         }
         int main(void) {\n"
         .to_owned();
@@ -102,8 +106,8 @@ pub fn c_main(signatures: &[Signature]) -> String {
         writeln!(text, "const char *name{index} = \"{}\";", signature.clif()).unwrap();
         let values = [&signature.parameters, &signature.results].into_iter().chain(&signature.ballast);
         for &(ty, at) in values.flatten() {
-            writeln!(text, "check(name{index}, {at}, {});", bytes(ty)).unwrap();
+            writeln!(text, "check(name{index}, \"the {ty} at {at} differs\", {at}, {});", bytes(ty)).unwrap();
         }
     }
-    text + "puts(\"done\");\n}\n"
+    text + "puts(\"done\");\nreturn 0;\n}\n"
 }

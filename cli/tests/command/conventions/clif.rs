@@ -42,7 +42,7 @@ pub fn clif_caller(index: usize, signature: &Signature) -> String {
     let arguments = names(parameters);
     let call = match index % 3 {
         1 => format!("v3 = func_addr.iptr fn0\n{assigned}call_indirect sig0, v3({arguments})\n"),
-        2 if signature.convention == "system_v" => {
+        2 if matches!(signature.convention, "system_v" | "apple_aarch64") => {
             let returned: Vec<_> = (0..results.len()).map(|index| format!("ret{index}")).collect();
             let header = block_header(results).replace("block0", "block1");
             format!("try_call fn0({arguments}), sig0, block1({}), []\n{header}", returned.join(", "))
@@ -51,7 +51,7 @@ pub fn clif_caller(index: usize, signature: &Signature) -> String {
     };
     let body = loads(ballast) + &loads(parameters) + &call + &stores(results) + &stores(ballast);
     let callee = format!("sig0 = {}\nfn0 = %callee{index} sig0\n", signature.clif());
-    format!("function %caller{index}() system_v {{\n{GLOBALS}{callee}block0:\n{BUFFERS}{body}return\n}}\n")
+    format!("function %caller{index}() {{\n{GLOBALS}{callee}block0:\n{BUFFERS}{body}return\n}}\n")
 }
 
 pub fn block_header(parameters: &Values) -> String {

@@ -11,6 +11,7 @@ mod clif;
 mod signature;
 mod structs;
 mod with_c;
+mod with_clang_elsewhere;
 
 use self::c::c_main;
 use self::clif::{BUFFERS, GLOBALS, block_header, clif_callee, clif_caller, loads, names, stores};

@@ -44,8 +44,8 @@ fn engines_agree_with_c(engines: &[(Machine, &str)], compiler: &str, signatures:
 }
 
 const SYSTEM_V: [&str; 9] = ["i128", "f16", "f128", "i8x4", "f32x2", "f16x8", "f32x8", "i8x32", "sarg(40)"];
-const SCALARS: [&str; 8] = ["i8", "i16", "i32", "i64", "i128", "f32", "f64", "f128"];
-const VECTORS: [&str; 8] = ["i8x2", "i16x2", "f32x2", "i8x8", "i32x4", "f64x2", "f32x8", "i64x8"];
+pub const SCALARS: [&str; 8] = ["i8", "i16", "i32", "i64", "i128", "f32", "f64", "f128"];
+pub const VECTORS: [&str; 8] = ["i8x2", "i16x2", "f32x2", "i8x8", "i32x4", "f64x2", "f32x8", "i64x8"];
 
 #[test]
 fn system_v_agrees_with_clang() {
@@ -53,7 +53,7 @@ fn system_v_agrees_with_clang() {
 }
 
 /// Signatures of the `types` that a machine's GCC supports, plus its hard cases at every argument position.
-fn assorted(
+pub fn assorted(
     types: &[&[&'static str]],
     after_integers: &[&'static str],
     after_floats: &[&'static str],
@@ -261,6 +261,10 @@ fn windows_fastcall_agrees_with_clang() {
     agrees_with_c(
         X86_64,
         "clang-22",
-        &signatures("windows_fastcall", &["f32x8", "sarg(2)", "sarg(3)", "sarg(8)"], 1),
+        &signatures(
+            "windows_fastcall",
+            &["i128", "f128", "f32x2", "f32x8", "sarg(2)", "sarg(3)", "sarg(8)"],
+            1,
+        ),
     );
 }

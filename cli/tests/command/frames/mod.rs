@@ -2,8 +2,8 @@
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
-mod shapes;
-mod signing;
+pub mod shapes;
+pub mod signing;
 mod stack;
 
 use eyot_harness::testing::{has_program, in_repository};
@@ -17,9 +17,8 @@ use crate::machine::{
 /// Links the functions with the C program, and returns what it prints.
 fn run(machine: Machine, clif: &str, c: &str, flags: &[&str]) -> String {
     let folder = Folder::with(&[("a.clif", &machine.clif(clif)), ("main.c", c)]);
-    let mut arguments = vec!["compile", "a.clif", "--target", machine.target, "--set", "is_pic", "-o", "a.o"];
-    arguments.extend(flags.iter().flat_map(|flag| ["--set", flag]));
-    folder.quietly("eyot", &arguments);
+    let target = format!("{} is_pic {}", machine.target, flags.join(" "));
+    folder.quietly("eyot", &["compile", "a.clif", "--target", &target, "-o", "a.o"]);
     folder.quietly(machine.cc, &["-O2", "-fexceptions", "main.c", "a.o", "-o", "main"]);
     machine.run(&folder)
 }
@@ -143,7 +142,7 @@ fn a_handler_gets_its_payloads_and_its_values() {
 }
 
 /// A function with so many values live across its call that it uses every callee-saved register.
-fn busy() -> String {
+pub fn busy() -> String {
     let value = |n: usize| (n + 10, ["i32", "f64"][n % 2], 8 * n);
     let loads: String = (0..32).map(value).map(|(n, ty, at)| format!("v{n} = load.{ty} v0+{at}\n")).collect();
     let stores: String =

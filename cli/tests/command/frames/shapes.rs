@@ -93,7 +93,13 @@ impl Link {
     }
 
     /// Writes the function. Unless it is a leaf or `context.fills` is set, only stack probes touch its slot.
-    fn write(self, out: &mut String, name: &str, next: Option<(&str, Link)>) -> std::fmt::Result {
+    fn write(
+        self,
+        out: &mut String,
+        name: &str,
+        next: Option<(&str, Link)>,
+        keeps_floats: bool,
+    ) -> std::fmt::Result {
         writeln!(out, "function %{name}{} {{", self.signature())?;
         if self.slot_bytes > 0 {
             writeln!(out, "ss0 = explicit_slot {}, align = {}", self.slot_bytes, self.alignment)?;
@@ -124,7 +130,8 @@ impl Link {
             }
         }
         for value in 2000..2000 + self.kept {
-            writeln!(out, "v{value} = load.iptr aligned v0+16\nstore aligned v{value}, v0+16")?;
+            let ty = if keeps_floats && value % 3 == 0 { "f64" } else { "iptr" };
+            writeln!(out, "v{value} = load.{ty} aligned v0+16\nstore aligned v{value}, v0+16")?;
             live.push(value);
         }
         if let Some((_, link)) = next {
@@ -146,7 +153,11 @@ impl Link {
             writeln!(out, "v10 = load.iptr aligned v6\nv11 = load.iptr aligned v7")?;
             live.extend([10, 11]);
         }
-        for value in live {
+        for mut value in live {
+            if keeps_floats && value >= 2000 && value % 3 == 0 {
+                writeln!(out, "v{} = bitcast.i64 v{value}", value + 1000)?;
+                value += 1000;
+            }
             last = add(out, value)?;
         }
         match self.convention {
@@ -177,21 +188,27 @@ impl Chain {
 const ARGUMENT: u32 = 5;
 const KEPT: u32 = 77;
 
-/// The CLIF of the chains, in their order, and the C that lists them.
-pub fn sources(chains: &[Chain]) -> (String, String) {
+/// The CLIF of the chains, in their order, and the C that lists them. Only a 64-bit machine can keep floats.
+pub fn sources(chains: &[Chain], keeps_floats: bool) -> (String, String) {
     let (mut clif, mut declarations, mut rows) = (String::new(), String::new(), String::new());
     for (number, chain) in chains.iter().enumerate() {
         let name = |index: usize| format!("chain{number}_{index}");
         for (index, link) in chain.links.iter().enumerate() {
             let next_name = name(index + 1);
             let next = chain.links.get(index + 1).map(|&next| (next_name.as_str(), next));
-            link.write(&mut clif, &name(index), next.or(chain.calls_c.then_some(("callee", C)))).unwrap();
+            link.write(
+                &mut clif,
+                &name(index),
+                next.or(chain.calls_c.then_some(("callee", C))),
+                keeps_floats,
+            )
+            .unwrap();
             declarations += &format!("function {};\n", name(index));
         }
         let pointer = chain.links.iter().position(|link| link.is_indirect).map_or(0, |index| index + 1);
         rows += &format!("{{{}, {}, {}u}},\n", name(0), name(pointer), chain.result(0, ARGUMENT));
     }
-    C.write(&mut clif, "past_the_chains", None).unwrap();
+    C.write(&mut clif, "past_the_chains", None, false).unwrap();
     let constants = format!("enum {{ ARGUMENT = {ARGUMENT}, KEPT = {KEPT}, CHAINS = {} }};", chains.len());
     let list = format!("static const struct chain chains[] = {{\n{rows}{{past_the_chains}}}};");
     (clif, format!("{constants}\n{declarations}function past_the_chains;\n{list}\n"))

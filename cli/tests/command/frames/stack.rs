@@ -15,7 +15,7 @@ struct Subject {
 impl Subject {
     fn new(machine: Machine, engine: &str, most_values: u32) -> Option<Self> {
         let chains = machine.is_available().then(|| shapes::chains(most_values))?;
-        let (clif, list) = shapes::sources(&chains);
+        let (clif, list) = shapes::sources(&chains, false);
         let folder = Folder::with(&[
             ("a.clif", &machine.clif(&clif)),
             ("chains.h", &list),

@@ -172,7 +172,6 @@ fn nothing_falls_back_to_cranelift() {
         (for_aarch64().debug_info(true), "`debug_info`"),
         (Config::new().target("s390x-unknown-linux-gnu").unwrap(), "its target is s390x"),
         (Config::new().target("x86_64-unknown-linux-gnu").unwrap(), "x86-64-v3"),
-        (Config::new().target("aarch64-apple-darwin").unwrap(), "is for ELF targets"),
     ] {
         let error = WasmtimeEngine::new(config).unwrap_err();
         assert!(error.kind() == ErrorKind::Settings && error.to_string().contains(reason), "{error}");

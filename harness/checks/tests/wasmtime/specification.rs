@@ -38,12 +38,19 @@ fn run(engine: &Engine, name: &str, file: &TestFile) -> Result<(), String> {
 }
 
 #[test]
+#[expect(unsafe_code, reason = "Wasmtime takes flags for the code that it calls only on trust")]
 fn scripts_pass_wherever_stock_wasmtime_passes() {
     if !host_is_native() {
         return;
     }
+    let mut config = config();
+    // Wasmtime signs return addresses on a Mac, so every AArch64 host tests that.
+    for flag in ["sign_return_address", "use_bti"].into_iter().filter(|_| cfg!(target_arch = "aarch64")) {
+        // SAFETY: these flags add only instructions that a CPU without the feature skips.
+        unsafe { config.cranelift_flag_enable(flag) };
+    }
     let (stock, eyot, files) =
-        (Engine::new(&config()).unwrap(), WasmtimeEngine::new(&config()).unwrap(), files());
+        (Engine::new(&config).unwrap(), WasmtimeEngine::new(&config).unwrap(), files());
     let failures: Vec<_> = files
         .par_iter()
         .filter_map(|(name, file)| Some((name, file, run(eyot.wasmtime(), name, file).err()?)))

@@ -3,4 +3,5 @@
 mod approximations;
 mod execute;
 mod objects;
+mod platforms;
 mod reader;

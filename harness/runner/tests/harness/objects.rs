@@ -74,26 +74,6 @@ fn elf_objects_link_into_shared_libraries() {
 }
 
 #[test]
-fn mach_o_and_coff_objects_link() {
-    // These linkers take a thread-local symbol only with its definition.
-    let imports = IMPORTS.replace("symbol tls", "symbol").replace("tls_value", "symbol_value");
-    for (target, linker) in [
-        ("x86_64-apple-darwin haswell is_pic", "ld64.lld-22 -arch x86_64"),
-        ("aarch64-apple-darwin is_pic", "ld64.lld-22 -arch arm64"),
-    ] {
-        if has_program("ld64.lld-22") {
-            let options = "-dylib -platform_version macos 11.0 11.0 -undefined dynamic_lookup in.o -o out";
-            tool(&format!("{linker} {options}"), &object(target, &[CALLS, &imports].concat()).unwrap());
-        }
-    }
-    for target in ["x86_64-pc-windows-msvc haswell", "aarch64-pc-windows-msvc"] {
-        if has_program("lld-link-22") {
-            tool("lld-link-22 /dll /noentry /export:outer in.o /out:out", &object(target, CALLS).unwrap());
-        }
-    }
-}
-
-#[test]
 fn pulley_objects_have_their_calls_resolved() {
     let bytes = object("pulley64", CALLS).unwrap();
     let file = object::File::parse(&*bytes).unwrap();
