@@ -126,7 +126,8 @@ fn a_dash_is_standard_output() {
 fn a_closed_pipe_is_no_error() {
     let folder = sources();
     let named = PRODUCTS.map(|arguments| [arguments, &["-o", "-"]].concat());
-    let others = [vec!["compile", "a.clif"], vec!["compile", "a.clif", "-o", "/dev/stdout"], vec!["--help"]];
+    let mut others = vec![vec!["compile", "a.clif"], vec!["--help"]];
+    others.extend(cfg!(unix).then(|| vec!["compile", "a.clif", "-o", "/dev/stdout"]));
     for arguments in named.iter().chain(&others) {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);

@@ -66,12 +66,13 @@ fn lines_may_end_in_bare_carriage_returns() {
     assert_eq!(folder.quietly("eyot", &["run", "a.clif", "--target", "pulley64"]), "1 passed, 0 failed\n");
 }
 
+/// The frames are small because Wine gives the handler of an overflow only what is left of the guard page.
 #[test]
 fn the_host_recovers_from_traps_faults_and_stack_overflows() {
     let text = format!(
         "{DIVIDE}function %peek(i64) -> i64 {{\nblock0(v0: i64):\nv1 = load.i64 v0\nreturn v1\n}}\n; run: %peek(8) == 0
         function %endless(i64) -> i64 {{
-            ss0 = explicit_slot 3000
+            ss0 = explicit_slot 32
             fn0 = colocated %endless(i64) -> i64
         block0(v0: i64):\nv1 = stack_addr.i64 ss0\nv2 = call fn0(v1)\nreturn v2\n}}
         ; run: %endless(0) == 0

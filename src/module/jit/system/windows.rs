@@ -89,9 +89,8 @@ impl UnwindTables {
             table.words.iter().map(|word| word.offset + if word.is_in_code { 0 } else { resident - code });
         let words: Vec<u32> = relative.map(|offset| offset as u32).collect();
         // SAFETY: the table is well formed and sorted, and stays as it is until it is deleted.
-        if table.entries > 0
-            && !unsafe { RtlAddFunctionTable(words.as_ptr().cast(), table.entries, code as _) }
-        {
+        let add = || unsafe { RtlAddFunctionTable(words.as_ptr().cast(), table.entries, code as _) };
+        if table.entries > 0 && !add() {
             return Err(Error::new(ErrorKind::Limit, "Windows has no room for another function table"));
         }
         Ok(Self(words))

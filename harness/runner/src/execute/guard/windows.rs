@@ -22,7 +22,7 @@ impl Guard {
         Ok(Self { handler: handler.expose_provenance() })
     }
 
-    /// The call runs in a new fiber, since Windows handles exceptions only on its own stacks, and an overflow uses up a
+    /// The call runs on a new thread, since Windows handles exceptions only on its own stacks, and an overflow uses up a
     /// stack's guard page.
     ///
     /// # Safety
@@ -30,7 +30,9 @@ impl Guard {
     /// As for [`switch::call`].
     pub unsafe fn call(&mut self, entry: u64, argument: u64) -> Option<Raised> {
         // SAFETY: as the caller has promised.
-        stacker::grow(STACK_BYTES, || unsafe { switch::call(entry, argument, 0) })
+        let call = move || unsafe { switch::call(entry, argument, 0) };
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(call);
+        thread.expect("a thread can start").join().expect("the call does not panic")
     }
 }
 
