@@ -8,7 +8,7 @@ use eyot_machine::definition::{Definition, Visibility};
 use target_lexicon::BinaryFormat;
 
 use super::contents::Contents;
-use crate::{ATOMIC_LOCK_SYMBOL, Engine, Error, Result, Target};
+use crate::{ATOMIC_LOCK_SYMBOL, Error, Result, Target};
 
 /// A [`Module`](cranelift_module::Module) that produces a relocatable object in the target's format. For `wasm32` it
 /// produces a standalone Wasm module, unless the target has the flag `relocatable`. For `nvptx64` it produces PTX text.
@@ -77,9 +77,7 @@ impl ObjectModule {
             // Every object that needs the lock defines it weakly, and the linker keeps one definition.
             definitions.push(Definition::zeros(ATOMIC_LOCK_SYMBOL, Visibility::Weak, 4, 4));
         }
-        // Cranelift's indirect tail calls do not go through X16 or X17, so its code must not make a linker turn on BTI.
-        let is_complete = |&name: &&str| name != "use_bti" || target.engine() == Engine::Native;
-        let features: Vec<_> = target.features().filter(is_complete).collect();
+        let features: Vec<_> = target.features_for_linking().collect();
         let contents =
             eyot_target::Contents { triple: target.triple(), features: &features, definitions, optional };
         target.description.write(contents).map_err(Error)

@@ -156,6 +156,12 @@ impl Target {
         Vec::from(&*self.features).into_iter()
     }
 
+    /// The features that a linker or loader may rely on. Cranelift's code lacks some of the landing pads of BTI.
+    #[cfg(any(feature = "jit", feature = "object"))]
+    pub(crate) fn features_for_linking(&self) -> impl Iterator<Item = &'static str> {
+        self.features().filter(|&name| name != "use_bti" || self.engine() == Engine::Native)
+    }
+
     /// The type of an address.
     pub fn pointer_type(&self) -> Type {
         self.isa.pointer_type()

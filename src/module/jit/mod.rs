@@ -123,7 +123,7 @@ impl JitModule {
             layout.link(bases, &|name| outside(name).map(|address| address as u64)).map_err(Error)?;
         parts[Part::Constants as usize].resize(resident_start as usize, 0);
         parts[Part::Constants as usize].extend(resident);
-        let uses_bti = self.target().features().any(|name| name == "use_bti");
+        let uses_bti = self.target().features_for_linking().any(|name| name == "use_bti");
         self.live.memory.publish(&parts, uses_bti, self.contents.target().description.host.flush_caches)?;
         let [code, constants, ..] = bases;
         self.live.unwind_tables.push(UnwindTables::register(&layout, code, constants + resident_start)?);

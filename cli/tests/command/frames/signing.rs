@@ -147,6 +147,8 @@ fn a_library_has_the_notes_and_landing_pads_that_bti_needs() {
             assert_eq!(PROTECTING.run(&folder), "7 5 1 142\n", "{flags}");
         }
     }
+    compile("use_bti engine=stock", &["-o", "a.o"]);
+    assert!(!folder.quietly("llvm-readelf-22", &["--notes", "a.o"]).contains("BTI"));
     // This shows that QEMU checks the landing pads.
     compile("", &["-o", "a.o"]);
     link(&["-Wl,-z,force-bti"]);

@@ -45,9 +45,9 @@ fn scripts_pass_wherever_stock_wasmtime_passes() {
     }
     let mut config = config();
     // Wasmtime signs return addresses on a Mac, so every AArch64 host tests that.
-    for flag in ["sign_return_address", "use_bti"].into_iter().filter(|_| cfg!(target_arch = "aarch64")) {
-        // SAFETY: these flags add only instructions that a CPU without the feature skips.
-        unsafe { config.cranelift_flag_enable(flag) };
+    if cfg!(target_arch = "aarch64") {
+        // SAFETY: this flag adds only instructions that a CPU without the feature skips.
+        unsafe { config.cranelift_flag_enable("sign_return_address") };
     }
     let (stock, eyot, files) =
         (Engine::new(&config).unwrap(), WasmtimeEngine::new(&config).unwrap(), files());

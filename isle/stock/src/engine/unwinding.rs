@@ -9,7 +9,7 @@ use cranelift_codegen::{CompiledCode, RegClass};
 use eyot_ir::Result;
 use eyot_machine::code::{Key, Unwind, UnwindStep};
 use eyot_machine::unwind::Description;
-use target_lexicon::{Architecture, BinaryFormat};
+use target_lexicon::{Architecture, BinaryFormat, OperatingSystem};
 
 use super::{backend_error, is_set};
 
@@ -57,10 +57,12 @@ pub(super) fn describe(
     if !isa.flags().unwind_info() {
         return Ok(None);
     }
-    let is_windows = isa.triple().binary_format == BinaryFormat::Coff;
+    let triple = isa.triple();
+    let is_windows =
+        triple.binary_format == BinaryFormat::Coff || triple.operating_system == OperatingSystem::Windows;
     let is_marked = |(_, inst): &(_, _)| matches!(inst, UnwindInst::Aarch64SetPointerAuth { .. });
     let may_sign = || is_set(isa, "sign_return_address") || code.buffer.unwind_info.iter().any(is_marked);
-    let machine = match isa.triple().architecture {
+    let machine = match triple.architecture {
         Architecture::X86_64 if is_windows => &X86_64,
         Architecture::Aarch64(_) if is_windows || may_sign() => &AARCH64,
         _ => {
