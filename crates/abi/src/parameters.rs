@@ -215,9 +215,9 @@ impl Parameters<'_> {
         Passed(Form::Cast, smallvec![self.integer(AbiParam::new(ty.as_int()))])
     }
 
-    /// A 128-bit value as two `i64`, which may back-fill.
-    pub fn in_halves(&mut self) -> Passed {
-        Passed(Form::Halves, (0..2).map(|_| self.integer(AbiParam::new(I64))).collect())
+    /// Each 128-bit lane as two `i64`, which may back-fill.
+    pub fn in_halves(&mut self, ty: Type) -> Passed {
+        Passed(Form::Halves, (0..ty.bits() / 64).map(|_| self.integer(AbiParam::new(I64))).collect())
     }
 
     /// As the address of a copy.

@@ -11,6 +11,7 @@ use crate::platforms::{APPLE_ARM, APPLE_X64, GNU_X64, MSVC_ARM, MSVC_X64, Platfo
 /// None of these systems has a C type for `f128`, except MinGW.
 const ORDINARY: &[&str] = SCALARS.split_at(7).0;
 const NARROW: [&str; 7] = ["f16", "i8", "i16", "i8x4", "f16x2", "f16x4", "i8x2"];
+const WIDE_LANES: [&str; 4] = ["i128x2", "i128x4", "f128x2", "f128x4"];
 
 fn agrees(platform: Platform, engines: &[&str], types: &[&[&'static str]], hard_cases: &[&'static str]) {
     if !platform.is_available() {
@@ -46,28 +47,48 @@ fn apple_aarch64() {
     agrees(
         APPLE_ARM,
         &["native", "stock"],
-        &[ORDINARY, &NARROW, &VECTORS, &STRUCTS],
+        &[ORDINARY, &NARROW, &VECTORS, &WIDE_LANES[..2], &STRUCTS],
         &["i8", "i128", "sarg(12)"],
     );
 }
 
 #[test]
 fn windows_aarch64() {
-    agrees(MSVC_ARM, &["native", "stock"], &[ORDINARY, &NARROW, &VECTORS, &STRUCTS], &["i128", "sarg(12)"]);
+    agrees(
+        MSVC_ARM,
+        &["native", "stock"],
+        &[ORDINARY, &NARROW, &VECTORS, &WIDE_LANES[..2], &STRUCTS],
+        &["i128", "sarg(12)"],
+    );
 }
 
 /// An `sarg` is always on the stack here, which matches C only for structs of more than 16 bytes.
 #[test]
 fn apple_x86_64() {
-    agrees(APPLE_X64, &["native"], &[ORDINARY, &NARROW, &VECTORS, &STRUCTS[9..]], &["i128"]);
+    agrees(
+        APPLE_X64,
+        &["native"],
+        &[ORDINARY, &NARROW, &VECTORS, &WIDE_LANES[..2], &STRUCTS[9..]],
+        &["i128", "i128x2"],
+    );
     let baseline = Platform { target: "x86_64-apple-darwin", clang: &APPLE_X64.clang[..1], ..APPLE_X64 };
-    agrees(baseline, &["stock"], &[ORDINARY, &NARROW, &VECTORS[..7], &STRUCTS[9..]], &["i128"]);
+    agrees(
+        baseline,
+        &["stock"],
+        &[ORDINARY, &NARROW, &VECTORS[..7], &WIDE_LANES[..2], &STRUCTS[9..]],
+        &["i128"],
+    );
 }
 
 #[test]
 fn windows_x86_64() {
-    agrees(MSVC_X64, &["native"], &[ORDINARY, &NARROW, &VECTORS, &STRUCTS], &["i128"]);
-    agrees(GNU_X64, &["native"], &[&SCALARS, &NARROW, &VECTORS, &STRUCTS], &["f128"]);
+    agrees(
+        MSVC_X64,
+        &["native"],
+        &[ORDINARY, &NARROW, &VECTORS, &WIDE_LANES[..2], &STRUCTS],
+        &["i128", "i128x2"],
+    );
+    agrees(GNU_X64, &["native"], &[&SCALARS, &NARROW, &VECTORS, &WIDE_LANES, &STRUCTS], &["f128"]);
     let baseline = Platform { target: "x86_64-pc-windows-gnu", clang: &GNU_X64.clang[..1], ..GNU_X64 };
-    agrees(baseline, &["stock"], &[&SCALARS, &NARROW, &VECTORS[..6], &STRUCTS], &["i128"]);
+    agrees(baseline, &["stock"], &[&SCALARS, &NARROW, &VECTORS[..6], &WIDE_LANES[..2], &STRUCTS], &["i128"]);
 }

@@ -1,6 +1,6 @@
 //! The C ABIs of x86-64: the System V psABI as GCC and Apple's Clang have it, and that of Windows.
 
-use cranelift_codegen::ir::types::{F16X2, I8X32, I64X2, I128};
+use cranelift_codegen::ir::types::{F16X2, F128, I8X32, I64X2, I128, I128X2};
 use cranelift_codegen::ir::{AbiParam, Type};
 use cranelift_codegen::isa::CallConv;
 use eyot_abi::{CAbi, Pairs, Parameters, Passed};
@@ -16,8 +16,14 @@ pub(crate) fn of(triple: &Triple) -> &'static dyn CAbi {
 
 /// Whether a vector is returned in registers. Clang uses up to four, but Cranelift's backend has only `stock_registers`.
 fn fits_result_registers(policy: &dyn Policy, ty: Type, stock_registers: u32) -> bool {
-    let most_bytes = if policy.holding(I8X32) == Holding::Register { 4 * 32 } else { stock_registers * 16 };
-    ty.lane_bits() < 128 && ty.bytes() <= most_bytes
+    let most_bytes = match ty.lane_type() {
+        // Its words would need more general registers than there are for results.
+        I128 => 0,
+        _ if policy.holding(I8X32) != Holding::Register => stock_registers * 16,
+        F128 => 4 * 16,
+        _ => 4 * 32,
+    };
+    ty.bytes() <= most_bytes
 }
 
 struct SystemV {
@@ -54,6 +60,10 @@ impl CAbi for SystemV {
 
     /// It goes on the stack. The native backend does that itself, and aligns the stack for it.
     fn pass_wide_vector(&self, list: &mut Parameters, declared: AbiParam) -> Passed {
+        // With AVX, Clang passes any 256-bit vector directly, and LLVM splits this one into words.
+        if self.is_clangs && !list.is_stock() && declared.value_type == I128X2 {
+            return list.in_halves(I128X2);
+        }
         let bytes = declared.value_type.bytes();
         let alignment = bytes.min(if self.is_clangs { 16 } else { 64 });
         if list.is_stock() { list.stack_words(bytes / 8, alignment) } else { list.whole(declared) }
@@ -65,7 +75,7 @@ impl CAbi for SystemV {
             return None;
         }
         if list.holes() >= 2 {
-            return Some(list.in_halves());
+            return Some(list.in_halves(I128));
         }
         if list.free_registers() < 2 {
             list.leave_holes();
@@ -103,9 +113,14 @@ impl CAbi for Windows {
         (is_result && fits_result_registers(policy, ty, 1)).then_some(ty)
     }
 
-    /// The backend passes each register's worth of a wide vector by address, as Clang does.
+    /// The backend passes each register's worth of a wide vector by address, as Clang does. Clang splits
+    /// `i128` lanes into words.
     fn pass_wide_vector(&self, list: &mut Parameters, declared: AbiParam) -> Passed {
-        if declared.value_type.bytes() < 16 { list.by_address() } else { list.as_accepted(declared) }
+        match declared.value_type {
+            ty if ty.bytes() < 16 => list.by_address(),
+            ty if ty.lane_type() == I128 => list.in_halves(ty),
+            _ => list.as_accepted(declared),
+        }
     }
 
     fn pass_value(&self, list: &mut Parameters, declared: AbiParam) -> Option<Passed> {
