@@ -28,12 +28,7 @@ pub trait CAbi: Sync {
         16
     }
 
-    /// Whether `call_conv` selects this ABI.
-    fn is_c(&self, call_conv: CallConv) -> bool {
-        call_conv == CallConv::SystemV
-    }
-
-    /// The other C ABI that `call_conv` selects on this machine, if it selects one.
+    /// The other C ABI that `call_conv` selects on this machine, if it selects one. Otherwise `system_v` selects this one.
     fn variant(&self, _: CallConv) -> Option<&'static dyn CAbi> {
         None
     }

@@ -148,7 +148,7 @@ impl<'a> Convention<'a> {
     /// The C ABI, if this convention is the platform's C convention.
     pub fn c(self) -> Option<&'a dyn CAbi> {
         let own = self.abi.c?;
-        own.variant(self.call_conv).or(own.is_c(self.call_conv).then_some(own))
+        own.variant(self.call_conv).or((self.call_conv == CallConv::SystemV).then_some(own))
     }
 
     fn result_carrier(self, c: &dyn CAbi, ty: Type) -> Option<Type> {

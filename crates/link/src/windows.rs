@@ -3,12 +3,8 @@
 use std::collections::HashMap;
 
 use eyot_ir::Result;
-use eyot_machine::code::UnwindStep;
 use eyot_machine::definition::Definition;
-use eyot_machine::unwind::WindowsUnwind;
-
-/// A function's unwind steps, each with its offset.
-type Steps = [(u32, UnwindStep)];
+use eyot_machine::unwind::{Steps, WindowsUnwind};
 
 /// How a machine's unwind tables look on Windows.
 pub struct WindowsTables {
@@ -38,8 +34,8 @@ impl WindowsTables {
         &self,
         functions: impl Iterator<Item = (&'a Definition, u64)>,
     ) -> FunctionTable {
-        let (FunctionTable { mut entries, mut words, mut data }, mut shared) =
-            (FunctionTable::default(), HashMap::new());
+        let (mut entries, mut words, mut data) = (0, Vec::new(), Vec::new());
+        let mut shared = HashMap::new();
         for (function, start) in functions {
             for entry in function.windows_unwind() {
                 let bounds =

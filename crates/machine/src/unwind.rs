@@ -13,6 +13,9 @@ use crate::code::{Key, Unwind, UnwindStep};
 /// The CIE, which functions can share, and the function's own FDE.
 pub type FrameEntries = (CommonInformationEntry, FrameDescriptionEntry);
 
+/// A function's unwind steps, each with its offset.
+pub type Steps = [(u32, UnwindStep)];
+
 #[derive(Clone, Debug)]
 pub enum Description {
     Native { unwind: Unwind, address_size: u8 },
@@ -41,13 +44,13 @@ impl Description {
         self.steps().is_some_and(|steps| steps.iter().any(|&(_, step)| step == UnwindStep::Signed(Key::B)))
     }
 
-    pub fn steps(&self) -> Option<&[(u32, UnwindStep)]> {
+    pub fn steps(&self) -> Option<&Steps> {
         if let Self::Native { unwind, .. } = self { Some(&unwind.steps) } else { None }
     }
 }
 
 /// The steps of the prologue: those before the first epilogue.
-pub fn prologue(steps: &[(u32, UnwindStep)]) -> &[(u32, UnwindStep)] {
+pub fn prologue(steps: &Steps) -> &Steps {
     steps.split(|&(_, step)| step == UnwindStep::Remember).next().unwrap_or_default()
 }
 

@@ -36,13 +36,17 @@ pub fn write(linking: &Linking, contents: &Contents) -> Result<Vec<u8>> {
     }
     let placed = definitions.iter().zip(&places).map(|(definition, place)| (definition, place.offset));
     let functions: Vec<_> = placed.filter(|(definition, _)| definition.data().is_none()).collect();
-    let symbols: Vec<_> = functions.iter().map(|(function, _)| writer.symbol_of(function)).collect();
-    let mut object = writer.object;
-    match (object.format(), &linking.windows) {
-        (BinaryFormat::Coff, Some(tables)) => unwind::add_for_coff(&mut object, tables, text, &functions)?,
-        (BinaryFormat::MachO, _) => unwind::add_for_macho(&mut object, &functions, &symbols)?,
+    match (writer.object.format(), &linking.windows) {
+        (BinaryFormat::Coff, Some(tables)) => {
+            unwind::add_for_coff(&mut writer.object, tables, text, &functions)?
+        }
+        (BinaryFormat::MachO, _) => {
+            let symbols: Vec<_> = functions.iter().map(|(function, _)| writer.symbol_of(function)).collect();
+            unwind::add_for_macho(&mut writer.object, &functions, &symbols)?;
+        }
         _ => {
-            unwind::add_for_elf(&mut object, linking, triple, text, &functions)?;
+            let object = &mut writer.object;
+            unwind::add_for_elf(object, linking, triple, text, &functions)?;
             // Without this section, linkers make the stack executable.
             object.add_section(Vec::new(), b".note.GNU-stack".to_vec(), SectionKind::Other);
             if let Some((property, value)) = (linking.gnu_property)(contents.features) {
@@ -50,7 +54,7 @@ pub fn write(linking: &Linking, contents: &Contents) -> Result<Vec<u8>> {
             }
         }
     }
-    (linking.finish)(object, text, &functions)
+    (linking.finish)(writer.object, text, &functions)
 }
 
 pub fn unwritable(error: impl std::fmt::Display) -> Error {

@@ -46,7 +46,12 @@ impl Machine for InProcess {
         let base = memory.as_mut_ptr() as u64 + start as u64;
         let image = layout.link(&mut memory[start..], base)?;
         let code = start..start + layout.code_bytes;
-        if self.interpreter.is_none() && !code.is_empty() {
+        if code.is_empty() {
+            return Ok(image);
+        }
+        if self.interpreter.is_some() {
+            protect(memory, code, Protection::READ)?;
+        } else {
             protect(memory, code, Protection::READ_EXECUTE)?;
             (description(program.target()).host.flush_caches)(
                 base as usize..base as usize + layout.code_bytes,

@@ -60,13 +60,15 @@ pub static DESCRIPTION: Description = Description {
         call: (Reloc::X86CallPCRel4, -4),
         frame_pointer: 6,
         return_address: 16,
-        register: |number| {
-            let number = usize::from(number);
-            PReg::new([0, 2, 1, 3, 6, 7, 5, 4].get(number).copied().unwrap_or(number), RegClass::Int)
-        },
+        register: |number| PReg::new(general_register(number).into(), RegClass::Int),
     }),
     ..Description::new(&["x86_64"], |machine| machine == Architecture::X86_64, Output::Object(&link::LINKING))
 };
+
+/// The hardware's number for the general register that has this number in DWARF.
+fn general_register(number: u16) -> u8 {
+    [0, 2, 1, 3, 6, 7, 5, 4].get(usize::from(number)).copied().unwrap_or(number as u8)
+}
 
 /// Every x86-64 Mac has at least a Penryn.
 fn baseline(triple: &Triple) -> &'static [&'static str] {

@@ -2,7 +2,7 @@
 
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::code::UnwindStep;
-use eyot_machine::unwind::{WindowsUnwind, prologue};
+use eyot_machine::unwind::{Steps, WindowsUnwind, prologue};
 
 // DWARF's register numbers.
 const RBP: u16 = 6;
@@ -18,8 +18,6 @@ const SAVE_NONVOL: u8 = 4;
 const SAVE_XMM128: u8 = 8;
 /// How far the frame register may be above the base that saved registers' offsets count from.
 const MOST_FRAME_OFFSET: u32 = 240;
-
-type Steps = [(u32, UnwindStep)];
 
 /// An unwind code, and the offset of the end of its instruction.
 struct Code {
@@ -113,9 +111,8 @@ fn is_kept(register: u16) -> bool {
 /// The number that an instruction encodes the register by.
 fn number(register: u16) -> u8 {
     match register {
-        ..8 => [0, 2, 1, 3, 6, 7, 5, 4][usize::from(register)],
         XMM0.. => (register - XMM0) as u8,
-        _ => register as u8,
+        _ => crate::general_register(register),
     }
 }
 

@@ -69,7 +69,10 @@ fn ensure_signal_stack() {
         libc::sigaltstack(ptr::null(), &mut stack);
         if stack.ss_flags & libc::SS_DISABLE != 0 {
             let ss_sp = vec![0u8; SIGNAL_STACK_BYTES].leak().as_mut_ptr().cast();
-            libc::sigaltstack(&libc::stack_t { ss_sp, ss_flags: 0, ss_size: SIGNAL_STACK_BYTES }, ptr::null_mut());
+            libc::sigaltstack(
+                &libc::stack_t { ss_sp, ss_flags: 0, ss_size: SIGNAL_STACK_BYTES },
+                ptr::null_mut(),
+            );
         }
     }
 }

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use eyot_ir::Result;
 use eyot_machine::code::UnwindStep;
-use eyot_machine::unwind::{WindowsUnwind, prologue};
+use eyot_machine::unwind::{Steps, WindowsUnwind, prologue};
 
 use self::codes::{Code, Frame};
 
@@ -20,8 +20,6 @@ use self::codes::{Code, Frame};
 const FRAGMENT_BYTES: u32 = (1 << 19) - 1024;
 /// Likewise for the length of its prologue.
 const PROLOGUE_CODES: usize = 256;
-
-type Steps = [(u32, UnwindStep)];
 
 #[derive(Default)]
 struct Fragment {

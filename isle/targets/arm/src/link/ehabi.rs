@@ -6,6 +6,7 @@ use eyot_ir::Result;
 use eyot_link::object::unwritable;
 use eyot_machine::code::UnwindStep;
 use eyot_machine::definition::Definition;
+use eyot_machine::unwind::{Steps, prologue};
 use object::read::elf::{ElfFile32, FileHeader};
 use object::write::{Object, Relocation, SectionId, Symbol, SymbolSection};
 use object::{
@@ -94,9 +95,9 @@ fn entry(opcodes: Vec<u8>) -> Vec<u8> {
 }
 
 /// The unwind opcodes for the frame as it is after the prologue.
-fn opcodes(steps: &[(u32, UnwindStep)]) -> Vec<u8> {
+fn opcodes(steps: &Steps) -> Vec<u8> {
     let (mut base, mut position, mut saved) = (SP, 0, HashMap::new());
-    for (_, step) in steps.iter().take_while(|(_, step)| *step != UnwindStep::Remember) {
+    for (_, step) in prologue(steps) {
         match *step {
             UnwindStep::FrameAddress { register, offset } => (base, position) = (register, -offset),
             UnwindStep::Saved { register, offset } => _ = saved.insert(register, offset),
