@@ -16,13 +16,16 @@ use libloading::Library;
 type Kernel = unsafe extern "C" fn(*mut u8, *const u8, *const u8, usize, usize);
 
 /// Each kernel, with the lane types of its operands.
-const KERNELS: [(&str, [Type; 2]); 6] = [
+const KERNELS: [(&str, [Type; 2]); 8] = [
     ("matvec_f16", [F16, F16]),
     ("quantize_i8", [F32, F32]),
     ("dequantize_i8", [I8, F32]),
     ("resize_rgba", [I32, I32]),
     ("pcm_to_i16", [F32, F32]),
     ("softmax", [F32, F32]),
+    ("gemm_tile", [F16, F16]),
+    // The scales are f16, and the bytes of the others serve as the quantized values.
+    ("q8_dot", [F16, F16]),
 ];
 const ROWS: usize = 32;
 const COLUMNS: usize = 512;

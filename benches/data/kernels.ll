@@ -1,5 +1,5 @@
 ; Whole kernels, operation for operation as in `kernels.clif`. Each takes its result, two operands, and the numbers of
-; rows and of columns. There is at least one row, and the columns are a multiple of 16.
+; rows and of columns. Neither is zero. The rows are a multiple of 16, and the columns of 32.
 
 ; An f16 matrix times an f16 vector, summed in f32 and rounded to f16.
 define void @matvec_f16(ptr %v0, ptr %v1, ptr %v2, i64 %v3, i64 %v4) nounwind {
@@ -317,5 +317,187 @@ block7:
   %v155 = icmp ne i64 %v154, %v3
   br i1 %v155, label %block1, label %block8
 block8:
+  ret void
+}
+
+; Six f16 vectors times an f16 matrix, as tiles of 6 by 16 sums in f32. The vectors are interleaved, as are each 16 rows.
+define void @gemm_tile(ptr %v0, ptr %v1, ptr %v2, i64 %v3, i64 %v4) nounwind {
+entry:
+  br label %block1
+block1:
+  %v5 = phi ptr [%v0, %entry], [%v183, %block3]
+  %v6 = phi ptr [%v2, %entry], [%v181, %block3]
+  %v7 = phi i64 [%v3, %entry], [%v185, %block3]
+  br label %block2
+block2:
+  %v8 = phi ptr [%v1, %block1], [%v179, %block2]
+  %v9 = phi ptr [%v6, %block1], [%v181, %block2]
+  %v16 = phi i64 [%v4, %block1], [%v177, %block2]
+  %v10 = phi <16 x float> [zeroinitializer, %block1], [%v155, %block2]
+  %v11 = phi <16 x float> [zeroinitializer, %block1], [%v159, %block2]
+  %v12 = phi <16 x float> [zeroinitializer, %block1], [%v163, %block2]
+  %v13 = phi <16 x float> [zeroinitializer, %block1], [%v167, %block2]
+  %v14 = phi <16 x float> [zeroinitializer, %block1], [%v171, %block2]
+  %v15 = phi <16 x float> [zeroinitializer, %block1], [%v175, %block2]
+  %v103 = load <16 x half>, ptr %v9, align 1
+  %v151 = fpext <16 x half> %v103 to <16 x float>
+  %v152 = load half, ptr %v8, align 1
+  %v153 = fpext half %v152 to float
+  %t1 = insertelement <16 x float> poison, float %v153, i32 0
+  %v154 = shufflevector <16 x float> %t1, <16 x float> poison, <16 x i32> zeroinitializer
+  %v155 = call <16 x float> @llvm.fma.v16f32(<16 x float> %v154, <16 x float> %v151, <16 x float> %v10)
+  %t2 = getelementptr i8, ptr %v8, i64 2
+  %v156 = load half, ptr %t2, align 1
+  %v157 = fpext half %v156 to float
+  %t3 = insertelement <16 x float> poison, float %v157, i32 0
+  %v158 = shufflevector <16 x float> %t3, <16 x float> poison, <16 x i32> zeroinitializer
+  %v159 = call <16 x float> @llvm.fma.v16f32(<16 x float> %v158, <16 x float> %v151, <16 x float> %v11)
+  %t4 = getelementptr i8, ptr %v8, i64 4
+  %v160 = load half, ptr %t4, align 1
+  %v161 = fpext half %v160 to float
+  %t5 = insertelement <16 x float> poison, float %v161, i32 0
+  %v162 = shufflevector <16 x float> %t5, <16 x float> poison, <16 x i32> zeroinitializer
+  %v163 = call <16 x float> @llvm.fma.v16f32(<16 x float> %v162, <16 x float> %v151, <16 x float> %v12)
+  %t6 = getelementptr i8, ptr %v8, i64 6
+  %v164 = load half, ptr %t6, align 1
+  %v165 = fpext half %v164 to float
+  %t7 = insertelement <16 x float> poison, float %v165, i32 0
+  %v166 = shufflevector <16 x float> %t7, <16 x float> poison, <16 x i32> zeroinitializer
+  %v167 = call <16 x float> @llvm.fma.v16f32(<16 x float> %v166, <16 x float> %v151, <16 x float> %v13)
+  %t8 = getelementptr i8, ptr %v8, i64 8
+  %v168 = load half, ptr %t8, align 1
+  %v169 = fpext half %v168 to float
+  %t9 = insertelement <16 x float> poison, float %v169, i32 0
+  %v170 = shufflevector <16 x float> %t9, <16 x float> poison, <16 x i32> zeroinitializer
+  %v171 = call <16 x float> @llvm.fma.v16f32(<16 x float> %v170, <16 x float> %v151, <16 x float> %v14)
+  %t10 = getelementptr i8, ptr %v8, i64 10
+  %v172 = load half, ptr %t10, align 1
+  %v173 = fpext half %v172 to float
+  %t11 = insertelement <16 x float> poison, float %v173, i32 0
+  %v174 = shufflevector <16 x float> %t11, <16 x float> poison, <16 x i32> zeroinitializer
+  %v175 = call <16 x float> @llvm.fma.v16f32(<16 x float> %v174, <16 x float> %v151, <16 x float> %v15)
+  %v177 = add i64 %v16, -1
+  %v179 = getelementptr i8, ptr %v8, i64 12
+  %v181 = getelementptr i8, ptr %v9, i64 32
+  %more_columns = icmp ne i64 %v177, 0
+  br i1 %more_columns, label %block2, label %block3
+block3:
+  store <16 x float> %v155, ptr %v5, align 1
+  %t12 = getelementptr i8, ptr %v5, i64 64
+  store <16 x float> %v159, ptr %t12, align 1
+  %t13 = getelementptr i8, ptr %v5, i64 128
+  store <16 x float> %v163, ptr %t13, align 1
+  %t14 = getelementptr i8, ptr %v5, i64 192
+  store <16 x float> %v167, ptr %t14, align 1
+  %t15 = getelementptr i8, ptr %v5, i64 256
+  store <16 x float> %v171, ptr %t15, align 1
+  %t16 = getelementptr i8, ptr %v5, i64 320
+  store <16 x float> %v175, ptr %t16, align 1
+  %v183 = getelementptr i8, ptr %v5, i64 384
+  %v185 = add i64 %v7, -16
+  %more_rows = icmp ne i64 %v185, 0
+  br i1 %more_rows, label %block1, label %block4
+block4:
+  ret void
+}
+
+; A Q8 matrix times a Q8 vector, with four f32 sums for each row. A block of 48 bytes has an f16 scale, padding and 32 i8.
+define void @q8_dot(ptr %v0, ptr %v1, ptr %v2, i64 %v3, i64 %v4) nounwind {
+entry:
+  br label %block1
+block1:
+  %v5 = phi ptr [%v0, %entry], [%v149, %block3]
+  %v6 = phi ptr [%v1, %entry], [%v145, %block3]
+  %v7 = phi i64 [%v3, %entry], [%v151, %block3]
+  br label %block2
+block2:
+  %v8 = phi ptr [%v6, %block1], [%v145, %block2]
+  %v9 = phi ptr [%v2, %block1], [%v147, %block2]
+  %v10 = phi i64 [%v4, %block1], [%v143, %block2]
+  %v11 = phi <4 x float> [zeroinitializer, %block1], [%v141, %block2]
+  %v103 = load half, ptr %v8, align 1
+  %v104 = fpext half %v103 to float
+  %v105 = load half, ptr %v9, align 1
+  %v106 = fpext half %v105 to float
+  %v107 = fmul float %v104, %v106
+  %t1 = getelementptr i8, ptr %v8, i64 16
+  %v108 = load <16 x i8>, ptr %t1, align 1
+  %t2 = getelementptr i8, ptr %v8, i64 32
+  %v109 = load <16 x i8>, ptr %t2, align 1
+  %t3 = getelementptr i8, ptr %v9, i64 16
+  %v110 = load <16 x i8>, ptr %t3, align 1
+  %t4 = getelementptr i8, ptr %v9, i64 32
+  %v111 = load <16 x i8>, ptr %t4, align 1
+  %t5 = shufflevector <16 x i8> %v108, <16 x i8> poison, <8 x i32> <i32 0, i32 1, i32 2, i32 3, i32 4, i32 5, i32 6, i32 7>
+  %v112 = sext <8 x i8> %t5 to <8 x i16>
+  %t6 = shufflevector <16 x i8> %v110, <16 x i8> poison, <8 x i32> <i32 0, i32 1, i32 2, i32 3, i32 4, i32 5, i32 6, i32 7>
+  %v113 = sext <8 x i8> %t6 to <8 x i16>
+  %v114 = mul <8 x i16> %v112, %v113
+  %t7 = shufflevector <16 x i8> %v108, <16 x i8> poison, <8 x i32> <i32 8, i32 9, i32 10, i32 11, i32 12, i32 13, i32 14, i32 15>
+  %v115 = sext <8 x i8> %t7 to <8 x i16>
+  %t8 = shufflevector <16 x i8> %v110, <16 x i8> poison, <8 x i32> <i32 8, i32 9, i32 10, i32 11, i32 12, i32 13, i32 14, i32 15>
+  %v116 = sext <8 x i8> %t8 to <8 x i16>
+  %v117 = mul <8 x i16> %v115, %v116
+  %t9 = shufflevector <8 x i16> %v114, <8 x i16> poison, <4 x i32> <i32 0, i32 1, i32 2, i32 3>
+  %v118 = sext <4 x i16> %t9 to <4 x i32>
+  %t10 = shufflevector <8 x i16> %v114, <8 x i16> poison, <4 x i32> <i32 4, i32 5, i32 6, i32 7>
+  %v119 = sext <4 x i16> %t10 to <4 x i32>
+  %t11 = shufflevector <4 x i32> %v118, <4 x i32> %v119, <4 x i32> <i32 0, i32 2, i32 4, i32 6>
+  %t12 = shufflevector <4 x i32> %v118, <4 x i32> %v119, <4 x i32> <i32 1, i32 3, i32 5, i32 7>
+  %v120 = add <4 x i32> %t11, %t12
+  %t13 = shufflevector <8 x i16> %v117, <8 x i16> poison, <4 x i32> <i32 0, i32 1, i32 2, i32 3>
+  %v121 = sext <4 x i16> %t13 to <4 x i32>
+  %t14 = shufflevector <8 x i16> %v117, <8 x i16> poison, <4 x i32> <i32 4, i32 5, i32 6, i32 7>
+  %v122 = sext <4 x i16> %t14 to <4 x i32>
+  %t15 = shufflevector <4 x i32> %v121, <4 x i32> %v122, <4 x i32> <i32 0, i32 2, i32 4, i32 6>
+  %t16 = shufflevector <4 x i32> %v121, <4 x i32> %v122, <4 x i32> <i32 1, i32 3, i32 5, i32 7>
+  %v123 = add <4 x i32> %t15, %t16
+  %t17 = shufflevector <4 x i32> %v120, <4 x i32> %v123, <4 x i32> <i32 0, i32 2, i32 4, i32 6>
+  %t18 = shufflevector <4 x i32> %v120, <4 x i32> %v123, <4 x i32> <i32 1, i32 3, i32 5, i32 7>
+  %v124 = add <4 x i32> %t17, %t18
+  %t19 = shufflevector <16 x i8> %v109, <16 x i8> poison, <8 x i32> <i32 0, i32 1, i32 2, i32 3, i32 4, i32 5, i32 6, i32 7>
+  %v125 = sext <8 x i8> %t19 to <8 x i16>
+  %t20 = shufflevector <16 x i8> %v111, <16 x i8> poison, <8 x i32> <i32 0, i32 1, i32 2, i32 3, i32 4, i32 5, i32 6, i32 7>
+  %v126 = sext <8 x i8> %t20 to <8 x i16>
+  %v127 = mul <8 x i16> %v125, %v126
+  %t21 = shufflevector <16 x i8> %v109, <16 x i8> poison, <8 x i32> <i32 8, i32 9, i32 10, i32 11, i32 12, i32 13, i32 14, i32 15>
+  %v128 = sext <8 x i8> %t21 to <8 x i16>
+  %t22 = shufflevector <16 x i8> %v111, <16 x i8> poison, <8 x i32> <i32 8, i32 9, i32 10, i32 11, i32 12, i32 13, i32 14, i32 15>
+  %v129 = sext <8 x i8> %t22 to <8 x i16>
+  %v130 = mul <8 x i16> %v128, %v129
+  %t23 = shufflevector <8 x i16> %v127, <8 x i16> poison, <4 x i32> <i32 0, i32 1, i32 2, i32 3>
+  %v131 = sext <4 x i16> %t23 to <4 x i32>
+  %t24 = shufflevector <8 x i16> %v127, <8 x i16> poison, <4 x i32> <i32 4, i32 5, i32 6, i32 7>
+  %v132 = sext <4 x i16> %t24 to <4 x i32>
+  %t25 = shufflevector <4 x i32> %v131, <4 x i32> %v132, <4 x i32> <i32 0, i32 2, i32 4, i32 6>
+  %t26 = shufflevector <4 x i32> %v131, <4 x i32> %v132, <4 x i32> <i32 1, i32 3, i32 5, i32 7>
+  %v133 = add <4 x i32> %t25, %t26
+  %t27 = shufflevector <8 x i16> %v130, <8 x i16> poison, <4 x i32> <i32 0, i32 1, i32 2, i32 3>
+  %v134 = sext <4 x i16> %t27 to <4 x i32>
+  %t28 = shufflevector <8 x i16> %v130, <8 x i16> poison, <4 x i32> <i32 4, i32 5, i32 6, i32 7>
+  %v135 = sext <4 x i16> %t28 to <4 x i32>
+  %t29 = shufflevector <4 x i32> %v134, <4 x i32> %v135, <4 x i32> <i32 0, i32 2, i32 4, i32 6>
+  %t30 = shufflevector <4 x i32> %v134, <4 x i32> %v135, <4 x i32> <i32 1, i32 3, i32 5, i32 7>
+  %v136 = add <4 x i32> %t29, %t30
+  %t31 = shufflevector <4 x i32> %v133, <4 x i32> %v136, <4 x i32> <i32 0, i32 2, i32 4, i32 6>
+  %t32 = shufflevector <4 x i32> %v133, <4 x i32> %v136, <4 x i32> <i32 1, i32 3, i32 5, i32 7>
+  %v137 = add <4 x i32> %t31, %t32
+  %v138 = add <4 x i32> %v124, %v137
+  %v139 = sitofp <4 x i32> %v138 to <4 x float>
+  %t33 = insertelement <4 x float> poison, float %v107, i32 0
+  %v140 = shufflevector <4 x float> %t33, <4 x float> poison, <4 x i32> zeroinitializer
+  %v141 = call <4 x float> @llvm.fma.v4f32(<4 x float> %v139, <4 x float> %v140, <4 x float> %v11)
+  %v143 = add i64 %v10, -32
+  %v145 = getelementptr i8, ptr %v8, i64 48
+  %v147 = getelementptr i8, ptr %v9, i64 48
+  %more_columns = icmp ne i64 %v143, 0
+  br i1 %more_columns, label %block2, label %block3
+block3:
+  store <4 x float> %v141, ptr %v5, align 1
+  %v149 = getelementptr i8, ptr %v5, i64 16
+  %v151 = add i64 %v7, -1
+  %more_rows = icmp ne i64 %v151, 0
+  br i1 %more_rows, label %block1, label %block4
+block4:
   ret void
 }
