@@ -121,6 +121,12 @@ impl Rules {
         self
     }
 
+    /// Adds the kit's rules for a machine that has dot products of bytes.
+    pub fn dot_products(mut self) -> Self {
+        self.sources.push(prelude!("machine/dot_products.isle"));
+        self
+    }
+
     /// Adds the terms that the GPU backends share.
     pub fn gpu(mut self) -> Self {
         self.sources.push(prelude!("gpu.isle"));

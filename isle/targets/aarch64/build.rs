@@ -8,6 +8,7 @@ fn main() -> Result<()> {
     Rules::new(Dialect::Select)?
         .instructions(&["operands", "integer", "vector"])?
         .wide_operations()
+        .dot_products()
         .shared_paths("eyot-risc", &["rules/common", "rules/simd"])?
         .shared_paths("eyot-neon", &["rules/select"])?
         .compile_selection()

@@ -5,6 +5,7 @@ fn main() -> Result<()> {
     Rules::new(Dialect::Select)?
         .instructions(&["operands", "integer", "float", "vector"])?
         .wide_operations()
+        .dot_products()
         .shared_paths("eyot-risc", &["rules/common", "rules/simd", "rules/reversed.isle"])?
         .compile_selection()
 }

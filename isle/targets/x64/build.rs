@@ -8,5 +8,6 @@ fn main() -> Result<()> {
     Rules::new(Dialect::Select)?
         .instructions(&["operands", "integer", "vector"])?
         .wide_operations()
+        .dot_products()
         .compile_selection()
 }

@@ -85,6 +85,11 @@ fn baseline(triple: &Triple) -> &'static [&'static str] {
 }
 
 fn directives(features: &[&str]) -> Vec<&'static str> {
-    let extensions = [("has_fp16", ".arch_extension fp16"), ("has_lse", ".arch_extension lse")];
+    let extensions = [
+        ("has_fp16", ".arch_extension fp16"),
+        ("has_lse", ".arch_extension lse"),
+        ("has_dotprod", ".arch_extension dotprod"),
+        ("has_i8mm", ".arch_extension i8mm"),
+    ];
     extensions.into_iter().filter_map(|(name, line)| features.contains(&name).then_some(line)).collect()
 }

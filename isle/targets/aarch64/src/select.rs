@@ -55,6 +55,14 @@ impl rules::Context for Selector<'_, Target> {
         self.target.legality.has_lse
     }
 
+    fn has_dotprod(&mut self) -> bool {
+        self.target.has_dotprod
+    }
+
+    fn has_i8mm(&mut self) -> bool {
+        self.target.has_i8mm
+    }
+
     fn uses_csdb(&mut self) -> bool {
         self.target.uses_csdb
     }

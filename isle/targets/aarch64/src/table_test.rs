@@ -89,7 +89,7 @@ fn operands(
 
 #[test]
 fn every_row_agrees_with_llvm() {
-    if let Some(llvm) = Llvm::find(&["--triple=aarch64", "--mattr=+fullfp16,+lse"]) {
+    if let Some(llvm) = Llvm::find(&["--triple=aarch64", "--mattr=+fullfp16,+lse,+dotprod,+i8mm"]) {
         llvm.expect_same_bytes(samples(ALL, operands));
     }
 }

@@ -23,6 +23,7 @@ const SHADOW_BYTES: u64 = 32;
 pub struct Target {
     pub flags: Flags,
     pub format: BinaryFormat,
+    pub has_avx_vnni: bool,
     registers: Allocatable,
     /// For `windows_fastcall`, in which fewer registers are free to use.
     fastcall_registers: Allocatable,
@@ -38,7 +39,8 @@ impl Target {
         let (short, volatile) = (general | xmm_range(0..8), general | xmm_range(0..16));
         let [registers, fastcall_registers] = [short, short & kept_only_by_windows().invert()]
             .map(|free| Allocatable::preferring(free, volatile, kept));
-        Self { flags, format: settings.triple.binary_format, registers, fastcall_registers }
+        let (format, has_avx_vnni) = (settings.triple.binary_format, settings.has("has_avx_vnni"));
+        Self { flags, format, has_avx_vnni, registers, fastcall_registers }
     }
 
     /// The callee-saved registers of a convention. Of a vector register, only the low 128 bits are saved.

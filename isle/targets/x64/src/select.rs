@@ -64,6 +64,10 @@ impl rules::Context for Selector<'_, Target> {
     eyot_machine::machine_terms!();
     table::instruction_terms!();
 
+    fn has_avx_vnni(&mut self) -> bool {
+        self.target.has_avx_vnni
+    }
+
     fn memory_operand(&mut self, address: Address) -> Operand {
         address.into()
     }
