@@ -8,15 +8,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use eyot_benches::{LLC, NATIVE, build, data, run, table, timed};
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
+use eyot_benches::{LLC, NATIVE, build, data, eyot_command, milliseconds_of_children, run, table, timed};
 
 const ROUNDS: usize = 21;
 
 fn main() -> Result<()> {
-    let eyot = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("release/eyot");
-    ensure!(eyot.is_file(), "{} is missing: run `cargo build --release` first", eyot.display());
+    let eyot = eyot_command()?;
     let counts = table("llvm.tsv")?;
     let inlined = counts.iter().filter(|row| row["x86_64"].parse::<usize>().is_ok());
     let inlined: HashSet<&str> = inlined.map(|row| row["name"].as_str()).collect();
@@ -56,10 +53,4 @@ fn keep(file: &str, opening: &str, names: &HashSet<&str>, folder: &Path) -> Resu
     let path = folder.join(file);
     fs::write(&path, opening.to_owned() + &kept.join(opening))?;
     Ok(path)
-}
-
-/// The user and system time of all finished child processes, over all their threads.
-fn milliseconds_of_children() -> Result<f64> {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e3)
 }

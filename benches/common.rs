@@ -2,6 +2,7 @@
 
 mod native;
 mod operands;
+mod processes;
 mod shapes;
 
 use std::collections::HashMap;
@@ -17,6 +18,7 @@ use eyot_harness::text::all_or_errors;
 use eyot_harness::unit::Unit;
 pub use native::libraries;
 pub use operands::operand;
+pub use processes::{eyot_command, milliseconds_of_children};
 pub use shapes::Shape;
 
 /// The target whose code is compared with LLVM's.
@@ -42,6 +44,15 @@ pub fn table(name: &str) -> Result<Vec<Row>> {
 pub fn geometric_mean(ratios: impl IntoIterator<Item = f64>) -> f64 {
     let logarithms: Vec<f64> = ratios.into_iter().map(f64::ln).collect();
     (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
+}
+
+/// Prints the geometric mean of named ratios, and the largest of them.
+pub fn print_summary<'a>(title: &str, ratios: impl IntoIterator<Item = (&'a str, f64)>) {
+    let ratios: Vec<_> = ratios.into_iter().collect();
+    if let Some((name, worst)) = ratios.iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
+        let mean = geometric_mean(ratios.iter().map(|named| named.1));
+        println!("{title}: geometric mean {mean:.3}, worst {worst:.3} ({name})");
+    }
 }
 
 /// What `work` returns, and the seconds that it takes.

@@ -8,7 +8,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{F16, F32, I8, I32};
-use eyot_benches::{NATIVE, geometric_mean, is_chosen, libraries, operand, timed};
+use eyot_benches::{NATIVE, is_chosen, libraries, operand, print_summary, timed};
 use fastrand::Rng;
 use libloading::Library;
 
@@ -47,9 +47,9 @@ fn main() -> Result<()> {
     for (name, lanes) in KERNELS.into_iter().filter(|kernel| is_chosen(kernel.0)) {
         let [eyot, llvm] = race(&sides, name, lanes)?;
         println!("{name:16}{eyot:8.2}{llvm:8.2}{:8.3}", eyot / llvm);
-        ratios.push(eyot / llvm);
+        ratios.push((name, eyot / llvm));
     }
-    println!("geometric mean {:.2}", geometric_mean(ratios));
+    print_summary("Eyot/LLVM", ratios);
     Ok(())
 }
 

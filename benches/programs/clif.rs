@@ -1,5 +1,7 @@
 //! The CLIF that Wasmtime generates for a program, and the two compilers that are compared on it.
 
+use std::fs;
+use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
@@ -7,8 +9,6 @@ use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use eyot::{Compiler, Engine, Target, WasmtimeEngine};
 use log::{Level, LevelFilter, Log, Metadata, Record};
-
-use crate::build_wasm::Program;
 
 const TRANSLATOR: &str = "wasmtime_internal_cranelift::translate::func_translator";
 const TRANSLATED: &str = "translated Wasm to CLIF:\n";
@@ -49,13 +49,13 @@ impl Setup {
         Ok(Self(WasmtimeEngine::new(&wasmtime::Config::new())?.target().clone()))
     }
 
-    pub fn functions(&self, program: &Program) -> Result<Vec<Function>> {
+    pub fn functions(&self, wasm: &Path) -> Result<Vec<Function>> {
         let take = || std::mem::take(&mut *HEARD.lock().expect("nothing panics with the lock"));
         take();
         log::set_max_level(LevelFilter::Trace);
         let mut hasty = wasmtime::Config::new();
         hasty.cranelift_regalloc_algorithm(wasmtime::RegallocAlgorithm::SinglePass);
-        wasmtime::Engine::new(&hasty)?.precompile_module(&program.wasm()?)?;
+        wasmtime::Engine::new(&hasty)?.precompile_module(&fs::read(wasm)?)?;
         log::set_max_level(LevelFilter::Off);
         let mut texts = take();
         ensure!(!texts.is_empty(), "Wasmtime logged no function");

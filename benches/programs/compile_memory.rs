@@ -2,11 +2,13 @@
 //! whose names contain it. Counting allocations is slow, so compile time has its own benchmark.
 
 mod build_wasm;
+mod cache;
 mod clif;
+mod list;
 
 use anyhow::Result;
 use cranelift_codegen::ir::Function;
-use eyot_benches::is_chosen;
+use eyot_benches::print_summary;
 use peak_alloc::PeakAlloc;
 
 use crate::clif::{Setup, Side};
@@ -15,16 +17,21 @@ use crate::clif::{Setup, Side};
 static HEAP: PeakAlloc = PeakAlloc;
 
 fn main() -> Result<()> {
-    let setup = Setup::new()?;
+    let programs = build_wasm::chosen_programs()?;
+    let (setup, mut ratios) = (Setup::new()?, [("speed", Vec::new()), ("none", Vec::new())]);
     println!("\nPeak heap in MiB, as one compiler takes a program's functions in turn");
     println!("{:12}{:10}{:>8}{:>8}{:>8}", "program", "opt_level", "Eyot", "stock", "ratio");
-    for program in build_wasm::PROGRAMS.iter().filter(|program| is_chosen(program.name)) {
-        let functions = setup.functions(program)?;
-        for level in ["speed", "none"] {
+    for (name, wasm) in programs {
+        let functions = setup.functions(&wasm)?;
+        for (level, ratios) in &mut ratios {
             let [eyot, stock] = setup.sides(level)?.map(|side| mebibytes(side, &functions));
             let (eyot, stock) = (eyot?, stock?);
-            println!("{:12}{level:10}{eyot:8.1}{stock:8.1}{:8.3}", program.name, eyot / stock);
+            println!("{name:12}{level:10}{eyot:8.1}{stock:8.1}{:8.3}", eyot / stock);
+            ratios.push((name, eyot / stock));
         }
+    }
+    for (level, ratios) in ratios {
+        print_summary(&format!("opt_level={level}"), ratios);
     }
     Ok(())
 }

@@ -1,20 +1,23 @@
 //! Times Eyot and stock Cranelift on the CLIF of real programs. An argument selects the programs whose names contain it.
 
 mod build_wasm;
+mod cache;
 mod clif;
+mod list;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use cranelift_codegen::ir::Function;
-use eyot_benches::{geometric_mean, is_chosen};
+use eyot_benches::print_summary;
 use nix::time::ClockId;
 
 use crate::clif::{Setup, Side};
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 
 fn main() -> Result<()> {
+    let programs = build_wasm::chosen_programs()?;
     let (setup, mut ratios) = (Setup::new()?, [("speed", Vec::new()), ("none", Vec::new())]);
     println!(
         "\nMilliseconds of CPU time to compile, with each function's best of {ROUNDS} alternating rounds"
@@ -23,21 +26,16 @@ fn main() -> Result<()> {
         "{:12}{:10}{:>10}{:>8}{:>8}{:>8}",
         "program", "opt_level", "functions", "Eyot", "stock", "ratio"
     );
-    for program in build_wasm::PROGRAMS.iter().filter(|program| is_chosen(program.name)) {
-        let functions = setup.functions(program)?;
+    for (name, wasm) in programs {
+        let functions = setup.functions(&wasm)?;
         for (level, ratios) in &mut ratios {
             let [eyot, stock] = milliseconds(setup.sides(level)?, &functions)?;
-            println!(
-                "{:12}{level:10}{:10}{eyot:8.0}{stock:8.0}{:8.3}",
-                program.name,
-                functions.len(),
-                eyot / stock
-            );
-            ratios.push(eyot / stock);
+            println!("{name:12}{level:10}{:10}{eyot:8.0}{stock:8.0}{:8.3}", functions.len(), eyot / stock);
+            ratios.push((name, eyot / stock));
         }
     }
     for (level, ratios) in ratios {
-        println!("geometric mean at opt_level={level} {:.3}", geometric_mean(ratios));
+        print_summary(&format!("opt_level={level}"), ratios);
     }
     Ok(())
 }

@@ -4,8 +4,8 @@
 
 static const char *SCRIPT =
     "create table sales(id integer primary key, shop int, item text, price real);"
-    "with recursive n(i) as (select 1 union all select i + 1 from n where i < 100000)"
-    "  insert into sales select i, i * 7919 % 500, printf('item-%x', i * i % 30011), i * 31 % 997 / 4.0 from n;"
+    "with recursive n(i) as (select 1 union all select i + 1 from n where i < 30000)"
+    "  insert into sales select i, i * 7919 % 500, printf('item-%x', i * i % 9001), i * 31 % 997 / 4.0 from n;"
     "create index by_item on sales(item, shop);"
     "create table shops as select shop, count(*) as sales, avg(price) as mean from sales group by shop;"
     "select count(*), sum(price) from sales join shops using (shop) where price > mean;"

@@ -2,7 +2,7 @@
 #include "zlib.h"
 
 int main(void) {
-    uLongf size = 3 << 20;
+    uLongf size = 1 << 20;
     char *text = corpus(size), *packed = malloc(compressBound(size)), *unpacked = malloc(size);
     for (int level = 1; level <= 7; level += 3) {
         uLongf packed_size = compressBound(size);

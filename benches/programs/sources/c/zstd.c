@@ -2,7 +2,7 @@
 #include "zstd.h"
 
 int main(void) {
-    size_t size = 4 << 20, room = ZSTD_compressBound(size);
+    size_t size = 1 << 20, room = ZSTD_compressBound(size);
     char *text = corpus(size), *packed = malloc(room), *unpacked = malloc(size);
     int levels[] = {1, 3, 6, 9, 16};
     for (int index = 0; index < 5; index++) {

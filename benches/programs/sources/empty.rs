@@ -1,1 +1,0 @@
-//! An empty library, since a Cargo manifest needs a target.
