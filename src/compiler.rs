@@ -112,10 +112,23 @@ impl Compiler {
         Ok(CompiledFunction { is_kernel: true, ..self.compile_as(function, true)? })
     }
 
+    /// As [`compile`](Self::compile), but with no copy. `function` is left empty, with allocations to reuse.
+    #[cfg(feature = "wasmtime")]
+    pub(crate) fn compile_and_clear(&mut self, function: &mut Function) -> Result<CompiledFunction> {
+        self.context.clear();
+        std::mem::swap(&mut self.context.func, function);
+        self.check(&self.context.func)?;
+        self.compile_context(false)
+    }
+
     fn compile_as(&mut self, function: &Function, is_kernel: bool) -> Result<CompiledFunction> {
         self.check(function)?;
         self.context.clear();
         self.context.func.clone_from(function);
+        self.compile_context(is_kernel)
+    }
+
+    fn compile_context(&mut self, is_kernel: bool) -> Result<CompiledFunction> {
         let function = &mut self.context.func;
         slots::keep_inside(function);
         let compiled = match &self.target.backend {

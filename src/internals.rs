@@ -31,6 +31,12 @@ pub fn legalize_for_text(compiler: &mut Compiler, function: &mut Function) -> Re
     compiler.legalize_for_text(function)
 }
 
+/// Reads a function with the parser that `WasmtimeEngine` uses.
+#[cfg(feature = "wasmtime")]
+pub fn read_logged_clif(clif: &str, function: &mut Function) -> Result<()> {
+    crate::in_wasmtime::reader::read(clif, function)
+}
+
 /// The number of instructions in the function's listing.
 pub fn listed_instructions(code: &CompiledFunction) -> Option<usize> {
     code.listing.as_ref().map(|listing| listing.instructions)

@@ -2,17 +2,31 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::entry;
-use super::logger::{self, Request};
-use crate::{Compiler, Error, ErrorKind, Result, Target};
+use cranelift_codegen::ir::Function;
+use rayon::prelude::*;
+
+use super::inlining::{self, Callable};
+use super::settings::Settings;
+use super::trail::{self, Body, Request, Work};
+use super::{entry, reader};
+use crate::{Compiler, Error, Result, Target};
 
 #[derive(Debug, Default)]
 pub(super) struct Cache {
-    target: OnceLock<Target>,
-    idle: Mutex<Vec<Compiler>>,
+    settings: OnceLock<Settings>,
+    /// Compilers, each with a function whose allocations the next one reuses.
+    idle: Mutex<Vec<(Compiler, Function)>>,
+}
+
+/// The module or component that a thread is compiling with inlining.
+enum Unit {
+    Logged(Work),
+    /// The entries that Wasmtime has yet to ask for, by symbol.
+    Compiled(HashMap<String, Result<Vec<u8>>>),
 }
 
 /// The progress and outcome of compiling one module.
@@ -27,6 +41,7 @@ thread_local! {
     static JOB: OnceCell<Arc<Job>> = const { OnceCell::new() };
     /// The function whose code the cache returned for this thread's last lookup.
     static SERVED: Cell<Option<String>> = const { Cell::new(None) };
+    static UNIT: Cell<Option<Unit>> = const { Cell::new(None) };
 }
 
 impl Job {
@@ -67,46 +82,104 @@ fn fail(error: Error) {
     });
 }
 
+fn unlogged() -> Error {
+    Error::settings("Wasmtime did not log the function's CLIF before compiling it")
+}
+
 impl Cache {
-    pub fn compile_for(&self, target: &Target) {
-        self.target.get_or_init(|| target.clone());
+    pub fn compile_for(&self, settings: Settings) {
+        self.settings.get_or_init(|| settings);
     }
 
-    fn compile(&self, target: &Target, clif: Option<String>) -> Result<Vec<u8>> {
-        let clif = clif
-            .ok_or_else(|| Error::settings("Wasmtime did not log the function's CLIF before compiling it"))?;
-        let unreadable =
-            |error| Error::new(ErrorKind::Limit, format!("cannot read the function's CLIF: {error}"));
-        let function = cranelift_reader::parse_functions(&clif).map_err(unreadable)?.pop();
-        let function =
-            function.ok_or_else(|| Error::new(ErrorKind::Internal, "Wasmtime logged no function"))?;
+    /// Compiles the function that `fill` provides. `callable` is needed if that is not the function as it was logged.
+    fn compile(
+        &self,
+        target: &Target,
+        fill: impl FnOnce(&mut Function) -> Result<()>,
+        callable: Option<&Callable>,
+    ) -> Result<Vec<u8>> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut compiler = idle().pop().unwrap_or_else(|| Compiler::new(target));
-        let code = compiler.compile(&function);
-        idle().push(compiler);
-        entry::write(&code?, function.params.base_srcloc(), target)
+        let worker = idle().pop();
+        let (mut compiler, mut function) = worker.unwrap_or_else(|| (Compiler::new(target), Function::new()));
+        fill(&mut function)?;
+        let base = function.params.base_srcloc();
+        let renumbering = callable.map(|callable| callable.renumbering(&function));
+        let code = compiler.compile_and_clear(&mut function);
+        idle().push((compiler, function));
+        let entry = entry::write(&code?, base, renumbering.as_ref(), target)?;
+        JOB.with(|job| job.get().into_iter().for_each(|job| job.count()));
+        Ok(entry)
+    }
+
+    fn entry(&self, settings: &Settings, symbol: &str, work: Work) -> Result<Vec<u8>> {
+        let Some(policy) = &settings.inlining else {
+            let body = work.bodies.into_values().find(|body| body.symbol == symbol).ok_or_else(unlogged)?;
+            return self.compile(&settings.target, |function| reader::read(&body.clif, function), None);
+        };
+        let mut entries = match UNIT.take().ok_or_else(unlogged)? {
+            Unit::Logged(work) => self.compile_unit(settings, policy, work),
+            Unit::Compiled(entries) => entries,
+        };
+        let entry = entries.remove(symbol);
+        UNIT.set((!entries.is_empty()).then_some(Unit::Compiled(entries)));
+        entry.ok_or_else(unlogged)?
+    }
+
+    fn compile_unit(
+        &self,
+        settings: &Settings,
+        policy: &inlining::Policy,
+        Work { mut bodies, inlinings }: Work,
+    ) -> HashMap<String, Result<Vec<u8>>> {
+        let logged =
+            inlinings.into_iter().filter_map(|done| Some((bodies.remove(done.caller.as_ref()?)?, done)));
+        let read = map(settings, logged.collect(), |(Body { symbol, clif }, done)| {
+            let mut function = Function::new();
+            (symbol, reader::read(&clif, &mut function).map(|()| inlining::Candidate::new(function, done)))
+        });
+        let (symbols, candidates): (Vec<_>, Vec<_>) = read.into_iter().unzip();
+        let inlined = symbols.into_iter().zip(inlining::inline(candidates, policy));
+        let entries = map(settings, inlined.collect(), |(symbol, inlined)| {
+            let compile = |(function, callable)| {
+                let fill = |place: &mut Function| {
+                    *place = function;
+                    Ok(())
+                };
+                self.compile(&settings.target, fill, Some(&callable))
+            };
+            (symbol, inlined.and_then(compile))
+        });
+        // While this thread waited, it may have run another engine's tasks, and logged their work.
+        trail::take_request();
+        entries.into_iter().collect()
+    }
+}
+
+fn map<T: Send, U: Send>(settings: &Settings, items: Vec<T>, step: impl Fn(T) -> U + Send + Sync) -> Vec<U> {
+    match settings.is_parallel {
+        true => items.into_par_iter().map(step).collect(),
+        false => items.into_iter().map(step).collect(),
     }
 }
 
 impl wasmtime::CacheStore for Cache {
     fn get(&self, _: &[u8]) -> Option<Cow<'_, [u8]>> {
         SERVED.set(None);
-        // Until the target is set, Wasmtime compiles only the empty module from which Eyot reads its settings.
-        let target = self.target.get()?;
-        let (symbol, clif) = match logger::take_request() {
-            Some(Request::Support) => return None,
-            Some(Request::Function(symbol, clif)) => (symbol, clif),
-            None => {
-                let level = log::max_level();
-                fail(Error::settings(format!(
-                    "Wasmtime's trace messages do not reach Eyot: `log::max_level` is {level}"
-                )));
-                return None;
-            }
+        // Until the settings are known, Wasmtime compiles only the empty module from which Eyot reads them.
+        let settings = self.settings.get()?;
+        let Some(Request { symbol, mut work }) = trail::take_request() else {
+            let level = log::max_level();
+            fail(Error::settings(format!(
+                "Wasmtime's trace messages do not reach Eyot: `log::max_level` is {level}"
+            )));
+            return None;
         };
-        let entry = self.compile(target, clif).map_err(|error| fail(error.within(&symbol))).ok()?;
+        if settings.inlining.is_some() && !work.inlinings.is_empty() {
+            UNIT.set(Some(Unit::Logged(std::mem::take(&mut work))));
+        }
+        let symbol = symbol?;
+        let entry = self.entry(settings, &symbol, work).map_err(|error| fail(error.within(&symbol))).ok()?;
         SERVED.set(Some(symbol));
-        JOB.with(|job| job.get().into_iter().for_each(|job| job.count()));
         Some(entry.into())
     }
 

@@ -14,6 +14,7 @@ use eyot_target::Wasmtime;
 use serde::Serialize;
 use target_lexicon::BinaryFormat;
 
+use super::inlining::Renumbering;
 use crate::{
     CompiledFunction, Error, ErrorKind, Handler, Relocation, RelocationKind, RelocationTarget, Result, Target,
 };
@@ -48,7 +49,12 @@ struct Entry<'a> {
 }
 
 /// `base` is the function's first source location, which the others are relative to.
-pub(super) fn write(code: &CompiledFunction, base: SourceLoc, target: &Target) -> Result<Vec<u8>> {
+pub(super) fn write(
+    code: &CompiledFunction,
+    base: SourceLoc,
+    renumbering: Option<&Renumbering>,
+    target: &Target,
+) -> Result<Vec<u8>> {
     let machine = target.description.wasmtime.as_ref().expect("the engine has checked its target");
     let relative = |(run, location): &(Range<u32>, SourceLoc)| {
         (run.clone(), RelSourceLoc::from_base_offset(base, *location))
@@ -57,7 +63,11 @@ pub(super) fn write(code: &CompiledFunction, base: SourceLoc, target: &Target) -
     let mut entry = Entry {
         version: cranelift_codegen::VERSION,
         code: code.bytes(),
-        relocations: code.relocations().iter().map(|own| relocation(own, machine)).collect::<Result<_>>()?,
+        relocations: code
+            .relocations()
+            .iter()
+            .map(|own| relocation(own, renumbering, machine))
+            .collect::<Result<_>>()?,
         traps: code.traps().iter().map(|trap| (trap.offset, trap.code)).collect(),
         source_locations: code.source_locations().iter().map(relative).collect(),
         unwind: unwind_insts(steps, machine, code.format),
@@ -83,13 +93,18 @@ fn unsupported(what: String) -> Error {
 
 fn relocation(
     relocation: &Relocation,
+    renumbering: Option<&Renumbering>,
     machine: &Wasmtime,
 ) -> Result<(u32, Reloc, FinalizedRelocTarget, i64)> {
     match (relocation.kind, &relocation.target) {
-        (RelocationKind::Cranelift(kind), RelocationTarget::Name(name @ ExternalName::User(_)))
+        (RelocationKind::Cranelift(kind), RelocationTarget::Name(ExternalName::User(name)))
             if (kind, relocation.addend) == machine.call =>
         {
-            Ok((relocation.offset, kind, FinalizedRelocTarget::ExternalName(name.clone()), relocation.addend))
+            let name = renumbering.map_or(Some(*name), |renumbering| renumbering[*name]);
+            let name =
+                name.ok_or_else(|| Error::new(ErrorKind::Internal, "Wasmtime cannot link an inlined call"))?;
+            let target = FinalizedRelocTarget::ExternalName(ExternalName::User(name));
+            Ok((relocation.offset, kind, target, relocation.addend))
         }
         _ => Err(unsupported(format!("{relocation:?}"))),
     }

@@ -1,36 +1,19 @@
-//! The global logger, which tracks from Wasmtime's trace messages which function each thread is compiling.
+//! The global logger, which passes Wasmtime's trace messages to the [`trail`].
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::fmt::{self, Write};
 use std::sync::OnceLock;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use super::trail::{self, Event};
 use crate::{Error, Result};
 
-const SOURCES: [&str; 2] =
-    ["wasmtime_internal_cranelift::compiler", "wasmtime_internal_cranelift::translate::func_translator"];
-const STARTED: &str = "compiling Wasm function: ";
-const TRANSLATED: &str = "translated Wasm to CLIF:\n";
-const FINISHING: &str = "finish compiling ";
-
-/// What Wasmtime is about to look up in its cache.
-pub(super) enum Request {
-    /// A Wasm function's symbol, and its CLIF if that was logged under the same symbol.
-    Function(String, Option<String>),
-    /// A trampoline, or other code of Wasmtime's own.
-    Support,
-}
-
-#[derive(Default)]
-struct Trail {
-    symbol: String,
-    clif: Option<String>,
-    request: Option<Request>,
-}
+/// The most that a thread's buffer keeps from one message to the next.
+const KEPT_BYTES: usize = 1 << 20;
 
 thread_local! {
-    static TRAIL: RefCell<Trail> = RefCell::default();
+    static BUFFER: Cell<String> = const { Cell::new(String::new()) };
 }
 
 struct Logger;
@@ -58,28 +41,23 @@ pub(super) fn wrap(logger: Box<dyn Log>, level: LevelFilter) -> Result<()> {
     WRAPPED.set((logger, level)).map_err(|_| Error::settings("a logger has been wrapped already"))
 }
 
-/// The request that this thread has announced since the last call.
-pub(super) fn take_request() -> Option<Request> {
-    TRAIL.with_borrow_mut(|trail| trail.request.take())
-}
-
 fn wrapped(metadata: &Metadata) -> Option<&'static dyn Log> {
     WRAPPED.get().filter(|(_, level)| metadata.level() <= *level).map(|(logger, _)| &**logger)
 }
 
-fn is_followed(metadata: &Metadata) -> bool {
-    metadata.level() == Level::Trace && SOURCES.contains(&metadata.target())
+fn events(metadata: &Metadata) -> &'static [(&'static str, Event)] {
+    if metadata.level() == Level::Trace { Event::of(metadata.target()) } else { &[] }
 }
 
 impl Log for Logger {
     fn enabled(&self, metadata: &Metadata) -> bool {
-        is_followed(metadata) || wrapped(metadata).is_some_and(|logger| logger.enabled(metadata))
+        !events(metadata).is_empty() || wrapped(metadata).is_some_and(|logger| logger.enabled(metadata))
     }
 
     fn log(&self, record: &Record) {
-        let mut message = Message(String::new());
-        if is_followed(record.metadata()) && message.write_fmt(*record.args()).is_ok() {
-            TRAIL.with_borrow_mut(|trail| trail.follow(message.0));
+        let events = events(record.metadata());
+        if !events.is_empty() {
+            follow(events, record.args());
         }
         if let Some(logger) = wrapped(record.metadata()) {
             logger.log(record);
@@ -91,37 +69,43 @@ impl Log for Logger {
     }
 }
 
-/// A buffer that stops formatting early if the text cannot be one of the three tracked messages.
-struct Message(String);
+#[inline(never)]
+fn follow(events: &[(&str, Event)], message: &fmt::Arguments) {
+    let mut opening = Opening(String::new());
+    _ = opening.write_fmt(*message);
+    let Some(&(start, event)) = events.iter().find(|(start, _)| opening.0.starts_with(start)) else { return };
+    let mut text = Unpadded(BUFFER.take());
+    if text.write_fmt(*message).is_ok() {
+        trail::follow(event, &text.0[start.len()..]);
+    }
+    text.0.clear();
+    text.0.shrink_to(KEPT_BYTES);
+    BUFFER.set(text.0);
+}
 
-impl Write for Message {
+/// Keeps the first piece of a message, which is the literal text before any argument, and stops the formatting.
+struct Opening(String);
+
+impl Write for Opening {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        let is_first = self.0.is_empty();
         self.0.push_str(text);
-        let may_be = |start: &&str| text.starts_with(start) || start.starts_with(text);
-        if !is_first || [STARTED, TRANSLATED, FINISHING].iter().any(may_be) {
-            Ok(())
-        } else {
-            Err(fmt::Error)
-        }
+        Err(fmt::Error)
     }
 }
 
-impl Trail {
-    fn follow(&mut self, mut message: String) {
-        if let Some((_, symbol)) = message.strip_prefix(STARTED).and_then(|rest| rest.split_once(" = ")) {
-            (self.symbol, self.clif) = (symbol.to_owned(), None);
-        } else if message.starts_with(TRANSLATED) {
-            message.drain(..TRANSLATED.len());
-            self.clif = Some(message);
-        } else if let Some(symbol) = message.strip_prefix(FINISHING) {
-            let clif = self.clif.take().filter(|_| self.symbol == symbol);
-            let kind = symbol.strip_prefix("\"wasm[").and_then(|rest| rest.split_once("]::"));
-            self.request =
-                Some(match clif.is_some() || kind.is_some_and(|(_, kind)| kind.starts_with("function[")) {
-                    true => Request::Function(symbol.trim_matches('"').to_owned(), clif),
-                    false => Request::Support,
-                });
+/// Drops the padding that aligns instructions, which arrives space by space and would be half of the text.
+struct Unpadded(String);
+
+impl Write for Unpadded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        Ok(())
+    }
+
+    fn write_char(&mut self, character: char) -> fmt::Result {
+        if character != ' ' || !matches!(self.0.as_bytes().last(), Some(b' ' | b'\n')) {
+            self.0.push(character);
         }
+        Ok(())
     }
 }

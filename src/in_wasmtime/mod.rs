@@ -1,12 +1,16 @@
 //! Makes an unmodified Wasmtime run Eyot's code. `docs/wasmtime.md` explains the mechanism and its assumptions.
 //!
 //! Wasmtime has no hook for a backend. But it logs each function's CLIF, which the [`logger`] captures, and then looks
-//! the function up in its incremental cache. The [`cache`] compiles that CLIF and returns it as an [`entry`].
+//! the function up in its incremental cache. The [`cache`] has the [`reader`] parse that CLIF, does any [`inlining`],
+//! compiles it, and returns it as an [`entry`].
 
 mod cache;
 mod entry;
+mod inlining;
 mod logger;
+pub(crate) mod reader;
 mod settings;
+mod trail;
 
 use std::sync::Arc;
 
@@ -43,6 +47,7 @@ const WORKER_STACK_BYTES: usize = 16 << 20;
 pub struct WasmtimeEngine {
     engine: Engine,
     target: Target,
+    is_parallel: bool,
 }
 
 impl WasmtimeEngine {
@@ -51,12 +56,18 @@ impl WasmtimeEngine {
     pub fn new(config: &Config) -> Result<Self> {
         logger::install()?;
         let (cache, mut config) = (Arc::new(Cache::default()), config.clone());
-        let engine =
-            config.enable_incremental_compilation(cache.clone()).and_then(|config| Engine::new(config));
-        let engine = engine.map_err(|error| Error::settings(format!("{error:#}")))?;
-        let target = settings::target_of(&engine)?;
-        cache.compile_for(&target);
-        let this = Self { engine, target };
+        let refused = |error| Error::settings(format!("{error:#}"));
+        config.enable_incremental_compilation(cache.clone()).map_err(refused)?;
+        let mut engine = Engine::new(&config).map_err(refused)?;
+        let settings = settings::of(&engine)?;
+        if settings.inlining.is_some() {
+            // The log does not say which module a function belongs to, so each module must stay on one thread.
+            // The cache compiles its functions in parallel instead.
+            drop(engine);
+            engine = Engine::new(config.parallel_compilation(false)).map_err(refused)?;
+        }
+        let this = Self { engine, target: settings.target.clone(), is_parallel: settings.is_parallel };
+        cache.compile_for(settings);
         this.precompile(PROBE)?;
         // Compile twice to detect a cache of whole modules. The first attempt fails when cross-compiling, since the
         // code cannot be loaded.
@@ -113,7 +124,7 @@ impl WasmtimeEngine {
         let job = Arc::new(Job::new(functions, Box::new(progress)));
 
         // Wasmtime compiles on the current Rayon pool, so a private pool tells the job which functions belong to it.
-        let threads = if self.engine.get_parallel_compilation() { rayon::current_num_threads() } else { 1 };
+        let threads = if self.is_parallel { rayon::current_num_threads() } else { 1 };
         let (pool, joined) = (rayon::ThreadPoolBuilder::new(), job.clone());
         let pool = pool.num_threads(threads.min(functions).max(1)).stack_size(WORKER_STACK_BYTES);
         let pool = pool.start_handler(move |_| joined.clone().join()).build();

@@ -1,13 +1,22 @@
-//! Derives a target from a Wasmtime engine's settings, and rejects the settings that Eyot cannot work with.
+//! Reads a Wasmtime engine's settings, and rejects those that Eyot cannot work with.
 
 use object::{Object, ObjectSection};
 use serde::Deserialize;
 use wasmtime::{Inlining, Strategy};
+use wasmtime_environ::Tunables;
 
+use super::inlining::Policy;
 use crate::target::list;
 use crate::{Engine, Error, Result, Target};
 
 const EMPTY_MODULE: &[u8] = b"\0asm\x01\0\0\0";
+
+#[derive(Debug)]
+pub(super) struct Settings {
+    pub target: Target,
+    pub inlining: Option<Policy>,
+    pub is_parallel: bool,
+}
 
 /// The start of the section in which a compiled module records its engine's settings. No method returns all the flags.
 #[derive(Deserialize)]
@@ -17,6 +26,7 @@ struct Record {
     triple: String,
     shared_flags: Vec<(String, Flag)>,
     own_flags: Vec<(String, Flag)>,
+    tunables: Tunables,
 }
 
 #[derive(Deserialize)]
@@ -26,13 +36,9 @@ enum Flag {
     Switch(bool),
 }
 
-pub(super) fn target_of(engine: &wasmtime::Engine) -> Result<Target> {
+pub(super) fn of(engine: &wasmtime::Engine) -> Result<Settings> {
     let obstacles = [
         (engine.get_strategy() == Some(Strategy::Winch), "Winch makes no CLIF"),
-        (
-            engine.get_compiler_inlining() != Inlining::No,
-            "with `compiler_inlining`, functions change after they are logged",
-        ),
         (engine.get_debug_info(), "`debug_info` needs the places of variables, which Eyot does not track"),
         (engine.get_guest_debug(), "`guest_debug` needs debug tags, which Eyot does not keep"),
     ];
@@ -43,7 +49,16 @@ pub(super) fn target_of(engine: &wasmtime::Engine) -> Result<Target> {
     let compiled = engine.precompile_module(EMPTY_MODULE).map_err(|error| refusal(&format!("{error:#}")))?;
     let record =
         read(&compiled).ok_or_else(|| refusal("it does not record its settings as version 48 does"))?;
-    record.target().map_err(|error| refusal(&error.to_string()))
+    let Tunables { inlining, inlining_small_callee_size, inlining_sum_size_threshold, .. } = record.tunables;
+    Ok(Settings {
+        target: record.target().map_err(|error| refusal(&error.to_string()))?,
+        inlining: (inlining != Inlining::No).then_some(Policy {
+            mode: inlining,
+            small: inlining_small_callee_size as usize,
+            growth: inlining_sum_size_threshold as usize,
+        }),
+        is_parallel: engine.get_parallel_compilation(),
+    })
 }
 
 fn read(compiled: &[u8]) -> Option<Record> {

@@ -1,5 +1,6 @@
 //! `eyot wasm`.
 
+mod codegen;
 mod run;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +29,8 @@ pub enum Command {
         /// The file to write, or - for standard output
         #[arg(short, long = "output", value_name = "OUT")]
         output: PathBuf,
+        #[command(flatten)]
+        codegen: codegen::Options,
     },
     /// Run a .wasm or .wat module, with WASI preview 1
     Run(run::Options),
@@ -36,11 +39,10 @@ pub enum Command {
 pub fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(options) => run::run(&options),
-        Command::Compile { module, target, output } => {
+        Command::Compile { module, target, output, codegen } => {
             let output = Output::new(Some(&output), &module)?;
             output.check_takes_binary("a compiled module")?;
-            let engine =
-                WasmtimeEngine::new(&target.as_deref().map_or_else(|| Ok(Config::new()), config_for)?)?;
+            let engine = codegen.engine(target.as_deref().map_or_else(|| Ok(Config::new()), config_for)?)?;
             output.write(&compile(&engine, &module, Engine::precompile_module)?)?;
             Ok(ExitCode::SUCCESS)
         }

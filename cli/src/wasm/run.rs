@@ -4,7 +4,6 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use eyot::WasmtimeEngine;
 use wasmtime::{Config, Func, Linker, Module, Store, Trap, Val, ValType};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
@@ -23,6 +22,8 @@ pub struct Options {
     /// Give the module an environment variable, with its value here or another
     #[arg(long = "env", value_name = "NAME[=VALUE]")]
     variables: Vec<String>,
+    #[command(flatten)]
+    codegen: super::codegen::Options,
     /// The module, and then its own arguments
     #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARG"], num_args = 1..)]
     command: Vec<String>,
@@ -30,7 +31,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let path = Path::new(&options.command[0]);
-    let engine = WasmtimeEngine::new(&Config::new())?;
+    let engine = options.codegen.engine(Config::new())?;
     let mut store = Store::new(engine.wasmtime(), system(options, path)?);
     let module = super::compile(&engine, path, Module::from_binary)?;
     let Err(error) = start(options, &mut store, &module) else { return Ok(ExitCode::SUCCESS) };

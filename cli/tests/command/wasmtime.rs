@@ -79,6 +79,40 @@ fn run_follows_the_habits_of_wasmtime() {
 }
 
 #[test]
+fn inlining_is_spelled_as_for_wasmtime() {
+    if !host_is_native() {
+        return;
+    }
+    let wat = r#"(module (func $inner (result i32) (i32.div_u (i32.const 1) (i32.const 0)))
+      (func $outer (export "_start") (drop (call $inner))))"#;
+    let folder = Folder::with(&[("a.wat", wat)]);
+    for (options, is_inlined) in [
+        (&[][..], false),
+        (&["-C", "inlining=y"], true),
+        (&["-Cinlining"], true),
+        (&["--codegen", "inlining=no,inlining=true"], true),
+        (&["-C", "inlining=yes", "-C", "inlining=n"], false),
+        (&["-C", "inlining=gc"], false),
+        (&["-C", "inlining=inter-module"], false),
+        (&["-C", "inlining=intrinsics"], false),
+    ] {
+        let output = folder.eyot(&[&["wasm", "run"], options, &["a.wat"]].concat());
+        let frames = ["inner", "outer"].map(|name| output.stderr.contains(name));
+        assert_eq!((output.code, frames), (134, [!is_inlined, true]), "{options:?}: {}", output.stderr);
+    }
+    for (option, message) in [("inlining=maybe", "`maybe`"), ("cache=y", "the only key is `inlining`")] {
+        let output = folder.eyot(&["wasm", "compile", "-C", option, "a.wat", "-o", "a.cwasm"]);
+        assert!(output.code == 2 && output.stderr.contains(message), "{}", output.stderr);
+    }
+    folder.quietly("eyot", &["wasm", "compile", "-C", "inlining=y", "a.wat", "-o", "inlined.cwasm"]);
+    folder.quietly("eyot", &["wasm", "compile", "a.wat", "-o", "plain.cwasm"]);
+    assert_ne!(
+        fs::read(folder.path("inlined.cwasm")).unwrap(),
+        fs::read(folder.path("plain.cwasm")).unwrap()
+    );
+}
+
+#[test]
 #[expect(unsafe_code, reason = "maps compiled code")]
 fn a_plain_wasmtime_loads_what_compile_writes() {
     if !host_is_native() {

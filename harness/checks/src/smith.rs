@@ -7,8 +7,8 @@ use arbitrary::Unstructured;
 use eyot::WasmtimeEngine;
 use eyot_generator::Dice;
 use wasmtime::{
-    Config, Engine, Extern, Instance, Module, OptLevel, Store, StoreLimits, StoreLimitsBuilder, Trap, Val,
-    ValType, WasmBacktrace,
+    Config, Engine, Extern, Inlining, Instance, Module, OptLevel, Store, StoreLimits, StoreLimitsBuilder,
+    Trap, Val, ValType, WasmBacktrace,
 };
 
 const FUEL: u64 = 20_000;
@@ -16,8 +16,16 @@ const MEMORY_BYTES: usize = 4 << 16;
 const CALLS_OF_EACH: usize = 3;
 
 /// Stock and Eyot engines with the same settings: optimizing or not, with guard pages or explicit bounds checks.
-static ENGINES: LazyLock<[(Engine, WasmtimeEngine); 3]> = LazyLock::new(|| {
-    [(OptLevel::Speed, true), (OptLevel::None, true), (OptLevel::Speed, false)].map(|(level, has_guards)| {
+/// Only Eyot's engine ever inlines.
+static ENGINES: LazyLock<[(Engine, WasmtimeEngine); 5]> = LazyLock::new(|| {
+    let choices = [
+        (OptLevel::Speed, true, Inlining::No),
+        (OptLevel::None, true, Inlining::No),
+        (OptLevel::Speed, false, Inlining::No),
+        (OptLevel::Speed, true, Inlining::Yes),
+        (OptLevel::None, false, Inlining::Yes),
+    ];
+    choices.map(|(level, has_guards, inlining)| {
         let mut config = Config::new();
         config.cranelift_opt_level(level).consume_fuel(true).parallel_compilation(false);
         config.wasm_wide_arithmetic(true).relaxed_simd_deterministic(true);
@@ -26,12 +34,13 @@ static ENGINES: LazyLock<[(Engine, WasmtimeEngine); 3]> = LazyLock::new(|| {
         }
         (
             Engine::new(&config).expect("valid settings"),
-            WasmtimeEngine::new(&config).unwrap_or_else(|error| panic!("{error}")),
+            WasmtimeEngine::new(config.compiler_inlining(inlining)).unwrap_or_else(|error| panic!("{error}")),
         )
     })
 });
 
-fn generate(bytes: &mut Unstructured) -> arbitrary::Result<Vec<u8>> {
+/// The module that `bytes` describe.
+pub fn generate(bytes: &mut Unstructured) -> arbitrary::Result<Vec<u8>> {
     // With every feature enabled, few of the instructions would be arithmetic.
     let has_references = bytes.ratio(1, 3)?;
     let config = wasm_smith::Config {
@@ -75,7 +84,8 @@ pub fn compare(bytes: &[u8]) -> usize {
     let Ok(theirs) = Module::from_binary(stock, &wasm) else { return 0 };
     let text = || wasmprinter::print_bytes(&wasm).unwrap_or_default();
     let ours = eyot.compile(&wasm).unwrap_or_else(|error| panic!("{}\n{error}", text()));
-    let (expected, found) = (observe(&theirs, seed), observe(&ours, seed));
+    let has_frames = eyot.wasmtime().get_compiler_inlining() == Inlining::No;
+    let (expected, found) = (observe(&theirs, seed, has_frames), observe(&ours, seed, has_frames));
     for (expected, found) in expected.iter().zip(&found) {
         assert!(expected == found, "{}\nstock: {expected}\nEyot:  {found}", text());
     }
@@ -83,14 +93,14 @@ pub fn compare(bytes: &[u8]) -> usize {
 }
 
 /// The state after instantiation and after each call, up to a stack overflow, whose depth depends on the compiler.
-fn observe(module: &Module, seed: u64) -> Vec<String> {
+fn observe(module: &Module, seed: u64, has_frames: bool) -> Vec<String> {
     let limits = StoreLimitsBuilder::new().memory_size(2 * MEMORY_BYTES).table_elements(1000).build();
     let (mut store, mut dice) = (Store::new(module.engine(), limits), Dice::seeded(seed));
     store.limiter(|limits| limits);
     store.set_fuel(FUEL).expect("the engine consumes fuel");
     let instance = match Instance::new(&mut store, module, &[]) {
         Ok(instance) => instance,
-        Err(error) => return Vec::from_iter(describe_failure(&error)),
+        Err(error) => return Vec::from_iter(describe_failure(&error, has_frames)),
     };
     let exports: Vec<Extern> = instance.exports(&mut store).map(|export| export.into_extern()).collect();
     let mut steps = vec![format!("instantiated: {}", state(&mut store, &exports))];
@@ -105,7 +115,7 @@ fn observe(module: &Module, seed: u64) -> Vec<String> {
         store.set_fuel(FUEL).expect("the engine consumes fuel");
         let outcome = match function.call(&mut store, &arguments, &mut results) {
             Ok(()) => Some(format!("{}, with {:?} fuel", show(&results), store.get_fuel().ok())),
-            Err(error) => describe_failure(&error),
+            Err(error) => describe_failure(&error, has_frames),
         };
         let Some(outcome) = outcome else { break };
         _ = store.take_pending_exception();
@@ -118,8 +128,9 @@ fn observe(module: &Module, seed: u64) -> Vec<String> {
     steps
 }
 
-fn describe_failure(error: &wasmtime::Error) -> Option<String> {
-    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+fn describe_failure(error: &wasmtime::Error, has_frames: bool) -> Option<String> {
+    let frames =
+        error.downcast_ref::<WasmBacktrace>().filter(|_| has_frames).map_or(&[][..], WasmBacktrace::frames);
     let functions: Vec<u32> = frames.iter().map(|frame| frame.func_index()).collect();
     match error.downcast_ref::<Trap>() {
         Some(Trap::StackOverflow) => None,

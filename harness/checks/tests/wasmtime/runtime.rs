@@ -4,14 +4,12 @@ use std::sync::{Arc, Mutex};
 
 use eyot::{ErrorKind, WasmtimeEngine};
 use eyot_harness::testing::host_is_native;
-use wasmtime::{
-    Caller, Collector, Config, Engine, Inlining, Linker, Module, OptLevel, Store, Trap, WasmBacktrace,
-};
+use wasmtime::{Caller, Collector, Config, Engine, Linker, Module, Store, Trap, WasmBacktrace};
 
 /// What `run` returns or how it traps, with the offset of each frame, and the fuel that is left.
-type Outcome = (Result<i64, (Option<Trap>, Vec<Option<usize>>)>, Option<u64>);
+pub type Outcome = (Result<i64, (Option<Trap>, Vec<Option<usize>>)>, Option<u64>);
 
-fn run(module: &Module, argument: i64) -> Outcome {
+pub fn run(module: &Module, argument: i64) -> Outcome {
     let (mut store, mut linker) = (Store::new(module.engine(), ()), Linker::new(module.engine()));
     linker.func_wrap("host", "collect", |mut caller: Caller<()>| caller.gc(None)).unwrap();
     linker.func_wrap("host", "tick", |caller: Caller<()>| caller.engine().increment_epoch()).unwrap();
@@ -135,7 +133,7 @@ fn references_on_the_stack_survive_collections() {
     }
 }
 
-fn for_aarch64() -> Config {
+pub fn for_aarch64() -> Config {
     let mut config = Config::new();
     config.target("aarch64-unknown-linux-gnu").unwrap();
     config
@@ -168,7 +166,6 @@ fn modules_compile_in_parallel_and_at_once_to_the_same_bytes() {
 #[test]
 fn nothing_falls_back_to_cranelift() {
     for (config, reason) in [
-        (for_aarch64().compiler_inlining(Inlining::Yes), "`compiler_inlining`"),
         (for_aarch64().debug_info(true), "`debug_info`"),
         (Config::new().target("s390x-unknown-linux-gnu").unwrap(), "its target is s390x"),
         (Config::new().target("x86_64-unknown-linux-gnu").unwrap(), "x86-64-v3"),
@@ -184,8 +181,4 @@ fn nothing_falls_back_to_cranelift() {
         |_, wasm| Engine::default().precompile_module(wasm),
     );
     assert!(elsewhere.unwrap_err().to_string().contains("0 of the 1 functions"));
-    // A debug assertion in Cranelift's optimizer is quadratic in the number of blocks.
-    let engine = WasmtimeEngine::new(for_aarch64().cranelift_opt_level(OptLevel::None)).unwrap();
-    let blocks = format!("(module (func {}))", "(block)".repeat(100_001));
-    assert!(engine.precompile(blocks).unwrap_err().to_string().starts_with("in wasm[0]::function[0]: "));
 }
