@@ -47,6 +47,10 @@ impl Allocatable {
         &self.environments[usize::from(usage.nameable(RegClass::Float) < u8::MAX)]
     }
 
+    pub(crate) fn callee_saved(&self) -> PRegSet {
+        self.kept
+    }
+
     pub fn preserved(&self, convention: CallConv) -> PRegSet {
         if convention == CallConv::PreserveAll { self.all } else { self.kept }
     }

@@ -70,6 +70,8 @@ pub struct Assembler<'a, E: Encode> {
     unwind: Vec<(Position, UnwindStep)>,
     error: Option<Error>,
     pub state: E::State,
+    /// Whether the next row must preserve the flags, unless its table says that it writes them.
+    pub flags_are_live: bool,
 }
 
 impl<'a, E: Encode> Assembler<'a, E> {
@@ -77,7 +79,19 @@ impl<'a, E: Encode> Assembler<'a, E> {
     pub fn new(buffer: &'a mut Buffer, pool: &'a mut Pool, lister: Option<Lister<'a>>) -> Self {
         buffer.clear();
         let (relocations, own_addresses, traps, locations, unwind, error, state) = Default::default();
-        Self { buffer, pool, lister, relocations, own_addresses, traps, locations, unwind, error, state }
+        Self {
+            buffer,
+            pool,
+            lister,
+            relocations,
+            own_addresses,
+            traps,
+            locations,
+            unwind,
+            error,
+            state,
+            flags_are_live: false,
+        }
     }
 
     /// Emits the first row that takes these operands. The result comes first on every machine, and the other operands

@@ -53,6 +53,17 @@ pub trait Frame {
     fn tail_call(&self, assembler: &mut Assembler<Self::Encoding>, call: &Call, callee: Operand);
     /// Emits a move, a spill or a reload. It must preserve the flags.
     fn copy(&self, assembler: &mut Assembler<Self::Encoding>, class: RegClass, to: Operand, from: Operand);
+    /// Emits a spill or a reload of a value of which only the first `bytes` bytes are read.
+    fn copy_part(
+        &self,
+        assembler: &mut Assembler<Self::Encoding>,
+        class: RegClass,
+        _bytes: u32,
+        to: Operand,
+        from: Operand,
+    ) {
+        self.copy(assembler, class, to, from);
+    }
     fn jump(assembler: &mut Assembler<Self::Encoding>, target: Label);
     fn trap(assembler: &mut Assembler<Self::Encoding>, code: TrapCode);
 }
@@ -119,15 +130,17 @@ impl<F: Frame> Emitter<'_, F> {
         let function = self.function;
         let insts = function.code.blocks[block.0 as usize].insts.clone();
         let mut edits = function.edits_from(insts.start).iter().peekable();
-        for index in insts {
+        for index in insts.filter(|&index| !function.is_deferred(index)) {
             let inst = &function.code.insts[index];
             self.assembler.locate(inst.location);
+            self.assembler.flags_are_live = inst.traits.flags_are_live;
             // An edit after one instruction is emitted before the next.
             let point = ProgPoint::before(Inst::new(index));
             while let Some((_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= point) {
                 self.emit_move(*to, *from);
             }
-            let onward = self.emit_inst(inst, function.output.inst_allocs(Inst::new(index)), block, next);
+            let onward =
+                self.emit_inst(inst, function.assigned.output.inst_allocs(Inst::new(index)), block, next);
             if let Some(target) = onward.filter(|&target| Some(target) != next) {
                 F::jump(&mut self.assembler, target);
             }
@@ -135,8 +148,20 @@ impl<F: Frame> Emitter<'_, F> {
     }
 
     pub fn emit_move(&mut self, to: Allocation, from: Allocation) {
+        let Allocated { code, assigned, .. } = self.function;
+        if let Some(constant) = assigned.constant_in(from) {
+            let Action::Row { row, ty, operands, .. } = code.insts[constant].action else {
+                unreachable!("only a row makes a constant")
+            };
+            let mut operands = self.operands(row, operands, &[to]);
+            return self.assembler.emit_in_place(row, ty, &mut operands);
+        }
+        let bytes = to.as_stack().or(from.as_stack()).and_then(|slot| assigned.slot_bytes.get(slot.index()));
         let (class, to, from) = (class_of_move(to, from), self.operand(to), self.operand(from));
-        self.frame.copy(&mut self.assembler, class, to, from);
+        match bytes {
+            Some(&bytes) => self.frame.copy_part(&mut self.assembler, class, bytes.into(), to, from),
+            None => self.frame.copy(&mut self.assembler, class, to, from),
+        }
     }
 
     /// Returns the block that control must go to next, if the instruction is a terminator that does not jump there
@@ -153,10 +178,7 @@ impl<F: Frame> Emitter<'_, F> {
         let callee = |call: &Call| call.symbol.map_or_else(|| register(allocations[0]).into(), Operand::from);
         match &inst.action {
             Action::Row { row, ty, operands, .. } => {
-                let mut operands: SmallVec<[Operand; 6]> = SmallVec::from_slice(
-                    &self.function.code.operands[*operands as usize..][..row.slots.len()],
-                );
-                self.substitute(row, &mut operands, allocations);
+                let mut operands = self.operands(row, *operands, allocations);
                 return self.emit_row(row, *ty, &mut operands, last, next);
             }
             Action::Entry | Action::Jump => {}
@@ -198,11 +220,18 @@ impl<F: Frame> Emitter<'_, F> {
         onward
     }
 
-    /// Replaces virtual registers, frame areas and the labels of empty blocks. It consumes the allocations in the order
-    /// in which the selector listed the constraints.
-    fn substitute(&mut self, row: &Row<F::Encoding>, operands: &mut [Operand], allocations: &[Allocation]) {
+    /// A row's operands, from number `first`, without virtual registers, frame areas or the labels of empty blocks. It
+    /// consumes the allocations in the order in which the selector listed the constraints.
+    fn operands(
+        &mut self,
+        row: &Row<F::Encoding>,
+        first: u32,
+        allocations: &[Allocation],
+    ) -> SmallVec<[Operand; 6]> {
+        let mut operands =
+            SmallVec::from_slice(&self.function.code.operands[first as usize..][..row.slots.len()]);
         let mut allocations = allocations.iter().copied();
-        for (slot, operand) in row.slots.iter().zip(operands) {
+        for (slot, operand) in row.slots.iter().zip(&mut operands) {
             let mut next =
                 || allocations.nth(matches!(slot.role, Role::InOut(_)).into()).expect("an allocation");
             let mut replace = |place: &mut Register| {
@@ -221,6 +250,7 @@ impl<F: Frame> Emitter<'_, F> {
                 _ => {}
             }
         }
+        operands
     }
 
     pub fn landing(&self, label: Label) -> Label {

@@ -3,12 +3,13 @@
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::settings::Flags;
 use eyot_ir::Result;
-use regalloc2::{Edit, Inst, OperandKind, Output, PRegSet, ProgPoint, RegClass};
+use regalloc2::{Edit, Inst, OperandKind, PRegSet, ProgPoint, RegClass};
 
 use crate::abi::{Assignment, StackArea};
-use crate::allocate::SPILL_UNIT;
+use crate::allocate::{Assigned, SPILL_UNIT};
 use crate::operand::Label;
 use crate::order::{Order, Origin};
+use crate::placement;
 use crate::usage::Usage;
 use crate::vcode::{Action, Call, VCode};
 
@@ -79,7 +80,7 @@ pub(crate) struct Allocated<'a, E: 'static> {
     pub func: &'a Function,
     pub code: &'a VCode<E>,
     pub order: &'a Order,
-    pub output: &'a Output,
+    pub assigned: Assigned<'a>,
     /// Whether the function's own blocks stay even if they are empty, so that only edge blocks are dropped.
     pub keeps_blocks: bool,
 }
@@ -88,7 +89,13 @@ impl<'a, E> Allocated<'a, E> {
     /// The allocator's moves from this instruction on.
     pub fn edits_from(&self, inst: usize) -> &'a [(ProgPoint, Edit)] {
         let point = ProgPoint::before(Inst::new(inst));
-        &self.output.edits[self.output.edits.partition_point(|edit| edit.0 < point)..]
+        &self.assigned.output.edits[self.assigned.output.edits.partition_point(|edit| edit.0 < point)..]
+    }
+
+    /// Whether the instruction makes a constant that is rematerialized where it is needed.
+    pub fn is_deferred(&self, inst: usize) -> bool {
+        self.code.insts[inst].traits.is_constant
+            && self.assigned.output.inst_allocs(Inst::new(inst))[0].is_stack()
     }
 
     fn written(&self) -> PRegSet {
@@ -98,19 +105,22 @@ impl<'a, E> Allocated<'a, E> {
                 continue;
             }
             let constraints = &self.code.constraints[inst.constraints()];
-            for (constraint, allocation) in constraints.iter().zip(self.output.inst_allocs(Inst::new(index)))
+            for (constraint, allocation) in
+                constraints.iter().zip(self.assigned.output.inst_allocs(Inst::new(index)))
             {
                 if let (OperandKind::Def, Some(register)) = (constraint.kind(), allocation.as_reg()) {
                     written.add(register);
                 }
             }
         }
-        written | self.output.edits.iter().filter_map(|(_, Edit::Move { to, .. })| to.as_reg()).collect()
+        written
+            | self.assigned.output.edits.iter().filter_map(|(_, Edit::Move { to, .. })| to.as_reg()).collect()
     }
 
     fn only_jumps(&self, block: usize) -> bool {
         let insts = &self.code.blocks[block].insts;
-        matches!(self.code.insts[insts.start].action, Action::Jump)
+        matches!(self.code.insts[insts.end - 1].action, Action::Jump)
+            && (insts.start..insts.end - 1).all(|inst| self.is_deferred(inst))
             && self.edits_from(insts.start).first().is_none_or(|edit| edit.0.inst().index() >= insts.end)
     }
 }
@@ -127,7 +137,7 @@ impl Layout {
         let (func, usage) = (function.func, function.code.usage);
         let mut locals = StackArea::default();
         locals.take(usage.outgoing_bytes.into(), usage.outgoing_alignment.max(1).into())?;
-        let spill_bytes = function.output.num_spillslots as u64 * u64::from(SPILL_UNIT);
+        let spill_bytes = function.assigned.output.num_spillslots as u64 * u64::from(SPILL_UNIT);
         let widest = [RegClass::Float, RegClass::Vector].map(|class| usage.widest(class)).into_iter().max();
         let spill_alignment =
             if spill_bytes == 0 { 1 } else { widest.unwrap_or(0).clamp(SPILL_UNIT, stack_alignment) };
@@ -171,18 +181,30 @@ impl Layout {
             }
         }
         self.sequence.clear();
-        for cold in [false, true] {
-            let kept = (0..count).filter(|&block| self.landing[block].0 as usize == block);
-            self.sequence.extend(
-                kept.filter(|&block| order.nodes[block].cold == cold).map(|block| Label(block as u32)),
-            );
+        self.sequence
+            .extend((0..count as u32).map(Label).filter(|&block| self.landing[block.0 as usize] == block));
+        if !function.keeps_blocks {
+            placement::arrange(order, &self.landing, &mut self.sequence);
         }
+        self.find_loop_heads(order);
+    }
+
+    /// The targets of the backward branches that are taken often.
+    fn find_loop_heads(&mut self, order: &Order) {
+        const OFTEN: f32 = 0.25;
+        let mut is_passed = vec![false; order.nodes.len()];
         self.is_loop_head.clear();
-        self.is_loop_head.resize(count, false);
-        for block in self.sequence.iter().filter(|&&block| !order[block].cold) {
-            for successor in order.successors(*block) {
-                let target = self.landing[successor.0 as usize].0;
-                self.is_loop_head[target as usize] |= target <= block.0 && !order.nodes[target as usize].cold;
+        self.is_loop_head.resize(order.nodes.len(), false);
+        let mut backward_flow = vec![0.0; order.nodes.len()];
+        for &block in self.sequence.iter().filter(|&&block| !order[block].cold) {
+            is_passed[block.0 as usize] = true;
+            for &successor in order.successors(block) {
+                let target = self.landing[successor.0 as usize];
+                if is_passed[target.0 as usize] {
+                    let flow = &mut backward_flow[target.0 as usize];
+                    *flow += order[block].frequency * order.probability(block, successor);
+                    self.is_loop_head[target.0 as usize] = *flow >= OFTEN * order[target].frequency;
+                }
             }
         }
     }

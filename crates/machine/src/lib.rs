@@ -22,6 +22,7 @@ pub mod mask;
 pub mod operand;
 pub mod order;
 mod pipeline;
+mod placement;
 pub mod probes;
 pub mod select;
 pub mod stack_limit;

@@ -153,7 +153,7 @@ impl<F: Lanes> Walk<'_, '_, F> {
                 Action::Return => self.end_skip(),
                 _ => self.start_skip(),
             }
-            self.emitter.emit_inst(inst, function.output.inst_allocs(Inst::new(index)), block, None);
+            self.emitter.emit_inst(inst, function.assigned.output.inst_allocs(Inst::new(index)), block, None);
             self.has_lanes &= !matches!(inst.action, Action::Call(_));
         }
         None

@@ -76,10 +76,10 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     Selector::run(target, func, &assignment, order, state, code, pool)?;
     let run = if T::IS_LOCKSTEP { Allocator::run_in_lockstep } else { Allocator::run };
     let registers = target.registers_in(func.signature.call_conv);
-    let output = run(allocator, code, order, registers.environment(&code.usage), flags)?;
+    let assigned = run(allocator, code, order, registers, flags)?;
 
-    let function = Allocated { func, code, order, output, keeps_blocks: T::IS_LOCKSTEP };
-    let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?, output)?;
+    let function = Allocated { func, code, order, assigned, keeps_blocks: T::IS_LOCKSTEP };
+    let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?, assigned.output)?;
     let assembler = Assembler::new(buffer, pool, listing.then(|| Lister::new(func, target.format())));
     let mut emitter = Emitter { function: &function, layout, frame, assembler, calls: Vec::new() };
     emitter.frame.enter(&mut emitter.assembler);

@@ -52,19 +52,31 @@ pub(crate) enum Ending {
     Exit,
 }
 
+/// What register allocation may do with an instruction.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traits {
+    /// The positions of two constraints whose registers may swap.
+    pub commutes: Option<[u8; 2]>,
+    /// Whether it reads no register and always gives the same result, so that it can be rematerialized.
+    pub is_constant: bool,
+    /// Whether an earlier instruction has written flags that this one or a later one reads.
+    pub flags_are_live: bool,
+}
+
 pub(crate) struct MachineInst<E: 'static> {
     pub action: Action<E>,
     constraints: Range<u32>,
     /// An index into [`VCode::clobbers`], since few instructions have any.
     pub clobbers: u32,
     pub ends: Option<Ending>,
+    pub traits: Traits,
     pub location: SourceLoc,
 }
 
 impl<E> MachineInst<E> {
-    pub fn new(action: Action<E>, constraints: Range<usize>, location: SourceLoc) -> Self {
+    pub fn new(action: Action<E>, constraints: Range<usize>, traits: Traits, location: SourceLoc) -> Self {
         let constraints = constraints.start as u32..constraints.end as u32;
-        Self { action, constraints, clobbers: 0, ends: None, location }
+        Self { action, constraints, clobbers: 0, ends: None, traits, location }
     }
 
     pub fn constraints(&self) -> Range<usize> {
@@ -79,6 +91,9 @@ pub(crate) struct MachineBlock {
     /// The block arguments that its jump passes.
     pub arguments: Range<usize>,
 }
+
+/// More bytes than any register has.
+pub(crate) const WHOLE: u32 = 128;
 
 pub(crate) type ConstantBytes = SmallVec<[u8; 32]>;
 
@@ -156,26 +171,16 @@ pub(crate) struct VCode<E: 'static> {
     pub aliases: Vec<Option<VReg>>,
     /// The clobber sets of calls. The first is empty.
     pub clobbers: Vec<PRegSet>,
-    /// How many virtual registers the finished code has.
-    pub register_count: usize,
+    /// For each virtual register, the most bytes that anything reads of it.
+    pub bytes: Vec<u8>,
     pub usage: Usage,
 }
 
 impl<E> Default for VCode<E> {
     fn default() -> Self {
-        let (insts, blocks, operands, constraints, block_registers, aliases, clobbers, usage) =
+        let (insts, blocks, operands, constraints, block_registers, aliases, clobbers, bytes, usage) =
             Default::default();
-        Self {
-            insts,
-            blocks,
-            operands,
-            constraints,
-            block_registers,
-            aliases,
-            clobbers,
-            register_count: 0,
-            usage,
-        }
+        Self { insts, blocks, operands, constraints, block_registers, aliases, clobbers, bytes, usage }
     }
 }
 
@@ -192,6 +197,8 @@ impl<E> VCode<E> {
         self.block_registers.clear();
         self.aliases.clear();
         self.aliases.resize(values, None);
+        self.bytes.clear();
+        self.bytes.resize(values, 0);
         self.clobbers.clear();
         self.clobbers.push(PRegSet::empty());
         self.usage = Usage::default();
@@ -199,7 +206,15 @@ impl<E> VCode<E> {
 
     pub fn register(&mut self, class: RegClass) -> VReg {
         self.aliases.push(None);
+        self.bytes.push(0);
         VReg::new(self.aliases.len() - 1, class)
+    }
+
+    /// Notes that this many bytes of a register are read.
+    #[inline]
+    pub fn read(&mut self, register: VReg, bytes: u32) {
+        let most = &mut self.bytes[register.vreg()];
+        *most = bytes.clamp(4, WHOLE).next_power_of_two().max((*most).into()) as u8;
     }
 
     /// Reverses the instructions into program order, resolves aliases, and renumbers the virtual registers densely.
@@ -209,7 +224,7 @@ impl<E> VCode<E> {
         for block in &mut self.blocks {
             block.insts = count - block.insts.end..count - block.insts.start;
         }
-        // Most values have no register of their own, and regalloc2's time and memory grow with the highest number.
+        // Most values have no register of their own, and allocation's time and memory grow with the highest number.
         let mut aliases = std::mem::take(&mut self.aliases);
         let mut needs_number = vec![false; aliases.len()];
         for register in
@@ -226,10 +241,15 @@ impl<E> VCode<E> {
                 count += 1;
             }
         }
-        self.register_count = count as usize;
+        let read = std::mem::replace(&mut self.bytes, vec![0; count as usize]);
         let renumbered = |register: VReg| {
             let own = aliases[register.vreg()].unwrap_or(register);
             VReg::new(numbers[own.vreg()] as usize, register.class())
+        };
+        let mut renumbered = |register: VReg| {
+            let new = renumbered(register);
+            self.bytes[new.vreg()] = self.bytes[new.vreg()].max(read[register.vreg()]);
+            new
         };
         for own in &mut self.constraints {
             *own = regalloc2::Operand::new(renumbered(own.vreg()), own.constraint(), own.kind(), own.pos());

@@ -3,15 +3,15 @@
 
 use std::ops::Range;
 
-use cranelift_codegen::ir::{InstructionData, Type, Value};
+use cranelift_codegen::ir::{InstructionData, Opcode, Type, Value};
 use eyot_ir::ErrorKind;
 use regalloc2::{Operand as Constraint, VReg};
 
 use super::loads::Piece;
 use super::{Pending, Select, Selector};
-use crate::operand::{Address, Base, Condition, Operand, Register};
+use crate::operand::{Address, Area, Base, Condition, Operand, Register};
 use crate::table::{Accepts, Instruction, Kind, Role, Row, Slot};
-use crate::vcode::Action;
+use crate::vcode::{Action, Traits, WHOLE};
 
 /// A rule with more operands than this, such as a call's, folds no load, which keeps the time linear.
 const CLAIM_LIMIT: usize = 64;
@@ -206,7 +206,43 @@ impl<T: Select> Selector<'_, T> {
         Some(score)
     }
 
-    pub(super) fn fulfil(&mut self, request: &Request<T::Encoding>) -> Option<Action<T::Encoding>> {
+    /// The pending instructions after the first that writes the flags, up to the last that reads them.
+    pub(super) fn live_flags(&self, pending: &[Pending<T::Encoding>]) -> Range<usize> {
+        let writes =
+            |item: &Pending<_>| matches!(item, Pending::Request(own) if own.instruction.writes_flags);
+        let reads = |item: &Pending<_>| {
+            let Pending::Request(own) = item else { return false };
+            self.state.inputs[own.inputs.clone()].iter().any(|input| matches!(input, Operand::Condition(_)))
+        };
+        let first = pending.iter().position(writes).map_or(usize::MAX, |writer| writer + 1);
+        first..pending.iter().rposition(reads).map_or(0, |reader| reader + 1)
+    }
+
+    /// Whether an instruction with these operands, of which only its result is a register, could run anywhere.
+    fn is_constant(&self, instruction: &Instruction<T::Encoding>, operands: &[Operand]) -> bool {
+        use Opcode::{F16const, F32const, F64const, F128const, Iconst, StackAddr, Vconst};
+        let opcode = self.dfg().insts[self.root].opcode();
+        let mut is_known =
+            matches!(opcode, Iconst | F16const | F32const | F64const | F128const | Vconst | StackAddr);
+        let is_fixed = operands.iter().all(|operand| match *operand {
+            Operand::Register(Register::Virtual(_)) | Operand::Immediate(_) => true,
+            Operand::Memory(Address { base: Base::Frame(Area::Slot(_)), index: None, .. }) => {
+                opcode == StackAddr
+            }
+            Operand::Memory(Address { base: Base::Label(_), index: None, .. }) => {
+                is_known = true;
+                true
+            }
+            _ => false,
+        });
+        is_known && is_fixed && !instruction.writes_flags && !instruction.calls
+    }
+
+    pub(super) fn fulfil(
+        &mut self,
+        request: &Request<T::Encoding>,
+        traits: &mut Traits,
+    ) -> Option<Action<T::Encoding>> {
         let Request { instruction, ty, .. } = *request;
         // Decide on every input before folding any, since folding a load marks its address registers as needed.
         let mut fits = [Fits::new(), Fits::new()];
@@ -222,7 +258,7 @@ impl<T: Select> Selector<'_, T> {
         };
         let mut fits = fits[usize::from(swapped)].iter();
         let (start, first_constraint) = (self.code.operands.len(), self.code.constraints.len());
-        let mut results = request.results.into_iter();
+        let (mut results, mut commuting) = (request.results.into_iter(), [None; 2]);
         for slot in row.slots {
             let input = match slot.role {
                 Role::In(index) | Role::InOut(index) => {
@@ -249,7 +285,14 @@ impl<T: Select> Selector<'_, T> {
             self.code.usage.takes_addresses |=
                 matches!(operand, Operand::Symbol(_) | Operand::Memory(Address { base: Base::Label(_), .. }));
             let position = self.code.constraints.len() - first_constraint;
-            self.constrain(slot, &mut operand);
+            self.constrain(slot, &mut operand, bytes);
+            if let (
+                Role::In(index @ 0..2) | Role::InOut(index @ 0..2),
+                Operand::Register(Register::Virtual(_)),
+            ) = (slot.role, operand)
+            {
+                commuting[index] = Some(position as u8);
+            }
             if let Role::InOut(_) = slot.role {
                 self.code.constraints.push(match slot.kind.accepts {
                     Accepts::Fixed(fixed) => Constraint::reg_fixed_def(results.next()?, fixed),
@@ -264,14 +307,21 @@ impl<T: Select> Selector<'_, T> {
             let reuse = Constraint::reg_reuse_def(request.results[0], constraints.len() - first_constraint);
             *constraints[first_constraint..].iter_mut().find(|own| own.vreg() == reuse.vreg())? = reuse;
             constraints.push(Constraint::reg_use(whole));
+            self.code.read(whole, WHOLE);
         }
+        traits.commutes = commuting[0].zip(commuting[1]).filter(|_| instruction.commutes).map(Into::into);
+        traits.is_constant = matches!(self.code.constraints[first_constraint..], [only] if only == Constraint::reg_def(only.vreg()))
+            && self.is_constant(instruction, &self.code.operands[start..]);
         Some(Action::Row { row, ty, operands: start as u32, calls: instruction.calls })
     }
 
     /// Tells the allocator about the virtual registers of an operand.
-    fn constrain(&mut self, slot: &Slot, operand: &mut Operand) {
+    fn constrain(&mut self, slot: &Slot, operand: &mut Operand, bytes: u32) {
         match (operand.register(), operand) {
-            (Some(Register::Virtual(register)), _) => {
+            (Some(Register::Virtual(register)), operand) => {
+                if let Role::In(_) | Role::InOut(_) = slot.role {
+                    self.code.read(register, operand.start() + bytes);
+                }
                 self.code.constraints.push(match (slot.role, slot.kind.accepts) {
                     (Role::Out, Accepts::Fixed(fixed)) => Constraint::reg_fixed_def(register, fixed),
                     (Role::Out, _) => Constraint::reg_def(register),
@@ -287,6 +337,7 @@ impl<T: Select> Selector<'_, T> {
             (_, Operand::Memory(address)) => {
                 for register in address.registers() {
                     if let Register::Virtual(register) = *register {
+                        self.code.read(register, T::POINTER.bytes());
                         self.code.constraints.push(Constraint::reg_use(register));
                     }
                 }

@@ -32,7 +32,7 @@ use crate::code::RelocationKind;
 use crate::operand::{Address, Label, Operand, Register};
 use crate::order::{Order, Origin, block_arguments};
 use crate::uses::Uses;
-use crate::vcode::{Action, Ending, MachineInst, Pool, VCode};
+use crate::vcode::{Action, Ending, MachineInst, Pool, Traits, VCode, WHOLE};
 
 /// A target's rules. `select_with_rules!` implements those that `machine/core.isle` explains.
 pub trait Select: Conventions + Sized {
@@ -294,6 +294,9 @@ impl<'a, T: Select> Selector<'a, T> {
                 BlockArg::TryCallRet(index) => self.try_call_result(index as usize),
                 BlockArg::TryCallExn(index) => self.try_call_payload(index as usize),
             };
+            for own in [register, self.register_of(parameter)] {
+                self.code.read(own, self.dfg().value_type(parameter).bytes());
+            }
             self.code.block_registers.push(register);
         }
         self.code.blocks[self.block.0 as usize].arguments = start..self.code.block_registers.len();
@@ -307,7 +310,12 @@ impl<'a, T: Select> Selector<'a, T> {
         constraints: impl IntoIterator<Item = regalloc2::Operand>,
     ) {
         let start = self.code.constraints.len();
-        self.code.constraints.extend(constraints);
+        for constraint in constraints {
+            if constraint.kind() == OperandKind::Use {
+                self.code.read(constraint.vreg(), WHOLE);
+            }
+            self.code.constraints.push(constraint);
+        }
         self.state.pending.push(Pending::Ready(action, start..self.code.constraints.len()));
     }
 
@@ -320,7 +328,9 @@ impl<'a, T: Select> Selector<'a, T> {
         let mut pending = std::mem::take(&mut self.state.pending);
         let first = self.code.insts.len();
         self.had_effect = false;
-        for item in pending.drain(..) {
+        let live_flags = self.live_flags(&pending);
+        for (index, item) in pending.drain(..).enumerate() {
+            let mut traits = Traits { flags_are_live: live_flags.contains(&index), ..Traits::default() };
             let has_effect = match &item {
                 Pending::Request(request) => request.has_effect(),
                 Pending::Ready(..) => true,
@@ -329,14 +339,14 @@ impl<'a, T: Select> Selector<'a, T> {
                 Pending::Ready(action, constraints) => (action, constraints),
                 Pending::Request(request) => {
                     let start = self.code.constraints.len();
-                    let Some(action) = self.fulfil(&request) else { continue };
+                    let Some(action) = self.fulfil(&request, &mut traits) else { continue };
                     (action, start..self.code.constraints.len())
                 }
             };
             self.had_effect |= has_effect;
             // A trap in a folded load is reported at the load's source location.
             let location = self.func.srcloc(self.trapping_load.take().unwrap_or(self.root));
-            self.code.insts.push(MachineInst::new(action, constraints, location));
+            self.code.insts.push(MachineInst::new(action, constraints, traits, location));
         }
         if !std::mem::replace(&mut self.state.pending, pending).is_empty() {
             self.fail(ErrorKind::Internal, "an address rule emitted an instruction");

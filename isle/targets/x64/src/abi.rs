@@ -34,11 +34,11 @@ impl Target {
         let flags = settings.flags.clone();
         let general: PRegSet = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11].into_iter().collect();
         let is_free = |&register: &PReg| register != PINNED || !flags.enable_pinned_reg();
-        let kept = [RBX, gpr(12), gpr(13), gpr(14), PINNED].into_iter().filter(is_free).collect();
+        let kept: PRegSet = [RBX, gpr(12), gpr(13), gpr(14), PINNED].into_iter().filter(is_free).collect();
         // The first eight vector registers have shorter encodings.
         let (short, volatile) = (general | xmm_range(0..8), general | xmm_range(0..16));
-        let [registers, fastcall_registers] = [short, short & kept_only_by_windows().invert()]
-            .map(|free| Allocatable::preferring(free, volatile, kept));
+        let [registers, fastcall_registers] = [PRegSet::empty(), kept_only_by_windows()]
+            .map(|more| Allocatable::preferring(short & more.invert(), volatile, kept | more));
         let (format, has_avx_vnni) = (settings.triple.binary_format, settings.has("has_avx_vnni"));
         Self { flags, format, has_avx_vnni, registers, fastcall_registers }
     }

@@ -242,7 +242,7 @@ impl StackFrame {
             assembler.unwind(UnwindStep::Remember);
         }
         for (register, slot, _) in self.stored_slots() {
-            transfer(assembler, register.class(), I8X16, register.into(), slot.into());
+            transfer(assembler, saved_type(register), register.into(), slot.into());
         }
         if self.realignment.is_some() {
             assembler.emit(&LEA, I64, &[RSP.into(), Address::at(RBP, -self.pushed_bytes()).into()]);
@@ -328,7 +328,7 @@ impl Frame for StackFrame {
             assembler.emit(&AND_BITS, I64, &[RSP.into(), (-alignment).into()]);
         }
         for (register, slot, offset) in self.stored_slots() {
-            transfer(assembler, register.class(), I8X16, slot.into(), register.into());
+            transfer(assembler, saved_type(register), slot.into(), register.into());
             // Other systems' unwinders have no vector registers to restore, and some refuse a rule for one.
             if self.is_windows {
                 assembler.unwind(UnwindStep::Saved { register: dwarf_number(register), offset });
@@ -369,7 +369,18 @@ impl Frame for StackFrame {
     }
 
     fn copy(&self, assembler: &mut Assembler, class: RegClass, to: Operand, from: Operand) {
-        transfer(assembler, class, self.vector, to, from);
+        transfer(assembler, if class == RegClass::Int { I64 } else { self.vector }, to, from);
+    }
+
+    /// A load is forwarded fastest from a store of the same width.
+    fn copy_part(&self, assembler: &mut Assembler, class: RegClass, bytes: u32, to: Operand, from: Operand) {
+        let ty = match class {
+            RegClass::Int if bytes <= 4 => I32,
+            RegClass::Int => I64,
+            _ if bytes <= 16 && self.vector == I8X32 => I8X16,
+            _ => self.vector,
+        };
+        transfer(assembler, ty, to, from);
     }
 
     fn jump(assembler: &mut Assembler, target: Label) {
@@ -381,14 +392,19 @@ impl Frame for StackFrame {
     }
 }
 
-/// Emits a move, a load or a store. `vector` is the part of a vector register that matters.
-fn transfer(assembler: &mut Assembler, class: RegClass, vector: Type, to: Operand, from: Operand) {
-    let (instruction, ty) = match (class, to, from) {
-        (RegClass::Int, Operand::Memory(_), _) => (&MOV_TO, I64),
-        (RegClass::Int, ..) => (&MOV, I64),
-        (_, Operand::Memory(_), _) => (&VSTORE, vector),
-        (_, _, Operand::Memory(_)) => (&VLOAD, vector),
-        _ => (&VMOVAPS, vector),
+/// The part of a callee-saved register that is preserved.
+fn saved_type(register: PReg) -> Type {
+    if register.class() == RegClass::Int { I64 } else { I8X16 }
+}
+
+/// Emits a move, a load or a store.
+fn transfer(assembler: &mut Assembler, ty: Type, to: Operand, from: Operand) {
+    let instruction = match (ty.is_int(), to, from) {
+        (true, Operand::Memory(_), _) => &MOV_TO,
+        (true, ..) => &MOV,
+        (_, Operand::Memory(_), _) => &VSTORE,
+        (_, _, Operand::Memory(_)) => &VLOAD,
+        _ => &VMOVAPS,
     };
     assembler.emit(instruction, ty, &[to, from]);
 }

@@ -13,6 +13,9 @@ use crate::table::*;
 
 pub fn emit(assembler: &mut Assembler<Encoding>, sequence: Sequence, ty: Type, operands: &[Operand]) {
     match (sequence, operands) {
+        (Sequence::Zero, &[result]) if assembler.flags_are_live => {
+            assembler.emit(&MOV_CONSTANT, INVALID, &[result, 0.into()]);
+        }
         (Sequence::Zero, &[result]) => assembler.emit(&XOR_BITS, I32, &[result; 2]),
         (Sequence::VectorZero, &[result]) => assembler.emit(&VXOR, F32X4, &[result; 3]),
         (Sequence::VectorOnes, &[result]) => {

@@ -1,11 +1,15 @@
-//! The machine blocks of a function: its CLIF blocks in reverse postorder, and an edge block that splits each critical
-//! edge or conditional edge with arguments.
+//! The machine blocks of a function: its CLIF blocks in a reverse postorder that keeps each loop together, and an edge
+//! block that splits each critical edge or conditional edge with arguments.
+
+mod frequency;
+mod loops;
 
 use std::ops::{Index, Range};
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, Opcode, Value};
 
+pub(crate) use self::loops::root;
 use crate::operand::Label;
 
 #[derive(Clone, Copy)]
@@ -17,6 +21,12 @@ pub enum Origin {
 pub struct Node {
     pub origin: Origin,
     pub cold: bool,
+    /// How often it is expected to run for each call of the function.
+    pub(crate) frequency: f32,
+    /// The chance that its predecessor goes to it, if that has a choice.
+    probability: f32,
+    /// The last block of the loop, if this is a loop's header.
+    pub(crate) loop_end: Option<Label>,
     successors: Range<usize>,
     destinations: Range<usize>,
 }
@@ -63,7 +73,9 @@ impl Index<Label> for Order {
 impl Order {
     pub fn compute(&mut self, func: &Function, entry: Block) {
         self.search(func, entry);
+        self.gather_loops(func);
         self.place_all(func);
+        self.estimate_frequencies(func);
     }
 
     /// Keeps the function's own layout, and treats no block as cold. Every block must be reachable.
@@ -72,6 +84,21 @@ impl Order {
         self.postorder.sort_unstable_by_key(|&block| std::cmp::Reverse(self.position[block]));
         self.place_all(func);
         self.nodes.iter_mut().for_each(|node| node.cold = false);
+    }
+
+    fn gather_loops(&mut self, func: &Function) {
+        let blocks: Vec<Block> = self.postorder.iter().rev().copied().collect();
+        (0..).zip(&blocks).for_each(|(position, &block)| self.position[block] = position);
+        let mut edges = Vec::new();
+        for (from, &block) in (0..).zip(&blocks) {
+            let targets = branch_of(func, block).1.iter().map(|call| call.block(&func.dfg.value_lists));
+            edges.extend(targets.map(|target| (self.position[target], from)));
+        }
+        edges.sort_unstable();
+        if let Some(order) = loops::contiguous(blocks.len(), &edges) {
+            self.postorder.clear();
+            self.postorder.extend(order.iter().rev().map(|&position| blocks[position as usize]));
+        }
     }
 
     fn place_all(&mut self, func: &Function) {
@@ -99,6 +126,12 @@ impl Order {
     #[inline]
     pub fn successors(&self, block: Label) -> &[Label] {
         &self.successors[self[block].successors.clone()]
+    }
+
+    /// The chance that `block` goes to this successor.
+    #[inline]
+    pub(crate) fn probability(&self, block: Label, successor: Label) -> f32 {
+        if self[block].successors.len() == 1 { 1.0 } else { self[successor].probability }
     }
 
     /// Where each destination of the block's terminator leads.
@@ -203,7 +236,16 @@ impl Order {
     }
 
     fn add(&mut self, origin: Origin, cold: bool) -> Label {
-        self.nodes.push(Node { origin, cold, successors: 0..0, destinations: 0..0 });
+        let (successors, destinations) = Default::default();
+        self.nodes.push(Node {
+            origin,
+            cold,
+            frequency: 0.0,
+            probability: 1.0,
+            loop_end: None,
+            successors,
+            destinations,
+        });
         Label(self.nodes.len() as u32 - 1)
     }
 }
