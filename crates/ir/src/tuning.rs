@@ -1,16 +1,34 @@
 //! Target-specific parameters of the optimization passes.
 
-use std::ops::RangeInclusive;
+use cranelift_codegen::ir::Type;
 
-/// What loop strength reduction needs to know of a target with 64-bit `base + (index << shift) + displacement` addresses.
+/// What loop strength reduction needs to know of a target.
 #[derive(Clone, Debug)]
 pub struct LoopAddressing {
-    /// The largest shift that an addressing mode applies to its index for free.
-    pub max_index_shift: u32,
-    /// The displacements that an addressing mode encodes.
-    pub displacements: RangeInclusive<i64>,
+    /// The addressing modes of a load or a store of this type.
+    pub modes: fn(Type) -> AddressingModes,
+    /// The largest displacement that is worth sharing a base register for.
+    pub reach: u32,
+    /// Whether a vector access can also advance its pointer, if the increment comes straight after it.
+    pub post_increments: bool,
     /// The register budget for a loop's bases and indices.
     pub registers: usize,
     /// The additional budget for induction variables that replace multiplications.
     pub product_registers: usize,
+}
+
+/// The forms of `base + (index << shift) + displacement` that an access takes at no extra cost.
+#[derive(Clone, Copy, Debug)]
+pub struct AddressingModes {
+    /// Empty if the access takes no index.
+    pub index_shifts: &'static [u32],
+    pub displacement: Displacement,
+}
+
+/// When an address may have a displacement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Displacement {
+    Never,
+    WithoutIndex,
+    Always,
 }

@@ -209,7 +209,7 @@ fn reduce_strength(state: &mut State) -> Result<bool> {
         return Ok(false);
     };
     let Some(addressing) = &target.loop_addressing else { return Ok(false) };
-    strength_reduction::reduce(state.context, addressing);
+    strength_reduction::reduce(state.context, state.policy.machine().pointer, addressing);
     Ok(true)
 }
 

@@ -9,7 +9,7 @@ fn main() -> Result<()> {
         .instructions(&["operands", "integer", "vector"])?
         .wide_operations()
         .dot_products()
-        .shared_paths("eyot-risc", &["rules/common", "rules/simd"])?
+        .shared_paths("eyot-risc", &["rules/common", "rules/simd", "rules/counters.isle"])?
         .shared_paths("eyot-neon", &["rules/select"])?
         .compile_selection()
 }

@@ -5,7 +5,7 @@ fn main() -> Result<()> {
     Rules::new(Dialect::Select)?
         .instructions(&["operands", "integer", "vector"])?
         .wide_operations()
-        .shared_paths("eyot-risc", &["rules/common", "rules/simd"])?
+        .shared_paths("eyot-risc", &["rules/common", "rules/simd", "rules/counters.isle"])?
         .shared_paths("eyot-neon", &["rules/select"])?
         .compile_selection()
 }

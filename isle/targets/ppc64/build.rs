@@ -6,6 +6,9 @@ fn main() -> Result<()> {
         .instructions(&["operands", "integer", "float", "vector"])?
         .wide_operations()
         .dot_products()
-        .shared_paths("eyot-risc", &["rules/common", "rules/simd", "rules/reversed.isle"])?
+        .shared_paths(
+            "eyot-risc",
+            &["rules/common", "rules/simd", "rules/counters.isle", "rules/reversed.isle"],
+        )?
         .compile_selection()
 }

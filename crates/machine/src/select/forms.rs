@@ -109,6 +109,15 @@ impl<T: Select> Selector<'_, T> {
         result == request.results[0].into() && request.destination.is_none() && written.is_some_and(suits)
     }
 
+    /// The last of the last instruction's results, since [`emit`](Self::emit) returns only two.
+    pub fn last_result(&self) -> Operand {
+        let Some(Pending::Request(request)) = self.state.pending.last() else {
+            unreachable!("the rule has emitted an instruction")
+        };
+        let result = request.results.into_iter().rfind(|&result| result != VReg::invalid());
+        result.expect("the instruction has a result").into()
+    }
+
     /// The flags as they are now.
     pub fn flags(&self) -> Condition {
         Condition { code: 0, writer: self.flag_writers }

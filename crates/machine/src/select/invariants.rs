@@ -1,9 +1,10 @@
 //! Keeps a loop's vector constants in its spare registers. The constants that do not fit are memory operands in the
 //! pool.
 
+use cranelift_codegen::ir::types::I8X16;
 use cranelift_codegen::ir::{Block, Type, Value};
 use eyot_ir::working::{defining_block, for_each_operand};
-use regalloc2::{RegClass, VReg};
+use regalloc2::VReg;
 use rustc_hash::FxHashSet;
 
 use super::{Select, Selector};
@@ -36,7 +37,7 @@ impl<T: Select> Selector<'_, T> {
             return None;
         }
         let dfg = self.dfg();
-        let is_vector = |value: Value| T::class_of(dfg.value_type(value)) == RegClass::Float;
+        let is_vector = |value: Value| T::class_of(dfg.value_type(value)) == T::class_of(I8X16);
         let is_own = |value| defining_block(self.func, value) == Some(block);
         let (mut live, mut invariants, mut most) = (FxHashSet::default(), FxHashSet::default(), 0);
         for inst in self.func.layout.block_insts(block).rev() {
@@ -79,6 +80,12 @@ impl<T: Select> Selector<'_, T> {
         let uses = &self.state.uses;
         self.tight_loop.as_ref().is_some_and(|own| own.header == self.block)
             && uses.source(constant).is_some_and(|inst| !uses.in_same_block(inst, self.root))
+    }
+
+    /// Whether [`kept_constant`](Self::kept_constant) would take one more constant.
+    pub fn has_spare_vector(&self) -> bool {
+        let has_room = |own: &TightLoop| own.preheader.is_some() && own.spare_registers > 0;
+        self.tight_loop.as_ref().is_some_and(|own| own.header == self.block && has_room(own))
     }
 
     /// Hoists a rule's pooled constant out of the root's loop, if a register is spare, and returns that register.

@@ -11,6 +11,7 @@ mod pairs;
 pub mod symbols;
 pub mod terms;
 
+use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, DataFlowGraph, FuncRef, Function, Inst, InstructionData, Opcode, SourceLoc,
     Type, Value,
@@ -87,6 +88,9 @@ pub trait Select: Conventions + Sized {
         value.into()
     }
 
+    /// The target's own analysis of a function, which its rules read with [`Selector::is_marked`].
+    fn mark_values(&self, _: &Function, _marked: &mut EntitySet<Value>) {}
+
     /// Whether the rules select this call themselves.
     fn is_built_in(_: &Function, _: Inst) -> bool {
         false
@@ -121,6 +125,7 @@ enum Pending<E: 'static> {
 /// The selector's buffers, which are reused from one function to the next.
 pub(crate) struct State<E: 'static> {
     uses: Uses,
+    marked: EntitySet<Value>,
     pending: Vec<Pending<E>>,
     /// The inputs of the pending requests.
     inputs: Vec<Operand>,
@@ -132,8 +137,8 @@ pub(crate) struct State<E: 'static> {
 
 impl<E> Default for State<E> {
     fn default() -> Self {
-        let (uses, pending, inputs, callees, try_calls) = Default::default();
-        Self { uses, pending, inputs, callees, try_calls }
+        let (uses, marked, pending, inputs, callees, try_calls) = Default::default();
+        Self { uses, marked, pending, inputs, callees, try_calls }
     }
 }
 
@@ -175,6 +180,8 @@ impl<'a, T: Select> Selector<'a, T> {
     ) -> Result<()> {
         code.reset(pool, order.nodes.len(), func.dfg.num_values());
         state.uses.count(func, order);
+        state.marked.clear();
+        target.mark_values(func, &mut state.marked);
         state.callees.clear();
         state.callees.resize(func.dfg.signatures.len(), None);
         state.try_calls.clear();
@@ -209,6 +216,10 @@ impl<'a, T: Select> Selector<'a, T> {
 
     pub fn dfg(&self) -> &'a DataFlowGraph {
         &self.func.dfg
+    }
+
+    pub fn is_marked(&self, value: Value) -> bool {
+        self.state.marked.contains(value)
     }
 
     /// Makes the function fail to compile, at the instruction being selected.

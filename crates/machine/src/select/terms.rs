@@ -138,8 +138,10 @@ macro_rules! machine_terms {
             taken() -> Label;
             keep_frame_pointer() -> Unit;
             merged(part: Reg, result: Reg) -> Reg;
-            load_below() -> Option<Value>;
-            store_below() -> Option<Inst>;
+            load_below(upper: Inst) -> Option<Value>;
+            store_below(upper: Inst) -> Option<Inst>;
+            last_access(pointer: Value) -> Option<Inst>;
+            last_result() -> Reg;
             absorb_inst(inst: Inst) -> Unit;
             reach(external: External) -> Reach;
         }
@@ -148,6 +150,9 @@ macro_rules! machine_terms {
             $crate::select::Selector::offset_to_add(self, external, *reach)
         }
 
+        fn first_read_here(&mut self, value: Value) -> Option<Value> {
+            self.is_first_read_by_root(value).then_some(value)
+        }
         fn value_operand(&mut self, value: Value) -> Reg {
             value.into()
         }

@@ -3,9 +3,8 @@
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Opcode, Value, ValueDef,
+    Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Opcode, Type, Value, ValueDef,
 };
 use cranelift_codegen::loop_analysis::Loop;
 
@@ -36,15 +35,24 @@ pub(super) struct Test {
     pub holds_at_zero: bool,
 }
 
+/// A load or a store that has a non-zero stride.
+pub(super) struct Access {
+    pub inst: Inst,
+    pub ty: Type,
+    /// Includes the instruction's own offset.
+    pub address: Sum,
+}
+
 /// A loop with one entry edge and one latch. The terms of its sums are induction variables and loop-invariant values.
 pub(super) struct CountedLoop {
+    /// The type of a pointer, and so of every sum.
+    pub ty: Type,
     pub header: Block,
     pub entry: Edge,
     pub latch: Edge,
     pub body: Vec<Inst>,
     pub counters: Vec<Counter>,
-    /// The loads and stores that have a non-zero stride, with their addresses.
-    pub accesses: Vec<(Inst, Sum)>,
+    pub accesses: Vec<Access>,
     pub test: Option<Test>,
 }
 
@@ -72,8 +80,8 @@ fn destinations(dfg: &DataFlowGraph, branch: Inst) -> &[BlockCall] {
 }
 
 /// `next - value`, if that is a constant.
-fn step(dfg: &DataFlowGraph, value: Value, next: BlockArg) -> Option<i64> {
-    let next = next.as_value().filter(|_| dfg.value_type(value) == I64)?;
+fn step(dfg: &DataFlowGraph, ty: Type, value: Value, next: BlockArg) -> Option<i64> {
+    let next = next.as_value().filter(|_| dfg.value_type(value) == ty)?;
     match dfg.insts[dfg.value_def(next).inst()?] {
         InstructionData::Binary { opcode: Opcode::Iadd, args: [x, y] } if x == value => constant(dfg, y),
         InstructionData::Binary { opcode: Opcode::Isub, args: [x, y] } if x == value => {
@@ -84,17 +92,17 @@ fn step(dfg: &DataFlowGraph, value: Value, next: BlockArg) -> Option<i64> {
 }
 
 /// A cheap test for a possible induction variable, which saves the loop analysis in other functions.
-pub(super) fn has_counter(func: &Function) -> bool {
+pub(super) fn has_counter(func: &Function, ty: Type) -> bool {
     let dfg = &func.dfg;
     let branches = func.layout.blocks().filter_map(|block| func.layout.last_inst(block));
     branches.flat_map(|branch| destinations(dfg, branch)).any(|call| {
         let mut pairs =
             dfg.block_params(call.block(&dfg.value_lists)).iter().zip(call.args(&dfg.value_lists));
-        pairs.any(|(&value, next)| step(dfg, value, next).is_some())
+        pairs.any(|(&value, next)| step(dfg, ty, value, next).is_some())
     })
 }
 
-pub(super) fn loops(context: &mut Context) -> Vec<CountedLoop> {
+pub(super) fn loops(context: &mut Context, ty: Type) -> Vec<CountedLoop> {
     context.flowgraph();
     context.compute_loop_analysis();
     let (func, loops) = (&context.func, &context.loop_analysis);
@@ -106,20 +114,26 @@ pub(super) fn loops(context: &mut Context) -> Vec<CountedLoop> {
             bodies[own].extend(func.layout.block_insts(block));
         }
     }
-    loops.loops().filter_map(|own| CountedLoop::of(context, own, std::mem::take(&mut bodies[own]))).collect()
+    loops
+        .loops()
+        .filter_map(|own| CountedLoop::of(context, ty, own, std::mem::take(&mut bodies[own])))
+        .collect()
 }
 
-/// Which operand of a load or a store is its address.
-pub(super) fn address_operand(data: &InstructionData) -> Option<usize> {
-    match data {
-        InstructionData::Load { .. } => Some(0),
-        InstructionData::Store { .. } => Some(1),
-        _ => None,
+impl Access {
+    pub fn set_address(&self, dfg: &mut DataFlowGraph, pointer: Value, displacement: i32) {
+        match &mut dfg.insts[self.inst] {
+            InstructionData::Load { arg, offset, .. }
+            | InstructionData::Store { args: [_, arg], offset, .. } => {
+                (*arg, *offset) = (pointer, displacement.into())
+            }
+            _ => unreachable!("an access is a load or a store"),
+        }
     }
 }
 
 impl CountedLoop {
-    fn of(context: &Context, own: Loop, body: Vec<Inst>) -> Option<Self> {
+    fn of(context: &Context, ty: Type, own: Loop, body: Vec<Inst>) -> Option<Self> {
         let (dfg, layout, loops) = (&context.func.dfg, &context.func.layout, &context.loop_analysis);
         let header = loops.loop_header(own);
         // A new value that is live across a call would be spilled.
@@ -144,19 +158,25 @@ impl CountedLoop {
             [entry, latch].map(|edge| edge.call(dfg).args(&dfg.value_lists).collect::<Vec<_>>());
         let counter = |(index, &value): (usize, &Value)| {
             let (first, next) = (firsts[index].as_value()?, nexts[index].as_value()?);
-            Some(Counter { value, first, next, step: step(dfg, value, nexts[index])? })
+            Some(Counter { value, first, next, step: step(dfg, ty, value, nexts[index])? })
         };
         let counters = dfg.block_params(header).iter().enumerate().filter_map(counter).collect();
-        let mut inner = Self { header, entry, latch, body, counters, accesses: Vec::new(), test: None };
+        let mut inner = Self { ty, header, entry, latch, body, counters, accesses: Vec::new(), test: None };
 
         let is_term = |value| match dfg.value_def(value) {
             ValueDef::Param(block, _) => !is_inside(block) || inner.counter(value).is_some(),
             definition => !definition.inst().and_then(|inst| layout.inst_block(inst)).is_some_and(is_inside),
         };
-        let read = |value| Sum::read(dfg, value, &is_term);
+        let read = |value| Sum::read(dfg, ty, value, &is_term);
         let access = |&inst: &Inst| {
-            let address = read(dfg.inst_args(inst)[address_operand(&dfg.insts[inst])?])?;
-            (inner.stride(&address) != 0).then_some((inst, address))
+            let (value, pointer, offset) = match dfg.insts[inst] {
+                InstructionData::Load { arg, offset, .. } => (dfg.first_result(inst), arg, offset),
+                InstructionData::Store { args, offset, .. } => (args[0], args[1], offset),
+                _ => return None,
+            };
+            let mut address = read(pointer)?;
+            address.constant = address.constant.wrapping_add(offset.into());
+            (inner.stride(&address) != 0).then_some(Access { inst, ty: dfg.value_type(value), address })
         };
         let accesses = inner.body.iter().filter_map(access).collect();
         inner.test = Test::of(dfg, latch.branch, read).filter(|test| inner.stride(&test.sum) != 0);

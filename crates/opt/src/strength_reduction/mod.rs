@@ -1,8 +1,12 @@
-//! Loop strength reduction: addresses memory as `base + (index << shift)`, with as few induction variables as it can.
+//! Loop strength reduction: addresses memory through the target's addressing modes, with as few induction variables
+//! as it can.
 //!
-//! An address with a constant stride gets a base, computed in the preheader, and an index with a matching step. An
-//! induction variable that only such addresses and the exit test use is replaced by one that ends at zero.
+//! An address with a constant stride becomes a pointer with that step, or a base that the preheader computes plus an index
+//! with a matching step. An induction variable that only such addresses and the exit test use is replaced by one that
+//! ends at zero.
 
+mod addresses;
+mod exits;
 mod find;
 mod products;
 mod sum;
@@ -10,28 +14,29 @@ mod sum;
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{BlockArg, DataFlowGraph, Function, InstBuilder, InstructionData, Value};
+use cranelift_codegen::ir::{BlockArg, DataFlowGraph, Function, InstBuilder, InstructionData, Type, Value};
 use eyot_ir::tuning::LoopAddressing;
 use eyot_ir::working::{instructions, is_pure};
-use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::find::{CountedLoop, Edge, address_operand};
-use self::sum::{Sum, multiple, offset};
+use self::find::{CountedLoop, Edge};
+use self::sum::{Sum, offset};
 use crate::dead_code;
 
 /// An induction variable that addresses can use as their index.
+#[derive(Clone)]
 struct Index {
     value: Value,
+    /// Its value in the next iteration.
+    next: Value,
     start: Sum,
     step: i64,
 }
 
-pub(crate) fn reduce(context: &mut Context, target: &LoopAddressing) {
-    if !find::has_counter(&context.func) {
+pub(crate) fn reduce(context: &mut Context, pointer: Type, target: &LoopAddressing) {
+    if !find::has_counter(&context.func, pointer) {
         return;
     }
-    let mut loops = find::loops(context);
+    let mut loops = find::loops(context, pointer);
     if loops
         .iter_mut()
         .map(|inner| products::replace(&mut context.func, inner, target.product_registers))
@@ -40,13 +45,17 @@ pub(crate) fn reduce(context: &mut Context, target: &LoopAddressing) {
         > 0
     {
         context.func.dfg.resolve_all_aliases();
-        loops = find::loops(context);
-    }
-    loops.retain(|inner| !inner.accesses.is_empty() && registers_needed(inner) <= target.registers);
-    if loops.is_empty() {
-        return;
+        loops = find::loops(context, pointer);
     }
     let func = &mut context.func;
+    let new_tests =
+        loops.iter_mut().map(|inner| exits::test_next_value(func, inner)).filter(|&is_new| is_new).count();
+    loops.retain(|inner| {
+        !inner.accesses.is_empty() && addresses::registers_needed(inner, target) <= target.registers
+    });
+    if loops.is_empty() && new_tests == 0 {
+        return;
+    }
     for inner in &mut loops {
         add_preheader(func, inner);
         detach(&mut func.dfg, inner);
@@ -57,13 +66,6 @@ pub(crate) fn reduce(context: &mut Context, target: &LoopAddressing) {
         rewrite(func, &inner, &needed, target);
     }
     dead_code::remove(func);
-}
-
-/// An upper bound on the bases and indices that the rewritten loop keeps live.
-fn registers_needed(inner: &CountedLoop) -> usize {
-    let bases: FxHashSet<_> = inner.accesses.iter().map(|(_, address)| &address.terms).collect();
-    let strides: FxHashSet<_> = inner.accesses.iter().map(|(_, address)| inner.stride(address)).collect();
-    bases.len() + strides.len()
 }
 
 /// Creates a preheader, so that the setup runs only on entry to the loop.
@@ -98,10 +100,7 @@ fn pass_back(dfg: &mut DataFlowGraph, inner: &CountedLoop, parameter: Value, nex
 /// Replaces each use that may be rewritten with a placeholder, so that the remaining uses show which values must stay.
 fn detach(dfg: &mut DataFlowGraph, inner: &CountedLoop) {
     let placeholder = inner.counters[0].first;
-    for &(inst, _) in &inner.accesses {
-        let operand = address_operand(&dfg.insts[inst]).expect("an access has an address");
-        dfg.inst_args_mut(inst)[operand] = placeholder;
-    }
+    inner.accesses.iter().for_each(|access| access.set_address(dfg, placeholder, 0));
     inner.counters.iter().for_each(|counter| pass_back(dfg, inner, counter.value, placeholder));
     if inner.test.is_some() {
         dfg.inst_args_mut(inner.latch.branch)[0] = placeholder;
@@ -113,8 +112,11 @@ fn needed_values(func: &Function, loops: &[CountedLoop]) -> EntitySet<Value> {
     let effects = instructions(func).filter(|&inst| !is_pure(&dfg.insts[inst]));
     let mut pending: Vec<Value> = effects.flat_map(|inst| dfg.inst_values(inst)).collect();
     for inner in loops {
-        let sums =
-            inner.accesses.iter().map(|access| &access.1).chain(inner.test.iter().map(|test| &test.sum));
+        let sums = inner
+            .accesses
+            .iter()
+            .map(|access| &access.address)
+            .chain(inner.test.iter().map(|test| &test.sum));
         let terms = sums.flat_map(|sum| &sum.terms).map(|term| term.0);
         pending.extend(terms.filter(|&value| inner.counter(value).is_none()));
     }
@@ -147,22 +149,22 @@ fn rewrite(func: &mut Function, inner: &CountedLoop, needed: &EntitySet<Value>, 
     for counter in &inner.counters {
         if needed.contains(counter.value) {
             let start = inner.start(&func.dfg, &Sum { terms: vec![(counter.value, 1)], constant: 0 });
-            indices.push(Index { value: counter.value, start, step: counter.step });
+            indices.push(Index { value: counter.value, next: counter.next, start, step: counter.step });
         } else {
             remove_parameter(&mut func.dfg, inner, counter.value);
         }
     }
     if let Some(test) = &inner.test {
         // Give the new induction variable the direction of the addresses, so that it can be their index.
-        let sign = inner.stride(&test.sum).signum() * inner.stride(&inner.accesses[0].1).signum();
+        let sign = inner.stride(&test.sum).signum() * inner.stride(&inner.accesses[0].address).signum();
         let tested = Sum::default().plus(&test.sum, sign);
         let (mut start, step) = (inner.start(&func.dfg, &tested), inner.stride(&tested));
         start.constant = start.constant.wrapping_sub(step);
-        let (index, next) = add_index(func, inner, start, step);
+        let index = add_index(func, inner, start, step);
+        func.dfg.inst_args_mut(inner.latch.branch)[0] = index.next;
         indices.push(index);
-        func.dfg.inst_args_mut(inner.latch.branch)[0] = next;
     }
-    rewrite_addresses(func, inner, indices, target);
+    addresses::rewrite(func, inner, indices, target);
     if let InstructionData::Brif { blocks, .. } = &mut func.dfg.insts[inner.latch.branch]
         && inner.test.as_ref().is_some_and(|test| test.holds_at_zero)
     {
@@ -170,49 +172,9 @@ fn rewrite(func: &mut Function, inner: &CountedLoop, needed: &EntitySet<Value>, 
     }
 }
 
-fn rewrite_addresses(
-    func: &mut Function,
-    inner: &CountedLoop,
-    mut indices: Vec<Index>,
-    target: &LoopAddressing,
-) {
-    // Take the shortest strides first: scaling lets their index serve a longer stride, but not the reverse.
-    let mut accesses: Vec<_> = inner.accesses.iter().collect();
-    accesses.sort_by_key(|(_, address)| inner.stride(address).unsigned_abs());
-    let (mut bases, mut addresses) = (FxHashMap::default(), FxHashMap::default());
-    for (inst, address) in accesses {
-        let stride = inner.stride(address);
-        let shift_of =
-            |index: &Index| (0..=target.max_index_shift).find(|&shift| index.step << shift == stride);
-        if !indices.iter().any(|index| shift_of(index).is_some()) {
-            indices.push(add_index(func, inner, Sum::default(), stride).0);
-        }
-        let (index, shift) =
-            indices.iter().find_map(|index| Some((index, shift_of(index)?))).expect("one was added");
-        let new = *addresses.entry(address).or_insert_with(|| {
-            let mut base = inner.start(&func.dfg, address).plus(&index.start, -1 << shift);
-            base.terms.retain(|term| term.1 != 0);
-            let is_near = target.displacements.contains(&base.constant);
-            let displacement = if is_near { std::mem::take(&mut base.constant) } else { 0 };
-            let cursor = &mut FuncCursor::new(func).at_inst(inner.entry.branch);
-            let base = (base != Sum::default())
-                .then(|| *bases.entry(base).or_insert_with_key(|base: &Sum| base.build(cursor)));
-            // Instruction selection folds these into each access, so they are free. The header dominates
-            // all the accesses.
-            cursor.goto_first_inst(inner.header);
-            let scaled = multiple(cursor, index.value, 1 << shift);
-            let indexed = base.map_or(scaled, |base| cursor.ins().iadd(base, scaled));
-            offset(cursor, indexed, displacement)
-        });
-        let operand = address_operand(&func.dfg.insts[*inst]).expect("an access has an address");
-        func.dfg.inst_args_mut(*inst)[operand] = new;
-    }
-}
-
-/// Adds an induction variable, and returns it with its value for the next iteration.
-fn add_index(func: &mut Function, inner: &CountedLoop, start: Sum, step: i64) -> (Index, Value) {
-    let value = func.dfg.append_block_param(inner.header, I64);
-    let first = start.build(&mut FuncCursor::new(func).at_inst(inner.entry.branch));
+fn add_index(func: &mut Function, inner: &CountedLoop, start: Sum, step: i64) -> Index {
+    let value = func.dfg.append_block_param(inner.header, inner.ty);
+    let first = start.build(&mut FuncCursor::new(func).at_inst(inner.entry.branch), inner.ty);
     let next = offset(&mut FuncCursor::new(func).at_inst(inner.latch.branch), value, step);
     for (edge, argument) in [(inner.entry, first), (inner.latch, next)] {
         edge.edit(&mut func.dfg, |header, arguments| {
@@ -220,7 +182,7 @@ fn add_index(func: &mut Function, inner: &CountedLoop, start: Sum, step: i64) ->
             header
         });
     }
-    (Index { value, start, step }, next)
+    Index { value, next, start, step }
 }
 
 fn remove_parameter(dfg: &mut DataFlowGraph, inner: &CountedLoop, parameter: Value) {

@@ -2,7 +2,6 @@
 //! needs only an addition.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Opcode, Value};
 use rustc_hash::FxHashMap;
 
@@ -35,11 +34,11 @@ pub(super) fn replace(func: &mut Function, inner: &mut CountedLoop, registers: u
         let new = *made.entry((counter.value, factor)).or_insert_with(|| {
             let mut start = Sum::default();
             start.add_value(&func.dfg, counter.first, factor);
-            add_index(func, inner, start, counter.step.wrapping_mul(factor)).0.value
+            add_index(func, inner, start, counter.step.wrapping_mul(factor)).value
         });
         let product = func.dfg.first_result(inst);
         let (ty, mut cursor) = (func.dfg.value_type(product), FuncCursor::new(func).at_inst(inst));
-        let new = if ty == I64 { new } else { cursor.ins().ireduce(ty, new) };
+        let new = if ty == inner.ty { new } else { cursor.ins().ireduce(ty, new) };
         func.layout.remove_inst(inst);
         func.dfg.clear_results(inst);
         func.dfg.change_to_alias(product, new);

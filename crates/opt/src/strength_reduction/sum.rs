@@ -1,9 +1,9 @@
-//! Affine expressions over 64-bit values. Their arithmetic wraps as CLIF's does, so they are exact.
+//! Affine expressions over values as wide as a pointer. Their arithmetic wraps as CLIF's does, so they are exact. For
+//! 32-bit pointers, only the low half of each number counts.
 
 use cranelift_codegen::cursor::FuncCursor;
-use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{DataFlowGraph, InstBuilder, InstructionData, Opcode, Value};
-use eyot_ir::working::uniform_bits;
+use cranelift_codegen::ir::{DataFlowGraph, InstBuilder, InstructionData, Opcode, Type, Value};
+use eyot_ir::working::{low_bits, sign_extend, uniform_bits};
 
 /// The depth limit for decomposing a value into a sum.
 const MAX_DEPTH: u32 = 6;
@@ -16,16 +16,21 @@ pub(super) struct Sum {
 }
 
 pub(super) fn constant(dfg: &DataFlowGraph, value: Value) -> Option<i64> {
-    uniform_bits(dfg, value).map(|bits| bits as i64)
+    uniform_bits(dfg, value).map(|bits| sign_extend(bits, dfg.value_type(value).lane_bits()) as i64)
 }
 
 impl Sum {
     /// Expresses `value` as a sum of the values for which `is_term` holds, if possible.
-    pub fn read(dfg: &DataFlowGraph, value: Value, is_term: &dyn Fn(Value) -> bool) -> Option<Self> {
+    pub fn read(
+        dfg: &DataFlowGraph,
+        ty: Type,
+        value: Value,
+        is_term: &dyn Fn(Value) -> bool,
+    ) -> Option<Self> {
         let mut sum = Self::default();
         let mut pending = vec![(value, 1_i64, 0)];
         while let Some((value, factor, depth)) = pending.pop() {
-            if dfg.value_type(value) != I64 || depth > MAX_DEPTH {
+            if dfg.value_type(value) != ty || depth > MAX_DEPTH {
                 return None;
             }
             if is_term(value) || constant(dfg, value).is_some() {
@@ -43,7 +48,7 @@ impl Sum {
                     take(y, if opcode == Opcode::Iadd { 1 } else { -1 });
                 }
                 Opcode::Imul => take(x, constant(dfg, y)?),
-                Opcode::Ishl => take(x, 1 << (constant(dfg, y)? & 63)),
+                Opcode::Ishl => take(x, 1 << (constant(dfg, y)? & i64::from(ty.bits() - 1))),
                 _ => return None,
             }
         }
@@ -70,8 +75,14 @@ impl Sum {
         self
     }
 
+    /// The sum without the values that have cancelled.
+    pub fn reduced(mut self) -> Self {
+        self.terms.retain(|term| term.1 != 0);
+        self
+    }
+
     /// Computes the sum at the cursor.
-    pub fn build(&self, cursor: &mut FuncCursor) -> Value {
+    pub fn build(&self, cursor: &mut FuncCursor, ty: Type) -> Value {
         let (added, taken): (Vec<_>, Vec<_>) =
             self.terms.iter().filter(|term| term.1 != 0).partition(|term| term.1 > 0);
         let mut total = None;
@@ -86,19 +97,24 @@ impl Sum {
         }
         match total {
             Some(total) => offset(cursor, total, self.constant),
-            None => cursor.ins().iconst(I64, self.constant),
+            None => number(cursor, ty, self.constant),
         }
     }
 }
 
+pub(super) fn number(cursor: &mut FuncCursor, ty: Type, number: i64) -> Value {
+    cursor.ins().iconst(ty, number & low_bits(ty.bits()) as i64)
+}
+
 pub(super) fn multiple(cursor: &mut FuncCursor, value: Value, factor: u64) -> Value {
+    let ty = cursor.func.dfg.value_type(value);
     if factor == 1 {
         value
-    } else if factor.is_power_of_two() {
-        let shift = cursor.ins().iconst(I64, i64::from(factor.ilog2()));
+    } else if factor.is_power_of_two() && factor.ilog2() < ty.bits() {
+        let shift = number(cursor, ty, factor.ilog2().into());
         cursor.ins().ishl(value, shift)
     } else {
-        let factor = cursor.ins().iconst(I64, factor.cast_signed());
+        let factor = number(cursor, ty, factor.cast_signed());
         cursor.ins().imul(value, factor)
     }
 }
@@ -107,6 +123,6 @@ pub(super) fn offset(cursor: &mut FuncCursor, value: Value, by: i64) -> Value {
     if by == 0 {
         return value;
     }
-    let by = cursor.ins().iconst(I64, by);
+    let by = number(cursor, cursor.func.dfg.value_type(value), by);
     cursor.ins().iadd(value, by)
 }

@@ -151,6 +151,19 @@ impl Walker<'_, '_> {
         }
     }
 
+    /// Loads one vector or two adjacent ones, and stores their running sums, so that accesses may pair and advance.
+    fn update_vectors(&mut self, flags: MemFlagsData, address: Value) {
+        let ty = self.dice.pick(&[I8X16, I32X4, I16X4]);
+        let offsets = (0..=self.dice.below(2)).map(|index| (index * ty.bytes()) as i32);
+        let loaded: Vec<_> =
+            offsets.clone().map(|offset| self.writer.at().ins().load(ty, flags, address, offset)).collect();
+        let (to, mut sum) = (self.dice.pick(&[address, self.middle]), loaded[0]);
+        for (offset, vector) in offsets.zip(loaded) {
+            sum = self.writer.binary(Opcode::Iadd, sum, vector);
+            self.writer.at().ins().store(flags, sum, to, offset);
+        }
+    }
+
     /// Adds a memory access, and returns the new total. `visible` holds the induction variables, then their next values.
     fn access(&mut self, counters: &[Counter], visible: &[Value], total: Value) -> Value {
         let mut address = self.middle;
@@ -165,6 +178,10 @@ impl Walker<'_, '_> {
             address = self.writer.binary(Opcode::Iadd, address, now);
         }
         let flags = if self.dice.one_in(2) { MemFlagsData::new() } else { MemFlagsData::new().with_notrap() };
+        if self.dice.one_in(4) {
+            self.update_vectors(flags, address);
+            return total;
+        }
         let (ty, offset) = (self.dice.pick(&[I8, I16, self.writer.pointer]), self.dice.pick(&[0, 0, 8, -24]));
         let loaded = self.writer.at().ins().load(ty, flags, address, offset);
         if self.dice.one_in(2) {

@@ -242,6 +242,15 @@ impl rules::Context for Rewriter<'_> {
         let filler = lanes.iter().find(|lane| lane.1 == operand).map_or(0, |lane| lane.2);
         self.make_mask(lanes.into_iter().map(|(_, read, index)| if read == operand { index } else { filler }))
     }
+    fn within_one_half(&mut self, mask: Immediate, half: u32, operand: u32) -> Option<u32> {
+        let count = self.dfg().immediates[mask].len() as u32 / 2;
+        let mut read = self.read_half(mask, half).filter(|lane| lane.1 == operand).map(|lane| lane.2);
+        read.next().filter(|first| read.all(|index| index / count == first / count))
+    }
+    fn halves_mask(&mut self, mask: Immediate, half: u32) -> Immediate {
+        let count = self.dfg().immediates[mask].len() as u32 / 2;
+        self.make_mask(self.read_half(mask, half).map(|(_, operand, index)| operand * count + index % count))
+    }
     fn blend_mask(&mut self, mask: Immediate, half: u32) -> Immediate {
         let count = self.dfg().immediates[mask].len() as u32 / 2;
         self.make_mask(self.read_half(mask, half).map(|(lane, operand, _)| operand * count + lane))

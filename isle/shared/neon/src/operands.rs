@@ -7,6 +7,7 @@ use eyot_machine::operand::{Operand, Register};
 pub const LSL: u8 = 0;
 pub const LSR: u8 = 1;
 pub const ASR: u8 = 2;
+pub const ROR: u8 = 3;
 pub const UXTB: u8 = 8;
 const SHIFT_NAMES: [&str; 16] = [
     "lsl", "lsr", "asr", "ror", "", "", "", "", "uxtb", "uxth", "uxtw", "uxtx", "sxtb", "sxth", "sxtw",

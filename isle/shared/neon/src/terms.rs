@@ -3,7 +3,7 @@
 pub use eyot_risc::terms::*;
 
 pub use crate::conditions::*;
-pub use crate::operands::{ASR, LSL, LSR};
+pub use crate::operands::{ASR, LSL, LSR, ROR};
 pub use crate::shuffle::Insertion;
 
 /// The methods behind `rules/select/`, for the `Selector` of a target with `legality.has_fp16` and a module `table`.

@@ -57,16 +57,17 @@ impl Shuffle {
 
     /// `ty` fills the register. With `is_single`, the instruction is given the first source twice.
     pub fn realising(self, mask: Mask, ty: Type, is_single: bool) -> Option<Realisation> {
-        let width = ty.bytes();
+        let mut lanes = [4, 2, 1].into_iter().map(|size| resized(int_type(8 * size), ty.bits()));
+        lanes.find_map(|ty| self.realising_at(mask, ty, is_single))
+    }
+
+    /// As [`realising`](Self::realising), but only with the lanes of `ty`.
+    pub fn realising_at(self, mask: Mask, ty: Type, is_single: bool) -> Option<Realisation> {
+        let (width, size, count) = (ty.bytes(), ty.lane_type().bytes(), ty.lane_count());
         let span = if is_single { width } else { 2 * width };
-        [4, 2, 1].into_iter().find_map(|size| {
-            let count = width / size;
-            let source = |byte, choice| self.source(byte / size, count, size, choice) * size + byte % size;
-            let fits =
-                |&choice: &u32| bytes(mask, width).all(|(byte, from)| source(byte, choice) % span == from);
-            let choice = self.choices(count, size).find(fits)?;
-            Some(Realisation::With { ty: resized(int_type(8 * size), 8 * width), choice })
-        })
+        let source = |byte, choice| self.source(byte / size, count, size, choice) * size + byte % size;
+        let fits = |&choice: &u32| bytes(mask, width).all(|(byte, from)| source(byte, choice) % span == from);
+        self.choices(count, size).find(fits).map(|choice| Realisation::With { ty, choice })
     }
 }
 

@@ -34,6 +34,15 @@ macro_rules! simd_terms {
             let bits = bits & eyot_ir::working::low_bits(lane.lane_bits());
             $crate::operands::repeated(lane, bits, to.lane_bits()) as i64
         }
+        fn has_spare_vector(&mut self) -> bool {
+            eyot_machine::select::Selector::has_spare_vector(self)
+        }
+        fn kept(&mut self, ty: Type, address: Address) -> Option<Vreg> {
+            self.kept_constant(ty, address)
+        }
+        fn in_pool(&mut self, address: Address) -> Option<Address> {
+            matches!(address.base, Base::Label(_)).then_some(address)
+        }
         fn realised_by(
             &mut self,
             mask: Mask,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use cranelift_codegen::ir::Type;
+use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing};
 use eyot_ir::{Policy, Result};
 use eyot_machine::backend::{Backend, Emitter, Settings};
 use eyot_neon::frame::LinkFrame;
@@ -17,7 +19,27 @@ impl Backend for Target {
         &self.legality
     }
 
+    fn loop_addressing(&self) -> Option<LoopAddressing> {
+        Some(LoopAddressing {
+            modes,
+            reach: 1024,
+            post_increments: true,
+            registers: 20,
+            product_registers: 4,
+        })
+    }
+
     fn emitter(self: Arc<Self>) -> Emitter {
         eyot_machine::emitter(self, |needs, target| LinkFrame::new(needs, target, target.protection))
     }
+}
+
+/// An index may be scaled by the size of the access, but scaling by 2 or 16 takes Arm's cores an extra micro-operation.
+fn modes(ty: Type) -> AddressingModes {
+    let index_shifts: &[u32] = match ty.bytes() {
+        4 => &[0, 2],
+        8 => &[0, 3],
+        _ => &[0],
+    };
+    AddressingModes { index_shifts, displacement: Displacement::WithoutIndex }
 }

@@ -11,7 +11,7 @@ use eyot_machine::listing::Lister;
 use eyot_machine::operand::{Address, Base, Label, Operand};
 use eyot_machine::table::{Kind, Row};
 use eyot_neon::immediates::{self, shift_field};
-use eyot_neon::operands::shift_of;
+use eyot_neon::operands::{UXTB, shift_of};
 use eyot_risc::Risc;
 use eyot_risc::encoding::Word;
 use eyot_risc::operands::{fill, set_bits, value};
@@ -183,10 +183,13 @@ fn field(place: u8, ty: Type, operand: Operand, bits: u32) -> u32 {
         b'b' => number << 17,
         b'<' => ((width - number) % width) << 16 | (width - 1 - number) << 10,
         b'f' => ((bits >> 16 & 63) + number - 1) << 10,
+        b'(' => ((width - number) % width) << 16,
+        b'-' => (number - 1) << 10,
         b't' => (number >> 5) << 31 | (number & 31) << 19,
         b'c' => number << 12,
         b'z' => number << 24,
         b'u' => number << 14,
+        b'9' => (number & 0x1ff) << 12,
         b'p' => ((full / i64::from(ty.bytes())) as u32 & 0x7f) << 15,
         b'h' => element | number,
         b'e' => element | number << 5,
@@ -205,6 +208,15 @@ fn field(place: u8, ty: Type, operand: Operand, bits: u32) -> u32 {
     }
 }
 
+/// How an address extends its index, as the code of an extended register.
+pub fn index_extension(address: Address) -> u8 {
+    UXTB + match address.extension {
+        ArgumentExtension::Uext => 0b010,
+        ArgumentExtension::None => 0b011,
+        ArgumentExtension::Sext => 0b110,
+    }
+}
+
 /// The fields for an address, if an instruction with this letter can encode it.
 fn address_field(place: u8, ty: Type, address: Address) -> Option<u32> {
     let Base::Register(base) = address.base else { unreachable!("the frame has been placed") };
@@ -212,7 +224,7 @@ fn address_field(place: u8, ty: Type, address: Address) -> Option<u32> {
     let scaled = Some(offset / size).filter(|_| offset % size == 0);
     let rest = match (place, address.index, scaled) {
         (b'M', Some(index), Some(0)) if address.shift == 0 || 1 << address.shift == size => {
-            let option = if address.extension == ArgumentExtension::None { 0b011 } else { 0b010 };
+            let option = u32::from(index_extension(address) - UXTB);
             0x0020_0800 | index.number() << 16 | option << 13 | u32::from(address.shift > 0) << 12
         }
         (b'M', None, Some(scaled @ 0..4096)) => 1 << 24 | (scaled as u32) << 10,

@@ -8,8 +8,9 @@
 //! | `o`, `x` | a shifted register; an extended one |
 //! | `i`, `l`, `w` | the immediate of arithmetic, of a logical instruction, or of a wide move |
 //! | `<`, `b`, `f`, `t` | a left shift; that of a halfword; the width of a field that starts at `m`; the bit to test |
+//! | `(`, `-` | where an inserted field starts; its width |
 //! | `c`, `z`, `s`, `u` | a condition; whether to branch on zero; signedness; a shuffle's first or second result |
-//! | `M`, `P`, `B`, `p` | any address; that of a pair; a register alone; what a pair moves SP by |
+//! | `M`, `P`, `B`, `9`, `p` | any address; that of a pair; a register alone; what one access or a pair moves its base by |
 //! | `J`, `A`, `L`, `r` | a label to branch to, to take the address of, or to load from; a symbol |
 //! | `h`, `e`, `q`, `k`, `j` | an element: written, read, read beside `h`, a factor, or accessed |
 //! | `v`, `g`, `y` | a constant for each lane; a scalar float; a count of bytes |

@@ -82,6 +82,9 @@ fn address(names: &mut Lister, address: Address) -> String {
             format!("[{base}, {}]", register(index, 8))
         }
         (Some(index), ArgumentExtension::None, _) => format!("[{base}, {}, lsl{amount}]", register(index, 8)),
+        (Some(index), ArgumentExtension::Sext, _) => {
+            format!("[{base}, {}, sxtw{amount}]", register(index, 4))
+        }
         (Some(index), ..) => format!("[{base}, {}, uxtw{amount}]", register(index, 4)),
     }
 }

@@ -25,6 +25,9 @@ const ZERO: Gpr = Operand::physical(ZR);
 impl Select for Target {
     type Encoding = Encoding;
 
+    /// The other three registers are left for the temporaries of a rule.
+    const LOOP_VECTORS: usize = 29;
+
     eyot_machine::select_with_rules!(rules);
 
     fn format(&self) -> BinaryFormat {
@@ -75,11 +78,26 @@ impl rules::Context for Selector<'_, Target> {
         UXTB + 4 * u8::from(signed) + ty.bytes().ilog2() as u8
     }
 
+    fn realised_at(
+        &mut self,
+        mask: Mask,
+        ty: Type,
+        is_single: bool,
+        shuffle: &Shuffle,
+    ) -> Option<Realisation> {
+        shuffle.realising_at(mask, ty, is_single)
+    }
+
+    fn loaded_by(&mut self, load: Inst) -> Value {
+        self.dfg().first_result(load)
+    }
+
     fn on_nonzero(&mut self, is_nonzero: bool) -> Condition {
         self.flags().with_code(if is_nonzero { NOT_EQUAL } else { EQUAL })
     }
 
-    fn with_word_index(&mut self, address: Address, index: Reg, shift: u8) -> Address {
-        Address { index: Some(self.register(index)), extension: ArgumentExtension::Uext, shift, ..address }
+    fn with_word_index(&mut self, address: Address, signed: bool, index: Reg, shift: u8) -> Address {
+        let extension = if signed { ArgumentExtension::Sext } else { ArgumentExtension::Uext };
+        Address { index: Some(self.register(index)), extension, shift, ..address }
     }
 }

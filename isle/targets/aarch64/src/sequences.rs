@@ -6,11 +6,12 @@ use cranelift_codegen::ir::{ArgumentExtension, Type};
 use eyot_machine::code::RelocationKind::{Coff, Cranelift};
 use eyot_machine::operand::{Address, Base, Operand, Register, Symbol};
 use eyot_neon::Arm;
-use eyot_neon::operands::{UXTB, shifted};
+use eyot_neon::operands::{LSL, UXTB, shifted};
 use eyot_risc::operands::x;
 use eyot_risc::{Risc, exclusive, loops};
 use object::pe::IMAGE_REL_ARM64_SECREL_LOW12A;
 
+use crate::encode::index_extension;
 use crate::encoding::{Encoding, Sequence};
 use crate::registers::ZR;
 use crate::table::*;
@@ -72,20 +73,17 @@ fn constant(assembler: &mut Assembler, ty: Type, result: Operand, number: i64) {
 fn address_of(assembler: &mut Assembler, result: Operand, address: Address) {
     let Base::Register(base) = address.base else { unreachable!("the frame has been placed") };
     let mut base = Operand::Register(base);
-    let extended = |index, bytes: u8, shift| shifted(index, UXTB + bytes.ilog2() as u8, shift);
     if let Some(index) = address.index {
-        let bytes = if address.extension == ArgumentExtension::None { 8 } else { 4 };
-        return assembler.emit(
-            &ADD_EXTENDED,
-            I64,
-            &[result, base, extended(index, bytes, address.shift.into())],
-        );
+        // The shifted form is faster, but cannot read SP.
+        let shifts = address.extension == ArgumentExtension::None && base != Encoding::SP.into();
+        let (add, how) = if shifts { (&ADD, LSL) } else { (&ADD_EXTENDED, index_extension(address)) };
+        return assembler.emit(add, I64, &[result, base, shifted(index, how, address.shift.into())]);
     }
     let (instruction, distance) =
         (if address.offset < 0 { &SUB } else { &ADD }, address.offset.unsigned_abs());
     if distance >> 24 != 0 {
         constant(assembler, I64, Encoding::SCRATCH.into(), address.offset.into());
-        let distance = extended(Register::Physical(Encoding::SCRATCH), 8, 0);
+        let distance = shifted(Register::Physical(Encoding::SCRATCH), UXTB + 3, 0);
         return assembler.emit(&ADD_EXTENDED, I64, &[result, base, distance]);
     }
     for part in [distance & !0xfff, distance & 0xfff] {

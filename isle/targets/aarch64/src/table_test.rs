@@ -18,13 +18,15 @@ fn immediate(place: u8, fits: fn(i64) -> bool, ty: Type, sample: usize) -> i64 {
     let small = match place {
         b'<' | b't' | b'a' => sample % width,
         b'm' => sample % (width / 2),
-        b'f' => 1 + sample % (width / 2),
+        b'(' => sample % (width / 2),
+        b'f' | b'-' => 1 + sample % (width / 2),
         b'b' => sample % (width / 16) * 16,
         b'y' => sample % ty.bytes().max(8) as usize,
         b'[' => sample % lane,
         b']' => 1 + sample % lane,
         b')' => 1 + sample % (lane / 2),
         b'p' => return [-2, 2][sample % 2] * i64::from(ty.bytes()),
+        b'9' => return [-256, -1, 1, 255][sample % 4],
         b'l' => return fitting(fits, 64, sample),
         _ => return fitting(fits, if matches!(place, b'v' | b'g') { lane } else { width }, sample),
     };
@@ -38,7 +40,8 @@ fn address(ty: Type, sample: usize) -> Address {
         Some(&offset) => Address { offset, ..plain },
         None => Address {
             index: Some(Register::Physical(x(sample % 29))),
-            extension: [ArgumentExtension::None, ArgumentExtension::Uext][sample % 2],
+            extension: [ArgumentExtension::None, ArgumentExtension::Uext, ArgumentExtension::Sext]
+                [sample / 4 % 3],
             shift: (sample / 2 % 2) as u8 * size.ilog2() as u8,
             ..plain
         },

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use cranelift_codegen::ir::Type;
+use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing};
 use eyot_ir::{Policy, Result};
 use eyot_machine::backend::{Backend, Emitter, Settings};
 use eyot_neon::Unprotected;
@@ -18,7 +20,19 @@ impl Backend for Target {
         &self.legality
     }
 
+    fn loop_addressing(&self) -> Option<LoopAddressing> {
+        Some(LoopAddressing { modes, reach: 255, post_increments: false, registers: 8, product_registers: 1 })
+    }
+
     fn emitter(self: Arc<Self>) -> Emitter {
         eyot_machine::emitter(self, |needs, target| LinkFrame::new(needs, target, Unprotected))
+    }
+}
+
+fn modes(ty: Type) -> AddressingModes {
+    match (ty.is_int(), ty.bytes()) {
+        (true, 4) => AddressingModes { index_shifts: &[0, 1, 2], displacement: Displacement::WithoutIndex },
+        (true, _) => AddressingModes { index_shifts: &[0], displacement: Displacement::WithoutIndex },
+        (false, _) => AddressingModes { index_shifts: &[], displacement: Displacement::Never },
     }
 }

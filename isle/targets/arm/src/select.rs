@@ -20,6 +20,9 @@ const PINNED_REGISTER: Gpr = Operand::physical(PINNED);
 impl Select for Target {
     type Encoding = Encoding;
 
+    /// A function that names an S register has only eight, of which two are left for the temporaries of a rule.
+    const LOOP_VECTORS: usize = 6;
+
     eyot_machine::select_with_rules!(rules);
     eyot_machine::select_with_rules! {
         rules:

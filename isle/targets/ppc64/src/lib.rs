@@ -24,6 +24,7 @@ mod registers;
 mod select;
 mod sequences;
 mod shuffle;
+mod swapped;
 mod table;
 #[cfg(test)]
 mod table_test;

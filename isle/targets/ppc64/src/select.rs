@@ -1,5 +1,8 @@
 //! The primitives of the selection rules.
 
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::settings::OptLevel;
 use eyot_ir::terms::*;
 use eyot_ir::working::sign_extend;
 use eyot_machine::code::RelocationKind;
@@ -12,7 +15,7 @@ use crate::abi::Target;
 use crate::encoding::Encoding;
 use crate::registers::conditions::*;
 use crate::registers::{PINNED, R0};
-use crate::{shuffle, table};
+use crate::{shuffle, swapped, table};
 
 eyot_ir::include_rules!(mod rules = "select.rs");
 
@@ -23,9 +26,18 @@ const ZERO: Gpr = Operand::physical(R0);
 impl Select for Target {
     type Encoding = Encoding;
 
+    /// Two of the registers that need no saving are left for the temporaries of a rule.
+    const LOOP_VECTORS: usize = 18;
+
     const FAR_REACH: Reach = Reach::Got;
 
     eyot_machine::select_with_rules!(rules);
+
+    fn mark_values(&self, func: &Function, marked: &mut EntitySet<Value>) {
+        if !self.legality.power9 && self.flags.opt_level() != OptLevel::None {
+            swapped::find(func, marked);
+        }
+    }
 
     fn relocation(&self, reach: Reach, _: bool) -> RelocationKind {
         let r_type = match reach {
@@ -53,6 +65,10 @@ impl rules::Context for Selector<'_, Target> {
         self.target.legality.power9
     }
 
+    fn swapped_in_register(&mut self, value: Value) -> Option<Value> {
+        self.is_marked(value).then_some(value)
+    }
+
     fn small_constant(&mut self, ty: Type, bits: u128) -> Option<i64> {
         Some(sign_extend(bits, ty.bits()) as i64)
             .filter(|&number| table::SPLAT_SMALL.takes_immediate(I8X16, number))
@@ -60,6 +76,10 @@ impl rules::Context for Selector<'_, Target> {
 
     fn in_register(&mut self, ty: Type, mask: Mask) -> Mask {
         shuffle::in_register(ty, mask)
+    }
+
+    fn as_narrow_result(&mut self, ty: Type, mask: Mask) -> Mask {
+        shuffle::as_narrow_result(ty, mask)
     }
 
     fn inserting(&mut self, start: u32, count: u32) -> Mask {

@@ -15,6 +15,13 @@ pub fn in_register(ty: Type, mask: Mask) -> Mask {
     moved
 }
 
+/// The low bytes of a 128-bit shuffle, as a result of the narrow type `ty`.
+pub fn as_narrow_result(ty: Type, mask: Mask) -> Mask {
+    let mut moved = mask.map(|byte, source| (u32::from(byte) < ty.bytes()).then_some(source));
+    moved.0.rotate_right(origin(ty).into());
+    moved
+}
+
 pub fn inserting(start: u32, count: u32) -> Mask {
     Mask(std::array::from_fn(|byte| match (byte as u32).checked_sub(start) {
         Some(within) if within < count => SECOND + 8 + within as u8,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing};
 use eyot_ir::{Policy, Result};
 use eyot_machine::backend::{Backend, Emitter, Settings};
 
@@ -15,6 +16,17 @@ pub(crate) fn new(settings: &Settings) -> Result<Arc<dyn Backend>> {
 impl Backend for Target {
     fn policy(&self) -> &dyn Policy {
         &self.legality
+    }
+
+    fn loop_addressing(&self) -> Option<LoopAddressing> {
+        let modes = |_| AddressingModes { index_shifts: &[0], displacement: Displacement::WithoutIndex };
+        Some(LoopAddressing {
+            modes,
+            reach: 0xfff,
+            post_increments: false,
+            registers: 14,
+            product_registers: 3,
+        })
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {

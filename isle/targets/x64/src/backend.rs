@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use eyot_ir::tuning::LoopAddressing;
+use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing};
 use eyot_ir::{Policy, Result};
 use eyot_machine::backend::{Backend, Emitter, Settings};
 
 use crate::abi::Target;
 use crate::frame::StackFrame;
-use crate::{legality, select};
+use crate::legality;
 
 pub(crate) fn new(settings: &Settings) -> Result<Arc<dyn Backend>> {
     Ok(Arc::new(Target::new(settings)))
@@ -21,8 +21,9 @@ impl Backend for Target {
 
     fn loop_addressing(&self) -> Option<LoopAddressing> {
         Some(LoopAddressing {
-            max_index_shift: select::MAX_INDEX_SHIFT,
-            displacements: i32::MIN.into()..=i32::MAX.into(),
+            modes: |_| AddressingModes { index_shifts: &[0, 1, 2, 3], displacement: Displacement::Always },
+            reach: i32::MAX.cast_unsigned(),
+            post_increments: false,
             registers: 12,
             product_registers: 3,
         })

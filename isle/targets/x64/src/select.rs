@@ -19,7 +19,7 @@ type GprMem = Operand;
 type Xmm = Operand;
 type XmmMem = Operand;
 
-pub const MAX_INDEX_SHIFT: u32 = 3;
+const MAX_INDEX_SHIFT: u32 = 3;
 
 const STACK_POINTER: GprMem = Operand::physical(RSP);
 const FRAME_POINTER: GprMem = Operand::physical(RBP);
@@ -80,10 +80,6 @@ impl rules::Context for Selector<'_, Target> {
         eyot_ir::working::uniform_bits(self.dfg(), amount)
             .filter(|&shift| shift <= MAX_INDEX_SHIFT.into())
             .map(|shift| shift as u8)
-    }
-
-    fn first_read_here(&mut self, value: Value) -> Option<Value> {
-        self.is_first_read_by_root(value).then_some(value)
     }
 
     fn symbol_address(&mut self, symbol: Symbol) -> Address {
