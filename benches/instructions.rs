@@ -1,6 +1,9 @@
 //! Counts the instructions of 494 operations, beside LLVM 22's counts for `data/ops.ll` in `data/llvm.tsv`.
 //!
 //! Each count includes the loads, the store and the return. `-- --all` lists every operation.
+//!
+//! LLVM has no setting that keeps f32 vectors off NEON, which flushes subnormals. So where it uses NEON for f32 arithmetic,
+//! the column `armv7+exact` has its count after `opt -passes=scalarizer`. Its `fmin` and `fmax` flush even then.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,12 +15,14 @@ use eyot_harness::text::all_or_errors;
 use eyot_harness::unit::Unit;
 
 /// Each native target, its column of `llvm.tsv`, and the file of operations for its pointer width.
-const TARGETS: [(&str, &str, &str); 11] = [
+const TARGETS: [(&str, &str, &str); 13] = [
     (NATIVE, "x86_64", "ops64.clif"),
     ("aarch64", "aarch64", "ops64.clif"),
     ("aarch64 has_fp16", "aarch64+fp16", "ops64.clif"),
+    ("armv7", "armv7+exact", "ops32.clif"),
     ("armv7 flush_subnormals", "armv7", "ops32.clif"),
     ("armv7 flush_subnormals has_fp16", "armv7", "ops32.clif"),
+    ("powerpc64le", "powerpc64le+pwr8", "ops64.clif"),
     ("powerpc64le power9", "powerpc64le", "ops64.clif"),
     ("sparc64", "sparc64", "ops64.clif"),
     ("sparc64 machine_nans", "sparc64", "ops64.clif"),
