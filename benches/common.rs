@@ -17,7 +17,7 @@ use eyot_harness::clif::ClifFile;
 use eyot_harness::text::all_or_errors;
 use eyot_harness::unit::Unit;
 pub use native::libraries;
-pub use operands::operand;
+pub use operands::{KERNEL_SIZES, KERNELS, LOOP_SIZES, operand};
 pub use processes::{eyot_command, milliseconds_of_children};
 pub use shapes::Shape;
 
@@ -80,6 +80,14 @@ pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("the benchmark needs `{program}`"))?;
     ensure!(status.success(), "`{program}` failed");
     Ok(())
+}
+
+/// What a command writes to its standard output.
+pub fn output(command: &mut Command) -> Result<Vec<u8>> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("the benchmark needs `{program}`"))?;
+    ensure!(output.status.success(), "`{program}` failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(output.stdout)
 }
 
 /// Runs the compiler or linker command `line`. Its options go after the inputs, as libraries must.

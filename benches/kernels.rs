@@ -3,36 +3,19 @@
 
 #![expect(unsafe_code, reason = "calls compiled code")]
 
-use std::ops::Range;
-
 use anyhow::{Result, ensure};
 use cranelift_codegen::ir::Type;
-use cranelift_codegen::ir::types::{F16, F32, I8, I32};
-use eyot_benches::{NATIVE, is_chosen, libraries, operand, print_summary, timed};
+use eyot_benches::{KERNEL_SIZES, KERNELS, NATIVE, is_chosen, libraries, operand, print_summary, timed};
 use fastrand::Rng;
 use libloading::Library;
 
 /// A kernel takes the addresses of its result and two operands, and the numbers of rows and columns.
 type Kernel = unsafe extern "C" fn(*mut u8, *const u8, *const u8, usize, usize);
 
-/// Each kernel, with the lane types of its operands.
-const KERNELS: [(&str, [Type; 2]); 8] = [
-    ("matvec_f16", [F16, F16]),
-    ("quantize_i8", [F32, F32]),
-    ("dequantize_i8", [I8, F32]),
-    ("resize_rgba", [I32, I32]),
-    ("pcm_to_i16", [F32, F32]),
-    ("softmax", [F32, F32]),
-    ("gemm_tile", [F16, F16]),
-    // The scales are f16, and the bytes of the others serve as the quantized values.
-    ("q8_dot", [F16, F16]),
-];
 const ROWS: usize = 32;
 const COLUMNS: usize = 512;
 /// No element of an operand or a result has more than four bytes.
 const BYTES: usize = 4 * ROWS * COLUMNS;
-/// Floats of these magnitudes keep every sum finite, and make some samples clip.
-const SIZES: Range<f64> = 0.01..1.5;
 const ROUNDS: usize = 1001;
 const CALLS_PER_ROUND: usize = 4;
 
@@ -59,7 +42,7 @@ fn race(sides: &[Library; 2], name: &str, lanes: [Type; 2]) -> Result<[f64; 2]> 
     let mut memory = Box::new(Memory([[0; BYTES]; 3]));
     let ([result, x, y], mut random) = (&mut memory.0, Rng::with_seed(1));
     for (bytes, lane) in [&mut *x, &mut *y].into_iter().zip(lanes) {
-        bytes.copy_from_slice(&operand(lane, BYTES, SIZES, true, &mut random));
+        bytes.copy_from_slice(&operand(lane, BYTES, KERNEL_SIZES, true, &mut random));
     }
     let (mut best, mut results) = ([f64::INFINITY; 2], [Vec::new(), Vec::new()]);
     for side in (0..2 * ROUNDS).map(|round| round % 2) {

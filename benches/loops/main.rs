@@ -6,7 +6,7 @@ mod wasm;
 
 use anyhow::{Context, Result, ensure};
 use cranelift_codegen::ir::Type;
-use eyot_benches::{NATIVE, geometric_mean, is_chosen, operand, table};
+use eyot_benches::{LOOP_SIZES, NATIVE, geometric_mean, is_chosen, operand, table};
 use eyot_harness::clif::value;
 use fastrand::Rng;
 
@@ -63,7 +63,7 @@ fn report(target: &str, column: &str, mut sides: [impl Side; 2]) -> Result<()> {
 fn race(sides: &mut [impl Side; 2], name: &str, ty: Type) -> Result<[f64; 2]> {
     let mut random = Rng::with_seed(1);
     let operands = [(); 3]
-        .map(|()| operand(ty.lane_type(), OPERAND_BYTES, 0.5..200.0, !name.starts_with("sqrt"), &mut random));
+        .map(|()| operand(ty.lane_type(), OPERAND_BYTES, LOOP_SIZES, !name.starts_with("sqrt"), &mut random));
     let memory = [vec![0; RESULT_BYTES], operands.concat()].concat();
     let (iterations, mut best) = (OPERAND_BYTES / ty.bytes() as usize, [f64::INFINITY; 2]);
     for side in (0..2 * ROUNDS).map(|round| round % 2) {
