@@ -1,25 +1,40 @@
-//! An incremental cache that stores nothing. It answers each lookup by compiling the Wasm function with Eyot.
+//! An incremental cache that answers each lookup of a Wasm function by compiling it with Eyot.
 
 use std::borrow::Cow;
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cranelift_codegen::ir::Function;
 use rayon::prelude::*;
 
 use super::inlining::{self, Callable};
+use super::job::{self, fail};
 use super::settings::Settings;
 use super::trail::{self, Body, Request, Work};
+use super::trampolines::Trampolines;
 use super::{entry, reader};
 use crate::{Compiler, Error, Result, Target};
 
 #[derive(Debug, Default)]
 pub(super) struct Cache {
     settings: OnceLock<Settings>,
-    /// Compilers, each with a function whose allocations the next one reuses.
-    idle: Mutex<Vec<(Compiler, Function)>>,
+    #[expect(clippy::vec_box, reason = "a worker is large, and moves twice for each function")]
+    idle: Mutex<Vec<Box<Worker>>>,
+    trampolines: Trampolines,
+}
+
+#[derive(Debug)]
+struct Worker {
+    compiler: Compiler,
+    /// Empty, with allocations for the next function.
+    function: Function,
+}
+
+/// What a thread's last lookup was for, if it did not fail.
+enum Answer {
+    Function(String),
+    Trampoline,
 }
 
 /// The module or component that a thread is compiling with inlining.
@@ -29,57 +44,9 @@ enum Unit {
     Compiled(HashMap<String, Result<Vec<u8>>>),
 }
 
-/// The progress and outcome of compiling one module.
-pub(super) struct Job {
-    functions: usize,
-    compiled: AtomicUsize,
-    failure: OnceLock<Error>,
-    progress: Box<dyn Fn(usize, usize) + Send + Sync>,
-}
-
 thread_local! {
-    static JOB: OnceCell<Arc<Job>> = const { OnceCell::new() };
-    /// The function whose code the cache returned for this thread's last lookup.
-    static SERVED: Cell<Option<String>> = const { Cell::new(None) };
+    static ANSWER: Cell<Option<Answer>> = const { Cell::new(None) };
     static UNIT: Cell<Option<Unit>> = const { Cell::new(None) };
-}
-
-impl Job {
-    pub fn new(functions: usize, progress: Box<dyn Fn(usize, usize) + Send + Sync>) -> Self {
-        Self { functions, compiled: AtomicUsize::new(0), failure: OnceLock::new(), progress }
-    }
-
-    /// Attributes everything that this thread compiles to the job.
-    pub fn join(self: Arc<Self>) {
-        JOB.with(|job| _ = job.set(self));
-    }
-
-    pub fn verdict(&self) -> Result<()> {
-        let (compiled, functions) = (self.compiled.load(Ordering::Relaxed), self.functions);
-        match self.failure.get() {
-            Some(error) => Err(error.clone()),
-            None if compiled >= functions => Ok(()),
-            None => Err(Error::settings(format!(
-                "Wasmtime asked Eyot for {compiled} of the {functions} functions: turn `Config::cache` off"
-            ))),
-        }
-    }
-
-    fn count(&self) {
-        // A component's adapters are compiled too, so the count can exceed the number of functions.
-        let compiled = self.compiled.fetch_add(1, Ordering::Relaxed) + 1;
-        (self.progress)(compiled.min(self.functions), self.functions);
-    }
-}
-
-/// Records an error. Wasmtime then compiles the function itself, so the module must not be used.
-fn fail(error: Error) {
-    JOB.with(|job| match job.get() {
-        Some(job) => _ = job.failure.set(error),
-        None => panic!(
-            "Eyot cannot compile this module, and only `WasmtimeEngine`'s methods can return why: {error}"
-        ),
-    });
 }
 
 fn unlogged() -> Error {
@@ -100,14 +67,17 @@ impl Cache {
     ) -> Result<Vec<u8>> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let worker = idle().pop();
-        let (mut compiler, mut function) = worker.unwrap_or_else(|| (Compiler::new(target), Function::new()));
-        fill(&mut function)?;
+        let mut worker = worker.unwrap_or_else(|| {
+            Box::new(Worker { compiler: Compiler::new(target), function: Function::new() })
+        });
+        let Worker { compiler, function } = &mut *worker;
+        fill(function)?;
         let base = function.params.base_srcloc();
-        let renumbering = callable.map(|callable| callable.renumbering(&function));
-        let code = compiler.compile_and_clear(&mut function);
-        idle().push((compiler, function));
+        let renumbering = callable.map(|callable| callable.renumbering(function));
+        let code = compiler.compile_and_clear(function);
+        idle().push(worker);
         let entry = entry::write(&code?, base, renumbering.as_ref(), target)?;
-        JOB.with(|job| job.get().into_iter().for_each(|job| job.count()));
+        job::count();
         Ok(entry)
     }
 
@@ -163,8 +133,8 @@ fn map<T: Send, U: Send>(settings: &Settings, items: Vec<T>, step: impl Fn(T) ->
 }
 
 impl wasmtime::CacheStore for Cache {
-    fn get(&self, _: &[u8]) -> Option<Cow<'_, [u8]>> {
-        SERVED.set(None);
+    fn get(&self, key: &[u8]) -> Option<Cow<'_, [u8]>> {
+        ANSWER.set(None);
         // Until the settings are known, Wasmtime compiles only the empty module from which Eyot reads them.
         let settings = self.settings.get()?;
         let Some(Request { symbol, mut work }) = trail::take_request() else {
@@ -177,20 +147,24 @@ impl wasmtime::CacheStore for Cache {
         if settings.inlining.is_some() && !work.inlinings.is_empty() {
             UNIT.set(Some(Unit::Logged(std::mem::take(&mut work))));
         }
-        let symbol = symbol?;
+        let Some(symbol) = symbol else {
+            ANSWER.set(Some(Answer::Trampoline));
+            return self.trampolines.get(key).map(Cow::Owned);
+        };
         let entry = self.entry(settings, &symbol, work).map_err(|error| fail(error.within(&symbol))).ok()?;
-        SERVED.set(Some(symbol));
+        ANSWER.set(Some(Answer::Function(symbol)));
         Some(entry.into())
     }
 
-    /// Wasmtime calls this after compiling a function itself. If Eyot supplied that function, Wasmtime
-    /// rejected the entry.
-    fn insert(&self, _: &[u8], _: Vec<u8>) -> bool {
-        if let Some(symbol) = SERVED.take() {
-            fail(
+    /// Wasmtime calls this after compiling a function itself.
+    fn insert(&self, key: &[u8], entry: Vec<u8>) -> bool {
+        match ANSWER.take() {
+            Some(Answer::Function(symbol)) => fail(
                 Error::settings("this Wasmtime's cache entries differ from those that Eyot writes")
                     .within(&symbol),
-            );
+            ),
+            Some(Answer::Trampoline) => self.trampolines.insert(key, entry),
+            None => {}
         }
         false
     }

@@ -93,7 +93,7 @@ impl Write for Opening {
     }
 }
 
-/// Drops the padding that aligns instructions, which arrives space by space and would be half of the text.
+/// Drops the padding that aligns instructions, which would be half of the text. No other space comes as a `char`.
 struct Unpadded(String);
 
 impl Write for Unpadded {
@@ -103,9 +103,10 @@ impl Write for Unpadded {
     }
 
     fn write_char(&mut self, character: char) -> fmt::Result {
-        if character != ' ' || !matches!(self.0.as_bytes().last(), Some(b' ' | b'\n')) {
-            self.0.push(character);
+        #[inline(never)]
+        fn push(text: &mut String, character: char) -> fmt::Result {
+            text.write_char(character)
         }
-        Ok(())
+        if character == ' ' { Ok(()) } else { push(&mut self.0, character) }
     }
 }

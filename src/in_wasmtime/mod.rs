@@ -7,21 +7,24 @@
 mod cache;
 mod entry;
 mod inlining;
+mod job;
 mod logger;
 pub(crate) mod reader;
 mod settings;
 mod trail;
+mod trampolines;
 
 use std::sync::Arc;
 
 use log::{LevelFilter, Log};
 use wasmtime::{Config, Engine, Module};
 
-use self::cache::{Cache, Job};
+use self::cache::Cache;
+use self::job::Job;
 use crate::{Error, ErrorKind, Result, Target};
 
-/// A module with one function, which does nothing.
-const PROBE: &str = "(module (func))";
+/// `(module (func))`
+const PROBE: &[u8] = b"\0asm\x01\0\0\0\x01\x04\x01\x60\0\0\x03\x02\x01\0\x0a\x04\x01\x02\0\x0b";
 /// Unoptimized builds of the legalizer have large frames.
 const WORKER_STACK_BYTES: usize = 16 << 20;
 
@@ -68,12 +71,14 @@ impl WasmtimeEngine {
         }
         let this = Self { engine, target: settings.target.clone(), is_parallel: settings.is_parallel };
         cache.compile_for(settings);
-        this.precompile(PROBE)?;
-        // Compile twice to detect a cache of whole modules. The first attempt fails when cross-compiling, since the
-        // code cannot be loaded.
-        if this.compile(PROBE).is_ok() {
-            this.compile(PROBE)?;
-        }
+        // Compile twice to detect a cache of whole modules. Code for another machine cannot be loaded, only precompiled.
+        let probe = || {
+            let engine = &this.engine;
+            Module::from_binary(engine, PROBE)
+                .map(drop)
+                .or_else(|_| engine.precompile_module(PROBE).map(drop))
+        };
+        Self::run(Job::new(2, Box::new(|_, _| {})), 1, || probe().and_then(|()| probe()))?;
         Ok(this)
     }
 
@@ -121,19 +126,25 @@ impl WasmtimeEngine {
         let payloads = wasmparser::Parser::new(0).parse_all(&binary).map_while(|payload| payload.ok());
         let functions =
             payloads.filter(|payload| matches!(payload, wasmparser::Payload::CodeSectionEntry(_))).count();
-        let job = Arc::new(Job::new(functions, Box::new(progress)));
+        let threads = if self.is_parallel { rayon::current_num_threads().min(functions).max(1) } else { 1 };
+        Self::run(Job::new(functions, Box::new(progress)), threads, || build(&self.engine, &binary))
+    }
 
+    fn run<T: Send>(
+        job: Job,
+        threads: usize,
+        build: impl FnOnce() -> wasmtime::Result<T> + Send,
+    ) -> Result<T> {
+        let job = Arc::new(job);
         // Wasmtime compiles on the current Rayon pool, so a private pool tells the job which functions belong to it.
-        let threads = if self.is_parallel { rayon::current_num_threads() } else { 1 };
         let (pool, joined) = (rayon::ThreadPoolBuilder::new(), job.clone());
-        let pool = pool.num_threads(threads.min(functions).max(1)).stack_size(WORKER_STACK_BYTES);
+        let pool = pool.num_threads(threads).stack_size(WORKER_STACK_BYTES);
         let pool = pool.start_handler(move |_| joined.clone().join()).build();
         let pool =
             pool.map_err(|error| Error::new(ErrorKind::Limit, format!("cannot start a thread: {error}")))?;
         // Wait on a new thread: a worker of another pool would steal tasks as it waited, while holding
         // the caller's locks.
-        let built =
-            std::thread::scope(|scope| scope.spawn(|| pool.install(|| build(&self.engine, &binary))).join());
+        let built = std::thread::scope(|scope| scope.spawn(|| pool.install(build)).join());
         let built = built.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(invalid)?;
         job.verdict().map(|()| built)
     }

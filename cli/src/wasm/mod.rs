@@ -5,6 +5,7 @@ mod run;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Once;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -89,11 +90,13 @@ fn compile<T: Send>(
 
     let bar = ProgressBar::hidden()
         .with_style(ProgressStyle::with_template("Compiling {wide_bar} {pos}/{len} functions")?);
-    let shown = bar.clone();
+    let (shown, reveal) = (bar.clone(), Once::new());
     let progress = move |_, total: usize| {
-        if shown.is_hidden() && shown.elapsed() > PATIENCE {
-            shown.set_length(total as u64);
-            shown.set_draw_target(ProgressDrawTarget::stderr());
+        if shown.elapsed() > PATIENCE {
+            reveal.call_once(|| {
+                shown.set_length(total as u64);
+                shown.set_draw_target(ProgressDrawTarget::stderr());
+            });
         }
         shown.inc(1);
     };
