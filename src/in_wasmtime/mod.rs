@@ -142,9 +142,11 @@ impl WasmtimeEngine {
         let pool = pool.start_handler(move |_| joined.clone().join()).build();
         let pool =
             pool.map_err(|error| Error::new(ErrorKind::Limit, format!("cannot start a thread: {error}")))?;
-        // Wait on a new thread: a worker of another pool would steal tasks as it waited, while holding
-        // the caller's locks.
-        let built = std::thread::scope(|scope| scope.spawn(|| pool.install(build)).join());
+        // A worker of another pool waits on a new thread, or it would steal tasks while holding the caller's locks.
+        let built = match rayon::current_thread_index() {
+            Some(_) => std::thread::scope(|scope| scope.spawn(|| pool.install(build)).join()),
+            None => Ok(pool.install(build)),
+        };
         let built = built.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(invalid)?;
         job.verdict().map(|()| built)
     }

@@ -5,21 +5,19 @@
 
 mod callable;
 mod policy;
+mod substitute;
 mod summary;
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
-use cranelift_codegen::Context;
-use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::inline::{Inline, InlineCommand};
-use cranelift_codegen::ir::{FuncRef, Function, Inst, Opcode, SourceLoc, UserExternalName, Value};
+use cranelift_codegen::ir::{Function, UserExternalName};
 
 pub(super) use self::callable::{Callable, Renumbering};
 pub(super) use self::policy::Policy;
+use self::substitute::substitute;
 use self::summary::{Site, Summary};
 use super::trail::Inlinings;
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
 
 /// A function before inlining.
 pub(super) struct Candidate {
@@ -96,7 +94,7 @@ impl Progress {
             }
         }
         wanted.sort_by_key(|(site, callee)| policy::rank(site, &callee.summary));
-        let (largest, mut chosen) = (summary.size.saturating_add(policy.growth), HashMap::new());
+        let (largest, mut chosen) = (policy.largest(summary.size), HashMap::new());
         for (site, callee) in wanted {
             if summary.size + callee.summary.size <= largest {
                 summary.absorb(site, &callee.summary);
@@ -108,45 +106,4 @@ impl Progress {
         summary.callees.extend(kept.into_iter().map(|site| site.callee.clone()));
         Ok(Finished { function: substitute(function, chosen)?, summary, callable })
     }
-}
-
-struct Inliner<'a> {
-    chosen: HashMap<Inst, &'a Function>,
-    /// For each inlined call, the index of the first instruction that replaces it, and its source location.
-    copies: Vec<(usize, SourceLoc)>,
-}
-
-impl Inline for Inliner<'_> {
-    fn inline(
-        &mut self,
-        caller: &Function,
-        call: Inst,
-        _: Opcode,
-        _: FuncRef,
-        _: &[Value],
-    ) -> InlineCommand<'_> {
-        let Some(&callee) = self.chosen.get(&call) else { return InlineCommand::KeepCall };
-        self.copies.push((caller.dfg.num_insts(), caller.srcloc(call)));
-        InlineCommand::Inline { callee: Cow::Borrowed(callee), visit_callee: false }
-    }
-}
-
-/// Replaces each chosen call with its callee's body.
-fn substitute(function: Function, chosen: HashMap<Inst, &Function>) -> Result<Function> {
-    if chosen.is_empty() {
-        return Ok(function);
-    }
-    let (mut context, mut inliner) =
-        (Context::for_function(function), Inliner { chosen, copies: Vec::new() });
-    context
-        .inline(&mut inliner)
-        .map_err(|error| Error::new(ErrorKind::Limit, format!("cannot inline: {error}")))?;
-    // Cranelift gives the copies no source location. With the call's, the caller's frame in a backtrace stays the same.
-    let mut function = context.func;
-    let mut end = function.dfg.num_insts();
-    for (start, location) in inliner.copies.into_iter().rev() {
-        (start..end).for_each(|index| function.set_srcloc(Inst::new(index), location));
-        end = start;
-    }
-    Ok(function)
 }

@@ -16,7 +16,7 @@ pub(in crate::in_wasmtime) struct Policy {
     pub mode: Inlining,
     /// The size of a small callee. The limit at a call is a multiple of this.
     pub small: usize,
-    /// The most that one function may grow by.
+    /// The most that a small function may grow by.
     pub growth: usize,
 }
 
@@ -30,6 +30,11 @@ impl Policy {
             Inlining::InterModule => is_foreign,
             Inlining::Intrinsics | Inlining::No => false,
         }
+    }
+
+    /// The size that a function may reach. Long straight-line code, such as field arithmetic, has the most small calls.
+    pub(super) fn largest(&self, size: usize) -> usize {
+        size.saturating_add(self.growth.saturating_mul(size + 1000) / 1000)
     }
 
     /// `sites` is the number of calls to `callee` in the whole module or component.

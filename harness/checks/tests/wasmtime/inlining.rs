@@ -83,6 +83,19 @@ fn fuel_exceptions_tail_calls_and_references_cross_inlined_calls() {
 }
 
 #[test]
+fn a_long_block_takes_all_its_small_callees() {
+    let wat = format!(
+        r#"(module (func $step (param i64) (result i64) (i64.div_u (i64.const -1) (local.get 0)))
+      (func (export "run") (param i64) (result i64) local.get 0 {}))"#,
+        "call $step i64.const 3 i64.xor ".repeat(400)
+    );
+    if host_is_native() {
+        let [(fine, _), (trapped, _)] = outcomes(&Config::new(), &wat, [12345, 0]);
+        assert!(fine.is_ok() && trapped.unwrap_err().1.len() == 1);
+    }
+}
+
+#[test]
 fn recursion_through_an_inlined_call_meets_the_stack_limit() {
     let wat = r#"(module (func $step (param i64) (result i64) (i64.add (call $run (local.get 0)) (local.get 0)))
       (func $run (export "run") (param i64) (result i64) (i64.xor (call $step (local.get 0)) (i64.const 1))))"#;
