@@ -83,7 +83,7 @@ impl Cache {
 
     fn entry(&self, settings: &Settings, symbol: &str, work: Work) -> Result<Vec<u8>> {
         let Some(policy) = &settings.inlining else {
-            let body = work.bodies.into_values().find(|body| body.symbol == symbol).ok_or_else(unlogged)?;
+            let body = work.latest(symbol).ok_or_else(unlogged)?;
             return self.compile(&settings.target, |function| reader::read(&body.clif, function), None);
         };
         let mut entries = match UNIT.take().ok_or_else(unlogged)? {
@@ -99,7 +99,7 @@ impl Cache {
         &self,
         settings: &Settings,
         policy: &inlining::Policy,
-        Work { mut bodies, inlinings }: Work,
+        Work { mut bodies, inlinings, .. }: Work,
     ) -> HashMap<String, Result<Vec<u8>>> {
         let logged =
             inlinings.into_iter().filter_map(|done| Some((bodies.remove(done.caller.as_ref()?)?, done)));

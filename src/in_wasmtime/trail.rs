@@ -60,8 +60,16 @@ pub(super) struct Inlinings {
 #[derive(Default)]
 pub(super) struct Work {
     pub bodies: HashMap<UserExternalName, Body>,
+    latest: Option<UserExternalName>,
     /// In Wasmtime's order, which puts callees first.
     pub inlinings: Vec<Inlinings>,
+}
+
+impl Work {
+    /// The body that was translated last, if it has this symbol. A leftover may have the symbol too.
+    pub fn latest(&self, symbol: &str) -> Option<&Body> {
+        self.bodies.get(self.latest.as_ref()?).filter(|body| body.symbol == symbol)
+    }
 }
 
 /// What Wasmtime is about to look up in its cache.
@@ -103,6 +111,7 @@ impl Trail {
             }
             (Event::Translated, _) => {
                 if let Some((name, symbol)) = self.translating.take() {
+                    self.work.latest = Some(name.clone());
                     self.work.bodies.insert(name, Body { symbol, clif: rest.to_owned() });
                 }
             }
@@ -120,7 +129,7 @@ impl Trail {
                 let (symbol, work) = (unquote(rest), take(&mut self.work));
                 let kind = symbol.strip_prefix("wasm[").and_then(|rest| rest.split_once("]::"));
                 let is_function = kind.is_some_and(|(_, kind)| kind.starts_with("function["))
-                    || work.bodies.values().any(|body| body.symbol == symbol);
+                    || work.latest(&symbol).is_some();
                 self.request = Some(Request { symbol: is_function.then_some(symbol), work });
             }
         }

@@ -142,6 +142,23 @@ fn modules_that_compile_at_once_keep_their_own_callees() {
 }
 
 #[test]
+fn a_module_that_fails_leaves_nothing_to_the_next() {
+    let returns = |number| format!("(func (param i64) (result i64) (i64.const {number}))");
+    let invalid = format!("(module {} {} (func i32.add))", returns(1), returns(2));
+    // The import gives this function the symbol of the second one above, and the key of the first.
+    let valid = format!(r#"(module (import "host" "tick" (func)) {} (export "run" (func 1)))"#, returns(3));
+    if !host_is_native() {
+        return;
+    }
+    let engines =
+        [Inlining::Yes, Inlining::No].map(|mode| engine(Config::new().parallel_compilation(false), mode));
+    for next in engines.iter().cycle().take(20) {
+        assert!(Module::new(engines[0].wasmtime(), &invalid).is_err());
+        assert_eq!(run(&Module::new(next.wasmtime(), &valid).unwrap(), 0).0, Ok(3));
+    }
+}
+
+#[test]
 fn growth_is_bounded_by_the_threshold() {
     let double = |index| {
         format!(
