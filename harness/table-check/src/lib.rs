@@ -55,7 +55,7 @@ impl Llvm {
         let text = String::from_utf8(output.stdout).unwrap();
         text.lines()
             .map(str::trim)
-            .filter(|line| line.starts_with(char::is_alphabetic))
+            .filter(|line| line.starts_with(|first: char| first.is_alphabetic() || first == '{'))
             .map(str::to_owned)
             .collect()
     }

@@ -53,10 +53,13 @@ impl<T: Select> Selector<'_, T> {
         self.state.uses.is_only_use(value, self.root).then_some(value)
     }
 
-    pub fn twin(&self, opcode: Opcode, x: Value, y: Value) -> Option<Value> {
+    /// The nearest instruction with this opcode and these first operands, if the root may define its result.
+    pub fn twin(&self, opcode: Opcode, operands: &[Value]) -> Option<Value> {
         let (dfg, uses) = (self.dfg(), &self.state.uses);
-        let earlier = std::iter::successors(Some(self.root), |&inst| self.func.layout.prev_inst(inst));
-        let is_twin = |&inst: &_| dfg.insts[inst].opcode() == opcode && dfg.inst_args(inst) == [x, y];
+        let earlier =
+            std::iter::successors(Some(self.root), |&inst| self.func.layout.prev_inst(inst)).skip(1);
+        let is_twin =
+            |&inst: &_| dfg.insts[inst].opcode() == opcode && dfg.inst_args(inst).starts_with(operands);
         let value = dfg.first_result(earlier.take(TWIN_DISTANCE).find(is_twin)?);
         (uses.remaining(value) == 0 && uses.is_needed(dfg.value_def(value).inst()?)).then_some(value)
     }
@@ -199,7 +202,7 @@ macro_rules! machine_terms {
             mask.first()
         }
         fn twin(&mut self, opcode: &Opcode, x: Value, y: Value) -> Option<Value> {
-            $crate::select::Selector::twin(self, *opcode, x, y)
+            $crate::select::Selector::twin(self, *opcode, &[x, y])
         }
         fn is_reversed(&mut self, flags: MemFlags) -> bool {
             $crate::select::Selector::is_reversed(self, flags)

@@ -14,6 +14,9 @@ macro_rules! risc_terms {
         fn pointer_type(&mut self) -> Type {
             <Encoding as $crate::Risc>::WORD
         }
+        fn twin_selection(&mut self, opcode: &Opcode, condition: Value) -> Option<Value> {
+            eyot_machine::select::Selector::twin(self, *opcode, &[condition])
+        }
         fn stack_pointer(&mut self) -> Gpr {
             <Encoding as $crate::Risc>::SP.into()
         }
