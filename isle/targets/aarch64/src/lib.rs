@@ -85,11 +85,15 @@ fn baseline(triple: &Triple) -> &'static [&'static str] {
 }
 
 fn directives(features: &[&str]) -> Vec<&'static str> {
+    // GNU's assembler takes the dot products only from ARMv8.2 on. `.arch` resets the extensions, so it comes first.
+    let has_dot_products = features.iter().any(|name| matches!(*name, "has_dotprod" | "has_i8mm"));
     let extensions = [
         ("has_fp16", ".arch_extension fp16"),
         ("has_lse", ".arch_extension lse"),
         ("has_dotprod", ".arch_extension dotprod"),
         ("has_i8mm", ".arch_extension i8mm"),
     ];
-    extensions.into_iter().filter_map(|(name, line)| features.contains(&name).then_some(line)).collect()
+    let extensions =
+        extensions.into_iter().filter_map(|(name, line)| features.contains(&name).then_some(line));
+    has_dot_products.then_some(".arch armv8.2-a").into_iter().chain(extensions).collect()
 }
