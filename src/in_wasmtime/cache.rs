@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cranelift_codegen::ir::Function;
+use log::LevelFilter;
 use rayon::prelude::*;
 
 use super::inlining::{self, Callable};
@@ -19,7 +20,6 @@ use crate::{Compiler, Error, Result, Target};
 #[derive(Debug, Default)]
 pub(super) struct Cache {
     settings: OnceLock<Settings>,
-    #[expect(clippy::vec_box, reason = "a worker is large, and moves twice for each function")]
     idle: Mutex<Vec<Box<Worker>>>,
     trampolines: Trampolines,
 }
@@ -137,8 +137,11 @@ impl wasmtime::CacheStore for Cache {
         ANSWER.set(None);
         // Until the settings are known, Wasmtime compiles only the empty module from which Eyot reads them.
         let settings = self.settings.get()?;
-        let Some(Request { symbol, mut work }) = trail::take_request() else {
-            let level = log::max_level();
+        // At a lower level, any request is an old one from another engine.
+        let level = log::max_level();
+        let Some(Request { symbol, mut work }) =
+            trail::take_request().filter(|_| level == LevelFilter::Trace)
+        else {
             fail(Error::settings(format!(
                 "Wasmtime's trace messages do not reach Eyot: `log::max_level` is {level}"
             )));

@@ -21,9 +21,11 @@ const COMPILER: &str = "wasmtime_internal_cranelift::compiler";
 const TRANSLATOR: &str = "wasmtime_internal_cranelift::translate::func_translator";
 const TRANSLATED: &str = "translated Wasm to CLIF:\n";
 
+type Hook = Box<dyn FnMut(&str)>;
+
 thread_local! {
     /// What to do with each function that this thread translates.
-    static HOOK: RefCell<Option<Box<dyn FnMut(&str)>>> = const { RefCell::new(None) };
+    static HOOK: RefCell<Option<Hook>> = const { RefCell::new(None) };
 }
 
 struct Listener;
