@@ -171,12 +171,7 @@ fn native_target<'a>(
     backend: &'a dyn backend::Backend,
     stand_in: &'a dyn TargetIsa,
 ) -> NativeTarget<'a> {
-    NativeTarget {
-        policy: backend.policy(),
-        flags: target.flags(),
-        stand_in,
-        loop_addressing: backend.loop_addressing(),
-    }
+    NativeTarget { policy: backend.policy(), flags: target.flags(), stand_in, tuning: backend.tuning() }
 }
 
 impl fmt::Debug for Compiler {

@@ -2,6 +2,26 @@
 
 use cranelift_codegen::ir::Type;
 
+/// What the optimization passes need to know of a CPU.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    /// The allocatable registers.
+    pub registers: Registers,
+    /// Its addressing modes.
+    pub loops: LoopAddressing,
+    /// Whether 32-bit operations clear the upper half of a register, and no addressing mode extends an index.
+    pub widens_parameters: bool,
+}
+
+/// How many registers of each kind there are.
+#[derive(Clone, Copy, Debug)]
+pub struct Registers {
+    /// The general-purpose ones.
+    pub integers: u32,
+    /// Those for floats and vectors.
+    pub vectors: u32,
+}
+
 /// What loop strength reduction needs to know of a target.
 #[derive(Clone, Debug)]
 pub struct LoopAddressing {

@@ -1,6 +1,7 @@
 //! The allocatable registers, and which of them are callee-saved.
 
 use cranelift_codegen::isa::CallConv;
+use eyot_ir::tuning::Registers;
 use regalloc2::{MachineEnv, PRegSet, RegClass};
 
 use crate::usage::Usage;
@@ -45,6 +46,14 @@ impl Allocatable {
 
     pub(crate) fn environment(&self, usage: &Usage) -> &MachineEnv {
         &self.environments[usize::from(usage.nameable(RegClass::Float) < u8::MAX)]
+    }
+
+    pub fn counts(&self) -> Registers {
+        let count = |class| self.all.into_iter().filter(|register| register.class() == class).count() as u32;
+        Registers {
+            integers: count(RegClass::Int),
+            vectors: count(RegClass::Float).max(count(RegClass::Vector)),
+        }
     }
 
     pub(crate) fn callee_saved(&self) -> PRegSet {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::settings::{Flags, StackSwitchModel, TlsModel};
-use eyot_ir::tuning::LoopAddressing;
+use eyot_ir::tuning::Tuning;
 use eyot_ir::{Error, Policy, Result};
 use target_lexicon::{BinaryFormat, Triple};
 
@@ -26,8 +26,8 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
-    /// The parameters of loop strength reduction, or `None` to skip that pass.
-    fn loop_addressing(&self) -> Option<LoopAddressing> {
+    /// The parameters of the passes that suit a CPU, or `None` to skip those.
+    fn tuning(&self) -> Option<Tuning> {
         None
     }
 

@@ -4,12 +4,16 @@
 
 mod cranelift;
 mod dead_code;
-mod empty_blocks;
+mod flow;
+mod forwarding;
 mod hoisting;
+mod idioms;
 mod passes;
+mod schedule;
 mod state;
 mod strength_reduction;
 mod value_numbering;
+mod wide_parameters;
 
 use std::mem;
 
@@ -18,7 +22,7 @@ use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::Flags;
 use eyot_ir::stock::StockPolicy;
-use eyot_ir::tuning::LoopAddressing;
+use eyot_ir::tuning::Tuning;
 use eyot_ir::{Policy, Result};
 use eyot_legalize::Step;
 
@@ -31,7 +35,8 @@ pub struct NativeTarget<'a> {
     pub flags: &'a Flags,
     /// The ISA that Cranelift's optimizer is shown. It has `flags`, with the verifier and NaN canonicalization off.
     pub stand_in: &'a dyn TargetIsa,
-    pub loop_addressing: Option<LoopAddressing>,
+    /// `None` skips the passes that suit only a CPU.
+    pub tuning: Option<Tuning>,
 }
 
 /// Runs the pass lists, and keeps its allocations from one function to the next.

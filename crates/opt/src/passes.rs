@@ -2,13 +2,18 @@
 
 use std::mem::take;
 
+use cranelift_codegen::ir::Opcode;
+use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::settings::OptLevel;
-use eyot_ir::Result;
+use eyot_ir::{Action, Result};
 use eyot_legalize::{Outcome, check_size, is_legal};
 
 use crate::cranelift::{self, aliasing, barriers, nesting};
+use crate::flow::{empty_blocks, if_conversion, merging, threading};
+use crate::idioms::{byte_swaps, wide_products};
+use crate::schedule::{self, SourceOrder};
 use crate::state::{Engine, State, Unnumbered};
-use crate::{dead_code, empty_blocks, strength_reduction, value_numbering};
+use crate::{dead_code, forwarding, strength_reduction, value_numbering, wide_parameters};
 
 pub(crate) struct Pass {
     pub name: &'static str,
@@ -23,9 +28,14 @@ macro_rules! passes {
 pub(crate) const FOR_SELECTION: &[Pass] = passes![
     bypass_empty_blocks,
     simplify_cfg,
+    simplify_branches,
+    recognize_idioms,
     raise,
     remove_dead_code,
+    note_source_order,
     egraph,
+    forward_stores,
+    schedule,
     canonicalize_nans,
     settle_nans,
     number_values,
@@ -37,6 +47,7 @@ pub(crate) const FOR_SELECTION: &[Pass] = passes![
     number_values,
     limit_size,
     reduce_strength,
+    widen_parameters,
 ];
 
 pub(crate) const TO_PORTABLE_CLIF: &[Pass] = passes![
@@ -84,8 +95,59 @@ fn bypass_empty_blocks(state: &mut State) -> Result<bool> {
 
 fn simplify_cfg(state: &mut State) -> Result<bool> {
     let Engine::Native(target) = state.engine else { return Ok(false) };
+    let optimizes = state.flags.opt_level() != OptLevel::None;
+    if optimizes && target.tuning.is_some() {
+        merging::merge_blocks(&mut state.context.func);
+    }
     cranelift::simplify_cfg(state.context, target.stand_in)?;
-    state.optimizes = state.flags.opt_level() != OptLevel::None && nesting::too_deep(state.context).is_none();
+    state.optimizes = optimizes && nesting::too_deep(state.context).is_none();
+    Ok(true)
+}
+
+/// Jump threading comes first, since if-conversion would hide the constants that it follows. Both precede [`egraph`],
+/// which simplifies what they leave.
+fn simplify_branches(state: &mut State) -> Result<bool> {
+    let (Engine::Native(target), Some(_)) = (state.engine, state.tuning()) else { return Ok(false) };
+    let is_threaded = threading::thread(state.context);
+    let is_converted = if_conversion::convert(&mut state.context.func, state.policy.machine().pointer);
+    if is_threaded || is_converted {
+        merging::merge_blocks(&mut state.context.func);
+        cranelift::remove_unreachable(state.context, target.stand_in)?;
+    }
+    Ok(is_threaded || is_converted)
+}
+
+/// Precedes [`egraph`], which reassociates the idioms and removes what they leave dead.
+fn recognize_idioms(state: &mut State) -> Result<bool> {
+    if state.tuning().is_none() {
+        return Ok(false);
+    }
+    let multiplies_words = state.policy.action(Opcode::Umulhi, I64, I64) == Some(Action::Legal);
+    let func = &mut state.context.func;
+    Ok(byte_swaps::recognize(func) | (multiplies_words && wide_products::recognize(func)))
+}
+
+fn note_source_order(state: &mut State) -> Result<bool> {
+    if state.tuning().is_some() {
+        state.source_order = SourceOrder::of(&state.context.func);
+    }
+    Ok(false)
+}
+
+/// Follows [`egraph`], which gives equal addresses one value.
+fn forward_stores(state: &mut State) -> Result<bool> {
+    let is_changed = state.tuning().is_some() && forwarding::forward(state.context);
+    if is_changed {
+        dead_code::remove(&mut state.context.func);
+    }
+    Ok(is_changed)
+}
+
+/// Precedes legalizing, which keeps the order but loses track of the front end's.
+fn schedule(state: &mut State) -> Result<bool> {
+    let Some(tuning) = state.tuning() else { return Ok(false) };
+    state.context.compute_loop_analysis();
+    schedule::schedule(state.context, &take(&mut state.source_order), state.policy, tuning.registers);
     Ok(true)
 }
 
@@ -208,9 +270,18 @@ fn reduce_strength(state: &mut State) -> Result<bool> {
     let (Engine::Native(target), OptLevel::Speed) = (state.engine, state.flags.opt_level()) else {
         return Ok(false);
     };
-    let Some(addressing) = &target.loop_addressing else { return Ok(false) };
-    strength_reduction::reduce(state.context, state.policy.machine().pointer, addressing);
+    let Some(tuning) = &target.tuning else { return Ok(false) };
+    strength_reduction::reduce(state.context, state.policy.machine().pointer, &tuning.loops);
     Ok(true)
+}
+
+/// Comes last, since it hides induction variables.
+fn widen_parameters(state: &mut State) -> Result<bool> {
+    let widens = state.tuning().is_some_and(|tuning| tuning.widens_parameters);
+    if widens {
+        wide_parameters::widen(&mut state.context.func);
+    }
+    Ok(widens)
 }
 
 fn spell_as_clif(state: &mut State) -> Result<bool> {

@@ -3,10 +3,12 @@
 use cranelift_codegen::Context;
 use cranelift_codegen::settings::Flags;
 use eyot_ir::stock::StockPolicy;
+use eyot_ir::tuning::Tuning;
 use eyot_ir::{Error, ErrorKind, Policy, Result, verify};
 use eyot_legalize::{Legalizer, Step};
 
 use crate::NativeTarget;
+use crate::schedule::SourceOrder;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Engine<'a> {
@@ -40,6 +42,7 @@ pub(crate) struct State<'a> {
     pub has_illegal_views: bool,
     pub has_dead_code: bool,
     pub unnumbered: Option<Unnumbered>,
+    pub source_order: SourceOrder,
 }
 
 impl<'a> State<'a> {
@@ -63,7 +66,14 @@ impl<'a> State<'a> {
             has_illegal_views: false,
             has_dead_code: false,
             unnumbered: None,
+            source_order: SourceOrder::default(),
         }
+    }
+
+    /// The parameters of the passes for a CPU, if those are to run.
+    pub fn tuning(&self) -> Option<&'a Tuning> {
+        let Engine::Native(target) = self.engine else { return None };
+        target.tuning.as_ref().filter(|_| self.optimizes)
     }
 
     pub fn legalizer(&mut self) -> Legalizer<'_> {

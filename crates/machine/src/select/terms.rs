@@ -49,6 +49,10 @@ impl<T: Select> Selector<'_, T> {
         uses.remaining(value) == reads
     }
 
+    pub fn is_unused(&self, value: Value) -> bool {
+        !self.state.uses.is_demanded(value)
+    }
+
     pub fn only_use(&self, value: Value) -> Option<Value> {
         self.state.uses.is_only_use(value, self.root).then_some(value)
     }

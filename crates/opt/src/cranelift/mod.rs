@@ -25,6 +25,14 @@ pub(crate) fn simplify_cfg(context: &mut Context, isa: &dyn TargetIsa) -> Result
     Ok(())
 }
 
+/// As [`simplify_cfg`], but leaves block parameters alone.
+pub(crate) fn remove_unreachable(context: &mut Context, isa: &dyn TargetIsa) -> Result<()> {
+    context.flowgraph();
+    context.eliminate_unreachable_code(isa).map_err(failed)?;
+    context.func.dfg.resolve_all_aliases();
+    Ok(())
+}
+
 fn egraph(context: &mut Context, isa: &dyn TargetIsa) -> Result<()> {
     context.egraph_pass(isa, &mut ControlPlane::default()).map_err(failed)
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use cranelift_codegen::ir::Type;
-use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing};
+use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing, Tuning};
 use eyot_ir::{Policy, Result};
+use eyot_machine::abi::Conventions;
 use eyot_machine::backend::{Backend, Emitter, Settings};
 use eyot_neon::Unprotected;
 use eyot_neon::frame::LinkFrame;
@@ -20,8 +21,10 @@ impl Backend for Target {
         &self.legality
     }
 
-    fn loop_addressing(&self) -> Option<LoopAddressing> {
-        Some(LoopAddressing { modes, reach: 255, post_increments: false, registers: 8, product_registers: 1 })
+    fn tuning(&self) -> Option<Tuning> {
+        let loops =
+            LoopAddressing { modes, reach: 255, post_increments: false, registers: 8, product_registers: 1 };
+        Some(Tuning { registers: self.registers().counts(), loops, widens_parameters: false })
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {

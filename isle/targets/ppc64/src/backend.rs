@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use cranelift_codegen::ir::Type;
-use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing};
+use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing, Tuning};
 use eyot_ir::{Policy, Result};
+use eyot_machine::abi::Conventions;
 use eyot_machine::backend::{Backend, Emitter, Settings};
 
 use crate::abi::Target;
@@ -19,15 +20,16 @@ impl Backend for Target {
         &self.legality
     }
 
-    fn loop_addressing(&self) -> Option<LoopAddressing> {
+    fn tuning(&self) -> Option<Tuning> {
         let modes = if self.legality.power9 { |ty| modes(ty, true) } else { |ty| modes(ty, false) };
-        Some(LoopAddressing {
+        let loops = LoopAddressing {
             modes,
             reach: 0x7fff,
             post_increments: false,
             registers: 18,
             product_registers: 3,
-        })
+        };
+        Some(Tuning { registers: self.registers().counts(), loops, widens_parameters: false })
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {

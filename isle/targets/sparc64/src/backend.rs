@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing};
+use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing, Tuning};
 use eyot_ir::{Policy, Result};
+use eyot_machine::abi::Conventions;
 use eyot_machine::backend::{Backend, Emitter, Settings};
 
 use crate::abi::Target;
@@ -18,15 +19,16 @@ impl Backend for Target {
         &self.legality
     }
 
-    fn loop_addressing(&self) -> Option<LoopAddressing> {
+    fn tuning(&self) -> Option<Tuning> {
         let modes = |_| AddressingModes { index_shifts: &[0], displacement: Displacement::WithoutIndex };
-        Some(LoopAddressing {
+        let loops = LoopAddressing {
             modes,
             reach: 0xfff,
             post_increments: false,
             registers: 14,
             product_registers: 3,
-        })
+        };
+        Some(Tuning { registers: self.registers().counts(), loops, widens_parameters: false })
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing};
+use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing, Tuning};
 use eyot_ir::{Policy, Result};
+use eyot_machine::abi::Conventions;
 use eyot_machine::backend::{Backend, Emitter, Settings};
 
 use crate::abi::Target;
@@ -19,14 +20,15 @@ impl Backend for Target {
         &legality::Legality
     }
 
-    fn loop_addressing(&self) -> Option<LoopAddressing> {
-        Some(LoopAddressing {
+    fn tuning(&self) -> Option<Tuning> {
+        let loops = LoopAddressing {
             modes: |_| AddressingModes { index_shifts: &[0, 1, 2, 3], displacement: Displacement::Always },
             reach: i32::MAX.cast_unsigned(),
             post_increments: false,
             registers: 12,
             product_registers: 3,
-        })
+        };
+        Some(Tuning { registers: self.registers().counts(), loops, widens_parameters: true })
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {

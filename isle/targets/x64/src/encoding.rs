@@ -42,6 +42,7 @@ pub struct ModRm {
 pub enum Sequence {
     Zero,
     Sum,
+    Rotate,
     AtomicUpdate,
     TlsAddress,
     VectorZero,

@@ -19,7 +19,7 @@ use eyot_machine::assembler::Encode;
 use eyot_machine::buffer::Position;
 use eyot_machine::code::UnwindStep;
 use eyot_machine::emit::{Frame, Incoming, Needs};
-use eyot_machine::operand::{Address, Condition, Label, Operand};
+use eyot_machine::operand::{Address, Base, Condition, Label, Operand};
 use eyot_machine::probes::Probes;
 use eyot_machine::stack_limit::StackLimit;
 use eyot_target::target_lexicon::BinaryFormat;
@@ -140,23 +140,36 @@ impl StackFrame {
 
     /// Traps if the frame, and the return address and RBP of a callee, would pass the limit.
     fn check_limit(&self, assembler: &mut Assembler, limit: &StackLimit) {
-        let context = match limit.context {
+        let overflow = assembler.pool.trap(TrapCode::STACK_OVERFLOW, SourceLoc::default());
+        let bytes = self.depth() + if self.calls { 16 } else { 0 };
+        let mut value: Operand = match limit.context {
             Place::Register(register) => register.into(),
             Place::Stack(offset) => Address::at(RBP, 16 + offset as i32).into(),
         };
-        assembler.emit(&MOV, I64, &[R11.into(), context]);
         for &(offset, loads) in &limit.steps {
-            assembler.emit(
-                if loads { &MOV } else { &LEA },
-                I64,
-                &[R11.into(), Address::at(R11, offset).into()],
-            );
+            let base = match value {
+                Operand::Register(register) => Base::Register(register),
+                _ => {
+                    assembler.emit(&MOV, I64, &[R11.into(), value]);
+                    Address::at(R11, 0).base
+                }
+            };
+            value = Address::new(base, offset).into();
+            if !loads {
+                assembler.emit(&LEA, I64, &[R11.into(), std::mem::replace(&mut value, R11.into())]);
+            }
         }
-        let overflow = assembler.pool.trap(TrapCode::STACK_OVERFLOW, SourceLoc::default());
-        assembler.emit(&ADD, I64, &[R11.into(), (self.depth() + if self.calls { 16 } else { 0 }).into()]);
+        // No stack is in the first page, so subtracting less than that from RSP cannot wrap.
+        if bytes < 4096 && !self.preserves_all {
+            assembler.emit(&LEA, I64, &[R10.into(), Address::at(RSP, -bytes).into()]);
+            assembler.emit(&CMP, I64, &[R10.into(), value]);
+        } else {
+            assembler.emit(&MOV, I64, &[R11.into(), value]);
+            assembler.emit(&ADD, I64, &[R11.into(), bytes.into()]);
+            assembler.emit(&JCC, INVALID, &[Condition::new(BELOW).into(), overflow.into()]);
+            assembler.emit(&CMP, I64, &[RSP.into(), R11.into()]);
+        }
         assembler.emit(&JCC, INVALID, &[Condition::new(BELOW).into(), overflow.into()]);
-        assembler.emit(&CMP, I64, &[R11.into(), RSP.into()]);
-        assembler.emit(&JCC, INVALID, &[Condition::new(ABOVE).into(), overflow.into()]);
     }
 
     /// Writes to each page of the frame, from the top. RSP follows, as some systems require.

@@ -72,6 +72,10 @@ impl rules::Context for Selector<'_, Target> {
         address.into()
     }
 
+    fn is_unused(&mut self, value: Value) -> bool {
+        Selector::is_unused(self, value)
+    }
+
     fn in_register(&mut self, value: Value) -> Gpr {
         Operand::Register(self.register(value.into()))
     }

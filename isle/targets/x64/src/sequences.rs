@@ -23,6 +23,11 @@ pub fn emit(assembler: &mut Assembler<Encoding>, sequence: Sequence, ty: Type, o
         }
         (Sequence::Sum, &[result, y]) => sum(assembler, ty, result, result, y),
         (Sequence::Sum, &[result, x, y]) => sum(assembler, ty, result, x, y),
+        // `ror` is shorter, and `rorx` saves a move.
+        (Sequence::Rotate, &[result, x, amount]) if result == x => {
+            assembler.emit(&ROR, ty, &[result, amount])
+        }
+        (Sequence::Rotate, _) => assembler.emit(&RORX, ty, operands),
         (Sequence::VectorMoveIf, &[Operand::Condition(condition), result, source]) => {
             let skip = assembler.pool.label();
             assembler.emit(&JCC, INVALID, &[condition.negated().into(), skip.into()]);
