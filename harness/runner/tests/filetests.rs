@@ -26,3 +26,18 @@ fn filetests() {
         skip(format_args!("the run lines of {count} files on {reason}"));
     }
 }
+
+/// QEMU lacks AVX-VNNI, so this file has no `test run` of its own, which would fail on other hosts.
+#[test]
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+fn avx_vnni_runs_on_a_host_that_has_it() {
+    if !is_x86_feature_detected!("avxvnni") {
+        return eyot_harness::testing::note("skipped: the host lacks AVX-VNNI");
+    }
+    let text =
+        std::fs::read_to_string(in_repository("filetests/runtests/x64/dot_products-vnni.clif")).unwrap();
+    let file = tempfile::NamedTempFile::with_suffix(".clif").unwrap();
+    std::fs::write(&file, format!("test run\n{text}")).unwrap();
+    let verdict = test_file(file.path(), Options::default(), &mut Executor::default());
+    assert!(verdict.errors.is_empty(), "{}", verdict.errors.join("\n"));
+}
