@@ -204,8 +204,7 @@ impl Subject {
                 }
                 Some(Legalizing::Minimal { table, stand_in }) => {
                     let flags = stand_in.flags();
-                    let target =
-                        NativeTarget { policy: table, flags, stand_in: &**stand_in, loop_addressing: None };
+                    let target = NativeTarget { policy: table, flags, stand_in: &**stand_in, tuning: None };
                     let legalized = Pipeline::new(cfg!(debug_assertions)).to_portable_clif(function, &target);
                     legalized.map_err(|error| error.to_string())?;
                     flags

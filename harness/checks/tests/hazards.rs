@@ -31,7 +31,9 @@ fn spills_and_saved_registers_keep_every_bit() -> Result<()> {
 #[test]
 fn constants_that_a_loop_keeps() -> Result<()> {
     let mut subjects = targets::compiled()?;
-    subjects.retain(|subject| subject.name().starts_with("x86_64 x86-64-v3 regalloc_checker"));
+    let keepers = "^x86_64 x86-64-v3 regalloc_checker,^aarch64 regalloc_checker opt_level=speed,\
+                   ^armv7 regalloc_checker opt_level=speed,^powerpc64le regalloc_checker opt_level=speed";
+    subjects.retain(|subject| targets::passes(Some(keepers), subject.name()));
     Differential { random_inputs: 8, extremes: true, share: 2 }.run(subjects, hazards::loops)
 }
 
