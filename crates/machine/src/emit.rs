@@ -3,14 +3,14 @@
 use cranelift_codegen::ir::{ExceptionTableItem, SourceLoc, TrapCode, Type};
 use cranelift_codegen::settings::Flags;
 use eyot_ir::{Error, ErrorKind};
-use regalloc2::{Allocation, Edit, Inst, PReg, ProgPoint, RegClass};
+use regalloc2::{Allocation, Edit, Inst, PReg, PRegSet, ProgPoint, RegClass};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::allocate::SPILL_UNIT;
 use crate::assembler::{Assembler, Encode};
 use crate::buffer::{Buffer, DISTANCE, Position, Reference};
-use crate::code::{CallSite, Code, Handler};
+use crate::code::{CallSite, Code, Handler, UnwindStep};
 use crate::layout::{Allocated, Layout};
 pub use crate::layout::{Incoming, Needs};
 use crate::operand::{Address, Area, Base, Label, Operand, Register};
@@ -18,7 +18,7 @@ use crate::table::{Role, Row};
 use crate::vcode::{Action, Call, MachineInst};
 
 /// A function's frame, and the code that a target writes by hand because it depends on the allocation.
-pub trait Frame {
+pub trait Frame: Sized {
     type Encoding: Encode;
 
     const FUNCTION_ALIGNMENT: u32;
@@ -28,6 +28,9 @@ pub trait Frame {
     const STACK_ALIGNMENT: u32;
     /// A 32-bit entry of a jump table.
     const TABLE_ENTRY: &'static Reference = &DISTANCE;
+
+    /// Whether [`bare`](Self::bare) is implemented.
+    const SHRINK_WRAPS: bool = false;
 
     /// The address of the first byte of [`Needs::locals`].
     fn locals(&self) -> Address;
@@ -43,6 +46,15 @@ pub trait Frame {
     }
 
     fn enter(&self, assembler: &mut Assembler<Self::Encoding>);
+    /// The part of the frame that early exits run in, if the rest is worth putting off, and the registers that must not
+    /// be written before the rest is built.
+    fn bare(&self) -> Option<(Self, PRegSet)> {
+        None
+    }
+    /// Builds the rest of the frame, after the bare one has been entered.
+    fn complete(&self, _: &mut Assembler<Self::Encoding>) {}
+    /// Tells unwinders that the code from here on has only the bare frame.
+    fn describe_bare(&self, _: &mut Assembler<Self::Encoding>) {}
     /// Emits the start of a block that an indirect jump may reach: a landing pad, or the target of a jump table.
     fn admit_indirect_jump(&self, _: &mut Assembler<Self::Encoding>) {}
     /// Emits the start of a landing pad. Ordinary control flow may reach the block too.
@@ -72,6 +84,8 @@ pub(crate) struct Emitter<'a, F: Frame> {
     pub function: &'a Allocated<'a, F::Encoding>,
     pub layout: &'a Layout,
     pub frame: F,
+    /// The frame of the early exits, if there are any.
+    pub bare: Option<F>,
     pub assembler: Assembler<'a, F::Encoding>,
     /// Each call's start and end, whether it is patchable, and its site. A handler's offset is still a label's number.
     pub calls: Vec<([Position; 2], bool, CallSite)>,
@@ -99,6 +113,9 @@ impl<F: Frame> Emitter<'_, F> {
             if is_handler {
                 self.frame.land(&mut self.assembler);
             }
+            if self.bare.is_some() && block == self.layout.early.body {
+                self.frame.complete(&mut self.assembler);
+            }
             let Some(padding) = flags.bb_padding_log2_minus_one().checked_sub(1) else {
                 self.emit_block(block, sequence.get(index + 1).copied());
                 // An outer loop would execute the padding on every iteration.
@@ -112,6 +129,23 @@ impl<F: Frame> Emitter<'_, F> {
             self.assembler.buffer.pad(bytes);
             self.assembler.list(|lister| lister.directive(&format!(".space {bytes}")));
         }
+        self.emit_early_exits();
+    }
+
+    /// Each exit has its own copy of its blocks.
+    fn emit_early_exits(&mut self) {
+        let Some(bare) = self.bare.take() else { return };
+        self.assembler.unwind(UnwindStep::Remember);
+        self.frame.describe_bare(&mut self.assembler);
+        let whole = std::mem::replace(&mut self.frame, bare);
+        for exit in &self.layout.early.exits {
+            self.assembler.bind(exit[0]);
+            for (index, &block) in exit.iter().enumerate() {
+                self.emit_block(block, exit.get(index + 1).map(|&next| self.landing(next)));
+            }
+        }
+        self.frame = whole;
+        self.assembler.unwind(UnwindStep::Recall);
     }
 
     /// Emits the out-of-line traps and the data. With `numbers_blocks`, jump tables hold block numbers, not offsets.

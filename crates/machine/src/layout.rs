@@ -7,6 +7,7 @@ use regalloc2::{Edit, Inst, OperandKind, PRegSet, ProgPoint, RegClass};
 
 use crate::abi::{Assignment, StackArea};
 use crate::allocate::{Assigned, SPILL_UNIT};
+use crate::early_exits::EarlyExits;
 use crate::operand::Label;
 use crate::order::{Order, Origin};
 use crate::placement;
@@ -73,6 +74,7 @@ pub(crate) struct Layout {
     pub sequence: Vec<Label>,
     pub is_loop_head: Vec<bool>,
     pub is_handler: Vec<bool>,
+    pub early: EarlyExits,
 }
 
 /// A function after register allocation.
@@ -132,6 +134,7 @@ impl Layout {
         assignment: &'a Assignment,
         stack_alignment: u32,
     ) -> Result<Needs<'a>> {
+        self.early = EarlyExits::default();
         self.order_blocks(function);
         self.find_handlers(function);
         let (func, usage) = (function.func, function.code.usage);
@@ -147,6 +150,21 @@ impl Layout {
             self.slots.push(locals.take_slot(slot, data, stack_alignment)?);
         }
         Ok(Needs { func, assignment, usage, locals, written: function.written() })
+    }
+
+    /// Takes the early exits out of the sequence, and returns whether there are any.
+    pub fn set_early_exits_apart<E>(&mut self, function: &Allocated<E>, reserved: PRegSet) -> bool {
+        self.early = EarlyExits::find_allocated(function, reserved);
+        let EarlyExits { tests, body, exits } = &self.early;
+        let first_blocks = || tests.iter().chain([body]).copied();
+        let apart = || first_blocks().chain(exits.iter().map(|exit| exit[0]));
+        if !exits.is_empty() {
+            // Each has one predecessor, so nothing else lands on it or passes through it.
+            apart().for_each(|block| self.landing[block.0 as usize] = block);
+            self.sequence.retain(|&block| apart().all(|own| own != block));
+            self.sequence.splice(..0, first_blocks());
+        }
+        !exits.is_empty()
     }
 
     fn find_handlers<E>(&mut self, Allocated { code, order, .. }: &Allocated<E>) {
@@ -189,23 +207,28 @@ impl Layout {
         self.find_loop_heads(order);
     }
 
-    /// The targets of the backward branches that are taken often.
+    /// The blocks that are reached mostly by backward branches, and seldom through their padding.
     fn find_loop_heads(&mut self, order: &Order) {
         const OFTEN: f32 = 0.25;
-        let mut is_passed = vec![false; order.nodes.len()];
-        self.is_loop_head.clear();
-        self.is_loop_head.resize(order.nodes.len(), false);
-        let mut backward_flow = vec![0.0; order.nodes.len()];
-        for &block in self.sequence.iter().filter(|&&block| !order[block].cold) {
-            is_passed[block.0 as usize] = true;
+        let mut positions = vec![usize::MAX; order.nodes.len()];
+        self.sequence.iter().enumerate().for_each(|(position, block)| positions[block.0 as usize] = position);
+        // How often each block is reached from a later one, and from the one before it.
+        let mut flows = vec![(None, 0.0); order.nodes.len()];
+        for (position, &block) in self.sequence.iter().enumerate().filter(|own| !order[*own.1].cold) {
             for &successor in order.successors(block) {
-                let target = self.landing[successor.0 as usize];
-                if is_passed[target.0 as usize] {
-                    let flow = &mut backward_flow[target.0 as usize];
-                    *flow += order[block].frequency * order.probability(block, successor);
-                    self.is_loop_head[target.0 as usize] = *flow >= OFTEN * order[target].frequency;
+                let target = self.landing[successor.0 as usize].0 as usize;
+                let flow = order[block].frequency * order.probability(block, successor);
+                if positions[target] <= position {
+                    *flows[target].0.get_or_insert(0.0) += flow;
+                } else if positions[target] == position + 1 {
+                    flows[target].1 += flow;
                 }
             }
         }
+        self.is_loop_head.clear();
+        self.is_loop_head.extend(flows.iter().zip(&order.nodes).map(|(&(backward, falling), node)| {
+            backward.is_some_and(|backward| backward >= OFTEN * node.frequency)
+                && falling <= OFTEN * node.frequency
+        }));
     }
 }

@@ -12,6 +12,7 @@ pub mod backend;
 pub mod buffer;
 pub mod code;
 pub mod definition;
+mod early_exits;
 pub mod emit;
 pub mod gpu;
 pub mod kinds;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cranelift_codegen::ir::Function;
+use cranelift_codegen::settings::OptLevel;
 use eyot_ir::{Error, ErrorKind, Result};
 use regalloc2::Output;
 
@@ -12,6 +13,7 @@ use crate::assembler::Assembler;
 use crate::backend;
 use crate::buffer::Buffer;
 use crate::code::Code;
+use crate::early_exits::EarlyExits;
 use crate::emit::{Emitter, Frame, add_calls};
 use crate::layout::{Allocated, Layout, Needs};
 use crate::listing::Lister;
@@ -74,15 +76,22 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     check_purposes(&func.signature)?;
     let assignment = target.assign_own(&func.signature)?;
     Selector::run(target, func, &assignment, order, state, code, pool)?;
+    if F::SHRINK_WRAPS && flags.opt_level() != OptLevel::None {
+        let tests = EarlyExits::find_unallocated(code, order).tests;
+        tests.into_iter().for_each(|block| code.blocks[block.0 as usize].is_early = true);
+    }
     let run = if T::IS_LOCKSTEP { Allocator::run_in_lockstep } else { Allocator::run };
     let registers = target.registers_in(func.signature.call_conv);
     let assigned = run(allocator, code, order, registers, flags)?;
 
     let function = Allocated { func, code, order, assigned, keeps_blocks: T::IS_LOCKSTEP };
     let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?, assigned.output)?;
+    let bare = frame.bare().filter(|_| code.blocks[0].is_early);
+    let bare =
+        bare.filter(|&(_, reserved)| layout.set_early_exits_apart(&function, reserved)).map(|bare| bare.0);
     let assembler = Assembler::new(buffer, pool, listing.then(|| Lister::new(func, target.format())));
-    let mut emitter = Emitter { function: &function, layout, frame, assembler, calls: Vec::new() };
-    emitter.frame.enter(&mut emitter.assembler);
+    let mut emitter = Emitter { function: &function, layout, frame, bare, assembler, calls: Vec::new() };
+    emitter.bare.as_ref().unwrap_or(&emitter.frame).enter(&mut emitter.assembler);
     emit_blocks(&mut emitter);
     emitter.emit_rest(T::IS_LOCKSTEP);
     let Emitter { assembler, calls, .. } = emitter;

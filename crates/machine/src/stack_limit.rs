@@ -9,6 +9,7 @@ use crate::layout::Needs;
 
 /// How to compute the stack limit from `vmctx`, which is at `context`. Each step adds an offset, and then loads if its
 /// flag is set.
+#[derive(Clone)]
 pub struct StackLimit<Context = Place> {
     pub context: Context,
     pub steps: Vec<(i32, bool)>,

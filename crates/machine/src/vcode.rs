@@ -90,6 +90,8 @@ pub(crate) struct MachineBlock {
     pub parameters: Range<usize>,
     /// The block arguments that its jump passes.
     pub arguments: Range<usize>,
+    /// Whether it could run before the frame is built, if it used no callee-saved register or spill slot.
+    pub is_early: bool,
 }
 
 /// More bytes than any register has.

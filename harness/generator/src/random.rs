@@ -4,6 +4,7 @@ mod aliases;
 mod flow;
 mod idioms;
 mod memory;
+mod scalar_code;
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -200,7 +201,8 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
             return if self.dice.one_in(10) { self.branch_to_endless_path() } else { self.cell_accesses() };
         }
         match self.dice.below(32) {
-            0..=19 => self.operation(),
+            0..=17 => self.operation(),
+            18..=19 => self.scalar_code(),
             20..=25 => self.idiom(),
             26..=29 => self.access(),
             30 if self.style.depth < 2 => self.call(),

@@ -5,11 +5,9 @@ use std::collections::HashMap;
 
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::inline::{Inline, InlineCommand};
-use cranelift_codegen::ir::{
-    Block, FuncRef, Function, Inst, InstBuilder, InstructionData, Opcode, SourceLoc, Value, ValueDef,
-};
+use cranelift_codegen::ir::{FuncRef, Function, Inst, InstBuilder, Opcode, SourceLoc, Value};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -33,7 +31,6 @@ pub(super) fn substitute(mut function: Function, chosen: Chosen) -> Result<Funct
         (start..end).for_each(|index| function.set_srcloc(Inst::new(index), location));
         end = start;
     }
-    join_blocks(&mut function);
     Ok(function)
 }
 
@@ -73,49 +70,4 @@ fn split_long_blocks(function: &mut Function, chosen: &Chosen) {
             }
         }
     }
-}
-
-/// Joins each block to the next if nothing else leads there. Selection and scheduling see only one block at a time.
-fn join_blocks(function: &mut Function) {
-    let mut predecessors = SecondaryMap::<Block, u32>::new();
-    for block in function.layout.blocks() {
-        function.block_successors(block).for_each(|successor| predecessors[successor] += 1);
-    }
-    let mut current = function.layout.entry_block();
-    while let Some(block) = current {
-        let next = function.layout.next_block(block);
-        if next.filter(|&next| predecessors[next] == 1).and_then(|next| join(function, block, next)).is_none()
-        {
-            current = next;
-        }
-    }
-}
-
-fn join(function: &mut Function, block: Block, next: Block) -> Option<()> {
-    let (dfg, layout) = (&mut function.stencil.dfg, &mut function.stencil.layout);
-    let jump = layout.last_inst(block)?;
-    let InstructionData::Jump { destination, .. } = dfg.insts[jump] else { return None };
-    if destination.block(&dfg.value_lists) != next || layout.is_cold(block) != layout.is_cold(next) {
-        return None;
-    }
-    let arguments = destination.args(&dfg.value_lists).map(|argument| argument.as_value());
-    let arguments = arguments.collect::<Option<Vec<_>>>()?;
-    // In an unreachable loop, a parameter can be its own argument.
-    if arguments
-        .iter()
-        .any(|&value| matches!(dfg.value_def(value), ValueDef::Param(owner, _) if owner == next))
-    {
-        return None;
-    }
-    let parameters = dfg.detach_block_params(next).as_slice(&dfg.value_lists).to_vec();
-    for (parameter, argument) in parameters.into_iter().zip(arguments) {
-        dfg.change_to_alias(parameter, argument);
-    }
-    layout.remove_inst(jump);
-    while let Some(inst) = layout.first_inst(next) {
-        layout.remove_inst(inst);
-        layout.append_inst(inst, block);
-    }
-    layout.remove_block(next);
-    Some(())
 }

@@ -59,7 +59,7 @@ impl Homes {
         let (mut across_calls, mut others) = (Vec::new(), Vec::new());
         for (web, ranges) in (0..).zip(&webs.ranges) {
             let (Some(first), Some(last)) = (ranges.first(), ranges.last()) else { continue };
-            let calls: f32 = ranges.iter().map(|range| self.call_frequency(crossed(range))).sum();
+            let calls = self.calls_crossed(ranges.iter().cloned());
             if calls > 0.0 {
                 across_calls.push((webs.weight(web).min(2.0 * calls), web));
             } else if blocks_before[first.start as usize] != blocks_before[last.end as usize - 1] {
@@ -82,6 +82,11 @@ impl Homes {
             self.settle(webs, web, usable, self.claims_on(webs, web), bank);
         }
         self.find_written(program, webs);
+    }
+
+    /// How often a value that is live in these gaps crosses a call.
+    pub fn calls_crossed(&self, ranges: impl Iterator<Item = Range<u32>>) -> f32 {
+        ranges.map(|gaps| self.call_frequency(crossed(&gaps))).sum()
     }
 
     /// How often these instructions make a call.

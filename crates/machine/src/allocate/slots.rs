@@ -85,9 +85,10 @@ impl Slots {
         let early_source = |variable: usize| {
             let (own, Spilling { source, evictions, is_read }) =
                 (liveness.variables[variable], decisions.spills[variable]);
-            source.filter(|_| {
-                is_read && (own.is_untracked || program.frequency(own.block as usize) <= evictions)
-            })
+            // A store before an early exit would also cost that path a frame.
+            let penalty = if program.blocks[own.block as usize].is_early { 2.0 } else { 1.0 };
+            let cost = penalty * program.frequency(own.block as usize);
+            source.filter(|_| is_read && (own.is_untracked || cost <= evictions))
         };
         self.moves.clear();
         for (number, variable) in liveness.variables.iter().enumerate() {

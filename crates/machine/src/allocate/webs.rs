@@ -62,6 +62,15 @@ impl Webs {
         self.touches.of(web as usize).last().map_or(0.0, |last| last.1 as f32)
     }
 
+    /// The parts of the web's ranges among these gaps.
+    pub fn ranges_within(&self, web: u32, gaps: Range<u32>) -> impl Iterator<Item = Range<u32>> {
+        let ranges = &self.ranges[web as usize];
+        let later = ranges[ranges.partition_point(|range| range.end <= gaps.start)..].iter();
+        later
+            .map(move |own| own.start.max(gaps.start)..own.end.min(gaps.end))
+            .take_while(|own| !own.is_empty())
+    }
+
     /// The rest of the web's range that has this gap.
     #[inline]
     pub fn range_from(&self, web: u32, gap: u32) -> Range<u32> {

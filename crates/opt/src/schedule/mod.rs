@@ -4,6 +4,7 @@
 //! into every block that uses it. Loads stay where they are, so their results can wait a long time.
 
 mod across_blocks;
+mod updates;
 mod within_block;
 
 use cranelift_codegen::Context;
@@ -53,6 +54,7 @@ pub(crate) fn schedule(
     across_blocks::undo_copies(context, &mut uses);
     across_blocks::undo_sinking(context, source, &uses);
     within_block::reorder(context, source, &uses, policy, registers);
+    updates::sink(&mut context.func, &uses);
 }
 
 fn is_constant(data: &InstructionData) -> bool {

@@ -54,6 +54,9 @@ impl Body<'_, '_> {
                 self.writer.function.layout.set_cold(blocks[blocks.len() - 1]);
             }
         }
+        if !is_top && self.dice.one_in(3) {
+            self.early_return();
+        }
         self.prepare_memory();
         // These values stay live to the end, to raise register pressure and force spills.
         let pressure = if is_top && self.dice.one_in(6) { 12 + self.dice.below(28) } else { 0 };

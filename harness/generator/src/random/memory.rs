@@ -74,7 +74,18 @@ impl Body<'_, '_> {
             Some(slot) => (self.writer.at().ins().stack_addr(pointer, slot, offset), 0),
         };
         offset += (self.dice.below(32) & !(alignment - 1)) as i32;
-        if self.dice.one_in(3) {
+        if pointer == I64 && self.dice.one_in(4) {
+            // As in Wasm, a 32-bit sum is extended. The detour makes it wrap.
+            let (index, detour) = (self.value(I32), self.dice.pick(&[0, 0, 16, -16]));
+            let scale = self.dice.below(3).max(alignment.ilog2());
+            let index = self.writer.at().ins().band_imm_u(index, 31 >> scale);
+            let index = self.writer.at().ins().ishl_imm_u(index, i64::from(scale));
+            let index = self.writer.at().ins().iadd_imm_s(index, detour);
+            let index = self.writer.at().ins().iadd_imm_s(index, -detour.min(0));
+            let index = self.writer.at().ins().uextend(I64, index);
+            base = self.writer.at().ins().iadd(base, index);
+            offset -= detour.max(0) as i32;
+        } else if self.dice.one_in(3) {
             let index = self.index(alignment);
             let [x, y] = if self.dice.one_in(2) { [base, index] } else { [index, base] };
             base = self.writer.at().ins().iadd(x, y);

@@ -39,6 +39,7 @@ const MOST_POPPED_BYTES: i32 = 0xffff;
 /// `jmp r11` with a redundant REX.W, by which Windows tells the end of an epilogue from a jump through a table.
 const JUMP_OUT_THROUGH_R11: [u8; 3] = [0x49, 0xff, 0xe3];
 
+#[derive(Clone)]
 pub struct StackFrame {
     has_frame_pointer: bool,
     pushed: Vec<PReg>,
@@ -296,6 +297,7 @@ impl Frame for StackFrame {
     const LOOP_ALIGNMENT: u32 = 32;
     const TIGHT_LOOP_ALIGNMENT: u32 = 64;
     const STACK_ALIGNMENT: u32 = STACK_ALIGNMENT;
+    const SHRINK_WRAPS: bool = true;
 
     fn locals(&self) -> Address {
         Address::at(RSP, 0)
@@ -323,6 +325,33 @@ impl Frame for StackFrame {
             assembler.emit(&MOV, I64, &[RBP.into(), RSP.into()]);
             Self::describe(assembler, RBP, 8, 0);
         }
+        self.complete(assembler);
+    }
+
+    /// It keeps the frame record, so that a trap in it has a backtrace. Windows allows only one prologue.
+    fn bare(&self) -> Option<(Self, PRegSet)> {
+        let is_plain =
+            !self.is_windows && !self.preserves_all && self.stored.is_empty() && self.incoming.growth == 0;
+        let mut reserved: PRegSet = self.pushed.iter().copied().collect();
+        if self.stack_limit.is_some() || self.probe_bytes.is_some() {
+            reserved = reserved.with(R10).with(R11);
+        }
+        if let Some(StackLimit { context: Place::Register(context), .. }) = self.stack_limit {
+            reserved.add(context);
+        }
+        let (pushed, realignment, stack_limit, probe_bytes) = Default::default();
+        let bare = || Self { pushed, body_bytes: 0, realignment, stack_limit, probe_bytes, ..self.clone() };
+        (is_plain && !self.pushed.is_empty()).then(|| (bare(), reserved))
+    }
+
+    fn describe_bare(&self, assembler: &mut Assembler) {
+        self.moved(assembler, 0);
+        for &register in &self.pushed {
+            assembler.unwind(UnwindStep::Restored { register: dwarf_number(register) });
+        }
+    }
+
+    fn complete(&self, assembler: &mut Assembler) {
         self.guard_stack(assembler);
         if self.incoming.growth > 0 {
             self.grow_arguments(assembler);

@@ -337,8 +337,9 @@ impl Walk<'_> {
         let is_full = self.free(class) & !avoided == 0;
         if is_usable && self.out.file.is_taken(own) {
             let held = self.out.file.at(own);
-            if held.is_clean && is_full
-                || is_full && self.victim(class, !avoided | bit(own)).is_some_and(|best| best.1 == own)
+            if is_full
+                && (held.is_clean
+                    || self.victim(class, !avoided | bit(own)).is_some_and(|best| best.1 == own))
             {
                 self.evict(own);
             } else if self.home(result) == Some(own) && self.home(held.variable) != Some(own) {

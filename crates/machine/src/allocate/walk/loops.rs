@@ -1,5 +1,7 @@
 //! Decides what the registers hold at a loop's header, and so on every iteration.
 
+use std::ops::Range;
+
 use regalloc2::PReg;
 
 use super::Walk;
@@ -24,7 +26,7 @@ struct Demand {
     /// How often a variable of each class is evicted, if it is the `n`th of those that the header has in registers.
     evictions: [[f32; 66]; 3],
     calls: f32,
-    /// The homes of the webs that the body writes.
+    /// The homes of the webs that the body writes, other than the header's own.
     written: Masks,
 }
 
@@ -35,72 +37,35 @@ impl Walk<'_> {
         }
     }
 
-    pub(super) fn enter_loop(&mut self, candidates: &mut Vec<Candidate>, last: usize) {
+    pub(super) fn enter_loop(&mut self, candidates: &mut [Candidate], last: usize) {
         let insts = self.inst..self.program.extent(last).end;
-        let demand = self.demand(candidates, last);
         for own in &mut *candidates {
             // Spilling a loop-carried variable puts a store and a load on the loop's critical path.
-            let weight = self.webs.weight_within(self.web(own.variable), insts.clone()) / self.frequency();
-            own.priority = weight
-                * if own.is_parameter {
-                    1.5
-                } else if self.is_constant(own.variable) {
-                    0.5
-                } else {
-                    1.0
-                };
+            let cost = match own.is_parameter {
+                true => 1.5,
+                false if self.is_constant(own.variable) => 0.5,
+                false => 1.0,
+            };
+            own.priority =
+                cost * self.webs.weight_within(self.web(own.variable), insts.clone()) / self.frequency();
         }
         candidates.sort_by(|a, b| b.priority.total_cmp(&a.priority));
-
-        // The busiest variables take the callee-saved registers, except those that the body's own webs need.
-        let mut lasting = self.bank.callee_saved;
-        let mut inner = demand.written;
-        for own in candidates.iter().filter(|own| own.is_parameter) {
-            inner[self.class(own.variable) as usize] &= !self.home(own.variable).map_or(0, bit);
-        }
-        let mut lasting_room =
-            CLASSES.map(|class| (lasting[class as usize] & !inner[class as usize]).count_ones());
-        let (mut counts, mut chosen) = ([0; 3], Vec::new());
-        for own in candidates.iter() {
-            let class = self.class(own.variable) as usize;
-            let crowding = demand.evictions[class][counts[class] + 1];
-            let gain = own.priority.min(1.0) * own.nearness.any.sqrt();
-            let is_idle = own.priority < NEGLIGIBLE;
-            let is_wanted = if is_idle {
-                own.loads < 0.5 && own.register.is_some() && crowding < NEGLIGIBLE
-            } else {
-                gain > crowding
-            };
-            let needs_lasting = demand.calls > NEGLIGIBLE && !self.is_constant(own.variable);
-            let is_lasting = needs_lasting && lasting_room[class] > 0;
-            let outweighs_calls = demand.calls <= NEGLIGIBLE
-                || own.nearness.before_call > demand.calls.min(1.0)
-                || own.is_parameter && own.priority >= 3.0;
-            if is_wanted && (is_lasting || outweighs_calls) {
-                counts[class] += 1;
-                lasting_room[class] -= u32::from(is_lasting);
-                chosen.push((own, is_lasting));
-            }
-        }
+        let demand = self.demand(candidates, last);
+        let mut chosen = self.choose(candidates, &demand, insts.clone());
 
         let fixed = CLASSES.map(|class| self.homes.claims(class, insts.clone()).fixed);
-        if demand.calls <= NEGLIGIBLE {
-            lasting = [0; 3];
-        }
+        let lasting = if demand.calls > NEGLIGIBLE { self.bank.callee_saved } else { Masks::default() };
         // Each round settles for less: the variable's home, then the register that it arrives in, then any.
         for round in 0..3 {
             chosen.retain(|&(own, is_lasting)| {
                 let class = self.class(own.variable);
-                let [lasting, inner, fixed] = [lasting, inner, fixed].map(|masks| masks[class as usize]);
-                let suitable = if is_lasting { lasting } else { !lasting };
-                let free = self.free(class);
+                let [lasting, inner, fixed] =
+                    [lasting, demand.written, fixed].map(|masks| masks[class as usize]);
+                let (suitable, free) = (if is_lasting { lasting } else { !lasting }, self.free(class));
+                let is_ideal = |&register: &PReg| free & suitable & !fixed & !inner & bit(register) != 0;
                 let register = match round {
-                    0 => self
-                        .home(own.variable)
-                        .filter(|&home| free & suitable & !fixed & !inner & bit(home) != 0),
-                    1 => own
-                        .register
-                        .filter(|&register| free & suitable & !fixed & !inner & bit(register) != 0),
+                    0 => self.home(own.variable).filter(is_ideal),
+                    1 => own.register.filter(is_ideal),
                     _ => self.bank.take(class, free, [suitable, !fixed, !inner, own.register.map_or(0, bit)]),
                 };
                 register
@@ -114,6 +79,46 @@ impl Walk<'_> {
             outer_homes.push((web, self.homes.of[web as usize].replace(held.register)));
         }
         self.loops.push(OpenLoop { last, reserved: self.out.file.taken, outer_homes });
+    }
+
+    /// The candidates that get a register, each with whether that should be callee-saved. The busiest go first.
+    fn choose<'c>(
+        &self,
+        candidates: &'c [Candidate],
+        demand: &Demand,
+        insts: Range<u32>,
+    ) -> Vec<(&'c Candidate, bool)> {
+        let mut lasting_room =
+            [0, 1, 2].map(|class| (self.bank.callee_saved[class] & !demand.written[class]).count_ones());
+        let (mut counts, mut chosen) = ([0; 3], Vec::new());
+        for own in candidates {
+            let class = self.class(own.variable) as usize;
+            let crowding = demand.evictions[class][counts[class] + 1];
+            let is_wanted = match own.priority < NEGLIGIBLE {
+                true => own.loads < 0.5 && own.register.is_some() && crowding < NEGLIGIBLE,
+                false => own.priority.min(1.0) * own.nearness.any.sqrt() > crowding,
+            };
+            if !is_wanted {
+                continue;
+            }
+            let calls = match own.is_parameter && demand.calls > NEGLIGIBLE {
+                true => {
+                    self.homes.calls_crossed(self.webs.ranges_within(self.web(own.variable), insts.clone()))
+                        / self.frequency()
+                }
+                false => demand.calls,
+            };
+            let is_lasting = calls > NEGLIGIBLE && !self.is_constant(own.variable) && lasting_room[class] > 0;
+            let outweighs_calls = calls <= NEGLIGIBLE
+                || own.nearness.before_call > calls.min(1.0)
+                || own.is_parameter && own.priority >= 3.0;
+            if is_lasting || outweighs_calls {
+                counts[class] += 1;
+                lasting_room[class] -= u32::from(is_lasting);
+                chosen.push((own, is_lasting));
+            }
+        }
+        chosen
     }
 
     fn demand(&self, candidates: &[Candidate], last: usize) -> Demand {
@@ -132,6 +137,9 @@ impl Walk<'_> {
                 demand.written[class] |=
                     if share > NEGLIGIBLE { self.homes.written[block][class] } else { 0 };
             }
+        }
+        for own in candidates.iter().filter(|own| own.is_parameter) {
+            demand.written[self.class(own.variable) as usize] &= !self.home(own.variable).map_or(0, bit);
         }
         for (evictions, registers) in demand.evictions.iter_mut().zip(registers) {
             (1..evictions.len())

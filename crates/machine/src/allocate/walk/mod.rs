@@ -285,8 +285,12 @@ impl Walk<'_> {
     }
 
     /// The best of the registers `among` for a variable that lives from `gap` on. `hint` breaks ties.
-    fn best_for(&mut self, variable: u32, gap: u32, among: u64, hint: u64) -> Option<PReg> {
+    fn best_for(&mut self, variable: u32, gap: u32, mut among: u64, hint: u64) -> Option<PReg> {
         let (class, web) = (self.class(variable), self.web(variable));
+        let volatile = among & !self.bank.callee_saved[class as usize];
+        if self.program.blocks[self.block].is_early && volatile != 0 {
+            among = volatile;
+        }
         if let Some(home) = self.home(variable).filter(|&home| among & bit(home) != 0) {
             return Some(home);
         }
