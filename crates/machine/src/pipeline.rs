@@ -77,8 +77,11 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     let assignment = target.assign_own(&func.signature)?;
     Selector::run(target, func, &assignment, order, state, code, pool)?;
     if F::SHRINK_WRAPS && flags.opt_level() != OptLevel::None {
-        let tests = EarlyExits::find_unallocated(code, order).tests;
-        tests.into_iter().for_each(|block| code.blocks[block.0 as usize].is_early = true);
+        let EarlyExits { tests, exits, .. } = EarlyExits::find_unallocated(code, order);
+        tests
+            .iter()
+            .chain(exits.iter().flatten())
+            .for_each(|block| code.blocks[block.0 as usize].is_early = true);
     }
     let run = if T::IS_LOCKSTEP { Allocator::run_in_lockstep } else { Allocator::run };
     let registers = target.registers_in(func.signature.call_conv);

@@ -232,7 +232,8 @@ impl<T: Select> Selector<'_, T> {
         use Opcode::{F16const, F32const, F64const, F128const, Iconst, StackAddr, Vconst};
         let opcode = self.dfg().insts[self.root].opcode();
         let mut is_known =
-            matches!(opcode, Iconst | F16const | F32const | F64const | F128const | Vconst | StackAddr);
+            matches!(opcode, Iconst | F16const | F32const | F64const | F128const | Vconst | StackAddr)
+                || opcode.is_call();
         let is_fixed = operands.iter().all(|operand| match *operand {
             Operand::Register(Register::Virtual(_)) | Operand::Immediate(_) => true,
             Operand::Memory(Address { base: Base::Frame(Area::Slot(_)), index: None, .. }) => {

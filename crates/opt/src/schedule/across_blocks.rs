@@ -85,9 +85,19 @@ pub(super) fn undo_copies(context: &mut Context, uses: &mut UseCounts) {
     }
 }
 
-/// Moves a sunken instruction back up to its operands, if it is the only use of two of them.
+/// Moves a sunken instruction back up to its operands, if two of them then die there.
 pub(super) fn undo_sinking(context: &mut Context, source: &SourceOrder, uses: &UseCounts) {
     let Context { func, domtree, loop_analysis: loops, .. } = context;
+    // The uses of each value outside its own block.
+    let (mut homes, mut far_uses) = (SecondaryMap::<Value, PackedOption<Block>>::new(), UseCounts::new());
+    homes.resize(func.dfg.num_values());
+    for &block in domtree.cfg_rpo() {
+        func.dfg.block_params(block).iter().for_each(|&own| homes[own] = block.into());
+        for inst in func.layout.block_insts(block) {
+            for_each_operand(&func.dfg, inst, |own| far_uses[own] += u32::from(homes[own] != block.into()));
+            func.dfg.inst_results(inst).iter().for_each(|&own| homes[own] = block.into());
+        }
+    }
     // How far each value could rise without adding to the live ones.
     let mut ceilings = SecondaryMap::<Value, PackedOption<Block>>::new();
     let (mut pending, mut rising) = (Vec::new(), Vec::new());
@@ -100,10 +110,13 @@ pub(super) fn undo_sinking(context: &mut Context, source: &SourceOrder, uses: &U
             }
             let operands =
                 func.dfg.inst_args(inst).iter().filter(|&&own| constant_source(&func.dfg, own).is_none());
-            let ended = operands.clone().filter(|&&own| uses[own] == 1).count();
-            let homes =
+            let ended = operands
+                .clone()
+                .filter(|&&own| uses[own] == 1 || far_uses[own] == 1 && homes[own] != block.into())
+                .count();
+            let limits =
                 operands.filter_map(|&own| ceilings[own].expand().or_else(|| defining_block(func, own)));
-            let ceiling = homes.reduce(|a, b| if domtree.block_dominates(a, b) { b } else { a });
+            let ceiling = limits.reduce(|a, b| if domtree.block_dominates(a, b) { b } else { a });
             let Some(ceiling) = ceiling
                 .filter(|&own| own != block && loops.innermost_loop(own) == loops.innermost_loop(block))
             else {

@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
-use cranelift_codegen::ir::{InstBuilder, Opcode, Value};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Value};
 
 use super::Body;
 use crate::writer::block_arguments;
@@ -216,7 +216,7 @@ impl Body<'_, '_> {
         let (offset, pointer, base) = (carried[count], self.writer.pointer, self.writer.base);
         let extended = if pointer == I32 { offset } else { self.writer.at().ins().uextend(pointer, offset) };
         let address = self.writer.at().ins().iadd(base, extended);
-        let loaded = self.writer.at().ins().load(ty, Default::default(), address, table);
+        let loaded = self.writer.at().ins().load(ty, MemFlagsData::new(), address, table);
         for _ in 0..2 * count {
             let [to, from] = [(); 2].map(|()| self.dice.below(count as u32) as usize);
             match self.dice.below(8) {

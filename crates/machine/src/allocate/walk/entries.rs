@@ -121,7 +121,13 @@ impl Walk<'_> {
             room.checked_sub(1).map(|left| *room = left).is_some()
         });
         candidates.retain(|own| {
-            let vacant = own.register.filter(|&register| !self.out.file.is_taken(register));
+            let class = self.class(own.variable);
+            let costly = if self.program.blocks[self.block].is_early {
+                self.bank.callee_saved[class as usize]
+            } else {
+                0
+            };
+            let vacant = own.register.filter(|&register| self.free(class) & !costly & bit(register) != 0);
             vacant.map(|register| self.admit(own, register, own.stores == 0.0)).is_none()
         });
         for own in candidates {

@@ -183,12 +183,23 @@ impl Walk<'_> {
         for held in passed {
             let class = held.register.class() as usize;
             let lasts = self.bank.all[class] & !locks.written[class] & bit(held.register) != 0;
-            if lasts && self.out.file.place(held.variable).is_none() && !self.out.file.is_taken(held.register)
-            {
+            if lasts && !self.out.file.is_taken(held.register) && self.is_better_off_in(held) {
+                self.out.file.place(held.variable).into_iter().for_each(|old| _ = self.out.file.remove(old));
                 self.out.file.put(held);
             }
         }
         self.resolve_parallel_move([0, 1, 2].map(|class| self.out.file.taken[class] | locks.read[class]));
+    }
+
+    /// Whether a variable should stay in the fixed register that it was copied to: if it has no other, or if the next
+    /// instruction wants it there too.
+    fn is_better_off_in(&self, Held { variable: own, register, .. }: Held) -> bool {
+        let is_last = self.inst + 1 == self.program.extent(self.block).end;
+        let wants = |&operand: &Operand| variable(operand) == own && fixed(operand) == Some(register);
+        let dies_next = self.out.live_out.get(own).is_none()
+            && self.liveness.uses.of(own as usize).last() == Some(&(self.inst + 1));
+        self.out.file.place(own).is_none()
+            || !is_last && dies_next && self.program.operands(self.inst as usize + 1).iter().any(wants)
     }
 
     fn relocate(&mut self, held: Held, register: PReg) {
