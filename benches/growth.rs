@@ -22,7 +22,7 @@ fn main() -> Result<()> {
         "{:14}{:8}{:>20}{:>8}{:>20}{:>8}",
         "shape", "engine", "milliseconds", "growth", "peak heap, MiB", "growth"
     );
-    for shape in [Shape::StraightLine, Shape::ManyBlocks, Shape::F16Vectors] {
+    for shape in [Shape::StraightLine, Shape::ManyBlocks, Shape::ConditionalSums, Shape::F16Vectors] {
         let functions = SIZES.map(|size| shape.function(size, 1));
         for engine in ["native", "stock"] {
             let target = Choice::of(&format!("{NATIVE} engine={engine}")).resolve()?.target;

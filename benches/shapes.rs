@@ -15,6 +15,8 @@ pub enum Shape {
     StraightLine,
     /// The same, in a chain of small diamonds and loops.
     ManyBlocks,
+    /// A chain of `if`s that each load and add.
+    ConditionalSums,
     /// Arithmetic on `f16x8`, with loads and stores, in one block.
     F16Vectors,
 }
@@ -36,6 +38,7 @@ impl Shape {
             let slot = builder.random.usize(..LIVE);
             let old = builder.live[slot];
             builder.live[slot] = match (self, builder.random.u8(..8)) {
+                (Self::ConditionalSums, _) => builder.add_if(old),
                 (_, 0) => {
                     builder.store(old);
                     builder.load()
@@ -111,6 +114,18 @@ impl Builder<'_> {
             let result = self.operate(x);
             self.cursor.ins().jump(join, &[BlockArg::Value(result)]);
         }
+        self.cursor.insert_block(join);
+        self.cursor.func.dfg.append_block_param(join, self.ty)
+    }
+
+    fn add_if(&mut self, x: Value) -> Value {
+        let [body, join] = [(); 2].map(|()| self.cursor.func.dfg.make_block());
+        let condition = self.condition(x);
+        self.cursor.ins().brif(condition, body, &[], join, &[BlockArg::Value(x)]);
+        self.cursor.insert_block(body);
+        let loaded = self.load();
+        let sum = self.cursor.ins().iadd(x, loaded);
+        self.cursor.ins().jump(join, &[BlockArg::Value(sum)]);
         self.cursor.insert_block(join);
         self.cursor.func.dfg.append_block_param(join, self.ty)
     }

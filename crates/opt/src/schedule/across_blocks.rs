@@ -49,6 +49,19 @@ pub(super) fn undo_copies(context: &mut Context, uses: &mut UseCounts) {
     for (mut block, inst, step @ (opcode, operand, _)) in steps {
         let (result, (count, earlier)) =
             (func.dfg.first_result(inst), copies.get_mut(&step).expect("it was counted"));
+        // An addressing mode absorbs a pointer's offset.
+        let may_be_address = opcode == Opcode::Iadd && func.dfg.value_type(result).bits() == 64;
+        if let Some(inner) =
+            loops.innermost_loop(block).filter(|&inner| !is_busy.contains(inner) && !may_be_address)
+            && let Some(above) =
+                domtree.idom(loops.loop_header(inner)).filter(|_| !func.layout.is_cold(block))
+            && loops.loop_level(above) < loops.loop_level(block)
+            && defining_block(func, func.dfg.resolve_aliases(operand))
+                .is_some_and(|home| domtree.block_dominates(home, above))
+        {
+            move_to_end(func, inst, above);
+            block = above;
+        }
         if let Some((home, first)) = earlier.filter(|earlier| domtree.block_dominates(earlier.0, block)) {
             let advances = matches!(func.dfg.value_def(operand), ValueDef::Param(..))
                 && (is_passed.contains(first) || is_passed.contains(result))
@@ -62,19 +75,6 @@ pub(super) fn undo_copies(context: &mut Context, uses: &mut UseCounts) {
                 has_merged = true;
                 continue;
             }
-        }
-        // An addressing mode absorbs a pointer's offset.
-        let may_be_address = opcode == Opcode::Iadd && func.dfg.value_type(result).bits() == 64;
-        if let Some(inner) =
-            loops.innermost_loop(block).filter(|&inner| !is_busy.contains(inner) && !may_be_address)
-            && let Some(above) =
-                domtree.idom(loops.loop_header(inner)).filter(|_| !func.layout.is_cold(block))
-            && loops.loop_level(above) < loops.loop_level(block)
-            && defining_block(func, func.dfg.resolve_aliases(operand))
-                .is_some_and(|home| domtree.block_dominates(home, above))
-        {
-            move_to_end(func, inst, above);
-            block = above;
         }
         if earlier.is_none_or(|earlier| !domtree.block_dominates(earlier.0, block)) {
             *earlier = Some((block, result));
@@ -100,7 +100,7 @@ pub(super) fn undo_sinking(context: &mut Context, source: &SourceOrder, uses: &U
     }
     // How far each value could rise without adding to the live ones.
     let mut ceilings = SecondaryMap::<Value, PackedOption<Block>>::new();
-    let (mut pending, mut rising) = (Vec::new(), Vec::new());
+    let mut pending = Vec::new();
     for &block in domtree.cfg_rpo() {
         let mut next = func.layout.first_inst(block).filter(|_| !func.layout.is_cold(block));
         while let Some(inst) = next {
@@ -126,22 +126,21 @@ pub(super) fn undo_sinking(context: &mut Context, source: &SourceOrder, uses: &U
                 ceilings[func.dfg.first_result(inst)] = ceiling.into();
             } else if ended > 1 {
                 pending.push(inst);
-                while let Some(inst) = pending.pop() {
-                    rising.push(inst);
+                while let Some(&inst) = pending.last() {
                     let is_below = |&&own: &&Value| {
-                        ceilings[own].is_some()
-                            && defining_block(func, own)
-                                .is_some_and(|home| !domtree.block_dominates(home, ceiling))
+                        defining_block(func, own).is_some_and(|home| !domtree.block_dominates(home, ceiling))
                     };
-                    pending.extend(
-                        func.dfg
-                            .inst_args(inst)
-                            .iter()
-                            .filter(is_below)
-                            .map(|&own| func.dfg.value_def(own).unwrap_inst()),
-                    );
+                    match func
+                        .dfg
+                        .inst_args(inst)
+                        .iter()
+                        .filter(|&&own| ceilings[own].is_some())
+                        .find(is_below)
+                    {
+                        Some(&operand) => pending.push(func.dfg.value_def(operand).unwrap_inst()),
+                        None => pending.pop().into_iter().for_each(|inst| move_to_end(func, inst, ceiling)),
+                    }
                 }
-                rising.drain(..).rev().for_each(|inst| move_to_end(func, inst, ceiling));
             }
         }
     }
