@@ -97,8 +97,13 @@ impl Write for Opening {
 struct Unpadded(String);
 
 impl Write for Unpadded {
+    /// Most pieces are empty or a single byte, for which a call to copy memory would be the main cost.
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.push_str(text);
+        match *text.as_bytes() {
+            [] => {}
+            [byte @ ..0x80] => self.0.push(byte.into()),
+            _ => self.0.push_str(text),
+        }
         Ok(())
     }
 

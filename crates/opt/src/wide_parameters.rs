@@ -6,7 +6,7 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
-    Block, BlockArg, Function, Inst, InstBuilder, InstructionData, Opcode, Value, ValueDef,
+    Block, BlockArg, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Value, ValueDef,
 };
 use cranelift_codegen::packed_option::PackedOption;
 use eyot_ir::working::{instructions, uniform_bits};
@@ -73,12 +73,9 @@ pub(crate) fn widen(func: &mut Function) {
     for (inst, wide) in
         extensions.into_iter().filter_map(|(inst, narrow)| Some((inst, wide[narrow].expand()?)))
     {
-        let result = func.dfg.first_result(inst);
-        func.layout.remove_inst(inst);
-        func.dfg.clear_results(inst);
-        func.dfg.change_to_alias(result, wide);
+        // Selection makes no code for this, and it is cheaper than an alias.
+        func.replace(inst).bitcast(I64, MemFlagsData::new(), wide);
     }
-    func.dfg.resolve_all_aliases();
 }
 
 fn extended_parameter(func: &Function, inst: Inst) -> Option<(Inst, Value)> {

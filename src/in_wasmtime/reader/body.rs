@@ -9,8 +9,13 @@ use cranelift_codegen::ir::{
     StackSlot, Type, UserStackMapEntry, Value, ValueList, types,
 };
 use cranelift_codegen::packed_option::PackedOption;
+use rustc_hash::FxHashMap;
 
 use super::text::Text;
+
+/// Wasmtime loads the heap's base anew for each access, and makes each constant anew. Merging those repeats is cheaper
+/// here than in the optimizer.
+const REPEATED: [&str; 2] = ["iconst.", "load.i64 notrap aligned readonly can_move "];
 
 struct Reader<'a, 'text> {
     text: &'a mut Text<'text>,
@@ -20,10 +25,13 @@ struct Reader<'a, 'text> {
     placeholders: usize,
     /// The printed numbers of the current instruction's results.
     results: Vec<u32>,
+    /// The constants and read-only loads of the current block, by their text.
+    known: FxHashMap<&'text [u8], Value>,
 }
 
 pub(super) fn read(text: &mut Text, function: &mut Function) -> Option<()> {
-    let mut reader = Reader { text, function, values: Vec::new(), placeholders: 0, results: Vec::new() };
+    let (values, results, known) = Default::default();
+    let mut reader = Reader { text, function, values, placeholders: 0, results, known };
     let mut block = reader.header()?;
     loop {
         reader.text.end_line()?;
@@ -42,6 +50,7 @@ impl Reader<'_, '_> {
     fn header(&mut self) -> Option<Block> {
         let block = self.block().filter(|&block| !self.function.layout.is_block_inserted(block))?;
         self.function.layout.append_block(block);
+        self.known.clear();
         if self.text.accept("(") {
             self.list(")", |this| {
                 let number = this.text.numbered("v")?;
@@ -71,6 +80,11 @@ impl Reader<'_, '_> {
                 self.results.push(self.text.numbered(", v")?);
             }
         }
+        let line = self.text.statement_if_it_starts_with(&REPEATED);
+        if let Some((line, &value)) = line.and_then(|line| self.known.get_key_value(line)) {
+            self.text.skip(line.len());
+            return self.define(*self.results.first()?, value);
+        }
         let opcode: Opcode = self.text.word().parse().ok()?;
         let mut ty = if self.text.accept(".") { self.text.ty()? } else { types::INVALID };
         self.text.accept(" ");
@@ -86,6 +100,7 @@ impl Reader<'_, '_> {
         for index in 0..self.results.len() {
             self.define(self.results[index], self.function.dfg.inst_results(inst)[index])?;
         }
+        self.known.extend(line.map(|line| (line, self.function.dfg.first_result(inst))));
         self.function.layout.append_inst(inst, block);
         if let Some(bits) = location {
             self.function.set_srcloc(inst, SourceLoc::new(bits));

@@ -1,7 +1,8 @@
 //! Reads a Wasm function's CLIF, exactly as Cranelift prints it, in one pass.
 //!
 //! `cranelift-reader` accepts any spacing and keeps a source map, and takes about half as long as compiling does. This
-//! reader knows only what Wasmtime's translator builds. It numbers values densely and resolves their aliases.
+//! reader knows only what Wasmtime's translator builds. It numbers values densely, resolves their aliases, and merges a
+//! block's repeated constants.
 
 mod body;
 mod preamble;

@@ -59,6 +59,17 @@ impl<'a> Text<'a> {
         &self.all[start..self.position()]
     }
 
+    /// The rest of the line before any comment, without passing it.
+    #[inline]
+    pub fn statement_if_it_starts_with(&self, starts: &[&str]) -> Option<&'a [u8]> {
+        starts.iter().find(|start| self.rest.starts_with(start.as_bytes()))?;
+        self.rest.split(|&byte| byte == b'\n' || byte == b';').next()
+    }
+
+    pub fn skip(&mut self, bytes: usize) {
+        self.rest = &self.rest[bytes..];
+    }
+
     /// Passes the end of the line, and any comment before it.
     #[inline]
     pub fn end_line(&mut self) -> Option<()> {

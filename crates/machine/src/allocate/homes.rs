@@ -81,7 +81,9 @@ impl Homes {
             let usable = if weight < WORTH_SAVING { bank.paid[class] } else { bank.all[class] };
             self.settle(webs, web, usable, self.claims_on(webs, web), bank);
         }
-        self.find_written(program, webs);
+        if program.order.has_loops() {
+            self.find_written(program, webs);
+        }
     }
 
     /// How often a value that is live in these gaps crosses a call.
@@ -131,7 +133,8 @@ impl Homes {
         for tree in self.occupied.iter_mut().chain(&mut self.fixed) {
             tree.reset(program.insts.len() + 1);
         }
-        self.clobbered.iter_mut().for_each(|tree| tree.reset(program.clobbers.len()));
+        let calls = program.insts.iter().filter(|own| own.clobbers != 0).count();
+        self.clobbered.iter_mut().for_each(|tree| tree.reset(calls));
         self.clobbers.clear();
         self.clobbers.extend(program.clobbers.iter().copied().map(masks_of));
         reset(&mut self.classes, webs.of.len(), RegClass::Int);

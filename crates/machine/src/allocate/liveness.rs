@@ -117,8 +117,7 @@ impl Liveness {
         self.find_live_in(program);
         self.live_out.reset(self.variables.len());
         // The second sweep carries the uses in a loop around its back edge.
-        let has_loops = program.order.nodes.iter().any(|node| node.loop_end.is_some());
-        for _ in 0..1 + usize::from(has_loops) {
+        for _ in 0..1 + usize::from(program.order.has_loops()) {
             (1..program.blocks.len()).rev().for_each(|block| self.propagate(program, block));
         }
     }

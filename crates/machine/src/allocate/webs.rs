@@ -27,7 +27,7 @@ pub(super) struct Webs {
     pub ranges: Vec<Ranges>,
     /// The fixed register that the web's operands ask for most often, and how often.
     pub wishes: Vec<(Option<PReg>, f32)>,
-    /// The most variables that are live at once in each block, by class. Constants do not count.
+    /// The most variables that are live at once in each block, by class. Constants do not count. Only loops need this.
     pub pressure: Vec<[u32; 3]>,
     /// The instructions that read or write each web, with the running total of their frequencies.
     touches: Lists<(u32, f64)>,
@@ -39,7 +39,9 @@ pub(super) struct Webs {
 impl Webs {
     pub fn coalesce(&mut self, program: &Program, liveness: &Liveness) {
         self.build_ranges(program, liveness);
-        self.measure_pressure(program, liveness);
+        if program.order.has_loops() {
+            self.measure_pressure(program, liveness);
+        }
         self.of.clear();
         self.of.extend(0..liveness.variables.len() as u32);
         self.merge_arguments(program, liveness);
@@ -187,7 +189,8 @@ impl Webs {
     /// web, whether it has such a parameter.
     fn find_origins(&mut self, program: &Program, liveness: &Liveness) -> (Vec<Option<u32>>, Vec<bool>) {
         let (mut origins, mut is_carried) = (vec![None; self.of.len()], vec![false; self.of.len()]);
-        for (block, node) in program.order.nodes.iter().enumerate() {
+        for (block, node) in program.order.nodes.iter().enumerate().skip_while(|own| own.1.loop_end.is_none())
+        {
             for parameter in program.parameters(block).iter().filter(|_| node.loop_end.is_some()) {
                 origins[parameter.vreg()] = Some(parameter.vreg() as u32);
                 is_carried[root(&mut self.of, parameter.vreg() as u32) as usize] = true;

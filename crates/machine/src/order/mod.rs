@@ -128,6 +128,10 @@ impl Order {
         &self.successors[self[block].successors.clone()]
     }
 
+    pub(crate) fn has_loops(&self) -> bool {
+        self.nodes.iter().any(|node| node.loop_end.is_some())
+    }
+
     /// The chance that `block` goes to this successor.
     #[inline]
     pub(crate) fn probability(&self, block: Label, successor: Label) -> f32 {

@@ -385,8 +385,10 @@ impl<'a, T: Select> Selector<'a, T> {
                     clobbers.remove(register);
                 }
             }
-            inst.clobbers = self.code.clobbers.len() as u32;
-            self.code.clobbers.push(clobbers);
+            // Most calls are alike, and only the first set stands for none.
+            let known = self.code.clobbers.iter().skip(1).take(8).position(|&own| own == clobbers);
+            inst.clobbers = known.map_or(self.code.clobbers.len(), |position| position + 1) as u32;
+            self.code.clobbers.extend(known.is_none().then_some(clobbers));
         }
     }
 

@@ -86,18 +86,13 @@ pub(super) fn undo_copies(context: &mut Context, uses: &mut UseCounts) {
 }
 
 /// Moves a sunken instruction back up to its operands, if two of them then die there.
-pub(super) fn undo_sinking(context: &mut Context, source: &SourceOrder, uses: &UseCounts) {
+pub(super) fn undo_sinking(
+    context: &mut Context,
+    source: &SourceOrder,
+    uses: &UseCounts,
+    far_uses: &UseCounts,
+) {
     let Context { func, domtree, loop_analysis: loops, .. } = context;
-    // The uses of each value outside its own block.
-    let (mut homes, mut far_uses) = (SecondaryMap::<Value, PackedOption<Block>>::new(), UseCounts::new());
-    homes.resize(func.dfg.num_values());
-    for &block in domtree.cfg_rpo() {
-        func.dfg.block_params(block).iter().for_each(|&own| homes[own] = block.into());
-        for inst in func.layout.block_insts(block) {
-            for_each_operand(&func.dfg, inst, |own| far_uses[own] += u32::from(homes[own] != block.into()));
-            func.dfg.inst_results(inst).iter().for_each(|&own| homes[own] = block.into());
-        }
-    }
     // How far each value could rise without adding to the live ones.
     let mut ceilings = SecondaryMap::<Value, PackedOption<Block>>::new();
     let mut pending = Vec::new();
@@ -112,7 +107,9 @@ pub(super) fn undo_sinking(context: &mut Context, source: &SourceOrder, uses: &U
                 func.dfg.inst_args(inst).iter().filter(|&&own| constant_source(&func.dfg, own).is_none());
             let ended = operands
                 .clone()
-                .filter(|&&own| uses[own] == 1 || far_uses[own] == 1 && homes[own] != block.into())
+                .filter(|&&own| {
+                    uses[own] == 1 || far_uses[own] == 1 && defining_block(func, own) != Some(block)
+                })
                 .count();
             let limits =
                 operands.filter_map(|&own| ceilings[own].expand().or_else(|| defining_block(func, own)));

@@ -13,7 +13,7 @@ use cranelift_codegen::ir::{Block, DataFlowGraph, Function, Inst, InstructionDat
 use cranelift_codegen::packed_option::PackedOption;
 use eyot_ir::Policy;
 use eyot_ir::tuning::Registers;
-use eyot_ir::working::{for_each_operand, instructions};
+use eyot_ir::working::for_each_operand;
 
 /// Where each instruction was before the optimizer: its block, and its position in the function.
 #[derive(Default)]
@@ -47,14 +47,30 @@ pub(crate) fn schedule(
     policy: &dyn Policy,
     registers: Registers,
 ) {
-    let mut uses = UseCounts::with_capacity(context.func.dfg.num_values());
-    for inst in instructions(&context.func) {
-        for_each_operand(&context.func.dfg, inst, |value| uses[value] += 1);
-    }
+    let (mut uses, far_uses) = count_uses(context);
     across_blocks::undo_copies(context, &mut uses);
-    across_blocks::undo_sinking(context, source, &uses);
+    across_blocks::undo_sinking(context, source, &uses, &far_uses);
     within_block::reorder(context, source, &uses, policy, registers);
     updates::sink(&mut context.func, &uses);
+}
+
+/// Each value's uses, and those of them that are outside its block.
+fn count_uses(Context { func, domtree, .. }: &Context) -> (UseCounts, UseCounts) {
+    let (mut uses, mut far_uses, mut homes) = (UseCounts::new(), UseCounts::new(), UseCounts::new());
+    [&mut uses, &mut far_uses, &mut homes]
+        .into_iter()
+        .for_each(|counts| counts.resize(func.dfg.num_values()));
+    for &block in domtree.cfg_rpo() {
+        func.dfg.block_params(block).iter().for_each(|&own| homes[own] = block.as_u32());
+        for inst in func.layout.block_insts(block) {
+            for_each_operand(&func.dfg, inst, |own| {
+                uses[own] += 1;
+                far_uses[own] += u32::from(homes[own] != block.as_u32());
+            });
+            func.dfg.inst_results(inst).iter().for_each(|&own| homes[own] = block.as_u32());
+        }
+    }
+    (uses, far_uses)
 }
 
 fn is_constant(data: &InstructionData) -> bool {

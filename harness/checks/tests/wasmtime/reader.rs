@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Once;
 
 use arbitrary::Unstructured;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, InstructionData};
 use eyot::internals::read_logged_clif;
 use eyot::{ErrorKind, WasmtimeEngine};
 use eyot_checks::differential::setting;
@@ -56,8 +56,36 @@ fn with_hook<T>(hook: impl FnMut(&str) + 'static, work: impl FnOnce() -> T) -> T
     result
 }
 
-/// The function's text, with no aliases, and with its values numbered in order of appearance.
+/// Merges each block's equal constants and movable read-only loads, as Eyot's reader does for some.
+fn merge_repeats(function: &mut Function) {
+    for block in function.layout.blocks().collect::<Vec<_>>() {
+        let mut known = HashMap::new();
+        for inst in function.layout.block_insts(block).collect::<Vec<_>>() {
+            let dfg = &mut function.stencil.dfg;
+            let mut data = dfg.insts[inst];
+            match &mut data {
+                InstructionData::UnaryImm { .. } => {}
+                InstructionData::Load { flags, arg, .. }
+                    if dfg.mem_flags[*flags].readonly() && dfg.mem_flags[*flags].can_move() =>
+                {
+                    *arg = dfg.resolve_aliases(*arg);
+                }
+                _ => continue,
+            }
+            let result = dfg.first_result(inst);
+            let first = *known.entry((data, dfg.value_type(result))).or_insert(result);
+            if first != result {
+                dfg.clear_results(inst);
+                dfg.change_to_alias(result, first);
+                function.layout.remove_inst(inst);
+            }
+        }
+    }
+}
+
+/// The function's text, with no aliases or repeats, and with its values numbered in order of appearance.
 fn canonical(function: &mut Function) -> String {
+    merge_repeats(function);
     function.dfg.resolve_all_aliases();
     let (text, mut numbers) = (function.to_string(), HashMap::new());
     let is_separator = |character: char| !character.is_ascii_alphanumeric() && character != '_';
