@@ -87,6 +87,10 @@ impl Cache {
             return self.compile(&settings.target, |function| reader::read(&body.clif, function), None);
         };
         let mut entries = match UNIT.take().ok_or_else(unlogged)? {
+            Unit::Logged(work) if settings.is_parallel && work.inlinings.len() > 1 => {
+                let threads = rayon::current_num_threads().min(work.inlinings.len());
+                job::on_own_pool(job::current(), threads, || self.compile_unit(settings, policy, work))?
+            }
             Unit::Logged(work) => self.compile_unit(settings, policy, work),
             Unit::Compiled(entries) => entries,
         };
@@ -119,14 +123,12 @@ impl Cache {
             };
             (symbol, inlined.and_then(compile))
         });
-        // While this thread waited, it may have run another engine's tasks, and logged their work.
-        trail::take_request();
         entries.into_iter().collect()
     }
 }
 
 fn map<T: Send, U: Send>(settings: &Settings, items: Vec<T>, step: impl Fn(T) -> U + Send + Sync) -> Vec<U> {
-    match settings.is_parallel {
+    match settings.is_parallel && items.len() > 1 {
         true => items.into_par_iter().map(step).collect(),
         false => items.into_iter().map(step).collect(),
     }

@@ -4,7 +4,10 @@ use std::cell::OnceCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
+
+/// Unoptimized builds of the legalizer have large frames.
+const WORKER_STACK_BYTES: usize = 16 << 20;
 
 /// The progress and outcome of compiling one module.
 pub(super) struct Job {
@@ -23,11 +26,6 @@ impl Job {
         Self { functions, compiled: AtomicUsize::new(0), failure: OnceLock::new(), progress }
     }
 
-    /// Attributes everything that this thread compiles to the job.
-    pub fn join(self: Arc<Self>) {
-        JOB.with(|job| _ = job.set(self));
-    }
-
     pub fn verdict(&self) -> Result<()> {
         let (compiled, functions) = (self.compiled.load(Ordering::Relaxed), self.functions);
         match self.failure.get() {
@@ -44,6 +42,31 @@ impl Job {
         let compiled = self.compiled.fetch_add(1, Ordering::Relaxed) + 1;
         (self.progress)(compiled.min(self.functions), self.functions);
     }
+}
+
+/// The job that this thread works for.
+pub(super) fn current() -> Option<Arc<Job>> {
+    JOB.with(|job| job.get().cloned())
+}
+
+/// Runs `work` on a new Rayon pool, whose threads attribute everything that they compile to `job`.
+pub(super) fn on_own_pool<T: Send>(
+    job: Option<Arc<Job>>,
+    threads: usize,
+    work: impl FnOnce() -> T + Send,
+) -> Result<T> {
+    let join = move |_| JOB.with(|own| job.iter().for_each(|job| _ = own.set(job.clone())));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(WORKER_STACK_BYTES);
+    let pool = pool.start_handler(join).build();
+    let pool =
+        pool.map_err(|error| Error::new(ErrorKind::Limit, format!("cannot start a thread: {error}")))?;
+    if rayon::current_thread_index().is_none() {
+        return Ok(pool.install(work));
+    }
+    // A worker of another pool waits on a new thread. It would otherwise steal tasks while it holds the caller's locks,
+    // or while it is inside Cranelift, which is not reentrant.
+    let done = std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join());
+    Ok(done.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
 }
 
 /// Records that Eyot has compiled a function.

@@ -25,8 +25,6 @@ use crate::{Error, ErrorKind, Result, Target};
 
 /// `(module (func))`
 const PROBE: &[u8] = b"\0asm\x01\0\0\0\x01\x04\x01\x60\0\0\x03\x02\x01\0\x0a\x04\x01\x02\0\x0b";
-/// Unoptimized builds of the legalizer have large frames.
-const WORKER_STACK_BYTES: usize = 16 << 20;
 
 /// A Wasmtime engine whose Wasm functions are compiled by Eyot's x86-64 or AArch64 backend.
 ///
@@ -137,17 +135,7 @@ impl WasmtimeEngine {
     ) -> Result<T> {
         let job = Arc::new(job);
         // Wasmtime compiles on the current Rayon pool, so a private pool tells the job which functions belong to it.
-        let (pool, joined) = (rayon::ThreadPoolBuilder::new(), job.clone());
-        let pool = pool.num_threads(threads).stack_size(WORKER_STACK_BYTES);
-        let pool = pool.start_handler(move |_| joined.clone().join()).build();
-        let pool =
-            pool.map_err(|error| Error::new(ErrorKind::Limit, format!("cannot start a thread: {error}")))?;
-        // A worker of another pool waits on a new thread, or it would steal tasks while holding the caller's locks.
-        let built = match rayon::current_thread_index() {
-            Some(_) => std::thread::scope(|scope| scope.spawn(|| pool.install(build)).join()),
-            None => Ok(pool.install(build)),
-        };
-        let built = built.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(invalid)?;
+        let built = job::on_own_pool(Some(job.clone()), threads, build)?.map_err(invalid)?;
         job.verdict().map(|()| built)
     }
 }

@@ -214,3 +214,20 @@ fn each_mode_keeps_the_frames_that_it_promises() {
         assert_eq!(MODES.map(|mode| frames(mode, &with_gc)), ["outermost", "outermost", some, all, all]);
     }
 }
+
+/// A worker that waited for Eyot's threads inside Cranelift could steal another compilation, on which Cranelift panics.
+#[test]
+fn inlining_never_runs_the_callers_other_tasks() {
+    thread_local!(static IS_COMPILING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    let (engine, modules) = (engine(&for_aarch64(), Inlining::Yes), [0, 1, 2].map(tangle));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+    pool.scope_fifo(|scope| {
+        for wat in modules.iter().cycle().take(24) {
+            scope.spawn_fifo(|_| {
+                assert!(!IS_COMPILING.replace(true));
+                engine.wasmtime().precompile_module(wat.as_bytes()).unwrap();
+                IS_COMPILING.set(false);
+            });
+        }
+    });
+}

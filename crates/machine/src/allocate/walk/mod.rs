@@ -6,6 +6,7 @@
 mod edges;
 mod entries;
 mod file;
+mod fixed;
 mod instructions;
 mod loops;
 
