@@ -121,3 +121,32 @@ fn loops_nest_to_any_depth_or_to_a_named_limit() {
     let output = folder.eyot(&["compile", "deeper.clif", "--target", "pulley64"]);
     assert!(output.stderr.contains("loops nest more than 200 deep"), "{}", output.stderr);
 }
+
+/// The results of `count` calls are all live through a loop with another call, and are then added up.
+fn crowd(count: usize) -> String {
+    let mut text = "function %same(i32) -> i32 {\nblock0(v0: i32):\nreturn v0\n}\n\
+                    function %f(i32) -> i32 {\nfn0 = colocated %same(i32) -> i32\nblock0(v0: i32):\n"
+        .to_owned();
+    let [constant, result, sum] = [1, 2, 3].map(|kind| move |n| 10_000 * kind + n);
+    for n in 1..=count {
+        writeln!(text, "v{} = iconst.i32 {n}\nv{} = call fn0(v{})", constant(n), result(n), constant(n))
+            .unwrap();
+    }
+    write!(
+        text,
+        "jump block1(v0)\nblock1(v1: i32):\nv2 = isub v1, v{}\nv{} = call fn0(v2)\nbrif v2, block1(v2), block2\nblock2:\n",
+        result(1),
+        sum(0)
+    )
+    .unwrap();
+    (1..=count).for_each(|n| writeln!(text, "v{} = iadd v{}, v{}", sum(n), sum(n - 1), result(n)).unwrap());
+    text + &format!("return v{}\n}}\n; run: %f(3) == {}\n", sum(count), count * (count + 1) / 2)
+}
+
+#[test]
+fn more_values_may_be_live_than_the_allocator_tracks() {
+    let folder = Folder::with(&[("a.clif", &crowd(300))]);
+    for target in targets().map(|target| format!("{target} regalloc_checker")) {
+        assert_eq!(folder.quietly("eyot", &["run", "a.clif", "--target", &target]), "1 passed, 0 failed\n");
+    }
+}

@@ -9,7 +9,7 @@ use super::reset;
 use crate::operand::Label;
 
 /// The most variables that are tracked into one block, which keeps the time and the memory linear.
-const MOST_LIVE: u32 = 256;
+const MOST_LIVE: u32 = 128;
 /// A use this many instructions away counts half as much as an immediate one.
 const HALF_LIFE: u32 = 64;
 const ONE: u32 = 1.0_f32.to_bits();

@@ -23,8 +23,8 @@ pub fn emit(assembler: &mut Assembler<Encoding>, sequence: Sequence, ty: Type, o
         }
         (Sequence::Sum, &[result, y]) => sum(assembler, ty, result, result, y),
         (Sequence::Sum, &[result, x, y]) => sum(assembler, ty, result, x, y),
-        // `ror` is shorter, and `rorx` saves a move.
-        (Sequence::Rotate, &[result, x, amount]) if result == x => {
+        // `ror` is shorter. `rorx` saves a move, and writes its result even if the amount is zero.
+        (Sequence::Rotate, &[result, x, amount]) if result == x && amount != 0.into() => {
             assembler.emit(&ROR, ty, &[result, amount])
         }
         (Sequence::Rotate, _) => assembler.emit(&RORX, ty, operands),
