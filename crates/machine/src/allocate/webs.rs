@@ -27,12 +27,13 @@ pub(super) struct Webs {
     pub ranges: Vec<Ranges>,
     /// The fixed register that the web's operands ask for most often, and how often.
     pub wishes: Vec<(Option<PReg>, f32)>,
-    /// The most variables that are live at once in each block, by class. Constants do not count. Only loops need this.
+    /// The most variables that are live at once in each block, by class. Only loops need this.
     pub pressure: Vec<[u32; 3]>,
     /// The instructions that read or write each web, with the running total of their frequencies.
     touches: Lists<(u32, f64)>,
     pairs: Vec<(u32, (u32, f64))>,
-    changes: Vec<[i32; 3]>,
+    /// How the numbers of other variables and of local constants change at each instruction, by class.
+    changes: Vec<[[i32; 2]; 3]>,
     live_out: LiveOut,
 }
 
@@ -114,20 +115,27 @@ impl Webs {
     }
 
     fn measure_pressure(&mut self, program: &Program, liveness: &Liveness) {
-        reset(&mut self.changes, program.insts.len() + 1, [0; 3]);
-        for (variable, ranges) in liveness.variables.iter().zip(&self.ranges).filter(|own| !own.0.is_constant)
-        {
-            for range in ranges {
-                self.changes[range.start as usize][variable.class as usize] += 1;
-                self.changes[range.end as usize][variable.class as usize] -= 1;
+        /// More constants than this would be rematerialized, and not crowd out a variable.
+        const MOST_CONSTANTS: i32 = 3;
+        reset(&mut self.changes, program.insts.len() + 1, [[0; 2]; 3]);
+        for (variable, ranges) in liveness.variables.iter().zip(&self.ranges) {
+            // A loop's header decides about the constants that come from outside.
+            let end =
+                if variable.is_constant { program.extent(variable.block as usize).end } else { u32::MAX };
+            let (class, kind) = (variable.class as usize, usize::from(variable.is_constant));
+            for range in ranges.iter().filter(|range| range.end <= end) {
+                self.changes[range.start as usize][class][kind] += 1;
+                self.changes[range.end as usize][class][kind] -= 1;
             }
         }
-        let mut live = [0_u32; 3];
+        let mut live = [[0; 2]; 3];
         self.pressure.clear();
         self.pressure.extend(program.blocks.iter().map(|block| {
             self.changes[block.insts.clone()].iter().fold([0; 3], |most, change| {
-                live = [0, 1, 2].map(|class| live[class].wrapping_add_signed(change[class]));
-                [0, 1, 2].map(|class| most[class].max(live[class]))
+                live = [0, 1, 2].map(|class| [0, 1].map(|kind| live[class][kind] + change[class][kind]));
+                [0, 1, 2].map(|class| {
+                    most[class].max((live[class][0] + live[class][1].min(MOST_CONSTANTS)) as u32)
+                })
             })
         }));
     }
