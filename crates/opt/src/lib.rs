@@ -8,6 +8,7 @@ mod flow;
 mod forwarding;
 mod hoisting;
 mod idioms;
+mod induction;
 mod passes;
 mod schedule;
 mod state;

@@ -4,6 +4,7 @@
 //! into every block that uses it. Loads stay where they are, so their results can wait a long time.
 
 mod across_blocks;
+mod exit_tests;
 mod updates;
 mod within_block;
 
@@ -51,6 +52,7 @@ pub(crate) fn schedule(
     across_blocks::undo_copies(context, &mut uses);
     across_blocks::undo_sinking(context, source, &uses, &far_uses);
     within_block::reorder(context, source, &uses, policy, registers);
+    exit_tests::use_next_values(&mut context.func, &mut uses);
     updates::sink(&mut context.func, &uses);
 }
 

@@ -4,11 +4,12 @@ use cranelift_codegen::Context;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Opcode, Type, Value, ValueDef,
+    Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Type, Value, ValueDef,
 };
 use cranelift_codegen::loop_analysis::Loop;
 
-use super::sum::{Sum, constant};
+use super::sum::Sum;
+use crate::induction::step;
 
 /// A loop whose header has more parameters than this has no registers to spare.
 const MAX_PARAMETERS: usize = 64;
@@ -76,18 +77,6 @@ fn destinations(dfg: &DataFlowGraph, branch: Inst) -> &[BlockCall] {
         InstructionData::Jump { destination, .. } => std::slice::from_ref(destination),
         InstructionData::Brif { blocks, .. } => blocks,
         _ => &[],
-    }
-}
-
-/// `next - value`, if that is a constant.
-fn step(dfg: &DataFlowGraph, ty: Type, value: Value, next: BlockArg) -> Option<i64> {
-    let next = next.as_value().filter(|_| dfg.value_type(value) == ty)?;
-    match dfg.insts[dfg.value_def(next).inst()?] {
-        InstructionData::Binary { opcode: Opcode::Iadd, args: [x, y] } if x == value => constant(dfg, y),
-        InstructionData::Binary { opcode: Opcode::Isub, args: [x, y] } if x == value => {
-            constant(dfg, y).map(i64::wrapping_neg)
-        }
-        _ => None,
     }
 }
 

@@ -6,7 +6,6 @@
 //! ends at zero.
 
 mod addresses;
-mod exits;
 mod find;
 mod products;
 mod sum;
@@ -48,12 +47,10 @@ pub(crate) fn reduce(context: &mut Context, pointer: Type, target: &LoopAddressi
         loops = find::loops(context, pointer);
     }
     let func = &mut context.func;
-    let new_tests =
-        loops.iter_mut().map(|inner| exits::test_next_value(func, inner)).filter(|&is_new| is_new).count();
     loops.retain(|inner| {
         !inner.accesses.is_empty() && addresses::registers_needed(inner, target) <= target.registers
     });
-    if loops.is_empty() && new_tests == 0 {
+    if loops.is_empty() {
         return;
     }
     for inner in &mut loops {

@@ -6,8 +6,9 @@ use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstBuilder, Instruct
 use rustc_hash::FxHashMap;
 
 use super::find::{CountedLoop, Counter};
-use super::sum::{Sum, constant};
+use super::sum::Sum;
 use super::{add_index, add_preheader};
+use crate::induction::constant;
 
 /// The induction variable and the constant that an `imul` multiplies. The variable may be truncated by an `ireduce`.
 fn factors<'a>(dfg: &DataFlowGraph, inner: &'a CountedLoop, inst: Inst) -> Option<(&'a Counter, i64)> {

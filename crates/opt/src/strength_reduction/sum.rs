@@ -3,7 +3,8 @@
 
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::{DataFlowGraph, InstBuilder, InstructionData, Opcode, Type, Value};
-use eyot_ir::working::{low_bits, sign_extend, uniform_bits};
+
+use crate::induction::{constant, number};
 
 /// The depth limit for decomposing a value into a sum.
 const MAX_DEPTH: u32 = 6;
@@ -13,10 +14,6 @@ pub(super) struct Sum {
     /// The values, sorted, each with its coefficient. A value that has cancelled stays, with a coefficient of zero.
     pub terms: Vec<(Value, i64)>,
     pub constant: i64,
-}
-
-pub(super) fn constant(dfg: &DataFlowGraph, value: Value) -> Option<i64> {
-    uniform_bits(dfg, value).map(|bits| sign_extend(bits, dfg.value_type(value).lane_bits()) as i64)
 }
 
 impl Sum {
@@ -100,10 +97,6 @@ impl Sum {
             None => number(cursor, ty, self.constant),
         }
     }
-}
-
-pub(super) fn number(cursor: &mut FuncCursor, ty: Type, number: i64) -> Value {
-    cursor.ins().iconst(ty, number & low_bits(ty.bits()) as i64)
 }
 
 pub(super) fn multiple(cursor: &mut FuncCursor, value: Value, factor: u64) -> Value {
