@@ -19,7 +19,7 @@ fn main() -> Result<()> {
         SIZES[0], SIZES[1]
     );
     println!(
-        "{:14}{:8}{:>20}{:>8}{:>20}{:>8}",
+        "{:17}{:8}{:>20}{:>8}{:>20}{:>8}",
         "shape", "engine", "milliseconds", "growth", "peak heap, MiB", "growth"
     );
     for shape in [Shape::StraightLine, Shape::ManyBlocks, Shape::ConditionalSums, Shape::F16Vectors] {
@@ -31,7 +31,7 @@ fn main() -> Result<()> {
                 Err(error) if error.kind() == ErrorKind::Limit => format!("  {error}"),
                 row => row?,
             };
-            println!("{:14}{engine:8}{row}", format!("{shape:?}"));
+            println!("{:17}{engine:8}{row}", format!("{shape:?}"));
         }
     }
     Ok(())
