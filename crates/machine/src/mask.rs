@@ -24,6 +24,15 @@ impl Mask {
         }))
     }
 
+    /// The mask that rotates each lane left by `bytes`, which are fewer than a lane has.
+    pub fn rotating_lanes(ty: Type, bytes: u32) -> Self {
+        let size = ty.lane_type().bytes();
+        Self(std::array::from_fn(|byte| match byte as u32 {
+            byte if byte < ty.bytes() => (byte / size * size + (byte + size - bytes) % size) as u8,
+            _ => ANY,
+        }))
+    }
+
     /// The index and the source of each byte that is not `ANY`.
     pub fn bytes(self) -> impl Iterator<Item = (u8, u8)> + Clone {
         (0..).zip(self.0).filter(|&(_, source)| source != ANY)

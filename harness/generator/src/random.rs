@@ -5,6 +5,7 @@ mod flow;
 mod idioms;
 mod memory;
 mod scalar_code;
+mod wasm_vectors;
 
 use std::collections::HashSet;
 use std::sync::LazyLock;

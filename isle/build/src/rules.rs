@@ -117,7 +117,11 @@ impl Rules {
 
     /// Adds the kit's rules for a machine that has vectors and a double-word compare-and-swap.
     pub fn wide_operations(mut self) -> Self {
-        self.sources.extend([prelude!("machine/reductions.isle"), prelude!("machine/pair_atomics.isle")]);
+        self.sources.extend([
+            prelude!("machine/reductions.isle"),
+            prelude!("machine/lane_idioms.isle"),
+            prelude!("machine/pair_atomics.isle"),
+        ]);
         self
     }
 

@@ -56,10 +56,14 @@ impl Legalizer<'_> {
     /// Recognizes vector idioms. The dominator tree must be valid, and the function must have no aliases. Returns the
     /// number of candidate instructions, each of which may have left dead code.
     pub fn raise(self, canonical_nans: bool) -> Result<usize> {
-        use Opcode::{Fdemote, Fpromote, Insertlane, Splat, Swizzle};
+        use Opcode::{Band, Bitcast, Bnot, Bor, Bxor, Fdemote, Fpromote, Insertlane, Splat, Swizzle};
         let Context { func, domtree, .. } = self.context;
-        let may_raise = |&inst: &Inst| {
-            matches!(func.dfg.insts[inst].opcode(), Insertlane | Splat | Swizzle | Fdemote | Fpromote)
+        let may_raise = |&inst: &Inst| match func.dfg.insts[inst].opcode() {
+            Insertlane | Splat | Swizzle | Fdemote | Fpromote => true,
+            Bitcast | Band | Bor | Bxor | Bnot => {
+                func.dfg.inst_results(inst).iter().any(|&result| func.dfg.value_type(result).is_vector())
+            }
+            _ => false,
         };
         let is_placed = |&inst: &Inst| func.layout.inst_block(inst).is_some();
         let chosen: Vec<Inst> =

@@ -205,6 +205,9 @@ macro_rules! machine_terms {
         fn of_first(&mut self, mask: Mask) -> Mask {
             mask.first()
         }
+        fn rotation_mask(&mut self, ty: Type, bytes: u32) -> Mask {
+            Mask::rotating_lanes(ty, bytes)
+        }
         fn twin(&mut self, opcode: &Opcode, x: Value, y: Value) -> Option<Value> {
             $crate::select::Selector::twin(self, *opcode, &[x, y])
         }

@@ -10,7 +10,7 @@ use crate::forms::{FLOATS, INTS};
 
 impl Body<'_, '_> {
     pub(super) fn idiom(&mut self) {
-        let result = match self.dice.below(11) {
+        let result = match self.dice.below(15) {
             0..=2 => self.lane_conversion(),
             3 => self.widening_arithmetic(),
             4 => self.through_another_format(),
@@ -19,13 +19,17 @@ impl Body<'_, '_> {
             7 => self.clamped_conversion(),
             8 => self.bit_trick(),
             9 => self.carry(),
+            10 => self.rotation_by_shifts(),
+            11 => self.product_of_half_lanes(),
+            12 => self.logic_on_bytes(),
+            13 => self.masked_swizzle(),
             _ => self.multiply_and_add(),
         };
         self.define(result);
     }
 
     /// A visible value whose type satisfies `wanted`, or else a new input of a type from `fallbacks`.
-    fn subject(&mut self, wanted: impl Fn(Type) -> bool, fallbacks: &[Type]) -> (Value, Type) {
+    pub(super) fn subject(&mut self, wanted: impl Fn(Type) -> bool, fallbacks: &[Type]) -> (Value, Type) {
         let value = self.existing(wanted).unwrap_or_else(|| self.writer.input(self.dice.pick(fallbacks)));
         (value, self.writer.type_of(value))
     }
@@ -116,6 +120,12 @@ impl Body<'_, '_> {
             if is_pairwise_only { x } else { self.writer.binary(opcode, x, y) }
         });
         match self.dice.below(4) {
+            0 if ty.lane_bits() == 8 => {
+                let pairs = self.writer.binary(IaddPairwise, low, high);
+                let pair_type = self.writer.type_of(pairs);
+                let [low, high] = y_halves.map(|opcode| self.writer.unary(opcode, pair_type, pairs));
+                self.writer.binary(IaddPairwise, low, high)
+            }
             0 | 1 if ty.lane_bits() < 32 => self.writer.binary(IaddPairwise, low, high),
             2 => self.writer.binary(self.dice.pick(&[Snarrow, Unarrow, Uunarrow]), low, high),
             _ => self.dice.pick(&[low, high]),

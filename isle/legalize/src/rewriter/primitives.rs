@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{
 };
 use eyot_ir::policy::Threads;
 use eyot_ir::terms::*;
-use eyot_ir::working::{from_bytes, low_bits, resized, sign_extend};
+use eyot_ir::working::{from_bytes, low_bits, make_value, resized, sign_extend};
 
 use super::lanes::{Lane, Lanes, commonest};
 use super::{Pass, Results, Rewriter, rules};
@@ -176,6 +176,18 @@ impl rules::Context for Rewriter<'_> {
         let lanes: Vec<u128> =
             lanes.map(from_bytes).cycle().skip(first as usize).take(ty.lane_count() as usize).collect();
         self.constant_of(ty, lanes.into_iter())
+    }
+    fn unfolded_subvector(&mut self, ty: Type, arg: Value, first: u32) -> Value {
+        let data = InstructionData::BinaryImm8 { opcode: Opcode::ExtractVector, arg, imm: first as u8 };
+        let value = make_value(&mut self.func.dfg, data, ty);
+        self.place(self.dfg().value_def(value).unwrap_inst());
+        value
+    }
+    fn splat_type(&mut self, ty: Type, constant: Constant) -> Option<Type> {
+        let bytes = self.dfg().constants.get(constant).as_slice();
+        let repeats = |size: usize| size < bytes.len() && bytes[size..] == bytes[..bytes.len() - size];
+        let lane = [I8, I16, I32, I64].into_iter().find(|lane| repeats(lane.bytes() as usize))?;
+        lane.by(ty.bits() / lane.bits())
     }
     fn evaluate(&mut self, opcode: &Opcode, ty: Type, a: u128, b: u128) -> Option<u128> {
         let amount = b as u32 % ty.bits();
