@@ -112,12 +112,13 @@ fn what_stock_gets_right_is_unchanged() -> Result<()> {
 fn legalizing_again_changes_nothing() -> Result<()> {
     let cases: Vec<Case> =
         one_in(24, cases::operations(types::I64)).into_iter().chain(seeded(types::I64, 12)).collect();
-    MEASURED.par_iter().try_for_each(|(_, line)| {
+    MEASURED.par_iter().try_for_each(|&(machine, line)| {
         let target = stock(line)?;
         // On RISC-V, `legalize` refuses a frame that Cranelift would probe in a loop.
-        let is_small =
-            |function: &&Function| function.sized_stack_slots.values().all(|slot| slot.size < 8192);
-        for function in accepted(&target, &cases).filter(is_small) {
+        let is_legalizable = |function: &&Function| {
+            machine != "riscv64" || function.sized_stack_slots.values().all(|slot| slot.size < 8192)
+        };
+        for function in accepted(&target, &cases).filter(is_legalizable) {
             let once = legalized(&target, function)?;
             ensure!(legalized(&target, &once)? == once, "{} on {line} changes again", function.name);
         }
