@@ -73,11 +73,10 @@ pub mod internals;
 mod module;
 mod slots;
 mod target;
+mod variadic;
 mod vector;
 
-pub use compiled::{
-    CallSite, CompiledFunction, Handler, Relocation, RelocationKind, RelocationTarget, Trap, WindowsUnwind,
-};
+pub use compiled::*;
 pub use compiler::Compiler;
 pub use cranelift_codegen;
 #[cfg(any(feature = "jit", feature = "object"))]
@@ -91,6 +90,7 @@ pub use module::JitModule;
 pub use module::ObjectModule;
 pub use target::{Engine, Target, TargetBuilder};
 pub use target_lexicon;
+pub use variadic::*;
 pub use vector::VectorInstBuilder;
 #[cfg(feature = "wasmtime")]
 pub use wasmtime;
