@@ -21,7 +21,7 @@ use crate::target::{Backend, Target};
 pub struct Compiler {
     target: Target,
     pub(crate) pipeline: Pipeline,
-    context: Context,
+    pub(crate) context: Context,
     emitter: Option<Emitter>,
     kernel_emitter: Option<Emitter>,
     wants_listing: bool,

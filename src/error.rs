@@ -39,7 +39,7 @@ impl Error {
     }
 
     /// The same error, with `place` prefixed to its message.
-    #[cfg(any(feature = "jit", feature = "object", feature = "wasmtime"))]
+    #[cfg(any(feature = "__modules", feature = "wasmtime"))]
     pub(crate) fn within(self, place: &str) -> Self {
         let error = Self::new(self.kind(), format!("in {place}: {self}"));
         self.entity().into_iter().fold(error, Self::at)

@@ -1,11 +1,11 @@
 //! Extra API for the `eyot` command and the tests. It changes without notice.
 
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, SourceLoc};
 use eyot_legalize::Step;
 use eyot_machine::definition::Definition;
 pub use eyot_target::{Assembly, Description, Flags};
 
-use crate::{CompiledFunction, Compiler, ObjectModule, Result, Target};
+use crate::{CompiledFunction, Compiler, ObjectModule, Result, SourceLine, Target};
 
 /// Every target of this build.
 pub fn descriptions() -> impl Iterator<Item = &'static Description> {
@@ -47,7 +47,16 @@ pub fn definition(target: &Target, code: &CompiledFunction, name: String, functi
     code.definition(target, name, function, &|_| None)
 }
 
+/// The line table of `code`, for its definition. `position` is as for [`ObjectModule::set_source_lines`].
+pub fn lines(
+    target: &Target,
+    code: &CompiledFunction,
+    position: impl FnMut(SourceLoc) -> Option<SourceLine>,
+) -> Result<Vec<(u32, SourceLine)>> {
+    code.lines(target, position)
+}
+
 /// Serializes `definitions` in the target's output format.
 pub fn write_object(target: &Target, definitions: Vec<Definition>) -> Result<Vec<u8>> {
-    ObjectModule::write(target, definitions, &[])
+    ObjectModule::write(target, definitions)
 }

@@ -50,10 +50,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! To keep a Cranelift pipeline that you already have, wrap its ISA with [`Target::from_isa`] and call
-//! [`Compiler::legalize`] before each `Context::compile`.
+//! If you have a Cranelift ISA, [`Target::like_isa`] makes the target from it. To keep Cranelift's own backend, wrap the
+//! ISA with [`Target::from_isa`] and call [`Compiler::legalize`] before each `Context::compile`.
 //!
 //! `JitModule` and `ObjectModule` implement `cranelift_module::Module`, behind the default features `jit` and `object`.
+//! The module `drop_in` offers them under the names and signatures of `cranelift-jit` and `cranelift-object`.
 //! With the feature `wasmtime`, `WasmtimeEngine` makes an unmodified Wasmtime run Eyot's code.
 //!
 //! Each architecture is a cargo feature of its own name, such as `x86_64` (the default), `aarch64` or `wasm32`, and
@@ -61,15 +62,19 @@
 
 #![warn(missing_docs)]
 
+#[cfg(feature = "__cache_entry")]
+mod cache_entry;
 mod compiled;
 mod compiler;
+#[cfg(feature = "__modules")]
+pub mod drop_in;
 mod error;
 #[cfg(feature = "wasmtime")]
 mod in_wasmtime;
 #[cfg(feature = "__internals")]
 #[doc(hidden)]
 pub mod internals;
-#[cfg(any(feature = "jit", feature = "object"))]
+#[cfg(feature = "__modules")]
 mod module;
 mod slots;
 mod target;
@@ -79,15 +84,19 @@ mod vector;
 pub use compiled::*;
 pub use compiler::Compiler;
 pub use cranelift_codegen;
-#[cfg(any(feature = "jit", feature = "object"))]
+#[cfg(feature = "__modules")]
 pub use cranelift_module;
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "__modules")]
+pub use eyot_machine::definition::SourceLine;
 #[cfg(feature = "wasmtime")]
 pub use in_wasmtime::WasmtimeEngine;
 #[cfg(feature = "jit")]
 pub use module::JitModule;
 #[cfg(feature = "object")]
-pub use module::ObjectModule;
+pub use module::{ObjectModule, ObjectProduct};
+#[cfg(feature = "object")]
+pub use object;
 pub use target::{Engine, Target, TargetBuilder};
 pub use target_lexicon;
 pub use variadic::*;

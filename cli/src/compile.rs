@@ -1,9 +1,11 @@
 //! `eyot compile`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use eyot::target_lexicon::BinaryFormat;
+use eyot::{SourceLine, Target, internals};
 use eyot_harness::clif::{Choice, ClifFile};
 use eyot_harness::unit::{Unit, symbol_of};
 use eyot_harness::{assembly, object, text};
@@ -25,9 +27,11 @@ pub fn compile(
     mut choice: Choice,
     kernels: &[String],
     emit: Option<Emit>,
+    has_lines: bool,
     output: Option<&Path>,
 ) -> Result<()> {
     let emit = emit.unwrap_or(if output.is_some() { Emit::Obj } else { Emit::Asm });
+    ensure!(!has_lines || emit == Emit::Obj, "-g writes line tables only into an object: add -o FILE");
     let file = ClifFile::read(path)?;
     let output = Output::new(output, path)?;
     let mut targets = file.targets(&choice);
@@ -50,7 +54,10 @@ pub fn compile(
         target = file.targets(&choice).swap_remove(0)?;
     }
 
-    let file = file.for_target(&target.target)?;
+    let mut file = file.for_target(&target.target)?;
+    if has_lines {
+        file.to_mut().locate_instructions();
+    }
     let kernels: Vec<String> = kernels.iter().map(|name| name.trim_start_matches('%').to_owned()).collect();
     for name in &kernels {
         let is_defined = file.functions.iter().any(|function| symbol_of(&function.name) == *name);
@@ -68,7 +75,11 @@ pub fn compile(
     }
     let contents = match emit {
         Emit::Obj => {
-            object::write(&target.target, &units(false)?).with_context(|| path.display().to_string())?
+            let mut units = units(false)?;
+            if has_lines {
+                add_lines(&mut units, &file, &target.target).with_context(|| path.display().to_string())?;
+            }
+            object::write(&target.target, &units).with_context(|| path.display().to_string())?
         }
         Emit::Asm => assembly::write(&target.target, &units(true)?)
             .with_context(|| path.display().to_string())?
@@ -76,4 +87,16 @@ pub fn compile(
         Emit::Clif => text::legalized_clif(&file, &target.target)?.into_bytes(),
     };
     output.write(&contents)
+}
+
+/// Gives each unit a line table, from source locations that are lines of `file`.
+fn add_lines(units: &mut [Unit], file: &ClifFile, target: &Target) -> Result<()> {
+    let path: Arc<str> = std::path::absolute(file.path())?.to_string_lossy().into();
+    for (unit, source) in units.iter_mut().zip(&file.sources) {
+        unit.definition.lines = internals::lines(target, &unit.code, |location| {
+            let line = if location.is_default() { source.first_line as u32 } else { location.bits() };
+            Some(SourceLine { file: path.clone(), line, column: 0 })
+        })?;
+    }
+    Ok(())
 }

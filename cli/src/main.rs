@@ -45,6 +45,9 @@ enum Command {
         /// What to write [default: obj with -o, else asm]
         #[arg(long, value_enum)]
         emit: Option<compile::Emit>,
+        /// Give the object line tables that point into the .clif file
+        #[arg(short = 'g', long = "debug-lines")]
+        has_lines: bool,
         /// The file to write; without one, or with -, standard output
         #[arg(short, long = "output", value_name = "OUT")]
         output: Option<PathBuf>,
@@ -122,8 +125,8 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Run { files, target } => return check::run(&files, &target.into()).map(verdict),
         Command::Test { paths, bless } => return check::test(&paths, bless).map(verdict),
         Command::Wasm(command) => return wasm::execute(command),
-        Command::Compile { file, target, kernels, emit, output } => {
-            compile::compile(&file, target.into(), &kernels, emit, output.as_deref())?;
+        Command::Compile { file, target, kernels, emit, has_lines, output } => {
+            compile::compile(&file, target.into(), &kernels, emit, has_lines, output.as_deref())?;
         }
         Command::Explain { opcode, types, target } => {
             print(explain::explain(&opcode, &types, &target.into())?)?

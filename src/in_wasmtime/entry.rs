@@ -1,52 +1,11 @@
-//! Serializes a compiled function as an entry of Cranelift's incremental cache: its private `CachedFunc`, encoded by
-//! postcard. Postcard writes no field names, so the types here need only the same structure.
+//! Turns a compiled function into a cache entry that Wasmtime can link and run.
 
-use std::ops::Range;
-
-use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::bitset::CompoundBitSet;
-use cranelift_codegen::ir::{ExternalName, RelSourceLoc, SourceLoc, TrapCode, Type};
-use cranelift_codegen::isa::unwind::UnwindInst;
-use cranelift_codegen::{ExceptionContextLoc, FinalizedMachExceptionHandler, FinalizedRelocTarget};
-use eyot_machine::code::UnwindStep;
-use eyot_machine::unwind::prologue;
-use eyot_target::Wasmtime;
-use serde::Serialize;
-use target_lexicon::BinaryFormat;
+use cranelift_codegen::FinalizedRelocTarget;
+use cranelift_codegen::ir::{ExternalName, SourceLoc};
 
 use super::inlining::Renumbering;
-use crate::{
-    CompiledFunction, Error, ErrorKind, Handler, Relocation, RelocationKind, RelocationTarget, Result, Target,
-};
-
-/// An empty list, map or option. Postcard encodes all three alike.
-type Empty = Option<()>;
-
-/// A set of stack offsets for each type, and a base offset to add to them.
-type StackMap = (Vec<(Type, CompoundBitSet)>, Option<u32>);
-
-#[derive(Default, Serialize)]
-struct Entry<'a> {
-    version: &'a str,
-    code: &'a [u8],
-    relocations: Vec<(u32, Reloc, FinalizedRelocTarget, i64)>,
-    traps: Vec<(u32, TrapCode)>,
-    /// Each call's return address, frame size and range in `handlers`.
-    call_sites: Vec<(u32, Option<u32>, Range<u32>)>,
-    patchable_calls: Empty,
-    handlers: Vec<FinalizedMachExceptionHandler>,
-    source_locations: Vec<(Range<u32>, RelSourceLoc)>,
-    debug_tags: [Empty; 2],
-    /// Each stack map, after its call's return address and frame size.
-    stack_maps: Vec<(u32, u32, StackMap)>,
-    frame_layout: Empty,
-    unwind: Vec<(u32, UnwindInst)>,
-    alignment: u32,
-    no_ops: Empty,
-    listing: Empty,
-    variable_places: Empty,
-    blocks_and_edges: [Empty; 2],
-}
+use crate::cache_entry::Entry;
+use crate::{CompiledFunction, Error, ErrorKind, Handler, RelocationKind, RelocationTarget, Result, Target};
 
 /// `base` is the function's first source location, which the others are relative to.
 pub(super) fn write(
@@ -55,119 +14,37 @@ pub(super) fn write(
     renumbering: Option<&Renumbering>,
     target: &Target,
 ) -> Result<Vec<u8>> {
-    let machine = target.description.wasmtime.as_ref().expect("the engine has checked its target");
-    let relative = |(run, location): &(Range<u32>, SourceLoc)| {
-        (run.clone(), RelSourceLoc::from_base_offset(base, *location))
-    };
-    let steps = code.unwind.as_ref().and_then(|unwind| unwind.steps()).unwrap_or_default();
-    let mut entry = Entry {
-        version: cranelift_codegen::VERSION,
-        code: code.bytes(),
-        relocations: code
-            .relocations()
-            .iter()
-            .map(|own| relocation(own, renumbering, machine))
-            .collect::<Result<_>>()?,
-        traps: code.traps().iter().map(|trap| (trap.offset, trap.code)).collect(),
-        source_locations: code.source_locations().iter().map(relative).collect(),
-        unwind: unwind_insts(steps, machine, code.format),
-        alignment: code.alignment(),
-        ..Entry::default()
-    };
-    for site in code.call_sites() {
-        let frame_size =
-            site.frame_size.ok_or_else(|| unsupported("a frame that is realigned".to_owned()))?;
-        let first = entry.handlers.len() as u32;
-        entry.handlers.extend(site.handlers.iter().map(handler).collect::<Result<Vec<_>>>()?);
-        entry.call_sites.push((site.return_address, Some(frame_size), first..entry.handlers.len() as u32));
-        if !site.stack_map.is_empty() {
-            entry.stack_maps.push((site.return_address, frame_size, stack_map(&site.stack_map)));
-        }
-    }
-    postcard::to_allocvec(&entry).map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))
-}
-
-fn unsupported(what: String) -> Error {
-    Error::new(ErrorKind::Unsupported, format!("Wasmtime cannot take {what}"))
-}
-
-fn relocation(
-    relocation: &Relocation,
-    renumbering: Option<&Renumbering>,
-    machine: &Wasmtime,
-) -> Result<(u32, Reloc, FinalizedRelocTarget, i64)> {
-    match (relocation.kind, &relocation.target) {
-        (RelocationKind::Cranelift(kind), RelocationTarget::Name(ExternalName::User(name)))
-            if (kind, relocation.addend) == machine.call =>
+    check(code, target)?;
+    let mut entry = Entry::new(code, base, target);
+    for (_, _, callee, _) in &mut entry.relocations {
+        if let (FinalizedRelocTarget::ExternalName(ExternalName::User(name)), Some(renumbering)) =
+            (callee, renumbering)
         {
-            let name = renumbering.map_or(Some(*name), |renumbering| renumbering[*name]);
-            let name =
-                name.ok_or_else(|| Error::new(ErrorKind::Internal, "Wasmtime cannot link an inlined call"))?;
-            let target = FinalizedRelocTarget::ExternalName(ExternalName::User(name));
-            Ok((relocation.offset, kind, target, relocation.addend))
-        }
-        _ => Err(unsupported(format!("{relocation:?}"))),
-    }
-}
-
-fn handler(handler: &Handler) -> Result<FinalizedMachExceptionHandler> {
-    use FinalizedMachExceptionHandler::{Context, Default, Tag};
-    match *handler {
-        Handler::Tag { tag, offset } => Ok(Tag(tag, offset)),
-        Handler::Default { offset } => Ok(Default(offset)),
-        Handler::ContextOnStack(offset) => Ok(Context(ExceptionContextLoc::SPOffset(offset))),
-        _ => Err(unsupported(format!("{handler:?}"))),
-    }
-}
-
-fn stack_map(entries: &[(Type, u32)]) -> StackMap {
-    let mut sets: Vec<(Type, CompoundBitSet)> = Vec::new();
-    for &(ty, offset) in entries {
-        let index = sets.iter().position(|set| set.0 == ty).unwrap_or(sets.len());
-        sets.extend((index == sets.len()).then(|| (ty, CompoundBitSet::new())));
-        sets[index].1.insert(offset as usize);
-    }
-    (sets, Some(0))
-}
-
-/// Converts a prologue's unwind steps to Cranelift's form, in which the caller's frame starts just above the frame record.
-///
-/// For Windows it gives only the record. Cranelift would encode the other registers' places wrongly, and Wasmtime never
-/// lets an exception of the system unwind through its code.
-fn unwind_insts(
-    steps: &[(u32, UnwindStep)],
-    machine: &Wasmtime,
-    format: BinaryFormat,
-) -> Vec<(u32, UnwindInst)> {
-    const RECORD: u32 = 16;
-    /// Save offsets are relative to a base this far below the frame record, which is below every saved register.
-    const BELOW: u32 = 1024;
-    let Wasmtime { frame_pointer, return_address, register: physical, .. } = *machine;
-    let (mut insts, mut record_depth) = (Vec::new(), None);
-    let below = if format == BinaryFormat::Coff { 0 } else { BELOW };
-    for &(at, step) in prologue(steps) {
-        match (step, record_depth) {
-            (UnwindStep::Signed(_), _) => {
-                insts.push((at, UnwindInst::Aarch64SetPointerAuth { return_addresses: true }));
-            }
-            (UnwindStep::Saved { register, .. }, None) if register == frame_pointer => {
-                insts.push((at, UnwindInst::PushFrameRegs { offset_upward_to_caller_sp: RECORD }));
-            }
-            (UnwindStep::FrameAddress { register, offset }, _) if register == frame_pointer => {
-                let frame = UnwindInst::DefineNewFrame {
-                    offset_upward_to_caller_sp: RECORD,
-                    offset_downward_to_clobbers: below,
-                };
-                insts.extend(record_depth.replace(offset).is_none().then_some((at, frame)));
-            }
-            (UnwindStep::Saved { register, offset }, Some(depth))
-                if below > 0 && register != frame_pointer && register != return_address =>
-            {
-                let clobber_offset = BELOW.wrapping_add_signed(offset + depth);
-                insts.push((at, UnwindInst::SaveReg { clobber_offset, reg: physical(register).into() }));
-            }
-            _ => {}
+            *name = renumbering[*name]
+                .ok_or_else(|| Error::new(ErrorKind::Internal, "Wasmtime cannot link an inlined call"))?;
         }
     }
-    insts
+    entry.encode()
+}
+
+fn check(code: &CompiledFunction, target: &Target) -> Result<()> {
+    let refuse =
+        |what: String| Err(Error::new(ErrorKind::Unsupported, format!("Wasmtime cannot take {what}")));
+    let (call, addend) =
+        target.description.wasmtime.as_ref().expect("the engine has checked its target").call;
+    for relocation in code.relocations() {
+        let is_to_wasm = matches!(relocation.target, RelocationTarget::Name(ExternalName::User(_)));
+        if !is_to_wasm || (relocation.kind, relocation.addend) != (RelocationKind::Cranelift(call), addend) {
+            return refuse(format!("{relocation:?}"));
+        }
+    }
+    for site in code.call_sites() {
+        if site.frame_size.is_none() {
+            return refuse("a frame that is realigned".to_owned());
+        }
+        if let Some(handler) = site.handlers.iter().find(|own| matches!(own, Handler::ContextInRegister(_))) {
+            return refuse(format!("{handler:?}"));
+        }
+    }
+    Ok(())
 }

@@ -1,29 +1,36 @@
 //! A module's declarations, and the definitions that have not been linked yet.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, UserExternalName};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, LibCall, SourceLoc, UserExternalName};
 use cranelift_module::{
     DataDeclaration, DataDescription, DataId, FuncId, FuncOrDataId, Init, Linkage, ModuleDeclarations,
     ModuleError, ModuleReloc, ModuleRelocTarget, ModuleResult,
 };
-use eyot_machine::definition::{Data, Definition, Kind, Reference, Referent, Visibility};
-use eyot_machine::listing::symbol_of_external;
+use eyot_machine::definition::{Data, Definition, Kind, Reference, Referent, SourceLine, Visibility};
+use eyot_machine::listing::{symbol_of_external, symbol_of_libcall};
 
+use super::compiled_code;
 use crate::{CompiledFunction, Compiler, Error, ErrorKind, Target};
 
 const MOST_DATA_BYTES: u64 = u32::MAX as u64;
 const MOST_ALIGNMENT: u64 = 1 << 28;
 
 pub(super) struct Contents {
-    compiler: Compiler,
+    target: Target,
     pub declarations: ModuleDeclarations,
-    pub compiled: HashMap<FuncId, CompiledFunction>,
+    pub compiled: SecondaryMap<FuncId, Option<Box<CompiledFunction>>>,
     /// The unlinked definitions. Their visibility is set later, since another declaration can still raise it.
     pub pending: Vec<Definition>,
     pub pending_ids: Vec<FuncOrDataId>,
-    defined: HashSet<FuncOrDataId>,
+    pub libcall_names: Option<Box<dyn Fn(LibCall) -> String + Send + Sync>>,
+    /// The file whose line numbers the source locations are.
+    pub source_file: Option<Arc<str>>,
+    /// For each definition, how many came before it.
+    defined: HashMap<FuncOrDataId, usize>,
     kernels: HashSet<FuncId>,
     /// The generated names of the anonymous declarations.
     anonymous: HashMap<String, FuncOrDataId>,
@@ -33,11 +40,13 @@ impl Contents {
     pub fn new(target: &Target) -> Self {
         let (declarations, compiled, pending, pending_ids, defined, kernels, anonymous) = Default::default();
         Self {
-            compiler: Compiler::new(target),
+            target: target.clone(),
             declarations,
             compiled,
             pending,
             pending_ids,
+            libcall_names: None,
+            source_file: None,
             defined,
             kernels,
             anonymous,
@@ -45,7 +54,7 @@ impl Contents {
     }
 
     pub fn target(&self) -> &Target {
-        self.compiler.target()
+        &self.target
     }
 
     #[cfg(feature = "object")]
@@ -60,7 +69,7 @@ impl Contents {
             .and_then(|_| eyot_machine::gpu::check_kernel(signature).map_err(Error));
         checked.map_err(|error| error.within(&format!("%{name}")))?;
         let id = self.declarations.declare_function(name, Linkage::Export, signature)?.0;
-        if self.defined.contains(&FuncOrDataId::Func(id)) && !self.kernels.contains(&id) {
+        if self.defined.contains_key(&FuncOrDataId::Func(id)) && !self.kernels.contains(&id) {
             return Err(invalid(
                 name,
                 "it has been defined as a device function, and cannot become a kernel",
@@ -114,7 +123,7 @@ impl Contents {
         self.lookup(function.params.user_named_funcs().get(user)?)
     }
 
-    fn describe(&self, id: FuncOrDataId) -> (Referent, Linkage) {
+    pub fn describe(&self, id: FuncOrDataId) -> (Referent, Linkage) {
         match id {
             FuncOrDataId::Func(id) => {
                 let declaration = self.declarations.get_function_decl(id);
@@ -135,7 +144,7 @@ impl Contents {
         let name = self.name_of(id);
         match self.describe(id).1.is_definable() {
             false => Err(ModuleError::InvalidImportDefinition(name)),
-            true if self.defined.contains(&id) => Err(ModuleError::DuplicateDefinition(name)),
+            true if self.defined.contains_key(&id) => Err(ModuleError::DuplicateDefinition(name)),
             true => Ok(name),
         }
     }
@@ -151,12 +160,29 @@ impl Contents {
     }
 
     fn add(&mut self, id: FuncOrDataId, definition: Definition) {
-        self.defined.insert(id);
+        self.defined.insert(id, self.defined.len());
         self.pending_ids.push(id);
         self.pending.push(definition);
     }
 
-    pub fn define_function(&mut self, id: FuncId, function: &Function, listing: bool) -> ModuleResult<()> {
+    /// The index of a definition in `pending`.
+    pub fn pending_index(&self, id: FuncOrDataId) -> Option<usize> {
+        self.defined.get(&id)?.checked_sub(self.defined.len() - self.pending.len())
+    }
+
+    pub fn name_of_libcall(&self, libcall: LibCall) -> String {
+        self.libcall_names
+            .as_ref()
+            .map_or_else(|| symbol_of_libcall(libcall).to_owned(), |names| names(libcall))
+    }
+
+    /// Returns the compiler, for [`compiled_code::install`].
+    pub fn define_function(
+        &mut self,
+        id: FuncId,
+        function: &Function,
+        listing: bool,
+    ) -> ModuleResult<Box<Compiler>> {
         let name = self.definable(FuncOrDataId::Func(id))?;
         let symbols = function.global_values.values().filter_map(|value| match value {
             GlobalValueData::Symbol { name, .. } => Some(name),
@@ -170,15 +196,28 @@ impl Contents {
                 )));
             }
         }
-        self.compiler.set_listing(listing);
-        let compile = if self.kernels.contains(&id) { Compiler::compile_kernel } else { Compiler::compile };
-        let code =
-            compile(&mut self.compiler, function).map_err(|error| error.within(&format!("%{name}")))?;
-        let definition =
-            code.definition(self.target(), name, function, &|user| Some(self.describe(self.lookup(user)?).0));
-        self.compiled.insert(id, code);
+        let (code, compiler) =
+            compiled_code::compile(&self.target, function, self.kernels.contains(&id), listing)
+                .map_err(|error| compiled_code::module_error(error, &name, function, &self.target))?;
+        let mut definition = code.definition(&self.target, name, function, &|name| match *name {
+            ExternalName::LibCall(libcall) => Some(Referent::Function(self.name_of_libcall(libcall))),
+            _ => Some(self.describe(self.lookup_in(function, name)?).0),
+        });
+        if let Some(file) = &self.source_file {
+            let position = |location: SourceLoc| {
+                (!location.is_default()).then(|| SourceLine {
+                    file: file.clone(),
+                    line: location.bits(),
+                    column: 0,
+                })
+            };
+            definition.lines = code
+                .lines(&self.target, position)
+                .map_err(|error| error.within(&format!("%{}", definition.name)))?;
+        }
+        self.compiled[id] = Some(Box::new(code));
         self.add(FuncOrDataId::Func(id), definition);
-        Ok(())
+        Ok(compiler)
     }
 
     pub fn define_bytes(
@@ -240,7 +279,7 @@ impl Contents {
                 .into());
         }
         let reference = |relocation: ModuleReloc| {
-            let ModuleReloc { offset, kind, addend, .. } = relocation;
+            let ModuleReloc { offset, kind, mut addend, .. } = relocation;
             let bytes = self.target().relocation(kind.into()).map_or(4, |row| row.bytes());
             if u64::from(offset) + u64::from(bytes) > *size {
                 return Err(invalid(
@@ -249,16 +288,17 @@ impl Contents {
                 ));
             }
             let mut signature = None;
-            let named = |name| symbol_of_external(&name, &Function::new());
             let referent = match relocation.name {
-                ModuleRelocTarget::LibCall(libcall) => {
-                    Referent::Function(named(ExternalName::LibCall(libcall)))
-                }
+                ModuleRelocTarget::LibCall(libcall) => Referent::Function(self.name_of_libcall(libcall)),
                 ModuleRelocTarget::KnownSymbol(known) => {
-                    Referent::Data(named(ExternalName::KnownSymbol(known)))
+                    Referent::Data(symbol_of_external(&ExternalName::KnownSymbol(known), &Function::new()))
                 }
                 ModuleRelocTarget::FunctionOffset(function, offset) if FuncOrDataId::Func(function) == id => {
                     Referent::Offset(offset)
+                }
+                ModuleRelocTarget::FunctionOffset(function, offset) => {
+                    addend += i64::from(offset);
+                    self.describe(self.declared(&function.into())?).0
                 }
                 ref other => {
                     let target = self.declared(other)?;
@@ -286,8 +326,8 @@ impl Contents {
     }
 
     /// Applies the current declarations to the pending definitions, and rejects a reference to a symbol that needs a
-    /// definition and has none.
-    pub fn settle(&mut self) -> ModuleResult<()> {
+    /// definition and has none, unless it `is_supplied` in another way.
+    pub fn settle(&mut self, is_supplied: &dyn Fn(&str) -> bool) -> ModuleResult<()> {
         let mut pending = std::mem::take(&mut self.pending);
         for (definition, &id) in pending.iter_mut().zip(&self.pending_ids) {
             definition.visibility = match self.describe(id).1 {
@@ -302,11 +342,11 @@ impl Contents {
             }
         }
         self.pending = pending;
-        for Definition { name, references, .. } in &self.pending {
-            for other in references.iter().filter_map(|reference| reference.referent.name()) {
-                if self.lacks(other).is_some_and(Linkage::requires_definition) {
+        for definition in &self.pending {
+            for other in definition.names_used() {
+                if self.lacks(other).is_some_and(Linkage::requires_definition) && !is_supplied(other) {
                     return Err(invalid(
-                        name,
+                        &definition.name,
                         &format!("%{other} is not an import, and has not been defined"),
                     ));
                 }
@@ -317,19 +357,19 @@ impl Contents {
 
     /// The linkage of `name`, if it has been declared and not defined.
     pub fn lacks(&self, name: &str) -> Option<Linkage> {
-        self.named(name).filter(|id| !self.defined.contains(id)).map(|id| self.describe(id).1)
+        self.named(name).filter(|id| !self.defined.contains_key(id)).map(|id| self.describe(id).1)
     }
 
     #[cfg(feature = "jit")]
     pub fn defines(&self, name: &str) -> bool {
-        self.named(name).is_some_and(|id| self.defined.contains(&id))
+        self.named(name).is_some_and(|id| self.defined.contains_key(&id))
     }
 
-    fn named(&self, name: &str) -> Option<FuncOrDataId> {
+    pub fn named(&self, name: &str) -> Option<FuncOrDataId> {
         self.declarations.get_name(name).or_else(|| self.anonymous.get(name).copied())
     }
 }
 
-fn invalid(name: &str, problem: &str) -> ModuleError {
+pub(super) fn invalid(name: &str, problem: &str) -> ModuleError {
     Error::new(ErrorKind::Invalid, problem).within(&format!("%{name}")).into()
 }

@@ -2,14 +2,14 @@
 
 #![allow(clippy::result_large_err, reason = "`ModuleError` is Cranelift's")]
 
-/// Implements `Module` for a type with a field `contents`, and a method `adapt` that may rewrite a function before it
-/// is compiled.
+/// Implements `Module`, and the methods that both modules have, for a type with a field `contents` and a method `adapt`
+/// that may rewrite a function before it is compiled.
 macro_rules! implement_module {
     ($module:ty) => {
         const _: () = {
             use cranelift_codegen::Context;
             use cranelift_codegen::control::ControlPlane;
-            use cranelift_codegen::ir::Signature;
+            use cranelift_codegen::ir::{LibCall, Signature, SourceLoc};
             use cranelift_codegen::isa::TargetIsa;
             use cranelift_module::{
                 DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
@@ -17,16 +17,56 @@ macro_rules! implement_module {
             };
 
             impl $module {
-                /// The target that this module compiles for. For a machine that Cranelift has no backend for,
-                /// [`Module::isa`] is only a stand-in with the same flags, pointer type and byte order.
+                /// The target that this module compiles for.
                 pub fn target(&self) -> &$crate::Target {
                     self.contents.target()
                 }
 
                 /// The result of [`Module::define_function`]: the function's traps, call sites and other tables, and
-                /// its listing if `Context::set_disasm` asked for one. `Context::compiled_code` stays empty.
+                /// its listing if `Context::set_disasm` asked for one. `Context::compiled_code` has as much of it as
+                /// Cranelift has terms for.
                 pub fn compiled_function(&self, id: FuncId) -> Option<&$crate::CompiledFunction> {
-                    self.contents.compiled.get(&id)
+                    self.contents.compiled[id].as_deref()
+                }
+
+                /// Names the library calls of the functions that are defined from now on. By default they have the
+                /// names of `cranelift_module::default_libcall_names`.
+                pub fn libcall_names(
+                    &mut self,
+                    names: impl Fn(LibCall) -> String + Send + Sync + 'static,
+                ) -> &mut Self {
+                    self.contents.libcall_names = Some(Box::new(names));
+                    self
+                }
+
+                /// Gives line tables to the functions that are defined from now on, by taking each `SourceLoc` as the
+                /// number of a line in the file `path`.
+                pub fn source_file(&mut self, path: &str) -> &mut Self {
+                    self.contents.source_file = Some(path.into());
+                    self
+                }
+
+                /// Gives a line table to a function that has been defined, and not yet finalized. `position` says what
+                /// each of its source locations means. It is also asked about `SourceLoc::default()`, which stands for
+                /// the start of the function.
+                pub fn set_source_lines(
+                    &mut self,
+                    function: FuncId,
+                    position: impl FnMut(SourceLoc) -> Option<$crate::SourceLine>,
+                ) -> ModuleResult<()> {
+                    self.contents.set_source_lines(function, position)
+                }
+
+                /// Attaches a personality routine, and its language-specific table (LSDA), to the unwind entry of a
+                /// function that has been defined, and not yet finalized. The table must be defined in this module. Build
+                /// it from the function's [call sites](crate::CompiledFunction::call_sites).
+                pub fn set_personality(
+                    &mut self,
+                    function: FuncId,
+                    personality: FuncId,
+                    table: Option<DataId>,
+                ) -> ModuleResult<()> {
+                    self.contents.set_personality(function, personality, table)
                 }
             }
 
@@ -77,7 +117,9 @@ macro_rules! implement_module {
                     _: &mut ControlPlane,
                 ) -> ModuleResult<()> {
                     let function = self.adapt(id, &context.func);
-                    self.contents.define_function(id, &function, context.want_disasm)
+                    let compiler = self.contents.define_function(id, &function, context.want_disasm)?;
+                    let code = self.compiled_function(id).expect("it has just been defined");
+                    Ok($crate::module::compiled_code::install(code, compiler, context)?)
                 }
 
                 fn define_function_bytes(
@@ -104,6 +146,8 @@ macro_rules! implement_module {
     };
 }
 
+mod annotations;
+mod compiled_code;
 mod contents;
 #[cfg(feature = "jit")]
 mod jit;
@@ -116,7 +160,7 @@ use cranelift_module::ModuleError;
 #[cfg(feature = "jit")]
 pub use self::jit::JitModule;
 #[cfg(feature = "object")]
-pub use self::object::ObjectModule;
+pub use self::object::{ObjectModule, ObjectProduct};
 
 /// Wraps the error in `ModuleError::Backend`, from which `downcast_ref` recovers it.
 impl From<crate::Error> for ModuleError {

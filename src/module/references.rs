@@ -1,23 +1,23 @@
-//! Resolves a compiled function's relocation targets to symbol names.
+//! Turns a compiled function into a definition: names for its relocation targets, and lines for its source locations.
 
 use std::collections::HashMap;
 
-use cranelift_codegen::ir::{ExternalName, Function, UserExternalName};
+use cranelift_codegen::ir::{ExternalName, Function, SourceLoc};
 use eyot_machine::code::RelocationKind as Kind;
-use eyot_machine::definition::{self, Definition, Reference, Referent};
+use eyot_machine::definition::{self, Definition, Reference, Referent, SourceLine};
 use eyot_machine::listing::symbol_of_external;
 
-use crate::Target;
 use crate::compiled::{CompiledFunction, Relocation, RelocationKind, RelocationTarget};
+use crate::{Error, ErrorKind, Result, Target};
 
 impl CompiledFunction {
-    /// `function` is the source of this code. `declared` resolves the user names that have a declaration.
+    /// `function` is the source of this code. `declared` resolves the names that a module knows.
     pub(crate) fn definition(
         &self,
         target: &Target,
         name: String,
         function: &Function,
-        declared: &dyn Fn(&UserExternalName) -> Option<Referent>,
+        declared: &dyn Fn(&ExternalName) -> Option<Referent>,
     ) -> Definition {
         let kind = definition::Kind::Function {
             signature: function.signature.clone(),
@@ -39,13 +39,11 @@ impl CompiledFunction {
                 RelocationTarget::Signature(signature) => (Referent::Type, Some(&**signature)),
                 RelocationTarget::Name(name) => {
                     let signature = callees.get(name).map(|&signature| &function.dfg.signatures[signature]);
-                    let known = if let ExternalName::User(user) = *name {
-                        declared(&function.params.user_named_funcs()[user])
-                    } else {
-                        None
-                    };
                     let is_tls = target.relocation(kind).is_some_and(|row| row.is_thread_local());
-                    (known.unwrap_or_else(|| by_use(name, function, is_tls, signature.is_some())), signature)
+                    (
+                        declared(name).unwrap_or_else(|| by_use(name, function, is_tls, signature.is_some())),
+                        signature,
+                    )
                 }
             };
             let signature =
@@ -58,6 +56,36 @@ impl CompiledFunction {
             is_kernel: self.is_kernel,
             resources: self.resources,
             ..Definition::new(name, kind, self.bytes.clone(), self.alignment.into())
+        }
+    }
+
+    /// The rows of the function's line table. Code that has no position belongs to the row before it.
+    pub(crate) fn lines(
+        &self,
+        target: &Target,
+        mut position: impl FnMut(SourceLoc) -> Option<SourceLine>,
+    ) -> Result<Vec<(u32, SourceLine)>> {
+        if !target.description.has_line_tables() {
+            let machine = target.triple().architecture;
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("Eyot writes no line tables for {machine}"),
+            ));
+        }
+        let start = position(SourceLoc::default());
+        let runs = self.source_locations.iter().filter(|(run, _)| !run.is_empty());
+        let mut rows: Vec<_> =
+            runs.filter_map(|(run, location)| Some((run.start, position(*location)?))).collect();
+        rows.dedup_by(|later, earlier| later.1 == earlier.1);
+        // A debugger takes the second row as the end of the prologue.
+        if let Some(start) = start.or_else(|| Some(rows.first()?.1.clone())) {
+            rows.insert(0, (0, start));
+        }
+        match rows.iter().map(|row| &row.1.file).find(|file| file.is_empty() || file.contains('\0')) {
+            Some(file) => {
+                Err(Error::new(ErrorKind::Invalid, format!("{file:?} cannot be a source file's name")))
+            }
+            None => Ok(rows),
         }
     }
 }

@@ -3,7 +3,7 @@
 use cranelift_codegen::isa;
 use cranelift_codegen::settings::{Configurable, SetError};
 use eyot_target::{Description, Flags};
-use target_lexicon::{Architecture, Endianness, Environment, PointerWidth, Triple};
+use target_lexicon::{Environment, Triple};
 
 use super::list;
 use crate::error::{Error, Result};
@@ -12,8 +12,7 @@ use crate::error::{Error, Result};
 pub(super) struct Machine {
     pub triple: Triple,
     pub description: &'static Description,
-    /// Where Cranelift has no backend, the Pulley ISA of the same pointer width and byte order stands in. The verifier
-    /// and the optimizer need nothing else from an ISA.
+    /// Where Cranelift has no backend, a [stand-in](stand_in).
     pub isa: isa::Builder,
     /// The flags of an architecture that Cranelift has no backend for.
     pub own_flags: Option<OwnFlags>,
@@ -32,11 +31,11 @@ impl Machine {
             )));
         }
         require_hard_float(description, &triple)?;
-        let (shown, own_flags) = match description.flags {
-            Flags::Cranelift { .. } => (triple.clone(), None),
-            Flags::Own(flags) => (stand_in(&triple), Some(OwnFlags(flags.to_vec()))),
+        let (isa, own_flags) = match description.flags {
+            Flags::Cranelift { .. } => (isa::lookup(triple.clone()).ok(), None),
+            Flags::Own(flags) => (stand_in(triple.clone()), Some(OwnFlags(flags.to_vec()))),
         };
-        let isa = isa::lookup(shown).map_err(|_| list::unavailable(architecture))?;
+        let isa = isa.ok_or_else(|| list::unavailable(architecture))?;
         Ok(Self { triple, description, isa, own_flags })
     }
 
@@ -82,15 +81,26 @@ pub(super) fn require_hard_float(description: &Description, triple: &Triple) -> 
     )))
 }
 
-fn stand_in(triple: &Triple) -> Triple {
-    let is_big = triple.endianness() == Ok(Endianness::Big);
-    let architecture = match (triple.pointer_width() == Ok(PointerWidth::U64), is_big) {
-        (false, false) => Architecture::Pulley32,
-        (false, true) => Architecture::Pulley32be,
-        (true, false) => Architecture::Pulley64,
-        (true, true) => Architecture::Pulley64be,
-    };
-    Triple { architecture, ..Triple::unknown() }
+/// An ISA for a machine that Cranelift has no backend for. The verifier, the optimizer and front ends need only its
+/// triple and flags. No other crate can implement `TargetIsa`, and only the AArch64 backend can be given any triple.
+#[cfg(feature = "__stand_in")]
+fn stand_in(mut triple: Triple) -> Option<isa::Builder> {
+    use cranelift_codegen::isa::{TargetIsa, aarch64};
+    use target_lexicon::{CallingConvention, OperatingSystem};
+
+    // `default_call_conv` would panic on this convention, which the triple has only with certain systems.
+    if triple.default_calling_convention() == Ok(CallingConvention::WasmBasicCAbi) {
+        triple.operating_system = OperatingSystem::None_;
+    }
+    Some(isa::Builder::new(triple, aarch64::settings::builder(), |triple, shared, own| {
+        let own = aarch64::settings::Flags::new(&shared, own);
+        Ok(aarch64::AArch64Backend::new_with_flags(triple, shared, own).wrapped())
+    }))
+}
+
+#[cfg(not(feature = "__stand_in"))]
+fn stand_in(_: Triple) -> Option<isa::Builder> {
+    None
 }
 
 impl OwnFlags {

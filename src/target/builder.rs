@@ -3,13 +3,13 @@
 use std::fmt;
 
 use cranelift_codegen::CodegenError;
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags, SetError};
 use eyot_machine::backend::{Settings, tls_model_of};
 use target_lexicon::Triple;
 
 use super::architecture::{Machine, features_of, parse_switch};
-use super::{Backend, Engine, Target};
+use super::{Backend, Engine, NO_CACHE_CHECKS, Target};
 use crate::error::{Error, Result};
 
 /// A [`Target`] whose flags and engine can still change.
@@ -63,10 +63,31 @@ impl TargetBuilder {
     pub(super) fn host() -> Result<Self> {
         let mut builder = Self::new(Triple::host())?;
         cranelift_native::infer_native_flags(&mut builder.machine.isa).map_err(Error::settings)?;
-        if !(builder.machine.description.host.has_unnamed_features)() {
-            builder.engine(Engine::Stock);
+        Ok(builder.within_hosts_means())
+    }
+
+    /// Starts a target with the triple and all the flags of a Cranelift ISA, in place of Eyot's defaults.
+    pub fn like_isa(isa: &dyn TargetIsa) -> Result<Self> {
+        let mut builder =
+            Self { shared: settings::builder(), machine: Machine::new(isa.triple().clone())?, engine: None };
+        let own = if builder.machine.own_flags.is_none() { isa.isa_flags() } else { Vec::new() };
+        let shared: Vec<_> = isa.flags().iter().collect();
+        for flag in shared.iter().chain(&own) {
+            builder.configure(flag.name, |flags| flags.set(flag.name, &flag.value_string()))?;
         }
-        Ok(builder)
+        for flag in own.iter().filter(|flag| flag.as_bool() == Some(true)) {
+            builder.enable_implied(flag.name)?;
+        }
+        let is_for_host = isa.triple().architecture == target_lexicon::HOST.architecture;
+        Ok(if is_for_host { builder.within_hosts_means() } else { builder })
+    }
+
+    /// The native engine assumes some CPU features that no flag names.
+    fn within_hosts_means(mut self) -> Self {
+        if !(self.machine.description.host.has_unnamed_features)() {
+            self.engine(Engine::Stock);
+        }
+        self
     }
 
     /// Turns on a flag, or a preset such as `x86-64-v3`, together with the CPU features that it implies.
@@ -119,8 +140,11 @@ impl TargetBuilder {
         };
         settings.check_flags().map_err(Error)?;
         let backend = (native.new)(&settings).map_err(Error)?;
-        let stand_in =
-            self.isa_with(&[("enable_verifier", "off"), ("enable_nan_canonicalization", "off")])?;
+        let stand_in = self.isa_with(&[
+            ("enable_verifier", "off"),
+            ("enable_nan_canonicalization", "off"),
+            NO_CACHE_CHECKS,
+        ])?;
         let backend = Backend::Native { backend, stand_in };
         Ok(Target { triple, description, features: features.into(), isa, backend })
     }

@@ -19,6 +19,8 @@ use target_lexicon::Triple;
 
 use crate::error::{Error, ErrorKind, Result};
 
+const NO_CACHE_CHECKS: (&str, &str) = ("enable_incremental_compilation_cache_checks", "off");
+
 /// The kind of backend that turns a legalized function into machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -100,7 +102,17 @@ impl Target {
         TargetBuilder::host()
     }
 
-    /// Wraps a Cranelift ISA, with its flags as they are, as a target of the stock engine.
+    /// The target with a Cranelift ISA's triple and flags, on the native engine.
+    ///
+    /// Where that engine cannot serve them, as on x86-64 below v3, the engine is the stock one, so that a program runs
+    /// wherever it did. To make that an error, give [`TargetBuilder::like_isa`] an [engine](TargetBuilder::engine).
+    pub fn like_isa(isa: OwnedTargetIsa) -> Result<Self> {
+        let mut builder = TargetBuilder::like_isa(&*isa)?;
+        builder.finish().or_else(|error| builder.engine(Engine::Stock).finish().map_err(|_| error))
+    }
+
+    /// Wraps a Cranelift ISA, with its flags as they are, as a target of the stock engine. For the native engine, use
+    /// [`like_isa`](Self::like_isa).
     ///
     /// That same ISA then compiles whatever [`Compiler::legalize`](crate::Compiler::legalize) returns.
     pub fn from_isa(isa: OwnedTargetIsa) -> Result<Self> {
@@ -157,7 +169,7 @@ impl Target {
     }
 
     /// The features that a linker or loader may rely on. Cranelift's code lacks some of the landing pads of BTI.
-    #[cfg(any(feature = "jit", feature = "object"))]
+    #[cfg(feature = "__modules")]
     pub(crate) fn features_for_linking(&self) -> impl Iterator<Item = &'static str> {
         self.features().filter(|&name| name != "use_bti" || self.engine() == Engine::Native)
     }
@@ -189,7 +201,7 @@ impl Target {
     }
 
     /// Describes a kind of relocation. A target with its own linker describes only the absolute ones.
-    #[cfg(any(feature = "jit", feature = "object"))]
+    #[cfg(feature = "__modules")]
     pub(crate) fn relocation(
         &self,
         kind: eyot_machine::code::RelocationKind,
@@ -213,8 +225,24 @@ impl Target {
         })
     }
 
-    pub(crate) fn isa(&self) -> &dyn TargetIsa {
+    /// A Cranelift ISA with this target's triple and flags, for code that asks one about them.
+    ///
+    /// Where Cranelift has no backend, it is a stand-in, whose name and code generator are AArch64's: do not compile with
+    /// it. For `wasm32`, its triple's operating system is `none`.
+    pub fn isa(&self) -> &dyn TargetIsa {
         &*self.isa
+    }
+
+    /// An ISA for which Cranelift takes a cache's answer, and does not compare it with its own code.
+    #[cfg(feature = "__modules")]
+    pub(crate) fn trusting_isa(&self) -> OwnedTargetIsa {
+        match &self.backend {
+            Backend::Native { stand_in, .. } => stand_in.clone(),
+            Backend::Stock(_) if self.flags().enable_incremental_compilation_cache_checks() => {
+                eyot_stock::with_flags(&*self.isa, &[NO_CACHE_CHECKS])
+            }
+            Backend::Stock(_) => self.isa.clone(),
+        }
     }
 }
 

@@ -98,7 +98,7 @@ fn words(numbers: &[u32], module: &dyn Module) -> DataDescription {
 
 pub fn fill(module: &mut dyn Module) -> ModuleResult<(FuncId, DataId)> {
     // AArch64 needs no lock for an atomic i128, and its stock engine refuses such an access.
-    let wide = if module.isa().name() == "aarch64" { "i64" } else { "i128" };
+    let wide = if module.isa().triple().architecture.into_str() == "aarch64" { "i64" } else { "i128" };
     let functions = parse(&PROGRAM.replace("i128", wide), module);
     let signature = &functions[0].signature;
     let check = module.declare_function("check", Linkage::Export, signature)?;

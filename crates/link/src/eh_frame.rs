@@ -4,19 +4,36 @@ use eyot_machine::definition::Definition;
 use gimli::write::{Address, EhFrame, FrameTable, Writer};
 use gimli::{DwEhPe, Endianity};
 
-/// Writes an `.eh_frame` section for `functions`, whose addresses get this `encoding`. The writer's bytes must then be
-/// given to [`name_b_key`].
+/// How a section encodes its addresses.
+#[derive(Clone, Copy)]
+pub struct Encodings {
+    /// For functions and their language-specific tables.
+    pub address: DwEhPe,
+    pub personality: DwEhPe,
+}
+
+/// The addresses in a function's entries.
+#[derive(Clone, Copy)]
+pub struct Addresses {
+    pub function: Address,
+    pub personality: Option<Address>,
+    pub table: Option<Address>,
+}
+
+/// Writes an `.eh_frame` section for `functions`. The writer's bytes must then be given to [`name_b_key`].
 pub fn write<'a, W: Writer>(
     writer: W,
-    encoding: DwEhPe,
-    functions: impl Iterator<Item = (&'a Definition, Address)>,
+    encodings: Encodings,
+    functions: impl IntoIterator<Item = (&'a Definition, Addresses)>,
 ) -> gimli::write::Result<W> {
     let mut table = FrameTable::default();
-    for (function, address) in functions {
+    for (function, addresses) in functions {
         let Some(unwind) = function.unwind() else { continue };
-        let (mut common, own) = unwind.entries(address, function.size as u32);
-        common.fde_address_encoding = encoding;
+        let (mut common, mut own) = unwind.entries(addresses.function, function.size as u32);
+        common.fde_address_encoding = encodings.address;
         common.signal_trampoline = unwind.signs_with_b_key();
+        common.personality = addresses.personality.map(|routine| (encodings.personality, routine));
+        (common.lsda_encoding, own.lsda) = (addresses.table.map(|_| encodings.address), addresses.table);
         let common = table.add_cie(common);
         table.add_fde(common, own);
     }

@@ -18,6 +18,7 @@ const PAGE_MASK: u64 = !0xfff;
 /// A segment: a block of memory with one set of permissions. Four-element arrays are indexed in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
+    /// Functions, veneers and the GOT, which is thus in reach however far apart the parts are.
     Code,
     /// Read-only data, which includes the initial images of thread-local data.
     Constants,
@@ -72,7 +73,7 @@ impl Layout {
         {
             let Some(relocation) = (linking.relocation)(*kind) else { continue };
             if relocation.uses_got() {
-                got.entry(referent.clone()).or_insert_with(|| take(Part::Constants, GOT_ENTRY_BYTES, 16));
+                got.entry(referent.clone()).or_insert_with(|| take(Part::Code, GOT_ENTRY_BYTES, 16));
             } else if relocation.veneer.is_some()
                 && referent.name().is_some_and(|name| !numbers.contains_key(name))
             {
@@ -94,10 +95,29 @@ impl Layout {
             .map(|(definition, &(part, offset))| (definition, part, offset))
     }
 
+    /// Each function, with its offset in the code.
+    pub fn functions(&self) -> impl Iterator<Item = (&Definition, u64)> {
+        self.placed().filter(|placed| placed.1 == Part::Code).map(|(function, _, offset)| (function, offset))
+    }
+
+    /// The address of a name that the layout defines, for the load addresses `bases`.
+    pub fn address_of(&self, name: &str, bases: [u64; 4]) -> Option<u64> {
+        let place = self.numbers.get(name).map(|&number| self.places[number]);
+        let (part, offset) = place.or(self.linking.is_got_base(name).then_some((Part::Code, 0)))?;
+        Some(bases[part as usize] + offset)
+    }
+
+    pub fn into_definitions(self) -> Vec<Definition> {
+        self.definitions
+    }
+
     /// The functions' unwind tables, which are empty unless the code is for Windows.
     pub fn function_table(&self) -> FunctionTable {
-        let functions = self.placed().map(|(definition, _, offset)| (definition, offset));
-        self.linking.windows.as_ref().map(|tables| tables.function_table(functions)).unwrap_or_default()
+        self.linking
+            .windows
+            .as_ref()
+            .map(|tables| tables.function_table(self.functions()))
+            .unwrap_or_default()
     }
 
     /// Returns the relocated contents of each part, for the load addresses `bases`. `outside` resolves external symbols.
@@ -127,16 +147,13 @@ struct Linker<'a> {
 
 impl Linker<'_> {
     fn address_of(&self, name: &str) -> Result<u64> {
-        let place = self.layout.numbers.get(name).map(|&number| self.layout.places[number]);
-        let place = place.or(self.layout.linking.is_got_base(name).then_some((Part::Constants, 0)));
-        let address =
-            place.map(|(part, offset)| self.bases[part as usize] + offset).or_else(|| (self.outside)(name));
+        let address = self.layout.address_of(name, self.bases).or_else(|| (self.outside)(name));
         address.ok_or_else(|| Error::new(ErrorKind::Invalid, format!("%{name} is not defined")))
     }
 
-    fn put_address(&mut self, part: Part, offset: u64, address: u64) {
+    fn put_address(&mut self, offset: u64, address: u64) {
         let bytes = if self.layout.is_big_endian { address.to_be_bytes() } else { address.to_le_bytes() };
-        self.parts[part as usize][offset as usize..][..8].copy_from_slice(&bytes);
+        self.parts[Part::Code as usize][offset as usize..][..8].copy_from_slice(&bytes);
     }
 
     /// `high_parts` maps the address of each earlier [`Origin::HighPart`] relocation to its value.
@@ -162,9 +179,9 @@ impl Linker<'_> {
             let entry = self.layout.got[referent];
             let first =
                 if let Referent::ThreadLocal(_) = referent { self.address_of(resolver)? } else { target };
-            self.put_address(Part::Constants, entry, first);
-            self.put_address(Part::Constants, entry + 8, target);
-            target = self.bases[Part::Constants as usize] + entry;
+            self.put_address(entry, first);
+            self.put_address(entry + 8, target);
+            target = self.bases[Part::Code as usize] + entry;
         }
         let (place, mut address) = (base + offset, target.wrapping_add_signed(addend));
         if let Some((entry, veneer)) = linking.local_entry.as_ref().zip(relocation.veneer) {
@@ -181,7 +198,7 @@ impl Linker<'_> {
             Origin::Zero => address,
             Origin::Place => address.wrapping_sub(place),
             Origin::Page => (address & PAGE_MASK).wrapping_sub(place & PAGE_MASK),
-            Origin::Got => address.wrapping_sub(self.bases[Part::Constants as usize]),
+            Origin::Got => address.wrapping_sub(self.bases[Part::Code as usize]),
             Origin::HighPart => *high_parts.entry(place).or_insert(address.wrapping_sub(place)),
             Origin::LowPart => *high_parts
                 .get(&address)
@@ -207,7 +224,7 @@ impl Linker<'_> {
     fn veneer_to(&mut self, call: &Reference, code: &[u8], target: u64) -> Option<u64> {
         let &veneer = self.layout.veneers.get(&call.referent)?;
         self.parts[Part::Code as usize][veneer as usize..][..code.len()].copy_from_slice(code);
-        self.put_address(Part::Code, veneer + code.len() as u64, target);
+        self.put_address(veneer + code.len() as u64, target);
         Some((self.bases[Part::Code as usize] + veneer).wrapping_add_signed(call.addend))
     }
 }

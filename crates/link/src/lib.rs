@@ -3,6 +3,8 @@
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
+pub mod debug_image;
+mod dwarf;
 pub mod eh_frame;
 mod layout;
 mod linking;

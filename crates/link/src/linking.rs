@@ -3,18 +3,15 @@
 use eyot_ir::Result;
 use eyot_machine::code::RelocationKind;
 use eyot_machine::definition::Definition;
-use object::write::{Object, SectionId};
+use object::write::Object;
 use object::{Architecture, BinaryFormat, FileFlags};
 use target_lexicon::Triple;
 
 use crate::WindowsTables;
-use crate::object::unwritable;
+use crate::object::{Functions, Writer, unwritable};
 use crate::relocation::Relocation;
 
 const GOT_SYMBOL: &str = "_GLOBAL_OFFSET_TABLE_";
-
-/// Each function of an object, with its offset in the text section.
-pub(crate) type Functions<'a> = [(&'a Definition, u64)];
 
 /// A machine's relocations and object formats.
 pub struct Linking {
@@ -35,8 +32,10 @@ pub struct Linking {
     pub windows: Option<WindowsTables>,
     /// The type and value of the GNU property that an ELF object has for these CPU features.
     pub gnu_property: fn(&[&str]) -> Option<(u32, u32)>,
-    /// Adds the machine-specific contents, given the text section, and serializes the object.
-    pub finish: fn(Object, SectionId, &Functions) -> Result<Vec<u8>>,
+    /// Adds the machine-specific contents to an object that has everything else.
+    pub complete: for<'a> fn(&mut Writer<'a>, &Functions<'a>) -> Result<()>,
+    /// Serializes an object, and sets the fields that the `object` crate cannot.
+    pub serialize: fn(&Object) -> Result<Vec<u8>>,
 }
 
 /// Describes local entry points, for an ABI that gives a function a second entry for callers that share its GOT.
@@ -68,7 +67,8 @@ impl Linking {
             local_entry: None,
             windows: None,
             gnu_property: |_| None,
-            finish: |object, _, _| object.write().map_err(unwritable),
+            complete: |_, _| Ok(()),
+            serialize: |object| object.write().map_err(unwritable),
         }
     }
 

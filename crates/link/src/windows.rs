@@ -12,6 +12,8 @@ pub struct WindowsTables {
     pub encode: fn(&Steps, &[u8]) -> Result<Vec<WindowsUnwind>>,
     /// Whether an entry of the function table has the end of its code, after the start.
     pub has_end_address: bool,
+    /// The bits of the unwind data's first word that say that a handler follows the data.
+    pub handler_bits: u32,
 }
 
 /// The contents of `.pdata` and `.xdata`.

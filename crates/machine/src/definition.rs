@@ -1,5 +1,7 @@
 //! Named functions and data: the input of every linker.
 
+use std::sync::Arc;
+
 use cranelift_codegen::ir::Signature;
 
 use crate::code::{RelocationKind, Resources};
@@ -19,6 +21,28 @@ pub struct Definition {
     pub size: u64,
     pub alignment: u64,
     pub references: Vec<Reference>,
+    pub personality: Option<Personality>,
+    /// A function's line table: each row's offset in the code, in ascending order, and its position.
+    pub lines: Vec<(u32, SourceLine)>,
+}
+
+/// The symbols that a function's unwind entry names for exception handling.
+#[derive(Clone, Debug)]
+pub struct Personality {
+    pub routine: String,
+    /// The language-specific data area (LSDA).
+    pub table: Option<String>,
+}
+
+/// A position in a source file, for a debugger.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceLine {
+    /// The file's path. A debugger resolves a relative one against its own working directory.
+    pub file: Arc<str>,
+    /// The line, counted from 1.
+    pub line: u32,
+    /// The column, counted from 1, or 0 if it is unknown.
+    pub column: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,15 +102,31 @@ impl Kind {
 impl Definition {
     /// An exported definition of these bytes, with no references.
     pub fn new(name: impl Into<String>, kind: Kind, bytes: Vec<u8>, alignment: u64) -> Self {
-        let (name, size) = (name.into(), bytes.len() as u64);
-        let (visibility, references) = (Visibility::Exported, Vec::new());
-        Self { name, visibility, kind, is_kernel: false, resources: None, bytes, size, alignment, references }
+        Self {
+            name: name.into(),
+            visibility: Visibility::Exported,
+            kind,
+            is_kernel: false,
+            resources: None,
+            size: bytes.len() as u64,
+            bytes,
+            alignment,
+            references: Vec::new(),
+            personality: None,
+            lines: Vec::new(),
+        }
     }
 
     /// Writable data that starts as zero.
     pub fn zeros(name: impl Into<String>, visibility: Visibility, size: u64, alignment: u64) -> Self {
         let kind = Kind::Data(Data { is_writable: true, ..Data::default() });
         Self { visibility, size, ..Self::new(name, kind, Vec::new(), alignment) }
+    }
+
+    /// The symbols that the references and the unwind entry name, with repeats.
+    pub fn names_used(&self) -> impl Iterator<Item = &str> {
+        let unwinding = self.personality.iter().flat_map(|own| [Some(&*own.routine), own.table.as_deref()]);
+        self.references.iter().map(|reference| reference.referent.name()).chain(unwinding).flatten()
     }
 
     pub fn data(&self) -> Option<&Data> {

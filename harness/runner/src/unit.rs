@@ -5,8 +5,7 @@ use std::collections::HashSet;
 
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, Signature, UserFuncName};
-use cranelift_codegen::settings::FlagsOrIsa;
-use cranelift_codegen::{isa, verify_function};
+use cranelift_codegen::verify_function;
 use eyot::{CompiledFunction, Compiler, Target, internals};
 use eyot_machine::definition::Definition;
 use eyot_machine::listing::symbol_of_external;
@@ -125,12 +124,8 @@ pub(crate) fn verify_anyway(target: &Target, function: &Function) -> Result<(), 
     if target.flags().enable_verifier() { Ok(()) } else { verify(target, function) }
 }
 
-/// Runs Cranelift's verifier. It checks the width of addresses only if it is given an ISA.
 pub(crate) fn verify(target: &Target, function: &Function) -> Result<(), Failure> {
-    let stand_in = |_| isa::lookup_by_name(&format!("pulley{}", target.pointer_type().bits()));
-    let isa = isa::lookup(target.triple().clone()).or_else(stand_in).ok();
-    let isa = isa.and_then(|isa| isa.finish(target.flags().clone()).ok());
-    let verified = verify_function(function, FlagsOrIsa { flags: target.flags(), isa: isa.as_deref() });
+    let verified = verify_function(function, target.isa());
     verified.map_err(|errors| Failure {
         entity: Some(errors.0[0].location),
         message: errors.0[0].message.clone(),

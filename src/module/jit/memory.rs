@@ -3,83 +3,86 @@
 #![expect(unsafe_code, reason = "maps code")]
 
 use std::io;
-use std::ops::Range;
 
+use cranelift_jit::{BranchProtection, JITMemoryKind, JITMemoryProvider};
 use cranelift_module::{ModuleError, ModuleResult};
 use eyot_link::{Extent, Part};
 
-use super::system::Arena;
-use crate::{Error, ErrorKind};
+use super::system::SystemMemory;
 
-/// A whole module lies in one reserved address range, so that its 32-bit references are in range.
-const RESERVED_BYTES: usize = if usize::BITS == 64 { 1 << 30 } else { 1 << 26 };
+/// Providers align to a page at most, and no system has smaller pages than this.
+const MOST_ALIGNMENT: u64 = 4096;
 
-#[derive(Default)]
 pub(super) struct Memory {
-    arena: Option<Arena>,
-    /// Each part that has been allocated and not yet published.
-    open: [Range<usize>; 4],
-}
-
-fn unavailable(err: io::Error) -> ModuleError {
-    ModuleError::Allocation { err }
+    provider: Box<dyn JITMemoryProvider + Send>,
+    /// Whether the provider is the system's, whose memory is zeroed and outlives it.
+    pub is_systems: bool,
 }
 
 impl Memory {
-    /// Allocates zeroed memory for each part, and returns the addresses.
-    pub fn allocate(&mut self, extents: [Extent; 4]) -> ModuleResult<[u64; 4]> {
-        let arena = match &mut self.arena {
-            Some(arena) => arena,
-            empty => empty.insert(Arena::reserve(RESERVED_BYTES).map_err(unavailable)?),
-        };
-        let full = || {
-            let message =
-                format!("the module's code and data are past the limit of {} MiB", RESERVED_BYTES >> 20);
-            Error::new(ErrorKind::Limit, message)
-        };
-        self.open = Default::default();
-        for part in [Part::Code, Part::Constants, Part::Variables, Part::Zeros] {
-            let Extent { bytes, alignment } = extents[part as usize];
-            if bytes > 0 {
-                // The arena aligns to a page at most.
-                let padded = usize::try_from(bytes + alignment).ok().filter(|&bytes| bytes < RESERVED_BYTES);
-                let start = arena.allocate(padded.ok_or_else(full)?, part).map_err(unavailable)?;
-                let start = start.ok_or_else(full)?.next_multiple_of(alignment as usize);
-                self.open[part as usize] = start..start + bytes as usize;
-            }
+    pub fn new(provider: Option<Box<dyn JITMemoryProvider + Send>>) -> Self {
+        Self {
+            is_systems: provider.is_none(),
+            provider: provider.unwrap_or_else(|| Box::new(SystemMemory::new())),
         }
-        Ok(self.open.each_ref().map(|part| part.start as u64))
     }
 
-    /// Fills the parts that were allocated last, and sets their final page permissions.
-    pub fn publish(
+    /// Allocates each part, fills it with what `link` gives for those addresses, and sets its final permissions. Returns
+    /// the addresses and the contents.
+    pub fn load(
         &mut self,
-        parts: &[Vec<u8>; 4],
+        extents: [Extent; 4],
         uses_bti: bool,
-        flush_caches: fn(Range<usize>) -> io::Result<()>,
-    ) -> ModuleResult<()> {
-        let (open, arena) =
-            (std::mem::take(&mut self.open), self.arena.as_mut().expect("the parts have been allocated"));
-        let write = || {
-            for (bytes, place) in parts.iter().zip(&open).filter(|(_, place)| !place.is_empty()) {
-                let start = std::ptr::with_exposed_provenance_mut(place.start);
-                // SAFETY: the part was allocated with this size, is still writable, and has not been handed out.
-                let part = unsafe { std::slice::from_raw_parts_mut(start, place.len()) };
-                part[..bytes.len()].copy_from_slice(bytes);
+        link: impl FnOnce([u64; 4]) -> ModuleResult<[Vec<u8>; 4]>,
+    ) -> ModuleResult<([u64; 4], [Vec<u8>; 4])> {
+        let loaded =
+            self.allocate(extents).map_err(|err| ModuleError::Allocation { err }).and_then(|bases| {
+                let parts = link(bases)?;
+                for ((contents, base), extent) in
+                    parts.iter().zip(bases).zip(extents).filter(|part| part.1.bytes > 0)
+                {
+                    let start = std::ptr::with_exposed_provenance_mut::<u8>(base as usize);
+                    let zeros = if self.is_systems { 0 } else { extent.bytes as usize - contents.len() };
+                    // SAFETY: the part was allocated with this size, is still writable, and has not been handed out.
+                    unsafe {
+                        start.copy_from_nonoverlapping(contents.as_ptr(), contents.len());
+                        start.add(contents.len()).write_bytes(0, zeros);
+                    }
+                }
+                Ok((bases, parts))
+            });
+        // Also after an error: on Apple Silicon, this thread can run no JIT code until then.
+        let finalized =
+            self.provider.finalize(if uses_bti { BranchProtection::BTI } else { BranchProtection::None });
+        loaded.and_then(|loaded| finalized.map(|()| loaded))
+    }
+
+    fn allocate(&mut self, extents: [Extent; 4]) -> io::Result<[u64; 4]> {
+        let mut bases = [0; 4];
+        for part in [Part::Code, Part::Constants, Part::Variables, Part::Zeros] {
+            let Extent { bytes, alignment } = extents[part as usize];
+            let kind = match part {
+                Part::Code => JITMemoryKind::Executable,
+                Part::Constants => JITMemoryKind::ReadOnly,
+                Part::Variables | Part::Zeros => JITMemoryKind::Writable,
+            };
+            if bytes > 0 {
+                let padded = bytes + alignment.saturating_sub(MOST_ALIGNMENT);
+                let padded = isize::try_from(padded).map_err(|_| io::ErrorKind::OutOfMemory)?;
+                let start = self.provider.allocate(padded as usize, alignment.min(MOST_ALIGNMENT), kind)?;
+                let start = start.expose_provenance() as u64;
+                bases[part as usize] =
+                    if alignment > MOST_ALIGNMENT { start.next_multiple_of(alignment) } else { start };
             }
-        };
-        let [code, constants, ..] = open.clone();
-        arena.fill(write, [code.clone(), constants], uses_bti).map_err(unavailable)?;
-        if code.is_empty() { Ok(()) } else { flush_caches(code).map_err(unavailable) }
+        }
+        Ok(bases)
     }
 
     /// # Safety
     ///
     /// The memory must not be used again.
-    pub unsafe fn free(self) {
-        if let Some(arena) = self.arena {
-            // SAFETY: as the caller has promised.
-            unsafe { arena.free() };
-        }
+    pub unsafe fn free(&mut self) {
+        // SAFETY: as the caller has promised.
+        unsafe { self.provider.free_memory() };
     }
 }

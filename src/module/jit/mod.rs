@@ -1,35 +1,36 @@
 //! A module that runs in this process.
 
+mod batch;
+mod imports;
 mod memory;
+#[cfg(unix)]
+mod perf;
+mod reach;
 mod system;
 mod thread_local;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
-use std::ffi::CString;
+use std::collections::{BTreeMap, HashMap};
 use std::mem::ManuallyDrop;
-use std::sync::atomic::AtomicU32;
+use std::sync::OnceLock;
 
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::CallConv;
-use cranelift_module::{DataId, FuncId, FuncOrDataId, Linkage, ModuleResult};
+use cranelift_jit::JITMemoryProvider;
+use cranelift_module::{DataId, FuncId, FuncOrDataId, ModuleError, ModuleRelocTarget, ModuleResult};
 use eyot_link::{Layout, Linking, Part};
 use eyot_machine::definition::Referent;
 use target_lexicon::{Endianness, HOST};
 
+use self::batch::Batch;
+use self::imports::Imports;
 use self::memory::Memory;
 use self::system::UnwindTables;
 use self::thread_local::ThreadLocals;
 use super::contents::Contents;
-use crate::{ATOMIC_LOCK_SYMBOL, Error, ErrorKind, Result, Target};
-
-/// The spin lock for atomic accesses, which all the modules of a process share.
-static ATOMIC_LOCK: AtomicU32 = AtomicU32::new(0);
-
-type Lookup = Box<dyn Fn(&str) -> Option<*const u8> + Send>;
+use crate::{Error, ErrorKind, Result, Target};
 
 /// A [`Module`](cranelift_module::Module) whose code runs in this process. Use it like `cranelift_jit::JITModule`. It
-/// also supports `is_pic` and thread-local data, and registers unwind tables.
+/// also supports `is_pic` and thread-local data, and tells the unwinder, debuggers and `perf` of its functions.
 ///
 /// Dropping the module leaks its code and data, so their addresses stay valid.
 ///
@@ -61,20 +62,15 @@ type Lookup = Box<dyn Fn(&str) -> Option<*const u8> + Send>;
 pub struct JitModule {
     contents: Contents,
     linking: &'static Linking,
-    /// `symbols` has the address of each import that the user supplied or a lookup found. `finalized` has the address
-    /// and size of each finalized definition.
-    symbols: HashMap<String, usize>,
-    finalized: HashMap<String, (usize, usize)>,
-    lookups: Vec<Lookup>,
-    /// The resources that must stay alive for as long as the code may run.
-    live: ManuallyDrop<Live>,
-}
-
-#[derive(Default)]
-struct Live {
-    unwind_tables: Vec<UnwindTables>,
-    thread_locals: ThreadLocals,
+    imports: Imports,
+    /// The address and size of each finalized definition.
+    finalized: HashMap<FuncOrDataId, (usize, usize)>,
+    /// The finalized functions, by address.
+    functions: BTreeMap<usize, FuncId>,
+    batches: Vec<Batch>,
     memory: Memory,
+    /// Compiled code points into this, so only `free_memory` drops it.
+    thread_locals: ManuallyDrop<ThreadLocals>,
 }
 
 implement_module!(JitModule);
@@ -82,14 +78,37 @@ implement_module!(JitModule);
 impl JitModule {
     /// An empty module. The target must be the host, or Pulley with the host's pointer width and byte order.
     pub fn new(target: &Target) -> Result<Self> {
-        let linking = check_runs_here(target)?;
-        let (symbols, finalized, lookups, live) = Default::default();
-        Ok(Self { contents: Contents::new(target), linking, symbols, finalized, lookups, live })
+        Self::with(target, None)
+    }
+
+    /// An empty module that takes its memory from `provider`, which may place it anywhere. Dropping the module drops the
+    /// provider, and then the unwinder and debuggers no longer know the code.
+    pub fn with_memory_provider(
+        target: &Target,
+        provider: Box<dyn JITMemoryProvider + Send>,
+    ) -> Result<Self> {
+        Self::with(target, Some(provider))
+    }
+
+    fn with(target: &Target, provider: Option<Box<dyn JITMemoryProvider + Send>>) -> Result<Self> {
+        let (linking, contents, memory) =
+            (check_runs_here(target)?, Contents::new(target), Memory::new(provider));
+        let (imports, finalized, functions, batches, thread_locals) = Default::default();
+        Ok(Self { contents, linking, imports, finalized, functions, batches, memory, thread_locals })
     }
 
     /// Gives an import its address, for the definitions that are finalized from now on.
     pub fn symbol(&mut self, name: impl Into<String>, address: *const u8) -> &mut Self {
-        self.symbols.insert(name.into(), address.expose_provenance());
+        self.symbols([(name, address)])
+    }
+
+    /// As [`symbol`](Self::symbol), for many imports.
+    pub fn symbols(
+        &mut self,
+        symbols: impl IntoIterator<Item = (impl Into<String>, *const u8)>,
+    ) -> &mut Self {
+        let named = symbols.into_iter().map(|(name, address)| (name.into(), address.expose_provenance()));
+        self.imports.symbols.extend(named);
         self
     }
 
@@ -99,36 +118,24 @@ impl JitModule {
         &mut self,
         lookup: impl Fn(&str) -> Option<*const u8> + Send + 'static,
     ) -> &mut Self {
-        self.lookups.push(Box::new(lookup));
+        self.imports.lookups.push(Box::new(lookup));
         self
     }
 
     /// Links what has been defined since the last call, and makes it ready to use. After an error, such as an import
-    /// that cannot be found, those definitions stay pending.
+    /// that cannot be found or `ModuleError::Allocation`, those definitions stay pending.
     pub fn finalize_definitions(&mut self) -> ModuleResult<()> {
-        self.contents.settle()?;
+        self.contents.settle(&|name| self.imports.supplied(name).is_some())?;
         self.find_imports()?;
-        let layout = Layout::new(
-            self.linking,
-            self.contents.pending.clone(),
-            HOST.endianness() == Ok(Endianness::Big),
-        );
-        let (resident, mut extents) = (UnwindTables::resident_part(&layout), layout.extents());
-        let resident_start = extents[Part::Constants as usize].bytes.next_multiple_of(4);
-        extents[Part::Constants as usize].bytes = resident_start + resident.len() as u64;
-        let bases = self.live.memory.allocate(extents)?;
-        let outside =
-            |name: &str| self.finalized.get(name).map(|found| found.0).or(self.symbols.get(name).copied());
-        let mut parts =
-            layout.link(bases, &|name| outside(name).map(|address| address as u64)).map_err(Error)?;
-        parts[Part::Constants as usize].resize(resident_start as usize, 0);
-        parts[Part::Constants as usize].extend(resident);
-        let uses_bti = self.target().features_for_linking().any(|name| name == "use_bti");
-        self.live.memory.publish(&parts, uses_bti, self.contents.target().description.host.flush_caches)?;
-        let [code, constants, ..] = bases;
-        self.live.unwind_tables.push(UnwindTables::register(&layout, code, constants + resident_start)?);
-
-        self.contents.pending.clear();
+        let definitions = std::mem::take(&mut self.contents.pending);
+        let layout = Layout::new(self.linking, definitions, HOST.endianness() == Ok(Endianness::Big));
+        let (bases, parts) = match self.load(&layout) {
+            Ok(loaded) => loaded,
+            Err(error) => {
+                self.contents.pending = layout.into_definitions();
+                return Err(error);
+            }
+        };
         for ((definition, part, offset), id) in
             layout.placed().zip(std::mem::take(&mut self.contents.pending_ids))
         {
@@ -136,13 +143,14 @@ impl JitModule {
             match id {
                 FuncOrDataId::Data(id) if definition.data().is_some_and(|data| data.is_thread_local) => {
                     let image = &parts[part as usize][offset as usize..][..size];
-                    self.live.thread_locals.define(id, image, definition.alignment as usize);
+                    self.thread_locals.define(id, image, definition.alignment as usize);
+                    continue;
                 }
-                _ => _ = self.finalized.insert(definition.name.clone(), (address, size)),
+                FuncOrDataId::Data(_) => {}
+                FuncOrDataId::Func(id) => _ = self.functions.insert(address, id),
             }
-        }
-        for (definition, ..) in layout.placed() {
-            self.live.thread_locals.forget_needs_of(&definition.name);
+            self.finalized.insert(id, (address, size));
+            self.thread_locals.forget_needs_of(&definition.name);
         }
         Ok(())
     }
@@ -155,7 +163,31 @@ impl JitModule {
     /// The address and size of data that has been finalized. For thread-local data, this returns the
     /// calling thread's copy.
     pub fn get_finalized_data(&self, id: DataId) -> ModuleResult<(*const u8, usize)> {
-        self.live.thread_locals.own_copy(id).map_or_else(|| self.place_of(FuncOrDataId::Data(id)), Ok)
+        self.thread_locals.own_copy(id).map_or_else(|| self.place_of(FuncOrDataId::Data(id)), Ok)
+    }
+
+    /// The address of a finalized definition, an import or a library call.
+    pub fn get_address(&self, target: &ModuleRelocTarget) -> ModuleResult<*const u8> {
+        let name = match *target {
+            ModuleRelocTarget::FunctionOffset(id, offset) => {
+                return Ok(self.get_finalized_function(id)?.wrapping_add(offset as usize));
+            }
+            ModuleRelocTarget::LibCall(libcall) => self.contents.name_of_libcall(libcall),
+            _ => self.contents.name_of(self.contents.declared(target)?),
+        };
+        match self.contents.named(&name).filter(|_| self.contents.defines(&name)) {
+            Some(FuncOrDataId::Func(id)) => self.get_finalized_function(id),
+            Some(FuncOrDataId::Data(id)) => Ok(self.get_finalized_data(id)?.0),
+            None => Ok(std::ptr::with_exposed_provenance(self.imports.find(&name, &self.contents)?)),
+        }
+    }
+
+    /// The finalized function that contains `address`, and the offset in it. With
+    /// [`compiled_function`](Self::compiled_function), that leads from a trap or a return address to its metadata.
+    pub fn function_at(&self, address: *const u8) -> Option<(FuncId, u32)> {
+        let (&start, &id) = self.functions.range(..=address.addr()).next_back()?;
+        let offset = address.addr() - start;
+        (offset < self.finalized[&FuncOrDataId::Func(id)].1).then_some((id, offset as u32))
     }
 
     /// Frees the module's code and data.
@@ -164,90 +196,110 @@ impl JitModule {
     ///
     /// None of the module's code may be running, and none of its addresses may be used again.
     #[expect(unsafe_code, reason = "unmaps code")]
-    pub unsafe fn free_memory(self) {
-        let Live { unwind_tables, memory, .. } = ManuallyDrop::into_inner(self.live);
-        drop(unwind_tables);
+    pub unsafe fn free_memory(mut self) {
+        // The latest batch is the quickest for the unwinder to find.
+        self.batches.drain(..).rev().for_each(drop);
+        *self.thread_locals = ThreadLocals::default();
         // SAFETY: the caller has promised that nothing uses the memory.
-        unsafe { memory.free() };
+        unsafe { self.memory.free() };
     }
 
     fn place_of(&self, id: FuncOrDataId) -> ModuleResult<(*const u8, usize)> {
-        let name = self.contents.name_of(self.contents.declared(&id.into())?);
-        match self.finalized.get(&name) {
-            Some(&(address, size)) => Ok((std::ptr::with_exposed_provenance(address), size)),
-            None => {
-                Err(Error::new(ErrorKind::Invalid, format!("%{name} has not been defined and finalized"))
-                    .into())
-            }
+        let Some(&(address, size)) = self.finalized.get(&id) else {
+            let name = self.contents.name_of(self.contents.declared(&id.into())?);
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("%{name} has not been defined and finalized"),
+            )
+            .into());
+        };
+        Ok((std::ptr::with_exposed_provenance(address), size))
+    }
+
+    /// Puts the layout into memory, and returns the addresses and the contents of its parts.
+    fn load(&mut self, layout: &Layout) -> ModuleResult<([u64; 4], [Vec<u8>; 4])> {
+        let (resident, mut extents) = (UnwindTables::resident_part(layout)?, layout.extents());
+        let resident_start = extents[Part::Code as usize].bytes.next_multiple_of(4);
+        extents[Part::Code as usize].bytes = resident_start + resident.len() as u64;
+        let outside = |name: &str| {
+            let finalized = self.contents.named(name).and_then(|id| self.finalized.get(&id));
+            finalized
+                .map(|place| place.0)
+                .or_else(|| self.imports.symbols.get(name).copied())
+                .map(|address| address as u64)
+        };
+        let (target, host) = (self.contents.target(), &self.contents.target().description.host);
+        let uses_bti = target.features_for_linking().any(|name| name == "use_bti");
+        let (bases, parts) = self.memory.load(extents, uses_bti, |bases| {
+            let mut parts = layout.link(bases, &outside).map_err(Error)?;
+            parts[Part::Code as usize].resize(resident_start as usize, 0);
+            parts[Part::Code as usize].extend(resident);
+            Ok(parts)
+        })?;
+        let code = bases[Part::Code as usize];
+        if resident_start > 0 && !host.is_interpreted {
+            (host.flush_caches)(code as usize..(code + resident_start) as usize)
+                .map_err(|err| ModuleError::Allocation { err })?;
+            let address_of = |name: &str| layout.address_of(name, bases).or_else(|| outside(name));
+            self.batches.push(Batch::register(
+                self.linking,
+                layout,
+                code,
+                code + resident_start,
+                &address_of,
+            )?);
         }
+        Ok((bases, parts))
     }
 
     /// Looks up each name that the pending definitions use and the module does not define.
     fn find_imports(&mut self) -> Result<()> {
         for definition in &self.contents.pending {
-            let fail =
-                |kind, problem| Err(Error::new(kind, problem).within(&format!("%{}", definition.name)));
-            for &id in self.live.thread_locals.needs_of(&definition.name) {
+            let within = |error: Error| error.within(&format!("%{}", definition.name));
+            let refuse = |problem| Err(within(Error::new(ErrorKind::Unsupported, problem)));
+            for &id in self.thread_locals.needs_of(&definition.name) {
                 let name = self.contents.name_of(FuncOrDataId::Data(id));
                 if self.contents.lacks(&name).is_some() {
-                    return fail(
-                        ErrorKind::Unsupported,
-                        format!("the thread-local %{name} must be defined in this module"),
-                    );
+                    return refuse(format!("the thread-local %{name} must be defined in this module"));
                 }
             }
             for reference in &definition.references {
-                let Some(name) = reference.referent.name() else { continue };
-                if let Referent::ThreadLocal(_) = reference.referent {
-                    return fail(
-                        ErrorKind::Unsupported,
-                        format!("only `tls_value` of declared data can reach the thread-local %{name}"),
-                    );
+                if let Referent::ThreadLocal(name) = &reference.referent {
+                    return refuse(format!(
+                        "only `tls_value` of declared data can reach the thread-local %{name}"
+                    ));
                 }
-                if self.symbols.contains_key(name)
-                    || self.contents.defines(name)
-                    || self.linking.is_got_base(name)
-                {
-                    continue;
+            }
+            for name in definition.names_used() {
+                let is_known = self.imports.symbols.contains_key(name) || self.contents.defines(name);
+                if !is_known && !self.linking.is_got_base(name) {
+                    let address = self.imports.find(name, &self.contents).map_err(within)?;
+                    self.imports.symbols.insert(name.to_owned(), address);
                 }
-                let found = self.lookups.iter().rev().find_map(|lookup| lookup(name));
-                let own = || (name == ATOMIC_LOCK_SYMBOL).then(|| ATOMIC_LOCK.as_ptr().cast_const().cast());
-                let absent =
-                    || (self.contents.lacks(name) == Some(Linkage::Preemptible)).then(std::ptr::null);
-                match found
-                    .or_else(own)
-                    .or_else(|| process_symbol(self.contents.target(), name))
-                    .or_else(absent)
-                {
-                    Some(address) => self.symbols.insert(name.to_owned(), address.expose_provenance()),
-                    None => {
-                        return fail(
-                            ErrorKind::Invalid,
-                            format!("cannot find the import %{name}: give its address with `symbol`"),
-                        );
-                    }
-                };
             }
         }
         Ok(())
     }
 
     fn adapt<'a>(&mut self, id: FuncId, function: &'a Function) -> Cow<'a, Function> {
+        let is_native = !self.target().description.host.is_interpreted;
         // Pulley bytecode cannot call the native function that finds a thread's TLS copy.
-        if self.target().triple().architecture != HOST.architecture
-            || self.contents.declared(&id.into()).is_err()
-        {
-            return Cow::Borrowed(function);
-        }
-        self.live.thread_locals.rewrite(&self.contents, id, function)
+        let mut function = match is_native && self.contents.declared(&id.into()).is_ok() {
+            true => self.thread_locals.rewrite(&self.contents, id, function),
+            false => Cow::Borrowed(function),
+        };
+        reach::widen(&mut function, is_native);
+        function
     }
 }
 
-/// Windows and the other systems call C differently, so the process's functions are of no use to code for the other.
-fn process_symbol(target: &Target, name: &str) -> Option<*const u8> {
-    let is_foreign = target.triple().architecture == HOST.architecture
-        && (target.default_call_conv() == CallConv::WindowsFastcall) != cfg!(windows);
-    system::process_symbol(&CString::new(name).ok().filter(|_| !is_foreign)?)
+impl Drop for JitModule {
+    fn drop(&mut self) {
+        // The code stays in memory, so it stays registered.
+        if self.memory.is_systems && !self.batches.is_empty() {
+            std::mem::take(&mut self.batches).leak();
+        }
+    }
 }
 
 /// Returns how to link the target's code, if this process can run it.
@@ -263,7 +315,9 @@ fn check_runs_here(target: &Target) -> Result<&'static Linking> {
         )));
     };
     if description.host.detects_features {
-        let host: Vec<_> = Target::host()?.finish()?.features().collect();
+        static HOSTS: OnceLock<Result<Vec<&str>>> = OnceLock::new();
+        let host = HOSTS.get_or_init(|| Ok(Target::host()?.finish()?.features().collect()));
+        let host = host.as_ref().map_err(Error::clone)?;
         if let Some(name) = target.features().find(|name| name.starts_with("has_") && !host.contains(name)) {
             return Err(Error::settings(format!("the target has `{name}`, and this CPU does not")));
         }

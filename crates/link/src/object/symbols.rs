@@ -1,54 +1,103 @@
-//! Gives an object its sections, symbols and relocations.
+//! Gives an object its symbols and relocations.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::LibCall;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::code::RelocationKind::{self, Cranelift};
-use eyot_machine::definition::{Data, Definition, Reference, Referent, Visibility};
+use eyot_machine::definition::{Definition, Reference, Referent, Visibility};
 use eyot_machine::listing::{pointer_name, symbol_of_libcall};
-use object::write::{
-    Object, Relocation, SectionId, StandardSection, StandardSegment, Symbol, SymbolId, SymbolSection,
-};
-use object::{BinaryFormat, SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf, macho};
+use gimli::RunTimeEndian;
+use object::write::{Object, Relocation, SectionId, StandardSection, SymbolId, SymbolSection};
+use object::{BinaryFormat, RelocationFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, macho};
+use target_lexicon::{Endianness, Triple};
 
-use super::unwritable;
+use super::{Contents, Options, check_name, symbol, unwritable};
 use crate::relocation::{self, Import, Origin, Subject};
 use crate::{Linking, unsupported};
 
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub struct Place {
     pub section: SectionId,
     pub offset: u64,
 }
 
-pub(super) struct Writer<'a> {
-    linking: &'a Linking,
+#[derive(Clone, Copy)]
+pub(super) struct Defined<'a> {
+    pub definition: &'a Definition,
+    pub symbol: SymbolId,
+    pub place: Place,
+}
+
+/// An object that is being built.
+pub struct Writer<'a> {
     pub object: Object<'static>,
-    defined: HashMap<&'a str, (SymbolId, Place)>,
+    pub(super) linking: &'a Linking,
+    pub(super) triple: &'a Triple,
+    pub options: &'a Options,
+    pub(super) defined: HashMap<&'a str, Defined<'a>>,
+    pub(super) named_sections: HashMap<(&'a str, SectionKind, bool), SectionId>,
+    /// The section of each definition that is a COMDAT, and then the sections that are dropped with it.
+    pub(super) comdats: BTreeMap<&'a str, Vec<SectionId>>,
     imports: HashMap<&'a str, SymbolId>,
-    /// The pointers that stand in for GOT entries on COFF.
+    /// The pointers that stand in for GOT entries.
     pointers: HashMap<SymbolId, SymbolId>,
-    optional: &'a [&'a str],
-    named_sections: HashMap<(&'a str, SectionKind, bool), SectionId>,
+    optional: HashSet<&'a str>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(linking: &'a Linking, object: Object<'static>, optional: &'a [&'a str]) -> Self {
-        let (defined, imports, pointers, named_sections) = Default::default();
-        Self { linking, object, defined, imports, pointers, optional, named_sections }
+    pub(super) fn new(linking: &'a Linking, object: Object<'static>, contents: &Contents<'a>) -> Self {
+        let Contents { triple, options, optional, .. } = *contents;
+        let optional = optional.iter().copied().collect();
+        let (defined, named_sections, comdats, imports, pointers) = Default::default();
+        Self {
+            object,
+            linking,
+            triple,
+            options,
+            defined,
+            named_sections,
+            comdats,
+            imports,
+            pointers,
+            optional,
+        }
     }
 
-    pub fn symbol_of(&self, definition: &Definition) -> SymbolId {
-        self.defined[&*definition.name].0
+    pub(super) fn byte_order(&self) -> RunTimeEndian {
+        if self.triple.endianness() == Ok(Endianness::Big) {
+            RunTimeEndian::Big
+        } else {
+            RunTimeEndian::Little
+        }
     }
 
-    pub fn define(&mut self, definition: &'a Definition) -> Result<Place> {
-        let (kind, section) = match definition.data() {
-            None => (SymbolKind::Text, self.object.section_id(StandardSection::Text)),
-            Some(data) if data.is_thread_local => (SymbolKind::Tls, self.section_for(definition, data)?),
-            Some(data) => (SymbolKind::Data, self.section_for(definition, data)?),
+    pub(super) fn pointer_bytes(&self) -> u8 {
+        self.triple.pointer_width().map_or(8, |width| width.bytes())
+    }
+
+    /// The symbol of a definition, or else of an import, which this adds if it is new.
+    pub fn symbol_for(&mut self, name: &'a str, kind: SymbolKind) -> Result<SymbolId> {
+        match self.defined.get(name) {
+            Some(defined) => Ok(defined.symbol),
+            None => self.import(name, kind),
+        }
+    }
+
+    /// Appends a copy of the data `name` to `section`, for the formats that keep a language-specific table inline.
+    pub fn append_copy(&mut self, name: &str, section: SectionId) -> Result<()> {
+        let definition = self.defined[name].definition;
+        let offset = self.object.append_section_data(section, &definition.contents(), 4);
+        self.relocate_all(Place { section, offset }, definition)
+    }
+
+    pub(super) fn define(&mut self, definition: &'a Definition) -> Result<Place> {
+        let section = self.section_for(definition)?;
+        let kind = match definition.data() {
+            None => SymbolKind::Text,
+            Some(data) if data.is_thread_local => SymbolKind::Tls,
+            Some(_) => SymbolKind::Data,
         };
         let scope = match definition.visibility {
             Visibility::Local => SymbolScope::Compilation,
@@ -74,54 +123,9 @@ impl<'a> Writer<'a> {
         {
             *st_other |= entry.symbol_flags;
         }
-        self.defined.insert(&definition.name, (symbol, Place { section, offset }));
-        Ok(Place { section, offset })
-    }
-
-    fn section_for(&mut self, definition: &Definition, data: &'a Data) -> Result<SectionId> {
-        let is_direct = |reference: &Reference| self.describe(reference.kind).is_ok_and(|row| row.is_direct);
-        let is_zero = definition.bytes.is_empty() && data.section.is_none();
-        let (standard, kind) = match (data.is_thread_local, data.is_writable) {
-            // COFF has no equivalent of `.tbss`.
-            (true, _) if is_zero && self.object.format() != BinaryFormat::Coff => {
-                (StandardSection::UninitializedTls, SectionKind::UninitializedTls)
-            }
-            (true, _) => (StandardSection::Tls, SectionKind::Tls),
-            (_, true) if is_zero => (StandardSection::UninitializedData, SectionKind::UninitializedData),
-            (_, true) => (StandardSection::Data, SectionKind::Data),
-            _ if definition.references.iter().all(is_direct) => {
-                (StandardSection::ReadOnlyData, SectionKind::ReadOnlyData)
-            }
-            _ => (StandardSection::ReadOnlyDataWithRel, SectionKind::ReadOnlyDataWithRel),
-        };
-        let is_retained = data.is_retained && self.object.format() == BinaryFormat::Elf;
-        let section = match data.section.as_deref() {
-            None if is_retained => self.object.add_subsection(standard, definition.name.as_bytes()),
-            None => self.object.section_id(standard),
-            Some(name @ ".note") if self.object.format() == BinaryFormat::Elf => {
-                let section = self.named_section(name, SectionKind::Note, is_retained)?;
-                self.object.section_mut(section).flags =
-                    SectionFlags::Elf { sh_flags: elf::SHF_ALLOC.into() };
-                section
-            }
-            Some(name) => self.named_section(name, kind, is_retained)?,
-        };
-        if is_retained && let SectionFlags::Elf { sh_flags } = self.object.section_flags_mut(section) {
-            *sh_flags |= u64::from(elf::SHF_GNU_RETAIN);
-        }
-        Ok(section)
-    }
-
-    /// On Mach-O, `name` may have the form `segment,section`.
-    fn named_section(&mut self, name: &'a str, kind: SectionKind, is_retained: bool) -> Result<SectionId> {
-        check_name(name)?;
-        let (segment, own) =
-            match name.split_once(',').filter(|_| self.object.format() == BinaryFormat::MachO) {
-                Some((segment, own)) => (segment.as_bytes(), own),
-                None => (self.object.segment_name(StandardSegment::Data), name),
-            };
-        let add = || self.object.add_section(segment.to_vec(), own.into(), kind);
-        Ok(*self.named_sections.entry((name, kind, is_retained)).or_insert_with(add))
+        let place = Place { section, offset };
+        self.defined.insert(&definition.name, Defined { definition, symbol, place });
+        Ok(place)
     }
 
     fn add_symbol(
@@ -132,28 +136,26 @@ impl<'a> Writer<'a> {
         place: Option<Place>,
     ) -> Result<SymbolId> {
         check_name(name)?;
-        Ok(self.object.add_symbol(Symbol {
-            name: name.into(),
-            value: place.map_or(0, |place| place.offset),
-            size: 0,
-            kind,
-            scope,
-            weak: false,
-            section: place.map_or(SymbolSection::Undefined, |place| SymbolSection::Section(place.section)),
-            flags: SymbolFlags::None,
-        }))
+        let mut symbol = symbol(name, kind, scope);
+        if let Some(Place { section, offset }) = place {
+            (symbol.section, symbol.value) = (SymbolSection::Section(section), offset);
+        }
+        Ok(self.object.add_symbol(symbol))
+    }
+
+    pub fn add_local(&mut self, name: &str, kind: SymbolKind, place: Place) -> Result<SymbolId> {
+        self.add_symbol(name, kind, SymbolScope::Compilation, Some(place))
     }
 
     fn label(&mut self, place: Place) -> Result<SymbolId> {
-        self.add_symbol(
-            &format!(".L{}", place.offset),
-            SymbolKind::Label,
-            SymbolScope::Compilation,
-            Some(place),
-        )
+        self.add_local(&format!(".L{}", place.offset), SymbolKind::Label, place)
     }
 
-    pub fn relocate(&mut self, start: Place, reference: &'a Reference) -> Result<()> {
+    pub(super) fn relocate_all(&mut self, start: Place, definition: &'a Definition) -> Result<()> {
+        definition.references.iter().try_for_each(|reference| self.relocate(start, reference))
+    }
+
+    fn relocate(&mut self, start: Place, reference: &'a Reference) -> Result<()> {
         let further = |bytes: u32| Place { offset: start.offset + u64::from(bytes), ..start };
         let (place, mut kind) = (further(reference.offset), reference.kind);
         let relocation = self.describe(kind)?;
@@ -170,7 +172,7 @@ impl<'a> Writer<'a> {
             Referent::Data(name) => (name.as_str(), SymbolKind::Data),
             Referent::ThreadLocal(name) => (name.as_str(), SymbolKind::Tls),
         };
-        let symbol = match self.defined.get(name).copied() {
+        let symbol = match self.defined.get(name).map(|defined| (defined.symbol, defined.place)) {
             Some((symbol, _))
                 if (symbol_kind == SymbolKind::Tls)
                     != (self.object.symbol(symbol).kind == SymbolKind::Tls) =>
@@ -205,20 +207,50 @@ impl<'a> Writer<'a> {
         self.add_relocation(place, kind, symbol, reference.addend)
     }
 
-    fn pointer_to(&mut self, name: &str, target: SymbolId) -> Result<SymbolId> {
+    /// The symbol of a word that holds the address of `target`.
+    pub(super) fn pointer_to(&mut self, name: &str, target: SymbolId) -> Result<SymbolId> {
         if let Some(&pointer) = self.pointers.get(&target) {
             return Ok(pointer);
         }
         let section = self.object.section_id(StandardSection::ReadOnlyDataWithRel);
-        let place = Place { section, offset: self.object.append_section_data(section, &[0; 8], 8) };
-        let pointer =
-            self.add_symbol(&pointer_name(name), SymbolKind::Data, SymbolScope::Compilation, Some(place))?;
-        self.add_relocation(place, Cranelift(Reloc::Abs8), target, 0)?;
+        let bytes = self.pointer_bytes();
+        let offset = self.object.append_section_data(section, &vec![0; bytes.into()], bytes.into());
+        let place = Place { section, offset };
+        let pointer = self.add_local(&pointer_name(name), SymbolKind::Data, place)?;
+        self.add_address(place, bytes, target, 0)?;
         self.pointers.insert(target, pointer);
         Ok(pointer)
     }
 
-    fn describe(&self, kind: RelocationKind) -> Result<relocation::Relocation> {
+    /// Relocates a field of `bytes` bytes to an absolute address.
+    pub(super) fn add_address(
+        &mut self,
+        place: Place,
+        bytes: u8,
+        symbol: SymbolId,
+        addend: i64,
+    ) -> Result<()> {
+        self.add_relocation(
+            place,
+            Cranelift(if bytes == 8 { Reloc::Abs8 } else { Reloc::Abs4 }),
+            symbol,
+            addend,
+        )
+    }
+
+    /// Adds a relocation that is in the object format's own terms.
+    pub fn add_raw(
+        &mut self,
+        place: Place,
+        flags: RelocationFlags,
+        symbol: SymbolId,
+        addend: i64,
+    ) -> Result<()> {
+        let relocation = Relocation { offset: place.offset, symbol, addend, flags };
+        self.object.add_relocation(place.section, relocation).map_err(unwritable)
+    }
+
+    pub(super) fn describe(&self, kind: RelocationKind) -> Result<relocation::Relocation> {
         (self.linking.relocation)(kind).ok_or_else(|| self.lacks(kind))
     }
 
@@ -237,7 +269,7 @@ impl<'a> Writer<'a> {
             return Ok(symbol);
         }
         let symbol = self.add_symbol(name, kind, SymbolScope::Unknown, None)?;
-        self.object.symbol_mut(symbol).weak = self.optional.contains(&name);
+        self.object.symbol_mut(symbol).weak = self.optional.contains(name);
         self.imports.insert(name, symbol);
         Ok(symbol)
     }
@@ -263,14 +295,6 @@ impl<'a> Writer<'a> {
             row.patch(kind, self.bytes_at(place), std::mem::take(&mut addend) << shift, false)?;
         }
         let flags = row.flags(kind, self.object.format()).ok_or_else(|| self.lacks(kind))?;
-        let relocation = Relocation { offset: place.offset, symbol, addend, flags };
-        self.object.add_relocation(place.section, relocation).map_err(unwritable)
+        self.add_raw(place, flags, symbol, addend)
     }
-}
-
-fn check_name(name: &str) -> Result<()> {
-    if name.is_empty() || name.contains('\0') {
-        return Err(Error::new(ErrorKind::Invalid, format!("{name:?} cannot be a name in an object")));
-    }
-    Ok(())
 }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use cranelift_codegen::entity::packed_option::ReservedValue;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{Function, Signature};
+use cranelift_codegen::ir::{Function, Signature, SourceLoc};
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::{ParseOptions, SourceMap};
 use eyot::Target;
@@ -80,6 +80,17 @@ impl ClifFile {
             bail!("{}: the file has no function", path.display());
         }
         Ok(Self { path: path.to_owned(), text: text.to_owned(), call_conv, header, functions, sources })
+    }
+
+    /// Gives each instruction its line in the file as its source location, in place of any that it has.
+    pub fn locate_instructions(&mut self) {
+        for (function, source) in self.functions.iter_mut().zip(&self.sources) {
+            let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
+            for inst in insts.collect::<Vec<_>>() {
+                let line = source.map.location(inst.into()).map_or(source.first_line, |own| own.line_number);
+                function.set_srcloc(inst, SourceLoc::new(line as u32));
+            }
+        }
     }
 
     pub fn path(&self) -> &Path {

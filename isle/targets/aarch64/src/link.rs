@@ -17,9 +17,15 @@ use crate::windows_unwind;
 
 pub(crate) static LINKING: Linking = Linking {
     gnu_property,
-    ..Linking::elf(Architecture::Aarch64, relocation)
-        .with_macho_and_coff(WindowsTables { encode: windows_unwind::encode, has_end_address: false })
+    ..Linking::elf(Architecture::Aarch64, relocation).with_macho_and_coff(WindowsTables {
+        encode: windows_unwind::encode,
+        has_end_address: false,
+        handler_bits: X_BIT,
+    })
 };
+
+/// In the header of an `.xdata` record: exception data follows the unwind codes.
+const X_BIT: u32 = 1 << 20;
 
 /// A linker turns on BTI for a program only if every object has this note.
 fn gnu_property(features: &[&str]) -> Option<(u32, u32)> {

@@ -1,6 +1,6 @@
 //! The relocations and the ELF header of a code object, which the `object` crate does not know.
 
-use cranelift_codegen::binemit::Reloc::Abs8;
+use cranelift_codegen::binemit::Reloc::{Abs4, Abs8};
 use eyot_ir::Result;
 use eyot_link::Linking;
 use eyot_link::object::{self as writer, Contents, unwritable};
@@ -14,6 +14,7 @@ use object::{Architecture, BinaryFormat, FileFlags};
 
 const ABS64: u32 = 3;
 pub(crate) const REL64: u32 = 5;
+const ABS32: u32 = 6;
 pub(crate) const GOTPCREL32_LO: u32 = 8;
 const GOTPCREL32_HI: u32 = 9;
 pub(crate) const REL32_LO: u32 = 10;
@@ -24,7 +25,7 @@ static LINKING: Linking = Linking {
     format: |_| Some(BinaryFormat::Elf),
     // Version 5 of the code object, for gfx1100.
     header: |_, _| FileFlags::Elf { os_abi: 64, abi_version: 3, e_flags: 0x41 },
-    finish: |object, _, _| {
+    serialize: |object| {
         let mut bytes = object.write().map_err(unwritable)?;
         bytes[18..20].copy_from_slice(&object::elf::EM_AMDGPU.to_le_bytes());
         Ok(bytes)
@@ -36,6 +37,7 @@ fn relocation(kind: RelocationKind) -> Option<Relocation> {
     Some(match kind {
         Elf(REL32_LO | REL32_HI | REL64) => Relocation::new(Symbol, Place, LinkerOnly).direct(),
         Elf(GOTPCREL32_LO | GOTPCREL32_HI) => Relocation::new(GotEntry, Place, LinkerOnly),
+        Cranelift(Abs4) => Relocation::absolute(kind)?.elf(ABS32),
         Cranelift(Abs8) => Relocation::absolute(kind)?.elf(ABS64),
         _ => return None,
     })

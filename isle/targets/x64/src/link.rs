@@ -13,8 +13,15 @@ use object::{Architecture, elf, macho, pe};
 
 use crate::windows_unwind;
 
-pub(crate) static LINKING: Linking = Linking::elf(Architecture::X86_64, relocation)
-    .with_macho_and_coff(WindowsTables { encode: windows_unwind::encode, has_end_address: true });
+pub(crate) static LINKING: Linking =
+    Linking::elf(Architecture::X86_64, relocation).with_macho_and_coff(WindowsTables {
+        encode: windows_unwind::encode,
+        has_end_address: true,
+        handler_bits: HANDLER_FLAGS,
+    });
+
+/// `UNW_FLAG_EHANDLER` and `UNW_FLAG_UHANDLER`: the handler takes part in both the search and the unwinding.
+const HANDLER_FLAGS: u32 = 3 << 3;
 
 /// `jmp [rip]`
 const VENEER: &[u8] = b"\xff\x25\0\0\0\0";

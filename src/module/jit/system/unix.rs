@@ -2,28 +2,40 @@
 
 use cranelift_codegen::gimli::write::{Address, EndianVec};
 use cranelift_codegen::gimli::{DW_EH_PE_absptr, NativeEndian};
-use eyot_link::{Layout, eh_frame};
+use eyot_link::Layout;
+use eyot_link::eh_frame::{self, Addresses, Encodings};
 
 use crate::{Error, ErrorKind, Result};
 
 /// An `.eh_frame` section, and the offsets of the entries that the unwinder is told of.
 pub struct UnwindTables {
-    section: Vec<u8>,
-    entries: Vec<usize>,
+    section: Box<[u8]>,
+    entries: Box<[usize]>,
 }
 
 impl UnwindTables {
-    /// What must lie in the arena, near the code. DWARF's addresses reach anywhere, so nothing must.
-    pub fn resident_part(_: &Layout) -> Vec<u8> {
-        Vec::new()
+    /// What must lie after the code. DWARF's addresses reach anywhere, so nothing must.
+    pub fn resident_part(_: &Layout) -> Result<Vec<u8>> {
+        Ok(Vec::new())
     }
 
-    /// `code` is the address of the layout's code.
-    pub fn register(layout: &Layout, code: u64, _resident: u64) -> Result<Self> {
+    /// `code` is the address of the layout's code, and `address_of` gives that of any symbol that it uses.
+    pub fn register(
+        layout: &Layout,
+        code: u64,
+        _resident: u64,
+        address_of: &dyn Fn(&str) -> Option<u64>,
+    ) -> Result<Self> {
         let byte_order = NativeEndian::default();
-        let functions =
-            layout.placed().map(|(definition, _, offset)| (definition, Address::Constant(code + offset)));
-        let written = eh_frame::write(EndianVec::new(byte_order), DW_EH_PE_absptr, functions);
+        let functions = layout.functions().map(|(function, offset)| {
+            let (own, address) =
+                (function.personality.as_ref(), |name| address_of(name).map(Address::Constant));
+            let personality = own.and_then(|own| address(&own.routine));
+            let table = own.and_then(|own| address(own.table.as_ref()?));
+            (function, Addresses { function: Address::Constant(code + offset), personality, table })
+        });
+        let encodings = Encodings { address: DW_EH_PE_absptr, personality: DW_EH_PE_absptr };
+        let written = eh_frame::write(EndianVec::new(byte_order), encodings, functions);
         let mut section =
             written.map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?.into_vec();
         eh_frame::name_b_key(&mut section, byte_order);
@@ -33,9 +45,13 @@ impl UnwindTables {
         let entries = functions.take(count).map(|entry| entry.offset).collect();
         // A zero-length entry terminates the section.
         section.extend([0; 4]);
-        let tables = Self { section, entries };
+        let tables = Self { section: section.into(), entries };
         tables.tell_unwinder(true);
         Ok(tables)
+    }
+
+    pub fn eh_frame(&self) -> &[u8] {
+        &self.section
     }
 
     fn tell_unwinder(&self, is_new: bool) {

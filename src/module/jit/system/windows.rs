@@ -1,89 +1,46 @@
-//! Memory, function tables and the exports of DLLs on Windows.
+//! Function tables and the exports of DLLs on Windows.
 
 use std::ffi::CStr;
-use std::io;
-use std::ops::Range;
 use std::ptr::{null, null_mut};
 
-use eyot_link::{Layout, Part};
+use eyot_link::Layout;
 use windows_sys::Win32::Foundation::HMODULE;
-use windows_sys::Win32::System::Diagnostics::Debug::{
-    FlushInstructionCache, RtlAddFunctionTable, RtlDeleteFunctionTable,
-};
+use windows_sys::Win32::System::Diagnostics::Debug::{RtlAddFunctionTable, RtlDeleteFunctionTable};
 use windows_sys::Win32::System::LibraryLoader::{
     GetModuleHandleW, GetProcAddress, LOAD_LIBRARY_SEARCH_SYSTEM32, LoadLibraryExW,
-};
-use windows_sys::Win32::System::Memory::{
-    MEM_COMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_EXECUTE_READ, PAGE_NOACCESS, PAGE_READONLY, PAGE_READWRITE,
-    VirtualAlloc, VirtualFree, VirtualProtect,
 };
 use windows_sys::Win32::System::ProcessStatus::K32EnumProcessModules;
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 use windows_sys::core::{PCWSTR, w};
 
-use super::pages::Pages;
 use crate::{Error, ErrorKind, Result};
-
-fn checked(has_succeeded: bool) -> io::Result<()> {
-    if has_succeeded { Ok(()) } else { Err(io::Error::last_os_error()) }
-}
-
-/// Windows charges committed pages to the process whether or not it touches them, so they are committed as needed.
-pub struct Arena(Pages);
-
-impl Arena {
-    pub fn reserve(bytes: usize) -> io::Result<Self> {
-        // SAFETY: this takes addresses that nothing uses.
-        let start = unsafe { VirtualAlloc(null(), bytes, MEM_RESERVE, PAGE_NOACCESS) };
-        checked(!start.is_null()).map(|()| Self(Pages::new(start.expose_provenance(), bytes)))
-    }
-
-    /// The address of writable memory, or `None` if the arena is full.
-    pub fn allocate(&mut self, bytes: usize, _: Part) -> io::Result<Option<usize>> {
-        let Some(pages) = self.0.take(bytes) else { return Ok(None) };
-        // SAFETY: the pages are this arena's, and have not been used.
-        let start = unsafe { VirtualAlloc(pages.start as _, pages.len(), MEM_COMMIT, PAGE_READWRITE) };
-        checked(!start.is_null()).map(|()| Some(pages.start))
-    }
-
-    /// Runs `write`, and then gives the new code and constants their final permissions. Control Flow Guard accepts
-    /// calls to every address of a page that becomes executable in this way.
-    pub fn fill(&mut self, write: impl FnOnce(), parts: [Range<usize>; 2], _: bool) -> io::Result<()> {
-        write();
-        for (part, access) in
-            parts.iter().zip([PAGE_EXECUTE_READ, PAGE_READONLY]).filter(|part| !part.0.is_empty())
-        {
-            // SAFETY: the pages were allocated for this part, which has been written.
-            checked(unsafe { VirtualProtect(part.start as _, part.len(), access, &mut 0) } != 0)?;
-        }
-        let [code, _] = parts;
-        // SAFETY: the call changes no memory.
-        checked(
-            code.is_empty()
-                || unsafe { FlushInstructionCache(GetCurrentProcess(), code.start as _, code.len()) } != 0,
-        )
-    }
-
-    /// # Safety
-    ///
-    /// The memory must not be used again.
-    pub unsafe fn free(self) {
-        // SAFETY: as the caller has promised.
-        unsafe { VirtualFree(self.0.all.start as _, 0, MEM_RELEASE) };
-    }
-}
 
 /// A function table, whose addresses count from the start of the code.
 pub struct UnwindTables(Vec<u32>);
 
 impl UnwindTables {
-    /// What must lie in the arena, after the code: the unwind data, which the table reaches with 32 bits.
-    pub fn resident_part(layout: &Layout) -> Vec<u8> {
-        layout.function_table().data
+    /// What must lie after the code: the unwind data, which the table reaches with 32 bits.
+    pub fn resident_part(layout: &Layout) -> Result<Vec<u8>> {
+        if let Some((function, _)) = layout.functions().find(|(function, _)| function.personality.is_some()) {
+            let error =
+                Error::new(ErrorKind::Unsupported, "on Windows, only objects have personality routines");
+            return Err(error.within(&format!("%{}", function.name)));
+        }
+        Ok(layout.function_table().data)
+    }
+
+    /// Windows has no DWARF unwind tables.
+    pub fn eh_frame(&self) -> &[u8] {
+        &[]
     }
 
     /// `code` is the address of the layout's code, and `resident` that of the [`resident_part`](Self::resident_part).
-    pub fn register(layout: &Layout, code: u64, resident: u64) -> Result<Self> {
+    pub fn register(
+        layout: &Layout,
+        code: u64,
+        resident: u64,
+        _: &dyn Fn(&str) -> Option<u64>,
+    ) -> Result<Self> {
         let table = layout.function_table();
         let relative =
             table.words.iter().map(|word| word.offset + if word.is_in_code { 0 } else { resident - code });

@@ -20,7 +20,8 @@ pub(crate) static LINKING: Linking = Linking {
     header: |_, _| elf_header(EF_ARM_EABI_VER5 | EF_ARM_ABI_FLOAT_HARD),
     eh_frame_relocation: Some(R_ARM_REL32),
     has_implicit_addends: true,
-    finish: ehabi::finish,
+    complete: ehabi::complete,
+    serialize: ehabi::serialize,
     ..Linking::elf(Architecture::Arm, relocation)
 };
 
