@@ -119,9 +119,8 @@ fn a_panic_unwinds_through_each_batch_of_functions() {
     }
 }
 
-/// Each module reserves 1 GiB, which must not count as memory in use.
 #[test]
-fn many_modules_are_alive_at_once() {
+fn code_outlives_its_module() {
     let target = Target::host().unwrap().finish().unwrap();
     let adding = |number| {
         let body = format!("block0(v0: i64):\nv1 = iconst.i64 {number}\nv2 = iadd v0, v1\nreturn v2");

@@ -3,6 +3,7 @@
 mod atomics;
 mod compile;
 mod conventions;
+mod debugging;
 mod emulators;
 mod explain;
 mod frames;
@@ -10,7 +11,9 @@ mod gpu;
 mod link;
 mod machine;
 mod modules;
+mod objects;
 mod optimizer;
+mod personality;
 mod platforms;
 mod run;
 mod test;

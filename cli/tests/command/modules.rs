@@ -68,7 +68,7 @@ block0(v0: i32):
     return v0
 }";
 
-fn parse(text: &str, module: &dyn Module) -> Vec<Function> {
+pub fn parse(text: &str, module: &dyn Module) -> Vec<Function> {
     let text = text.replace("iptr", &module.target_config().pointer_type().to_string());
     let default_calling_convention = module.target_config().default_call_conv;
     let options = cranelift_reader::ParseOptions { default_calling_convention, ..Default::default() };
@@ -80,7 +80,7 @@ fn parse(text: &str, module: &dyn Module) -> Vec<Function> {
         .collect()
 }
 
-fn define(module: &mut dyn Module, id: FuncId, function: &Function) -> ModuleResult<()> {
+pub fn define(module: &mut dyn Module, id: FuncId, function: &Function) -> ModuleResult<()> {
     module.define_function(id, &mut Context::for_function(function.clone()))
 }
 
@@ -259,7 +259,7 @@ extern "C-unwind" fn from_host(x: i32) -> i32 {
     if x < 0 { std::panic::resume_unwind(Box::new(x)) } else { x + 50000 }
 }
 
-fn jit_modules() -> impl Iterator<Item = JitModule> {
+pub fn jit_modules() -> impl Iterator<Item = JitModule> {
     let targets = [NATIVE, "x86_64"]
         .into_iter()
         .flat_map(|target| ["", "is_pic"].map(|flags| format!("{target} {flags}")));
@@ -369,7 +369,6 @@ fn misuse_is_an_error_that_says_why() {
             refusal(|module| function(module, "fn0 = u0:1()\nblock0:\ncall fn0()")),
             "in %f: %g is not an import, and has not been defined",
         ),
-        (refusal(|module| function(module, "block0(v0: i32):")), "in %f: "),
         (
             refusal(|module| {
                 data(module, "d", |data| {

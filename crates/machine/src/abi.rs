@@ -17,6 +17,8 @@ pub trait Conventions {
     const POINTER: Type;
     /// The registers in which an exception handler receives its payloads.
     const EXCEPTION_PAYLOADS: &'static [PReg];
+    /// The same, for a `system_v` callee: the registers that the system's personality routines set.
+    const C_EXCEPTION_PAYLOADS: &'static [PReg] = Self::EXCEPTION_PAYLOADS;
     /// The register that holds an indirect tail call's target, which no epilogue clobbers. If it is `None`, the frame
     /// moves the target to a reserved register itself.
     const TAIL_CALL_TARGET: Option<PReg> = None;

@@ -167,7 +167,7 @@ fn loader(machine: Machine) -> &'static Path {
 }
 
 /// Runs the folder's `main.exe`, and returns what it prints.
-fn under_wine(folder: &Folder) -> String {
+pub fn under_wine(folder: &Folder) -> String {
     fn wine(folder: &Folder, program: &str) -> std::process::Command {
         let mut command = folder.command("wine", &[program]);
         command

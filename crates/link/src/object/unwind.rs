@@ -1,11 +1,14 @@
 //! Writes the unwind tables, which debuggers, profilers and exception handling use to walk the stack.
 
+use std::collections::HashMap;
+
 use eyot_ir::Result;
 use eyot_machine::definition::{Definition, Personality};
 use gimli::write::{Address, RelocationTarget};
 use gimli::{DW_EH_PE_indirect, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DwEhPe};
+use object::macho::ARM64_RELOC_POINTER_TO_GOT;
 use object::write::{Relocation, SectionId, StandardSection, SymbolId};
-use object::{RelocationFlags, RelocationKind, SectionKind, SymbolKind};
+use object::{Architecture, RelocationFlags, RelocationKind, SectionKind, SymbolKind};
 use target_lexicon::Environment;
 
 use super::relocated::{Relocated, generic};
@@ -70,12 +73,15 @@ pub(super) fn add_for_macho<'a>(writer: &mut Writer<'a>, functions: &Functions<'
             }
             Subject::Personality(name) => {
                 let routine = writer.symbol_for(name, SymbolKind::Text)?;
-                writer.add_raw(
-                    Place { section, offset },
-                    generic(RelocationKind::GotRelative, 32),
-                    routine,
-                    0,
-                )?;
+                let flags = match writer.object.architecture() {
+                    Architecture::Aarch64 => RelocationFlags::MachO {
+                        r_type: ARM64_RELOC_POINTER_TO_GOT,
+                        r_pcrel: true,
+                        r_length: 2,
+                    },
+                    _ => generic(RelocationKind::GotRelative, 32),
+                };
+                writer.add_raw(Place { section, offset }, flags, routine, 0)?;
             }
         }
     }
@@ -87,7 +93,7 @@ type Described<'a> = (Vec<u8>, Vec<(u64, Subject<'a>)>);
 
 fn describe<'a>(writer: &Writer, functions: &Functions<'a>, address: DwEhPe) -> Result<Described<'a>> {
     // Functions share a CIE only if their routines have the same number.
-    let (mut subjects, mut routines) = (Vec::new(), std::collections::HashMap::new());
+    let (mut subjects, mut routines) = (Vec::new(), HashMap::new());
     let mut number = |subject| {
         subjects.push(subject);
         Address::Symbol { symbol: subjects.len() - 1, addend: 0 }

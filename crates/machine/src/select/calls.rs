@@ -6,6 +6,7 @@ use cranelift_codegen::ir::instructions::CallInfo;
 use cranelift_codegen::ir::{
     ArgumentExtension, DataFlowGraph, ExceptionTableItem, FuncRef, Inst, SigRef, Type, Value,
 };
+use cranelift_codegen::isa::CallConv;
 use regalloc2::{Operand as Constraint, OperandConstraint, OperandKind, OperandPos, PReg, VReg};
 use smallvec::SmallVec;
 
@@ -325,7 +326,9 @@ impl<T: Select> Selector<'_, T> {
     }
 
     pub(super) fn try_call_payload(&mut self, index: usize) -> VReg {
-        self.left_in(T::EXCEPTION_PAYLOADS[index], T::POINTER)
+        let signature = self.dfg().call_signature(self.root).expect("only a call has payloads on an edge");
+        let is_c = self.dfg().signatures[signature].call_conv == CallConv::SystemV;
+        self.left_in(if is_c { T::C_EXCEPTION_PAYLOADS } else { T::EXCEPTION_PAYLOADS }[index], T::POINTER)
     }
 
     /// The value that the `try_call` leaves in a register, on its normal or its exceptional path.

@@ -43,6 +43,8 @@ impl Target {
 impl Conventions for Target {
     const POINTER: Type = I64;
     const EXCEPTION_PAYLOADS: &'static [PReg] = &[x(OUTS), x(OUTS + 1)];
+    /// An unwinder can set only the registers that a window saves.
+    const C_EXCEPTION_PAYLOADS: &'static [PReg] = &[x(INS), x(INS + 1)];
 
     fn class_of(ty: Type) -> RegClass {
         match ty {
