@@ -6,6 +6,8 @@
 pub mod calls;
 pub mod coverage;
 mod error;
+pub mod labels;
+pub mod partition;
 pub mod policy;
 pub mod stock;
 pub mod terms;

@@ -21,6 +21,7 @@
 //!   `iconcat`s, and its result is used only by an `isplit` right after it.
 //! - A `bitcast` has little-endian lane order, and an access has the native byte order, unless the target declares
 //!   support for the other order.
+//! - On a CPU, the value labels are [`assignments`](crate::labels::assignments). Other targets have none.
 
 use std::fmt;
 use std::slice::from_ref;

@@ -1,7 +1,9 @@
 //! Reads and builds the constants of induction variables, which are integers of at most 64 bits.
 
-use cranelift_codegen::cursor::FuncCursor;
-use cranelift_codegen::ir::{BlockArg, DataFlowGraph, InstBuilder, InstructionData, Opcode, Type, Value};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{
+    BlockArg, DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Opcode, Type, Value,
+};
 use eyot_ir::working::{low_bits, sign_extend, uniform_bits};
 
 pub(crate) fn constant(dfg: &DataFlowGraph, value: Value) -> Option<i64> {
@@ -22,4 +24,11 @@ pub(crate) fn step(dfg: &DataFlowGraph, ty: Type, value: Value, next: BlockArg) 
         }
         _ => None,
     }
+}
+
+/// A cursor that inserts before `next`, with the source location of `origin`.
+pub(crate) fn cursor_for(func: &mut Function, origin: Inst, next: Inst) -> FuncCursor<'_> {
+    let mut cursor = FuncCursor::new(func).at_inst(next);
+    cursor.use_srcloc(origin);
+    cursor
 }

@@ -9,6 +9,7 @@ mod forwarding;
 mod hoisting;
 mod idioms;
 mod induction;
+mod labels;
 mod passes;
 mod schedule;
 mod state;

@@ -5,12 +5,14 @@ use std::mem::take;
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::settings::OptLevel;
+use eyot_ir::labels;
 use eyot_ir::{Action, Result};
 use eyot_legalize::{Outcome, check_size, is_legal};
 
 use crate::cranelift::{self, aliasing, barriers, nesting};
 use crate::flow::{empty_blocks, if_conversion, merging, threading};
 use crate::idioms::{byte_swaps, wide_products};
+use crate::labels::{Assignments, Positions};
 use crate::schedule::{self, SourceOrder};
 use crate::state::{Engine, State, Unnumbered};
 use crate::{dead_code, forwarding, strength_reduction, value_numbering, wide_parameters};
@@ -26,9 +28,11 @@ macro_rules! passes {
 }
 
 pub(crate) const FOR_SELECTION: &[Pass] = passes![
+    note_assignments,
     bypass_empty_blocks,
     simplify_cfg,
     simplify_branches,
+    number_positions,
     recognize_idioms,
     raise,
     remove_dead_code,
@@ -48,6 +52,7 @@ pub(crate) const FOR_SELECTION: &[Pass] = passes![
     limit_size,
     reduce_strength,
     widen_parameters,
+    place_assignments,
 ];
 
 pub(crate) const TO_PORTABLE_CLIF: &[Pass] = passes![
@@ -87,6 +92,32 @@ pub(crate) const LEGALIZE_FOR_STOCK: &[Pass] = passes![
 /// These come last, since any cleanup would remove what they add.
 pub(crate) const SHIELD_FOR_STOCK: &[Pass] = passes![guard_alias_analysis, insert_barriers];
 
+/// Comes first, while each labelled value is defined where the front end put it. Only CPUs report value labels.
+fn note_assignments(state: &mut State) -> Result<bool> {
+    let func = &mut state.context.func;
+    match state.engine {
+        Engine::Native(target) if target.tuning.is_some() => state.assignments = Assignments::of(func),
+        _ => func.dfg.values_labels = None,
+    }
+    Ok(false)
+}
+
+/// Follows the passes that merge or skip blocks.
+fn number_positions(state: &mut State) -> Result<bool> {
+    if !state.assignments.is_empty() {
+        state.positions = Some(Positions::number(&mut state.context.func, take(&mut state.assignments)));
+    }
+    Ok(false)
+}
+
+/// Comes last, since it names the instructions that selection will see.
+fn place_assignments(state: &mut State) -> Result<bool> {
+    if let Some(positions) = state.positions.take() {
+        positions.finish(state.context);
+    }
+    Ok(false)
+}
+
 /// Runs before [`simplify_cfg`], which removes the blocks that this leaves unreachable.
 fn bypass_empty_blocks(state: &mut State) -> Result<bool> {
     empty_blocks::bypass(&mut state.context.func);
@@ -97,7 +128,7 @@ fn simplify_cfg(state: &mut State) -> Result<bool> {
     let Engine::Native(target) = state.engine else { return Ok(false) };
     let optimizes = state.flags.opt_level() != OptLevel::None;
     if optimizes && target.tuning.is_some() {
-        merging::merge_blocks(&mut state.context.func);
+        merging::merge_blocks(&mut state.context.func, &mut state.assignments);
     }
     cranelift::simplify_cfg(state.context, target.stand_in)?;
     state.optimizes = optimizes && nesting::too_deep(state.context).is_none();
@@ -108,10 +139,11 @@ fn simplify_cfg(state: &mut State) -> Result<bool> {
 /// which simplifies what they leave.
 fn simplify_branches(state: &mut State) -> Result<bool> {
     let (Engine::Native(target), Some(_)) = (state.engine, state.tuning()) else { return Ok(false) };
-    let is_threaded = threading::thread(state.context);
-    let is_converted = if_conversion::convert(&mut state.context.func, state.policy.machine().pointer);
+    let is_threaded = threading::thread(state.context, &mut state.assignments);
+    let word = state.policy.machine().pointer;
+    let is_converted = if_conversion::convert(&mut state.context.func, word, &mut state.assignments);
     if is_threaded || is_converted {
-        merging::merge_blocks(&mut state.context.func);
+        merging::merge_blocks(&mut state.context.func, &mut state.assignments);
         cranelift::remove_unreachable(state.context, target.stand_in)?;
     }
     Ok(is_threaded || is_converted)
@@ -154,7 +186,7 @@ fn schedule(state: &mut State) -> Result<bool> {
 /// Stands in for [`simplify_cfg`] where Cranelift will do that later.
 fn analyze(state: &mut State) -> Result<bool> {
     state.context.flowgraph();
-    state.context.func.dfg.resolve_all_aliases();
+    labels::resolve_all_aliases(&mut state.context.func.dfg);
     Ok(true)
 }
 
@@ -275,7 +307,7 @@ fn reduce_strength(state: &mut State) -> Result<bool> {
     Ok(true)
 }
 
-/// Comes last, since it hides induction variables.
+/// Follows [`reduce_strength`], since it hides induction variables.
 fn widen_parameters(state: &mut State) -> Result<bool> {
     let widens = state.tuning().is_some_and(|tuning| tuning.widens_parameters);
     if widens {

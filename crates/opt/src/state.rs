@@ -8,6 +8,7 @@ use eyot_ir::{Error, ErrorKind, Policy, Result, verify};
 use eyot_legalize::{Legalizer, Step};
 
 use crate::NativeTarget;
+use crate::labels::{Assignments, Positions};
 use crate::schedule::SourceOrder;
 
 #[derive(Clone, Copy)]
@@ -43,6 +44,9 @@ pub(crate) struct State<'a> {
     pub has_dead_code: bool,
     pub unnumbered: Option<Unnumbered>,
     pub source_order: SourceOrder,
+    /// Where the value labels are assigned, until `positions` takes that over.
+    pub assignments: Assignments,
+    pub positions: Option<Positions>,
 }
 
 impl<'a> State<'a> {
@@ -67,6 +71,8 @@ impl<'a> State<'a> {
             has_dead_code: false,
             unnumbered: None,
             source_order: SourceOrder::default(),
+            assignments: Assignments::default(),
+            positions: None,
         }
     }
 

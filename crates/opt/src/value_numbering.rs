@@ -4,6 +4,7 @@
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Block, Value};
+use eyot_ir::labels;
 use eyot_ir::working::{is_pure, is_wide_udiv};
 use rustc_hash::FxHashMap;
 
@@ -44,4 +45,5 @@ pub(crate) fn merge_and_hoist(context: &mut Context, merge_from: usize, hoist_fr
             available.insert(key, (home, result));
         }
     }
+    labels::redirect(&mut context.func.dfg, |_, value| merged.get(&value).copied().unwrap_or(value));
 }

@@ -7,13 +7,18 @@ pub(crate) mod aliasing;
 pub(crate) mod barriers;
 pub(crate) mod nesting;
 mod shield;
+mod source_locations;
 #[cfg(test)]
 mod tests;
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenError, Context};
+use eyot_ir::labels;
 use eyot_ir::{Error, ErrorKind, Result};
+
+use self::source_locations::Sources;
+use crate::labels::Operands;
 
 /// Removes unreachable blocks, constant block parameters and aliases. It leaves the control-flow graph and the dominator
 /// tree up to date.
@@ -21,7 +26,7 @@ pub(crate) fn simplify_cfg(context: &mut Context, isa: &dyn TargetIsa) -> Result
     context.flowgraph();
     context.eliminate_unreachable_code(isa).map_err(failed)?;
     context.remove_constant_phis(isa).map_err(failed)?;
-    context.func.dfg.resolve_all_aliases();
+    labels::resolve_all_aliases(&mut context.func.dfg);
     Ok(())
 }
 
@@ -29,7 +34,7 @@ pub(crate) fn simplify_cfg(context: &mut Context, isa: &dyn TargetIsa) -> Result
 pub(crate) fn remove_unreachable(context: &mut Context, isa: &dyn TargetIsa) -> Result<()> {
     context.flowgraph();
     context.eliminate_unreachable_code(isa).map_err(failed)?;
-    context.func.dfg.resolve_all_aliases();
+    labels::resolve_all_aliases(&mut context.func.dfg);
     Ok(())
 }
 
@@ -41,7 +46,15 @@ fn egraph(context: &mut Context, isa: &dyn TargetIsa) -> Result<()> {
 pub(crate) fn shielded_egraph(context: &mut Context, isa: &dyn TargetIsa, is_plain: bool) -> Result<()> {
     let guards = aliasing::guard(&mut context.func)?;
     let hidden = shield::hide(&mut context.func, is_plain);
+    let operands = context.func.dfg.values_labels.is_some().then(|| Operands::of(&context.func));
+    let sources = Sources::of(&context.func);
     egraph(context, isa)?;
+    if let Some(sources) = sources {
+        sources.hand_down(&mut context.func);
+    }
+    if let Some(operands) = operands {
+        operands.follow(&mut context.func);
+    }
     hidden.reveal(&mut context.func);
     guards.remove(&mut context.func);
     Ok(())

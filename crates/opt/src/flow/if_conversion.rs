@@ -5,6 +5,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, BlockCall, Function, InstBuilder, InstructionData, Opcode, Type};
 
 use super::{arguments, block_call, reachable, terminator};
+use crate::labels::Assignments;
 
 /// The most instructions, constants aside, that may run needlessly on each side.
 const MOST_SPECULATED: usize = 2;
@@ -12,9 +13,9 @@ const MOST_CONSTANTS: usize = 4;
 const MOST_SELECTS: usize = 2;
 
 /// Returns whether it converted any branch. It leaves the two sides unreachable.
-pub(crate) fn convert(func: &mut Function, word: Type) -> bool {
+pub(crate) fn convert(func: &mut Function, word: Type, assignments: &mut Assignments) -> bool {
     let (blocks, incoming) = reachable(func);
-    blocks.into_iter().filter(|&block| convert_branch(func, &incoming, block, word)).count() > 0
+    blocks.into_iter().filter(|&block| convert_branch(func, &incoming, block, word, assignments)).count() > 0
 }
 
 fn convert_branch(
@@ -22,6 +23,7 @@ fn convert_branch(
     incoming: &SecondaryMap<Block, u32>,
     block: Block,
     word: Type,
+    assignments: &mut Assignments,
 ) -> bool {
     let branch = terminator(func, block);
     let InstructionData::Brif { arg: condition, blocks: calls, .. } = func.dfg.insts[branch] else {
@@ -39,7 +41,9 @@ fn convert_branch(
         return false;
     }
     for side in [first, second].into_iter().flatten() {
+        assignments.skip(func, side, branch);
         while let Some(inst) = func.layout.first_inst(side).filter(|&inst| inst != terminator(func, side)) {
+            assignments.speculate(inst);
             func.layout.remove_inst(inst);
             func.layout.insert_inst(inst, branch);
         }

@@ -3,9 +3,10 @@
 use cranelift_codegen::ir::{Function, InstructionData};
 
 use super::{arguments, reachable, terminator};
+use crate::labels::Assignments;
 
 /// A merged block's parameters become aliases.
-pub(crate) fn merge_blocks(func: &mut Function) {
+pub(crate) fn merge_blocks(func: &mut Function, assignments: &mut Assignments) {
     let (blocks, incoming) = reachable(func);
     for block in blocks {
         while func.layout.is_block_inserted(block)
@@ -21,6 +22,7 @@ pub(crate) fn merge_blocks(func: &mut Function) {
             for (parameter, argument) in parameters.into_iter().zip(arguments(&func.dfg, destination)) {
                 func.dfg.change_to_alias(parameter, argument);
             }
+            assignments.pass_on(jump, func.layout.first_inst(next).expect("a block ends in a terminator"));
             func.layout.remove_inst(jump);
             while let Some(inst) = func.layout.first_inst(next) {
                 func.layout.remove_inst(inst);

@@ -8,6 +8,7 @@ use eyot_ir::working::{defining_block, for_each_operand, is_pure, low_bits, sign
 use rustc_hash::FxHashMap;
 
 use super::{arguments, block_call, destinations, terminator};
+use crate::labels::Assignments;
 
 /// The most instructions that a testing block may have.
 const MOST_INSTS: usize = 8;
@@ -24,11 +25,14 @@ struct Test {
 }
 
 /// Needs the control-flow graph and the dominator tree, and no aliases. Returns whether it changed any edge.
-pub(crate) fn thread(context: &mut Context) -> bool {
+pub(crate) fn thread(context: &mut Context, assignments: &mut Assignments) -> bool {
     let mut tests = find_tests(context);
     if !tests.is_empty() {
         find_uses(context, &mut tests);
         tests.retain(|test| test.is_possible);
+    }
+    for test in &tests {
+        test.edges.iter().for_each(|&(from, ..)| assignments.skip(&context.func, test.block, from));
     }
     tests.iter().for_each(|test| pass_parameters_on(&mut context.func, test));
     tests.iter().for_each(|test| redirect(&mut context.func, test));

@@ -11,6 +11,7 @@ mod place;
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode, Value};
+use eyot_ir::labels;
 use eyot_ir::working::is_pure;
 
 use self::place::Place;
@@ -52,7 +53,7 @@ pub(crate) fn forward(Context { func, cfg, .. }: &mut Context) -> bool {
         pending.extend(last.map(|successor| (successor, known)));
     }
     if is_changed {
-        func.dfg.resolve_all_aliases();
+        labels::resolve_all_aliases(&mut func.dfg);
     }
     is_changed
 }

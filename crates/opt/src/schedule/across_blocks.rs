@@ -5,6 +5,7 @@ use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, DataFlowGraph, Function, Inst, InstructionData, Opcode, Value, ValueDef};
 use cranelift_codegen::loop_analysis::Loop;
 use cranelift_codegen::packed_option::PackedOption;
+use eyot_ir::labels;
 use eyot_ir::working::{defining_block, for_each_operand, make_value, uniform_bits};
 use rustc_hash::FxHashMap;
 
@@ -81,7 +82,7 @@ pub(super) fn undo_copies(context: &mut Context, uses: &mut UseCounts) {
         }
     }
     if has_merged {
-        func.dfg.resolve_all_aliases();
+        labels::resolve_all_aliases(&mut func.dfg);
     }
 }
 
@@ -173,6 +174,7 @@ fn move_to_end(func: &mut Function, inst: Inst, block: Block) {
             let copy = make_value(&mut func.dfg, data, ty);
             let definition = func.dfg.value_def(copy).unwrap_inst();
             func.layout.insert_inst(definition, end);
+            func.srclocs[definition] = func.srclocs[constant];
             func.dfg.inst_args_mut(inst)[position] = copy;
         }
     }

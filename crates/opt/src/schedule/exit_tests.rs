@@ -3,13 +3,12 @@
 //! Cranelift's optimizer turns `i + 1 == 100` into `i == 99`. Both values are then live at the branch, which costs a copy
 //! and a jump in each iteration.
 
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC::{Equal, NotEqual};
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, ValueDef};
 
 use super::UseCounts;
 use crate::flow::{destinations, terminator};
-use crate::induction::{constant, number, step};
+use crate::induction::{constant, cursor_for, number, step};
 
 pub(super) fn use_next_values(func: &mut Function, uses: &mut UseCounts) {
     let mut next = func.layout.entry_block();
@@ -34,7 +33,7 @@ fn use_next_value(func: &mut Function, branch: Inst, uses: &mut UseCounts) -> Op
     let step = step(dfg, ty, counter, next).filter(|_| ty.bits() <= 64)?;
     let (next, bound) = (next.as_value()?, constant(dfg, bound)?.wrapping_add(step));
 
-    let bound = number(&mut FuncCursor::new(func).at_inst(branch), ty, bound);
+    let bound = number(&mut cursor_for(func, test, branch), ty, bound);
     func.dfg.inst_args_mut(test).copy_from_slice(&[next, bound]);
     func.layout.remove_inst(test);
     func.layout.insert_inst(test, branch);

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::function::FunctionStencil;
 use cranelift_codegen::ir::{Function, InstBuilder};
 use eyot_ir::tuning::{Displacement, LoopAddressing};
@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::find::{Access, CountedLoop};
 use super::sum::{Sum, multiple};
 use super::{Index, add_index};
+use crate::induction::cursor_for;
 
 /// How many base registers may stand in for the displacements that a stream's accesses cannot encode.
 const MAX_BASES: usize = 4;
@@ -99,7 +100,7 @@ pub(super) fn rewrite(
             // Selection would turn a constant base back into a displacement, so several bases need an index from zero.
             let first = inner.start(&func.dfg, &stream.accesses[0].address);
             let start = if stream.bases == 1 { first } else { Sum::default() };
-            let index = add_index(func, inner, start, stream.stride);
+            let index = add_index(func, inner, start, stream.stride, stream.accesses[0].inst);
             indices.push(index.clone());
             (index, 0)
         });
@@ -109,7 +110,7 @@ pub(super) fn rewrite(
                 stream.displacement == Displacement::Always || (base.terms.is_empty() && shift == 0);
             let displacement = i32::try_from(base.constant).ok().filter(|_| displaces).unwrap_or(0);
             base.constant -= i64::from(displacement);
-            let cursor = &mut FuncCursor::new(func).at_inst(inner.entry.branch);
+            let cursor = &mut cursor_for(func, access.inst, inner.entry.branch);
             let base = (base != Sum::default())
                 .then(|| *bases.entry(base).or_insert_with_key(|base: &Sum| base.build(cursor, inner.ty)));
             // Instruction selection folds these into each access, so they are free. The header dominates all the

@@ -13,13 +13,17 @@ mod sum;
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{BlockArg, DataFlowGraph, Function, InstBuilder, InstructionData, Type, Value};
+use cranelift_codegen::ir::{
+    BlockArg, DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Type, Value,
+};
+use eyot_ir::labels;
 use eyot_ir::tuning::LoopAddressing;
 use eyot_ir::working::{instructions, is_pure};
 
 use self::find::{CountedLoop, Edge};
 use self::sum::{Sum, offset};
 use crate::dead_code;
+use crate::induction::cursor_for;
 
 /// An induction variable that addresses can use as their index.
 #[derive(Clone)]
@@ -43,7 +47,7 @@ pub(crate) fn reduce(context: &mut Context, pointer: Type, target: &LoopAddressi
         .count()
         > 0
     {
-        context.func.dfg.resolve_all_aliases();
+        labels::resolve_all_aliases(&mut context.func.dfg);
         loops = find::loops(context, pointer);
     }
     let func = &mut context.func;
@@ -78,6 +82,7 @@ fn add_preheader(func: &mut Function, inner: &mut CountedLoop) {
             func.layout.set_cold(block);
         }
         let branch = FuncCursor::new(func).at_bottom(block).ins().jump(inner.header, &arguments);
+        func.srclocs[branch] = func.srclocs[inner.entry.branch];
         inner.entry = Edge { branch, side: 0 };
     }
 }
@@ -157,7 +162,9 @@ fn rewrite(func: &mut Function, inner: &CountedLoop, needed: &EntitySet<Value>, 
         let tested = Sum::default().plus(&test.sum, sign);
         let (mut start, step) = (inner.start(&func.dfg, &tested), inner.stride(&tested));
         start.constant = start.constant.wrapping_sub(step);
-        let index = add_index(func, inner, start, step);
+        let counter = test.sum.terms.iter().find_map(|term| inner.counter(term.0));
+        let update = counter.and_then(|counter| func.dfg.value_def(counter.next).inst());
+        let index = add_index(func, inner, start, step, update.unwrap_or(inner.latch.branch));
         func.dfg.inst_args_mut(inner.latch.branch)[0] = index.next;
         indices.push(index);
     }
@@ -169,10 +176,11 @@ fn rewrite(func: &mut Function, inner: &CountedLoop, needed: &EntitySet<Value>, 
     }
 }
 
-fn add_index(func: &mut Function, inner: &CountedLoop, start: Sum, step: i64) -> Index {
+/// The update gets the source location of `origin`, whose work it takes over.
+fn add_index(func: &mut Function, inner: &CountedLoop, start: Sum, step: i64, origin: Inst) -> Index {
     let value = func.dfg.append_block_param(inner.header, inner.ty);
-    let first = start.build(&mut FuncCursor::new(func).at_inst(inner.entry.branch), inner.ty);
-    let next = offset(&mut FuncCursor::new(func).at_inst(inner.latch.branch), value, step);
+    let first = start.build(&mut cursor_for(func, inner.entry.branch, inner.entry.branch), inner.ty);
+    let next = offset(&mut cursor_for(func, origin, inner.latch.branch), value, step);
     for (edge, argument) in [(inner.entry, first), (inner.latch, next)] {
         edge.edit(&mut func.dfg, |header, arguments| {
             arguments.push(BlockArg::Value(argument));

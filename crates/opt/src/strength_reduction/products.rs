@@ -35,7 +35,7 @@ pub(super) fn replace(func: &mut Function, inner: &mut CountedLoop, registers: u
         let new = *made.entry((counter.value, factor)).or_insert_with(|| {
             let mut start = Sum::default();
             start.add_value(&func.dfg, counter.first, factor);
-            add_index(func, inner, start, counter.step.wrapping_mul(factor)).value
+            add_index(func, inner, start, counter.step.wrapping_mul(factor), inst).value
         });
         let product = func.dfg.first_result(inst);
         let (ty, mut cursor) = (func.dfg.value_type(product), FuncCursor::new(func).at_inst(inst));

@@ -8,6 +8,7 @@
 //! layout. The rules that use such a value look through its wrapper.
 
 mod boundary;
+mod labels;
 mod lanes;
 mod masks;
 mod nans;
@@ -128,7 +129,7 @@ impl<'a> Rewriter<'a> {
             self.func.layout.remove_block_and_insts(block);
         }
         if self.chosen.is_none() {
-            self.func.dfg.resolve_all_aliases();
+            eyot_ir::labels::resolve_all_aliases(&mut self.func.dfg);
         }
         match self.pass {
             Pass::Raise { .. } => self.lane_lists = LaneLists::of(self.func),
@@ -148,7 +149,7 @@ impl<'a> Rewriter<'a> {
             }
             insts.extend(std::iter::successors(next, |&inst| self.func.layout.next_inst(inst)));
             insts.iter().for_each(|&inst| self.func.layout.remove_inst(inst));
-            (self.block, self.last_block) = (block, block);
+            (self.block, self.last_block, self.location) = (block, block, RelSourceLoc::default());
             self.rewrite_params(block);
             for inst in insts.drain(..) {
                 if self.stays(inst) {
@@ -165,6 +166,7 @@ impl<'a> Rewriter<'a> {
             }
         }
         self.follow_try_calls(&moved_terminators);
+        self.move_labels();
         Ok(self.left_views)
     }
 

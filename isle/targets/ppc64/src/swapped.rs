@@ -3,32 +3,11 @@
 //! A lane-wise operation gives swapped results for swapped operands, so it joins its vectors into one web, as does a
 //! branch with the parameters that it sets. A web stays swapped unless some instruction depends on its order of lanes.
 
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::Opcode::*;
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Value};
-use cranelift_codegen::packed_option::PackedOption;
+use eyot_ir::partition::Partition;
 use eyot_ir::working::{instructions, uniform_bits};
-
-/// A union-find forest.
-#[derive(Default)]
-struct Webs(SecondaryMap<Value, PackedOption<Value>>);
-
-impl Webs {
-    fn root(&mut self, mut value: Value) -> Value {
-        while let Some(parent) = self.0[value].expand() {
-            self.0[value] = self.0[parent].expand().unwrap_or(parent).into();
-            value = parent;
-        }
-        value
-    }
-
-    fn join(&mut self, x: Value, y: Value) {
-        let (x, y) = (self.root(x), self.root(y));
-        if x != y {
-            self.0[x.max(y)] = x.min(y).into();
-        }
-    }
-}
 
 fn is_whole_vector(dfg: &DataFlowGraph, value: Value) -> bool {
     dfg.value_type(value).is_vector() && dfg.value_type(value).bits() == 128
@@ -59,7 +38,7 @@ pub fn find(func: &Function, swapped: &mut EntitySet<Value>) {
     let is_vector = |value: &Value| is_whole_vector(dfg, *value);
     let entry = func.layout.entry_block().map_or(&[][..], |block| dfg.block_params(block));
     let mut ordered: Vec<Value> = entry.iter().copied().filter(is_vector).collect();
-    let (mut webs, mut candidates) = (Webs::default(), Vec::new());
+    let (mut webs, mut candidates) = (Partition::default(), Vec::new());
     for inst in instructions(func) {
         let vectors = dfg.inst_args(inst).iter().chain(dfg.inst_results(inst)).copied().filter(is_vector);
         match vectors.clone().next() {

@@ -7,6 +7,7 @@ use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
     Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Value, ValueDef,
 };
+use eyot_ir::labels;
 use eyot_ir::working::{low_bits, uniform_bits};
 
 use super::{Effect, Survey, cursor_at};
@@ -59,7 +60,7 @@ pub(super) fn reveal(func: &mut Function) {
             func.dfg.change_to_alias(result, arg);
         }
     }
-    func.dfg.resolve_all_aliases();
+    labels::resolve_all_aliases(&mut func.dfg);
 }
 
 fn source(func: &Function, value: Value) -> Option<Inst> {
