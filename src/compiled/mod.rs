@@ -1,5 +1,6 @@
 //! A compiled function, from either engine.
 
+mod labels;
 mod stock;
 
 use std::ops::Range;
@@ -7,12 +8,13 @@ use std::ops::Range;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::gimli::write::{Address, CommonInformationEntry, FrameDescriptionEntry};
 use cranelift_codegen::ir::{ExternalName, Signature, SourceLoc, TrapCode};
-use eyot_machine::code::{self, Code, Listing, Resources};
+use eyot_machine::code::{self, Code, LabelRange, Listing, Resources};
 pub use eyot_machine::code::{CallSite, Handler};
 use eyot_machine::unwind::Description;
 pub use eyot_machine::unwind::WindowsUnwind;
 use target_lexicon::BinaryFormat;
 
+pub use self::labels::{ValueLocation, ValuePlace};
 use crate::{Error, Result, Target};
 
 /// A function's code, and the tables needed to link and run it. Offsets are relative to the start of
@@ -25,6 +27,9 @@ pub struct CompiledFunction {
     pub(crate) relocations: Vec<Relocation>,
     pub(crate) traps: Vec<Trap>,
     pub(crate) source_locations: Vec<(Range<u32>, SourceLoc)>,
+    /// Both are sorted by offset. Only the first has the registers that DWARF has no number for.
+    pub(crate) label_ranges: Vec<LabelRange>,
+    pub(crate) value_locations: Vec<ValueLocation>,
     pub(crate) call_sites: Vec<CallSite>,
     pub(crate) patchable_calls: Vec<Range<u32>>,
     pub(crate) unwind: Option<Description>,
@@ -122,6 +127,8 @@ impl CompiledFunction {
             relocations,
             traps: code.traps.iter().map(|trap| Trap { offset: trap.offset, code: trap.code }).collect(),
             source_locations: code.source_locations,
+            label_ranges: code.label_ranges,
+            value_locations: Vec::new(),
             call_sites: code.call_sites,
             patchable_calls: code.patchable_calls,
             unwind: code.unwind.map(|unwind| Description::Native { unwind, address_size }),
@@ -136,6 +143,7 @@ impl CompiledFunction {
     /// Does what remains on both engines.
     pub(crate) fn finish(mut self, target: &Target) -> Result<Self> {
         self.alignment = self.alignment.max(1 << target.flags().log2_min_function_alignment());
+        self.locate_values(target);
         if self.format == BinaryFormat::Coff
             && let Some(tables) = target.description.linking().and_then(|linking| linking.windows.as_ref())
             && let Some(steps) = self.unwind.as_ref().and_then(Description::steps)

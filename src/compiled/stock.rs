@@ -1,10 +1,11 @@
 //! Converts the output of Cranelift's backends to a `CompiledFunction`.
 
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::settings::RegallocAlgorithm;
 use cranelift_codegen::{
-    CompiledCode, ExceptionContextLoc, FinalizedMachExceptionHandler, FinalizedRelocTarget,
+    CompiledCode, ExceptionContextLoc, FinalizedMachExceptionHandler, FinalizedRelocTarget, LabelValueLoc,
 };
-use eyot_machine::code::Listing;
+use eyot_machine::code::{LabelRange, Listing};
 use eyot_stock::Compiled;
 
 use super::{CallSite, CompiledFunction, Handler, Relocation, RelocationKind, RelocationTarget, Trap};
@@ -34,6 +35,8 @@ impl CompiledFunction {
             relocations: relocations.collect(),
             traps: buffer.traps().iter().map(|trap| Trap { offset: trap.offset, code: trap.code }).collect(),
             source_locations: located.map(|run| (run.start..run.end, run.loc)).collect(),
+            label_ranges: label_ranges(code, isa),
+            value_locations: Vec::new(),
             call_sites: call_sites(code),
             patchable_calls: buffer
                 .patchable_call_sites()
@@ -47,6 +50,24 @@ impl CompiledFunction {
             listing: code.vcode.as_ref().map(listing),
         }
     }
+}
+
+fn label_ranges(code: &CompiledCode, isa: &dyn TargetIsa) -> Vec<LabelRange> {
+    let mut all = Vec::new();
+    // That allocator gives a label one place for its value's whole life, even where the value is elsewhere.
+    if isa.flags().regalloc_algorithm() == RegallocAlgorithm::SinglePass {
+        return all;
+    }
+    for (&label, ranges) in &code.value_labels_ranges {
+        for &range in ranges.iter().filter(|range| range.start < range.end) {
+            let dwarf_register = match range.loc {
+                LabelValueLoc::Reg(register) => isa.map_regalloc_reg_to_dwarf(register).ok(),
+                LabelValueLoc::CFAOffset(_) => None,
+            };
+            all.push(LabelRange { label, range, dwarf_register });
+        }
+    }
+    all
 }
 
 fn call_sites(code: &CompiledCode) -> Vec<CallSite> {

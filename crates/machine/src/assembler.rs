@@ -1,6 +1,7 @@
 //! Turns instructions on physical registers into bytes, a listing, and tables of relocations, traps and unwind steps.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use cranelift_codegen::ir::{SourceLoc, TrapCode, Type};
 use eyot_ir::{Error, Result};
@@ -53,6 +54,7 @@ pub trait Encode: Sized + 'static {
 /// A four-byte instruction that is being moved to a later position, such as a delay slot.
 pub struct Withdrawn {
     word: [u8; 4],
+    start: Position,
     trap: Option<TrapCode>,
     location: SourceLoc,
     text: String,
@@ -69,6 +71,10 @@ pub struct Assembler<'a, E: Encode> {
     locations: Vec<(Position, SourceLoc)>,
     unwind: Vec<(Position, UnwindStep)>,
     error: Option<Error>,
+    /// Where the first instruction ends, of those since this was last taken.
+    pub(crate) first_end: Option<Position>,
+    /// From where each withdrawn instruction was to the end of where it is.
+    pub(crate) reordered: Vec<Range<Position>>,
     pub state: E::State,
     /// Whether the next row must preserve the flags, unless its table says that it writes them.
     pub flags_are_live: bool,
@@ -89,6 +95,8 @@ impl<'a, E: Encode> Assembler<'a, E> {
             locations,
             unwind,
             error,
+            first_end: None,
+            reordered: Vec::new(),
             state,
             flags_are_live: false,
         }
@@ -146,6 +154,7 @@ impl<'a, E: Encode> Assembler<'a, E> {
             }
         }
         E::encode(self, row, ty, operands);
+        self.first_end.get_or_insert(self.buffer.position());
     }
 
     pub fn bind(&mut self, label: Label) {
@@ -187,17 +196,19 @@ impl<'a, E: Encode> Assembler<'a, E> {
         self.locate(present);
         Withdrawn {
             word,
+            start,
             trap,
             location,
             text: self.lister.as_mut().map(Lister::withdraw).unwrap_or_default(),
         }
     }
 
-    pub fn put_back(&mut self, Withdrawn { word, trap, location, text }: Withdrawn) {
+    pub fn put_back(&mut self, Withdrawn { word, start, trap, location, text }: Withdrawn) {
         let present = self.location();
         self.locate(location);
         self.traps.extend(trap.map(|code| (self.buffer.position(), code)));
         self.buffer.put(&word);
+        self.reordered.push(start..self.buffer.position());
         self.list(|lister| lister.instruction(&text));
         self.locate(present);
     }

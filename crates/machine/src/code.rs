@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use cranelift_codegen::ValueLocRange;
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::ir::{ExceptionTag, ExternalName, Signature, SourceLoc, TrapCode, Type};
+use cranelift_codegen::ir::{ExceptionTag, ExternalName, Signature, SourceLoc, TrapCode, Type, ValueLabel};
 
 /// A compiled function.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +20,8 @@ pub struct Code {
     pub type_indices: Vec<(u32, Signature)>,
     pub traps: Vec<Trap>,
     pub source_locations: Vec<(Range<u32>, SourceLoc)>,
+    /// Where the labelled values are, in no particular order.
+    pub label_ranges: Vec<LabelRange>,
     pub call_sites: Vec<CallSite>,
     /// The calls to `patchable` functions, which an embedder may overwrite with no-ops.
     pub patchable_calls: Vec<Range<u32>>,
@@ -27,6 +30,15 @@ pub struct Code {
     pub resources: Option<Resources>,
     /// The function as assembly, if that was asked for.
     pub listing: Option<Listing>,
+}
+
+/// Where a value label is during a range of the code.
+#[derive(Clone, Copy, Debug)]
+pub struct LabelRange {
+    pub label: ValueLabel,
+    pub range: ValueLocRange,
+    /// The DWARF number of the range's register, if it is in one that has a number.
+    pub dwarf_register: Option<u16>,
 }
 
 /// What each thread of a kernel needs.

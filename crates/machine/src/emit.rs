@@ -13,6 +13,7 @@ use crate::buffer::{Buffer, DISTANCE, Position, Reference};
 use crate::code::{CallSite, Code, Handler, UnwindStep};
 use crate::layout::{Allocated, Layout};
 pub use crate::layout::{Incoming, Needs};
+use crate::locations::{Emitted, Step};
 use crate::operand::{Address, Area, Base, Label, Operand, Register};
 use crate::table::{Role, Row};
 use crate::vcode::{Action, Call, MachineInst};
@@ -43,6 +44,20 @@ pub trait Frame: Sized {
     /// The register that the code uses for an allocated one. They differ in a leaf without a register window.
     fn renamed(&self, register: PReg) -> PReg {
         register
+    }
+
+    /// The DWARF number of a register, if a debugger would find a whole value of this type there.
+    fn dwarf_register(_: PReg, _: Type) -> Option<u16> {
+        None
+    }
+    /// Where a value of this type would be, from the CFA, if it were spilled to the first byte of [`Needs::locals`]. It is
+    /// `None` if that distance varies, or if a spill does not store the type as memory has it.
+    fn spill_origin(&self, _: Type) -> Option<i32> {
+        None
+    }
+    /// Whether each register argument stays in one register, under one name, throughout [`enter`](Self::enter).
+    fn keeps_arguments(&self) -> bool {
+        true
     }
 
     fn enter(&self, assembler: &mut Assembler<Self::Encoding>);
@@ -89,6 +104,8 @@ pub(crate) struct Emitter<'a, F: Frame> {
     pub assembler: Assembler<'a, F::Encoding>,
     /// Each call's start and end, whether it is patchable, and its site. A handler's offset is still a label's number.
     pub calls: Vec<([Position; 2], bool, CallSite)>,
+    /// What has been emitted, if the function has value labels.
+    pub log: Option<Vec<Emitted>>,
 }
 
 impl<F: Frame> Emitter<'_, F> {
@@ -108,12 +125,15 @@ impl<F: Frame> Emitter<'_, F> {
             self.assembler.bind(block);
             let is_handler = self.layout.is_handler[block.0 as usize];
             if is_handler || in_tables.contains(&block.0) {
+                let first = self.function.code.blocks[block.0 as usize].insts.start;
+                self.assembler.locate(self.function.code.insts[first].location);
                 self.frame.admit_indirect_jump(&mut self.assembler);
             }
             if is_handler {
                 self.frame.land(&mut self.assembler);
             }
             if self.bare.is_some() && block == self.layout.early.body {
+                self.assembler.locate(SourceLoc::default());
                 self.frame.complete(&mut self.assembler);
             }
             let Some(padding) = flags.bb_padding_log2_minus_one().checked_sub(1) else {
@@ -164,20 +184,35 @@ impl<F: Frame> Emitter<'_, F> {
         let function = self.function;
         let insts = function.code.blocks[block.0 as usize].insts.clone();
         let mut edits = function.edits_from(insts.start).iter().peekable();
+        self.record(Step::Block(block), insts.start);
         for index in insts.filter(|&index| !function.is_deferred(index)) {
             let inst = &function.code.insts[index];
-            self.assembler.locate(inst.location);
             self.assembler.flags_are_live = inst.traits.flags_are_live;
             // An edit after one instruction is emitted before the next.
             let point = ProgPoint::before(Inst::new(index));
             while let Some((_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= point) {
+                // A rematerialized constant is the only code that its line has.
+                let constant =
+                    function.assigned.constant_in(*from).map(|own| function.code.insts[own].location);
+                self.assembler.locate(constant.filter(|own| !own.is_default()).unwrap_or(inst.location));
                 self.emit_move(*to, *from);
+                self.record(Step::Move { to: *to, from: *from }, index);
             }
+            self.assembler.locate(inst.location);
             let onward =
                 self.emit_inst(inst, function.assigned.output.inst_allocs(Inst::new(index)), block, next);
             if let Some(target) = onward.filter(|&target| Some(target) != next) {
                 F::jump(&mut self.assembler, target);
             }
+            self.record(Step::Inst, index);
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, step: Step, inst: usize) {
+        if let Some(log) = &mut self.log {
+            let end = self.assembler.buffer.position();
+            log.push(Emitted { step, inst, first_end: self.assembler.first_end.take().unwrap_or(end), end });
         }
     }
 

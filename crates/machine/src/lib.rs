@@ -18,6 +18,7 @@ pub mod gpu;
 pub mod kinds;
 mod layout;
 pub mod listing;
+mod locations;
 pub mod lockstep;
 pub mod mask;
 pub mod operand;

@@ -17,6 +17,7 @@ use crate::early_exits::EarlyExits;
 use crate::emit::{Emitter, Frame, add_calls};
 use crate::layout::{Allocated, Layout, Needs};
 use crate::listing::Lister;
+use crate::locations;
 use crate::order::Order;
 use crate::select::{Select, Selector, State};
 use crate::vcode::{Pool, VCode};
@@ -93,13 +94,18 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     let bare =
         bare.filter(|&(_, reserved)| layout.set_early_exits_apart(&function, reserved)).map(|bare| bare.0);
     let assembler = Assembler::new(buffer, pool, listing.then(|| Lister::new(func, target.format())));
-    let mut emitter = Emitter { function: &function, layout, frame, bare, assembler, calls: Vec::new() };
+    let log = (!code.labels.is_empty()).then(Vec::new);
+    let mut emitter = Emitter { function: &function, layout, frame, bare, assembler, calls: Vec::new(), log };
     emitter.bare.as_ref().unwrap_or(&emitter.frame).enter(&mut emitter.assembler);
     emit_blocks(&mut emitter);
     emitter.emit_rest(T::IS_LOCKSTEP);
-    let Emitter { assembler, calls, .. } = emitter;
+    let Emitter { mut assembler, calls, frame, log, .. } = emitter;
+    let reordered = std::mem::take(&mut assembler.reordered);
     let mut code = assembler.finish()?;
     add_calls(&mut code, calls, buffer);
+    if let Some(log) = log {
+        code.label_ranges = locations::find(&function, &frame, layout.spills, &log, &reordered, buffer);
+    }
     code.alignment = code.alignment.max(F::FUNCTION_ALIGNMENT).max(1 << flags.log2_min_function_alignment());
     code.unwind.take_if(|_| !flags.unwind_info());
     Ok(code)

@@ -3,7 +3,7 @@
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
-use cranelift_codegen::ir::{Inst, SourceLoc, TrapCode, Type};
+use cranelift_codegen::ir::{Inst, SourceLoc, TrapCode, Type, ValueLabel};
 use cranelift_codegen::isa::CallConv;
 use regalloc2::{PRegSet, RegClass, VReg};
 use rustc_hash::FxHashMap;
@@ -94,6 +94,15 @@ pub(crate) struct MachineBlock {
     pub is_early: bool,
 }
 
+/// A value label takes a value before an instruction, and before the moves that lead up to it.
+#[derive(Clone, Copy)]
+pub(crate) struct LabelAssignment {
+    pub inst: u32,
+    pub label: ValueLabel,
+    /// `None` if no register has the value.
+    pub value: Option<(VReg, Type)>,
+}
+
 /// More bytes than any register has.
 pub(crate) const WHOLE: u32 = 128;
 
@@ -176,13 +185,26 @@ pub(crate) struct VCode<E: 'static> {
     /// For each virtual register, the most bytes that anything reads of it.
     pub bytes: Vec<u8>,
     pub usage: Usage,
+    /// In the order of the instructions.
+    pub labels: Vec<LabelAssignment>,
 }
 
 impl<E> Default for VCode<E> {
     fn default() -> Self {
-        let (insts, blocks, operands, constraints, block_registers, aliases, clobbers, bytes, usage) =
+        let (insts, blocks, operands, constraints, block_registers, aliases, clobbers, bytes, usage, labels) =
             Default::default();
-        Self { insts, blocks, operands, constraints, block_registers, aliases, clobbers, bytes, usage }
+        Self {
+            insts,
+            blocks,
+            operands,
+            constraints,
+            block_registers,
+            aliases,
+            clobbers,
+            bytes,
+            usage,
+            labels,
+        }
     }
 }
 
@@ -204,6 +226,7 @@ impl<E> VCode<E> {
         self.clobbers.clear();
         self.clobbers.push(PRegSet::empty());
         self.usage = Usage::default();
+        self.labels.clear();
     }
 
     pub fn register(&mut self, class: RegClass) -> VReg {
@@ -234,6 +257,12 @@ impl<E> VCode<E> {
         {
             needs_number[resolve(&mut aliases, register).vreg()] = true;
         }
+        self.labels.reverse();
+        for own in &mut self.labels {
+            own.inst = count as u32 - own.inst;
+            own.value = own.value.map(|(register, ty)| (resolve(&mut aliases, register), ty));
+            own.value.take_if(|(register, _)| !needs_number[register.vreg()]);
+        }
         // A block's parameters are live together, and the allocator's sets are smallest for neighbouring numbers.
         let parameters = self.blocks.iter().flat_map(|block| &self.block_registers[block.parameters.clone()]);
         let (mut numbers, mut count) = (vec![0_u32; aliases.len()], 0);
@@ -248,6 +277,9 @@ impl<E> VCode<E> {
             let own = aliases[register.vreg()].unwrap_or(register);
             VReg::new(numbers[own.vreg()] as usize, register.class())
         };
+        for (register, _) in self.labels.iter_mut().filter_map(|own| own.value.as_mut()) {
+            *register = renumbered(*register);
+        }
         let mut renumbered = |register: VReg| {
             let new = renumbered(register);
             self.bytes[new.vreg()] = self.bytes[new.vreg()].max(read[register.vreg()]);

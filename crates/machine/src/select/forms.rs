@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use cranelift_codegen::ir::{InstructionData, Opcode, Type, Value};
+use cranelift_codegen::ir::{Inst, InstructionData, Opcode, Type, Value};
 use eyot_ir::ErrorKind;
 use regalloc2::{Operand as Constraint, VReg};
 
@@ -23,6 +23,8 @@ pub(super) struct Request<E: 'static> {
     results: [VReg; 3],
     /// The subregister that its result is written to. The rest of that register is preserved.
     destination: Option<(VReg, u8)>,
+    /// The instruction whose source location it has, if that is not the root.
+    pub origin: Option<Inst>,
 }
 
 impl<E> Request<E> {
@@ -80,7 +82,7 @@ impl<T: Select> Selector<'_, T> {
         let start = self.state.inputs.len();
         self.state.inputs.extend_from_slice(inputs);
         let inputs = start..self.state.inputs.len();
-        let request = Request { instruction, ty, inputs, results, destination: None };
+        let request = Request { instruction, ty, inputs, results, destination: None, origin: None };
         self.state.pending.push(Pending::Request(request));
         [results[0].into(), results[1].into()]
     }
@@ -107,6 +109,16 @@ impl<T: Select> Selector<'_, T> {
             slot.role == Role::Out && slot.kind.takes(&part) && (slot.kind.bytes)(request.ty) == bytes
         };
         result == request.results[0].into() && request.destination.is_none() && written.is_some_and(suits)
+    }
+
+    /// If the last instruction makes only `register`, gives it the source location of `value`. A rule may compute a value
+    /// that is not its root's, as a branch does that advances a loop counter.
+    pub(super) fn attribute(&mut self, register: VReg, value: Value) {
+        if let Some(Pending::Request(request)) = self.state.pending.last_mut()
+            && request.results[..2] == [register, VReg::invalid()]
+        {
+            request.origin = self.state.uses.source(value);
+        }
     }
 
     /// The last of the last instruction's results, since [`emit`](Self::emit) returns only two.

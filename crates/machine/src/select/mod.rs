@@ -6,6 +6,7 @@
 mod calls;
 mod forms;
 mod invariants;
+mod labels;
 mod loads;
 mod pairs;
 pub mod symbols;
@@ -88,7 +89,8 @@ pub trait Select: Conventions + Sized {
         value.into()
     }
 
-    /// The target's own analysis of a function, which its rules read with [`Selector::is_marked`].
+    /// The target's own analysis of a function, which its rules read with [`Selector::is_marked`]. A marked value may
+    /// be held in any form, so its labels get no location.
     fn mark_values(&self, _: &Function, _marked: &mut EntitySet<Value>) {}
 
     /// Whether the rules select this call themselves.
@@ -133,12 +135,14 @@ pub(crate) struct State<E: 'static> {
     callees: Vec<Option<std::sync::Arc<Assignment>>>,
     /// For each `try_call`, the registers of its results and of its exception's payloads.
     try_calls: rustc_hash::FxHashMap<Inst, calls::Outcome>,
+    /// The assignments of value labels that precede each instruction.
+    labels: rustc_hash::FxHashMap<Inst, Vec<eyot_ir::labels::Assignment>>,
 }
 
 impl<E> Default for State<E> {
     fn default() -> Self {
-        let (uses, marked, pending, inputs, callees, try_calls) = Default::default();
-        Self { uses, marked, pending, inputs, callees, try_calls }
+        let (uses, marked, pending, inputs, callees, try_calls, labels) = Default::default();
+        Self { uses, marked, pending, inputs, callees, try_calls, labels }
     }
 }
 
@@ -204,6 +208,7 @@ impl<'a, T: Select> Selector<'a, T> {
             return_area,
             error: None,
         };
+        selector.gather_labels();
         for index in (0..order.nodes.len()).rev() {
             selector.select_block(index)?;
         }
@@ -247,10 +252,19 @@ impl<'a, T: Select> Selector<'a, T> {
                     } else {
                         self.state.uses.release(self.dfg(), inst);
                     }
+                    if !self.state.labels.is_empty() {
+                        self.assign_labels(inst);
+                    }
                 }
                 self.take_parameters(block);
                 if self.block == Label(0) {
+                    let selected = self.code.insts.len();
                     self.flush(false)?;
+                    // Receiving the arguments belongs to the prologue, and not to the first instruction's line.
+                    self.code.insts[selected..]
+                        .iter_mut()
+                        .for_each(|own| own.location = SourceLoc::default());
+                    self.assign_labels_on_entry(selected);
                 }
             }
         }
@@ -342,9 +356,9 @@ impl<'a, T: Select> Selector<'a, T> {
         let live_flags = self.live_flags(&pending);
         for (index, item) in pending.drain(..).enumerate() {
             let mut traits = Traits { flags_are_live: live_flags.contains(&index), ..Traits::default() };
-            let has_effect = match &item {
-                Pending::Request(request) => request.has_effect(),
-                Pending::Ready(..) => true,
+            let (has_effect, origin) = match &item {
+                Pending::Request(request) => (request.has_effect(), request.origin),
+                Pending::Ready(..) => (true, None),
             };
             let (action, constraints) = match item {
                 Pending::Ready(action, constraints) => (action, constraints),
@@ -356,7 +370,7 @@ impl<'a, T: Select> Selector<'a, T> {
             };
             self.had_effect |= has_effect;
             // A trap in a folded load is reported at the load's source location.
-            let location = self.func.srcloc(self.trapping_load.take().unwrap_or(self.root));
+            let location = self.func.srcloc(self.trapping_load.take().or(origin).unwrap_or(self.root));
             self.code.insts.push(MachineInst::new(action, constraints, traits, location));
         }
         if !std::mem::replace(&mut self.state.pending, pending).is_empty() {
@@ -442,6 +456,7 @@ impl<'a, T: Select> Selector<'a, T> {
             self.fail(ErrorKind::Internal, format!("a rule puts {value} in the wrong class of register"));
         }
         self.code.aliases[own.vreg()] = Some(register);
+        self.attribute(register, value);
         self.state.uses.adopt(value);
     }
 }

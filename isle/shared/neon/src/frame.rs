@@ -233,6 +233,17 @@ impl<A: Arm, P: Protection<A>> Frame for LinkFrame<A, P> {
         self.realignment.is_none().then_some((self.pushed_bytes() + self.body_bytes) as u32)
     }
 
+    /// ARMv7 numbers only the two halves of a vector register.
+    fn dwarf_register(register: PReg, ty: Type) -> Option<u16> {
+        let numbers = A::dwarf_numbers(register);
+        (numbers.len() == 1 || ty.bytes() <= 8).then_some(numbers.start)
+    }
+
+    fn spill_origin(&self, _: Type) -> Option<i32> {
+        let record = if self.has_frame_pointer { Self::record().bytes() } else { 0 };
+        self.realignment.is_none().then(|| -record - self.depth())
+    }
+
     fn enter(&self, assembler: &mut Assembler<A>) {
         Self::describe(assembler, A::SP, 0);
         self.protection.enter(assembler, self.signs);

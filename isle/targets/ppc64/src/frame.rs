@@ -270,6 +270,10 @@ impl ChainFrame {
     }
 }
 
+fn is_short_vector(ty: Type) -> bool {
+    ty.is_vector() && ty.bytes() < 16
+}
+
 impl Frame for ChainFrame {
     type Encoding = Encoding;
 
@@ -292,6 +296,17 @@ impl Frame for ChainFrame {
 
     fn size(&self) -> Option<u32> {
         self.realignment.is_none().then_some(self.size as u32)
+    }
+
+    /// A short vector is in the left doubleword, which is the register's upper half to a debugger.
+    fn dwarf_register(register: PReg, ty: Type) -> Option<u16> {
+        (!is_short_vector(ty)).then(|| dwarf_number(register))
+    }
+
+    /// An f32 is spilled as it is held, in double precision.
+    fn spill_origin(&self, ty: Type) -> Option<i32> {
+        let is_as_in_memory = !is_short_vector(ty) && (!ty.is_float() || ty.bytes() >= 8);
+        (is_as_in_memory && self.realignment.is_none()).then_some(-self.incoming.growth - self.depth)
     }
 
     fn enter(&self, assembler: &mut Assembler) {

@@ -188,6 +188,25 @@ impl Frame for WindowFrame {
         if self.size == 0 { outside(register) } else { register }
     }
 
+    /// An f64 goes by its even half, as in GCC. An f128 is in the upper registers, which compilers number differently.
+    fn dwarf_register(register: PReg, ty: Type) -> Option<u16> {
+        let number = register.hw_enc() as u16;
+        match register.class() {
+            RegClass::Int => Some(number),
+            RegClass::Float => Some(32 + number + u16::from(ty == F32)),
+            RegClass::Vector => None,
+        }
+    }
+
+    /// A spill is at least a doubleword, which ends with a narrower value.
+    fn spill_origin(&self, ty: Type) -> Option<i32> {
+        Some(ARGUMENTS - BIAS - self.size()? as i32 + 8_u32.saturating_sub(ty.bytes()) as i32)
+    }
+
+    fn keeps_arguments(&self) -> bool {
+        self.size == 0 && self.parameters.is_empty()
+    }
+
     fn enter(&self, assembler: &mut Assembler) {
         Self::describe(assembler, SP);
         if let Some(limit) = &self.stack_limit {

@@ -256,6 +256,14 @@ impl Frame for StackFrame {
         self.realignment.is_none().then_some((self.pushed_bytes() + self.body_bytes) as u32)
     }
 
+    fn dwarf_register(register: PReg, _: Type) -> Option<u16> {
+        Some(dwarf_number(register))
+    }
+
+    fn spill_origin(&self, _: Type) -> Option<i32> {
+        Some(-self.linkage_bytes() - self.size()? as i32)
+    }
+
     fn enter(&self, assembler: &mut Assembler) {
         Self::describe_entry(assembler);
         if self.has_frame_pointer {
