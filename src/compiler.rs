@@ -5,6 +5,7 @@ use std::fmt;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, verify_function};
+use eyot_abi::variadic;
 use eyot_machine::backend::{self, Emitter};
 use eyot_opt::{NativeTarget, Pipeline};
 
@@ -87,9 +88,12 @@ impl Compiler {
         self.check(function)?;
         slots::keep_inside(function);
         match &self.target.backend {
-            Backend::Native { backend, stand_in } => self
-                .pipeline
-                .to_portable_clif(function, &native_target(&self.target, &**backend, &**stand_in)),
+            Backend::Native { backend, stand_in } => {
+                let c_abi = self.target.description.c_abi(self.target.triple());
+                let uncounted = variadic::for_native(function, backend.policy(), c_abi).map_err(Error)?;
+                let target = native_target(&self.target, &**backend, &**stand_in);
+                self.pipeline.to_portable_clif(function, &target).map(|()| uncounted.mark_again(function))
+            }
             Backend::Stock(stock) => stock
                 .legalize(&mut self.pipeline, function)
                 .and_then(|()| stock.check_for_own_pipeline(function)),
@@ -133,7 +137,10 @@ impl Compiler {
         slots::keep_inside(function);
         let compiled = match &self.target.backend {
             Backend::Native { backend, stand_in } => {
-                if let Some(c_abi) = self.target.description.c_abi(self.target.triple()) {
+                let c_abi = self.target.description.c_abi(self.target.triple());
+                // A native backend counts the vector registers of every call.
+                variadic::for_native(function, backend.policy(), c_abi).map_err(Error)?;
+                if let Some(c_abi) = c_abi {
                     eyot_abi::for_native(function, backend.policy(), c_abi).map_err(Error)?;
                 }
                 let target = native_target(&self.target, &**backend, &**stand_in);

@@ -2,8 +2,9 @@
 
 use cranelift_codegen::ir::{AbiParam, Type};
 use cranelift_codegen::isa::CallConv;
-use eyot_ir::Policy;
+use eyot_ir::{Policy, Result};
 
+use crate::variadic::Arguments;
 use crate::{Parameters, Passed};
 
 /// Where a backend puts an integer that needs two general registers.
@@ -19,6 +20,11 @@ pub enum Pairs {
 
 /// A platform's C ABI, which is the same for both engines. The defaults suit most 64-bit RISC ABIs.
 pub trait CAbi: Sync {
+    /// Whether the native backend passes every fixed parameter and result as C does, so that no signature is rewritten.
+    fn is_backends_own(&self) -> bool {
+        false
+    }
+
     /// The number of general-purpose argument registers.
     fn argument_registers(&self) -> u32 {
         8
@@ -105,6 +111,36 @@ pub trait CAbi: Sync {
     /// Whether a stack `sarg` of this size needs a padded copy, because the backend would read past its end or make a
     /// misaligned access.
     fn pads_stack_struct(&self, _is_stock: bool, _bytes: u32) -> bool {
+        false
+    }
+
+    /// Passes a named argument of a variadic function.
+    fn pass_named(&self, list: &mut Arguments, declared: AbiParam) -> Result<Passed> {
+        Ok(list.as_fixed(declared))
+    }
+
+    /// Passes an unnamed argument, after its promotion, to where `va_arg` reads it.
+    fn pass_unnamed(&self, list: &mut Arguments, declared: AbiParam) -> Result<Passed> {
+        self.pass_named(list, declared)
+    }
+
+    /// Whether an unnamed `f16` is promoted to `f64`, which C itself does not do.
+    fn promotes_f16(&self, _: CallConv) -> bool {
+        false
+    }
+
+    /// The type that a variadic function returns a value as, if other functions do not.
+    fn variadic_result_carrier(&self, _: Type) -> Option<Type> {
+        None
+    }
+
+    /// Whether a variadic function is told how many vector registers hold arguments.
+    fn counts_vector_registers(&self) -> bool {
+        false
+    }
+
+    /// Whether the unnamed arguments go in a buffer, whose address is the last argument.
+    fn has_argument_buffer(&self) -> bool {
         false
     }
 }

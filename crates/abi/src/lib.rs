@@ -2,7 +2,8 @@
 //! passes values as C does.
 //!
 //! A target states its rules as a [`CAbi`]. `plan` and `parameters` decide what a signature becomes, and `values` writes
-//! the code that converts to and from it. On the stock engine the rewrite is idempotent.
+//! the code that converts to and from it. On the stock engine the rewrite is idempotent. [`variadic`] comes first, and
+//! turns variadic calls into ordinary ones.
 //!
 //! This crate is internal to `eyot`: its interface changes without notice.
 
@@ -11,6 +12,7 @@ mod memory;
 mod parameters;
 mod plan;
 mod values;
+pub mod variadic;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::{I64, INVALID};
@@ -49,7 +51,7 @@ pub fn for_native(func: &mut Function, policy: &dyn Policy, c: &dyn CAbi) -> Res
         signature.call_conv != CallConv::AppleAarch64
             && signature.params.iter().chain(&signature.returns).all(is_plain)
     };
-    if signatures(func).all(|(_, signature)| is_as_declared(signature)) {
+    if c.is_backends_own() || signatures(func).all(|(_, signature)| is_as_declared(signature)) {
         return Ok(());
     }
     rewrite(func, Abi { policy, c: Some(c), stock: None })

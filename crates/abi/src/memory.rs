@@ -100,6 +100,13 @@ impl<'a> Writer<'a> {
         copy
     }
 
+    /// The address of a temporary copy of the struct at `address`.
+    pub fn copy_of_struct(&mut self, address: Value, bytes: u32) -> Value {
+        let copy = self.temporary(bytes);
+        self.copy(copy, address, bytes);
+        copy
+    }
+
     fn flags(&self, ty: Type) -> MemFlagsData {
         match ty.bytes() <= self.stack_alignment || self.aligns_wide_vectors {
             true => MemFlagsData::trusted(),

@@ -20,7 +20,7 @@ const STRUCT_HEAD_BYTES: u32 = 64;
 const FLOAT_REGISTERS: u32 = 8;
 
 /// How one declared parameter is passed, and its positions in the new signature.
-pub struct Passed(Form, SmallVec<[usize; 2]>);
+pub struct Passed(pub(crate) Form, pub(crate) SmallVec<[usize; 2]>);
 
 /// A parameter list under construction, which tracks the registers and stack space that the backend will assign.
 pub struct Parameters<'a> {
@@ -160,7 +160,7 @@ impl<'a> Parameters<'a> {
         position
     }
 
-    fn pointer(&self) -> Type {
+    pub(crate) fn pointer(&self) -> Type {
         self.convention.abi.policy.machine().pointer
     }
 }

@@ -27,6 +27,8 @@ pub(crate) enum Form {
     Words,
     /// The address of a copy.
     Copy,
+    /// The address of a copy of a vector, which is aligned to its size even if the stack is not.
+    AlignedCopy,
 }
 
 pub(crate) struct Carried {
@@ -79,18 +81,7 @@ impl Plan {
         let backend_returns = abi.stock.is_none_or(|stock| stock.returns(call_conv, &mut registers));
 
         let pointer = abi.policy.machine().pointer;
-        let mut parameters = Parameters::new(convention, &declared.params);
-        let mut area = None;
-        if let (Some(c), [only]) = (convention.c(), &declared.returns[..]) {
-            let ty = only.value_type;
-            if !backend_returns || convention.result_carrier(c, ty).is_none() {
-                let address =
-                    parameters.result_address(AbiParam::special(pointer, ArgumentPurpose::StructReturn));
-                area = Some(Area::new(address, c.sret_alignment(ty), &declared.returns));
-            } else if c.has_implicit_sret(ty) {
-                parameters.count_hidden_address();
-            }
-        }
+        let (mut parameters, mut area) = convention.start_parameters(declared, backend_returns);
         parameters.reorder_vectors(&declared.params);
         let params: Vec<Carried> = declared.params.iter().map(|&param| parameters.add(param)).collect();
         if area.is_none() && !backend_returns {
@@ -112,7 +103,7 @@ impl Plan {
     }
 }
 
-fn check_addresses(abi: Abi, declared: &Signature) -> Result<()> {
+pub(crate) fn check_addresses(abi: Abi, declared: &Signature) -> Result<()> {
     let (pointer, mut struct_bytes) = (abi.policy.machine().pointer, 0);
     for param in &declared.params {
         match param.purpose {
@@ -149,6 +140,26 @@ impl<'a> Convention<'a> {
     pub fn c(self) -> Option<&'a dyn CAbi> {
         let own = self.abi.c?;
         own.variant(self.call_conv).or((self.call_conv == CallConv::SystemV).then_some(own))
+    }
+
+    /// A parameter list that has only the address of the return area, if C's one result needs that.
+    pub fn start_parameters(
+        self,
+        declared: &Signature,
+        backend_returns: bool,
+    ) -> (Parameters<'a>, Option<Area>) {
+        let (mut parameters, mut area) = (Parameters::new(self, &declared.params), None);
+        if let (Some(c), [only]) = (self.c(), &declared.returns[..]) {
+            let ty = only.value_type;
+            if !backend_returns || self.result_carrier(c, ty).is_none() {
+                let sret = AbiParam::special(parameters.pointer(), ArgumentPurpose::StructReturn);
+                area =
+                    Some(Area::new(parameters.result_address(sret), c.sret_alignment(ty), &declared.returns));
+            } else if c.has_implicit_sret(ty) {
+                parameters.count_hidden_address();
+            }
+        }
+        (parameters, area)
     }
 
     fn result_carrier(self, c: &dyn CAbi, ty: Type) -> Option<Type> {

@@ -48,9 +48,10 @@ impl Writer<'_> {
             (Form::Cast, _) => vec![self.cast(value, carriers[0].value_type)],
             (Form::Widened, _) => vec![self.cast_lanes(value, carriers[0].value_type)],
             (Form::Halves, _) => (0..ty.lane_count()).flat_map(|index| self.halves(value, index)).collect(),
-            (Form::Copy, Some(bytes)) => {
-                let copy = self.temporary(bytes);
-                self.copy(copy, value, bytes);
+            (Form::Copy, Some(bytes)) => vec![self.copy_of_struct(value, bytes)],
+            (Form::AlignedCopy, _) => {
+                let copy = self.aligned_temporary(ty.bytes(), ty.bytes());
+                self.store(value, copy, 0);
                 vec![copy]
             }
             (Form::Copy, None) => vec![self.spill(value)],
@@ -69,7 +70,7 @@ impl Writer<'_> {
             (Form::Cast, _) => self.cast(carriers[0], ty),
             (Form::Widened, _) => self.cast_lanes(carriers[0], ty),
             (Form::Halves, _) => self.join_halves(ty, carriers),
-            (Form::Copy, None) => self.load(ty, carriers[0], 0),
+            (Form::Copy, None) | (Form::AlignedCopy, _) => self.load(ty, carriers[0], 0),
             (Form::Words, Some(bytes)) => self.write_words(bytes, carriers),
             (Form::Words, None) => {
                 let copy = self.write_words(ty.bytes(), carriers);

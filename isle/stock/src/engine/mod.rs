@@ -11,6 +11,7 @@ mod refusals;
 mod signing;
 mod stack_limit;
 mod unwinding;
+mod vector_count;
 
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
@@ -68,6 +69,7 @@ impl Stock {
             atomics::refuse_wide(function, reason)?;
         }
         let is_pulley = refusals::is_pulley(&*self.isa);
+        let uncounted = eyot_abi::variadic::for_stock(function, &self.rules, self.c_abi)?;
         addresses::bring_in_reach(&*self.isa, function);
         extensions::drop_meaningless(&*self.isa, function);
         if is_pulley {
@@ -75,6 +77,7 @@ impl Stock {
         }
         eyot_abi::for_stock(function, &self.rules, self.c_abi)?;
         pipeline.for_stock(function, &self.rules, self.isa.flags())?;
+        vector_count::set(&*self.isa, function, &uncounted)?;
         probes::prepare(&*self.isa, function);
         refusals::check_function(&*self.isa, function)?;
         if is_pulley {

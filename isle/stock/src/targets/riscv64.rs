@@ -1,8 +1,9 @@
 //! RISC-V, with the LP64D ABI.
 
 use cranelift_codegen::binemit::Reloc::*;
-use cranelift_codegen::ir::types::{F16, F128, I32, I128};
+use cranelift_codegen::ir::types::{F16, F128, I32, I64, I128};
 use cranelift_codegen::ir::{AbiParam, Type};
+use eyot_abi::variadic::Arguments;
 use eyot_abi::{CAbi, Parameters, Passed};
 use eyot_ir::{Policy, Result};
 use eyot_link::Linking;
@@ -60,6 +61,15 @@ impl CAbi for Lp64d {
         // store an f16 on the stack.
         let overflows = ty.is_float() && list.floats() >= FLOAT_ARGUMENT_REGISTERS;
         (overflows && (list.free_registers() > 0 || ty == F16)).then(|| list.as_integer(ty))
+    }
+
+    /// No float register is used, and a value that is aligned to 16 bytes starts at an even register.
+    fn pass_unnamed(&self, list: &mut Arguments, declared: AbiParam) -> Result<Passed> {
+        let ty = declared.value_type;
+        if ty.bytes() == 16 {
+            list.pad(I64, list.free_registers() % 2);
+        }
+        Ok(if ty.is_float() { list.as_integer(ty) } else { list.as_fixed(declared) })
     }
 }
 

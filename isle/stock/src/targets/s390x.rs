@@ -1,10 +1,11 @@
 //! z/Architecture, with the ELF ABI and its vector extension.
 
 use cranelift_codegen::binemit::Reloc::*;
-use cranelift_codegen::ir::types::F128;
+use cranelift_codegen::ir::types::{F128, I8X16};
 use cranelift_codegen::ir::{AbiParam, Type};
+use eyot_abi::variadic::Arguments;
 use eyot_abi::{CAbi, Parameters, Passed};
-use eyot_ir::Policy;
+use eyot_ir::{Policy, Result};
 use eyot_link::Linking;
 use eyot_link::relocation::Field::*;
 use eyot_link::relocation::Origin::*;
@@ -51,6 +52,14 @@ impl CAbi for ElfAbi {
 
     fn pass_struct(&self, list: &mut Parameters, _: AbiParam, bytes: u32) -> Passed {
         list.as_scalar_or_by_address(bytes)
+    }
+
+    /// A vector goes on the stack, so the vector registers are filled first.
+    fn pass_unnamed(&self, list: &mut Arguments, declared: AbiParam) -> Result<Passed> {
+        if declared.value_type.is_vector() && declared.value_type.bytes() <= 16 {
+            list.pad(I8X16, (self.vector_register_order().len() as u32).saturating_sub(list.vectors()));
+        }
+        Ok(list.as_fixed(declared))
     }
 }
 

@@ -1,10 +1,12 @@
 //! The AAPCS64, with the variants of Apple and Windows.
 
-use cranelift_codegen::ir::types::{I32, I128};
+use cranelift_codegen::ir::types::{I32, I64, I128};
 use cranelift_codegen::ir::{AbiParam, ArgumentExtension, Type};
 use cranelift_codegen::isa::CallConv;
+use eyot_abi::variadic::Arguments;
 use eyot_abi::{CAbi, Pairs, Parameters, Passed};
-use eyot_ir::Policy;
+use eyot_ir::calls::struct_bytes;
+use eyot_ir::{Policy, Result};
 
 pub(crate) struct Aapcs64 {
     /// The two compilers return a vector of up to 32 bits differently.
@@ -59,5 +61,47 @@ impl CAbi for Aapcs64 {
             list.skip_registers();
         }
         list.in_two_words_or_by_address(bytes)
+    }
+
+    /// On Windows, a variadic function takes even its named floats in general registers.
+    fn pass_named(&self, list: &mut Arguments, declared: AbiParam) -> Result<Passed> {
+        let ty = declared.value_type;
+        Ok(match list.call_conv() == CallConv::WindowsFastcall && ty.is_float() {
+            true => list.as_integer(ty),
+            false => list.as_fixed(declared),
+        })
+    }
+
+    fn pass_unnamed(&self, list: &mut Arguments, declared: AbiParam) -> Result<Passed> {
+        Ok(match list.call_conv() {
+            CallConv::AppleAarch64 => pass_unnamed_for_apple(list, declared),
+            CallConv::WindowsFastcall => pass_unnamed_for_windows(list, declared),
+            _ => list.as_fixed(declared),
+        })
+    }
+
+    fn promotes_f16(&self, call_conv: CallConv) -> bool {
+        call_conv == CallConv::AppleAarch64
+    }
+}
+
+/// Everything goes on the stack, in slots of 8 bytes, or aligned ones of 16.
+fn pass_unnamed_for_apple(list: &mut Arguments, declared: AbiParam) -> Passed {
+    list.pad(I64, list.free_registers());
+    match (struct_bytes(&declared), declared.value_type.bytes()) {
+        (None, ..=8) => list.cast(I64),
+        (None, 16) => list.cast(I128),
+        _ => list.as_fixed(declared),
+    }
+}
+
+/// The callee stores the general registers just below the stack arguments, and Clang's `va_arg` reads consecutive
+/// words from there. So nothing is aligned, no vector goes by address, and a value may be split between X7 and the stack.
+fn pass_unnamed_for_windows(list: &mut Arguments, declared: AbiParam) -> Passed {
+    let ty = declared.value_type;
+    match (struct_bytes(&declared), ty.bytes()) {
+        (Some(bytes @ ..=16), _) | (None, bytes @ 16..) => list.in_words(bytes),
+        (None, ..=8) if !ty.is_int() => list.as_integer(ty),
+        _ => list.as_fixed(declared),
     }
 }

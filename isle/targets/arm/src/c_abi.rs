@@ -3,8 +3,9 @@
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{AbiParam, Type};
 use cranelift_codegen::isa::CallConv;
+use eyot_abi::variadic::Arguments;
 use eyot_abi::{CAbi, Pairs, Parameters, Passed};
-use eyot_ir::Policy;
+use eyot_ir::{Policy, Result};
 
 /// The argument registers S0 to S15.
 const VFP_BYTES: u32 = 64;
@@ -49,6 +50,20 @@ impl CAbi for Aapcs {
     fn pass_struct(&self, list: &mut Parameters, _: AbiParam, bytes: u32) -> Passed {
         forbid_late_split(list, bytes);
         list.in_words(bytes)
+    }
+
+    /// A variadic function follows the base AAPCS, which uses no VFP register, even for named arguments.
+    fn pass_named(&self, list: &mut Arguments, declared: AbiParam) -> Result<Passed> {
+        Ok(match declared.value_type {
+            ty if ty.bytes() == 16 => list.in_words(16),
+            ty if ty.bytes() <= 8 && !ty.is_int() => list.as_integer(ty),
+            _ => list.as_fixed(declared),
+        })
+    }
+
+    /// The result is in R0 to R3 as well.
+    fn variadic_result_carrier(&self, ty: Type) -> Option<Type> {
+        Type::int(ty.bits() as u16).filter(|_| !ty.is_int())
     }
 }
 

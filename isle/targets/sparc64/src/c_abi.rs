@@ -1,9 +1,10 @@
 //! The SPARC V9 ABI.
 
-use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{F32, F64, F128, F128X2};
-use eyot_abi::CAbi;
-use eyot_ir::Policy;
+use cranelift_codegen::ir::{AbiParam, Type};
+use eyot_abi::variadic::Arguments;
+use eyot_abi::{CAbi, Passed};
+use eyot_ir::{Policy, Result};
 
 pub(crate) struct V9;
 
@@ -30,5 +31,11 @@ impl CAbi for V9 {
     /// The backend copies aligned words.
     fn pads_stack_struct(&self, _: bool, _: u32) -> bool {
         true
+    }
+
+    /// `va_arg` reads the general registers, to which the backend copies only the floats that fill their slots.
+    fn pass_unnamed(&self, list: &mut Arguments, declared: AbiParam) -> Result<Passed> {
+        let ty = declared.value_type;
+        Ok(if ty.bytes() < 8 && !ty.is_int() { list.as_integer(ty) } else { list.as_fixed(declared) })
     }
 }

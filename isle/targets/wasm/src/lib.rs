@@ -13,6 +13,7 @@
 mod abi;
 mod backend;
 mod body;
+mod c_abi;
 mod emit;
 mod legality;
 pub mod link;
@@ -37,6 +38,7 @@ pub static DESCRIPTION: Description = Description {
         ("has_atomics", false),
         ("relocatable", false),
     ]),
+    c_abi: Some(|_| &c_abi::BasicCAbi),
     native: Some(Native { serves: |_| Ok(()), new: backend::new }),
     assembly: Assembly::Wat,
     ..Description::new(

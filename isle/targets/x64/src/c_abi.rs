@@ -1,10 +1,11 @@
 //! The C ABIs of x86-64: the System V psABI as GCC and Apple's Clang have it, and that of Windows.
 
-use cranelift_codegen::ir::types::{F16X2, F128, I8X32, I64X2, I128, I128X2};
+use cranelift_codegen::ir::types::{F16X2, F64, F128, F128X2, I8X32, I64X2, I128, I128X2};
 use cranelift_codegen::ir::{AbiParam, Type};
 use cranelift_codegen::isa::CallConv;
+use eyot_abi::variadic::Arguments;
 use eyot_abi::{CAbi, Pairs, Parameters, Passed};
-use eyot_ir::{Holding, Policy};
+use eyot_ir::{Error, ErrorKind, Holding, Policy, Result};
 use eyot_target::Triple;
 
 pub(crate) fn of(triple: &Triple) -> &'static dyn CAbi {
@@ -98,6 +99,34 @@ impl CAbi for SystemV {
     fn pads_stack_struct(&self, is_stock: bool, bytes: u32) -> bool {
         is_stock && !bytes.is_multiple_of(8)
     }
+
+    /// Clang counts a YMM register for a named vector and then passes it on the stack, which displaces later arguments.
+    fn pass_named(&self, list: &mut Arguments, declared: AbiParam) -> Result<Passed> {
+        let ty = declared.value_type;
+        if self.is_clangs && !list.is_stock() && ty.bytes() == 32 && ty != F128X2 {
+            let message = format!("on macOS, a variadic function cannot take a named {ty}: pass its address");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(list.as_fixed(declared))
+    }
+
+    /// `va_arg` finds a wide vector on the stack, by rounding an address up to the vector's alignment. No register
+    /// holds an `f128x2`, so the backend puts that there.
+    fn pass_unnamed(&self, list: &mut Arguments, declared: AbiParam) -> Result<Passed> {
+        match declared.value_type {
+            ty if ty.bytes() > 16 && list.is_stock() && !self.is_clangs => {
+                let message =
+                    format!("Cranelift cannot align the stack for an unnamed {ty}: use the native engine");
+                Err(Error::new(ErrorKind::Unsupported, message))
+            }
+            ty if ty.bytes() == 32 => Ok(list.cast(F128X2)),
+            _ => Ok(list.as_fixed(declared)),
+        }
+    }
+
+    fn counts_vector_registers(&self) -> bool {
+        true
+    }
 }
 
 /// The convention `windows_fastcall`, as Clang has it. [`SystemV::pass_struct`] passes its structs too.
@@ -129,5 +158,17 @@ impl CAbi for Windows {
 
     fn scalar_result_carrier(&self, ty: Type) -> Type {
         if ty == I128 { I64X2 } else { ty }
+    }
+
+    /// `va_arg` reads up to 8 bytes from a general register or the stack, and anything larger through one address. The
+    /// native backend passes an `f64` in both kinds of register.
+    fn pass_unnamed(&self, list: &mut Arguments, declared: AbiParam) -> Result<Passed> {
+        Ok(match declared.value_type {
+            ty if ty.is_int() || ty.bytes() == 16 || (ty == F64 && !list.is_stock()) => {
+                list.as_fixed(declared)
+            }
+            ty if ty.bytes() <= 8 => list.as_integer(ty),
+            _ => list.by_address(),
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! Assigns indices to the defined and referenced symbols, and writes the sections that modules and objects share.
 
 use cranelift_codegen::ir::Signature;
+use eyot_abi::variadic::with_buffer;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::code::RelocationKind;
 use eyot_machine::definition::{Definition, Kind, Reference, Referent};
@@ -40,6 +41,8 @@ pub(super) struct Symbols<'a> {
     pub globals: IndexSet<&'a str>,
     pub exception_type: Option<u32>,
     pub needs_table: bool,
+    /// The signature with which each function is first called.
+    called: IndexMap<&'a str, &'a Signature>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -68,6 +71,13 @@ impl<'a> Symbols<'a> {
                 symbols.functions.push((definition, ty));
             } else {
                 symbols.data.insert(name, Datum { definition: Some(definition), is_thread_local: false });
+            }
+        }
+        for reference in definitions.iter().flat_map(|definition| &definition.references) {
+            if let (FUNCTION_INDEX, Some(name), Some(signature)) =
+                (kind_of(reference), reference.referent.name(), reference.signature.as_deref())
+            {
+                symbols.called.entry(name).or_insert(signature);
             }
         }
         for definition in definitions {
@@ -120,6 +130,9 @@ impl<'a> Symbols<'a> {
         kind: u8,
         user: &str,
     ) -> Result<()> {
+        // Where only its address is taken, a variadic function is declared without the buffer that its calls pass.
+        let adds_buffer = |called: &&Signature| kind != FUNCTION_INDEX && **called == with_buffer(signature);
+        let signature = self.called.get(name).copied().filter(adds_buffer).unwrap_or(signature);
         let declared = self.type_index(function_type(signature));
         let actual = match self.numbers.get(name) {
             Some(_) if kind != FUNCTION_INDEX => declared,

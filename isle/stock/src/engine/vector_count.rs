@@ -1,0 +1,188 @@
+//! Sets AL for a variadic call on x86-64, where it must hold the number of vector registers that have arguments.
+//!
+//! No CLIF argument goes in RAX, but a result does. So the call is preceded by a `memset` of no bytes, which returns its
+//! first argument: an address whose low byte is the count. Nothing may need a scratch register from then on:
+//!
+//! - The stack arguments are passed to `memset`, which ignores them and leaves them in place for the real callee.
+//! - The register arguments wait in a stack slot, and are loaded straight into their registers.
+//! - The result of `memset` is used last, so that the callee's address is loaded into another register.
+//!
+//! This is all plain CLIF, so it works in a user's own `Context::compile` too.
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{
+    AbiParam, ArgumentExtension, ExtFuncData, ExternalName, Function, Inst, InstBuilder, InstructionData,
+    LibCall, MemFlagsData, Opcode, SigRef, Signature, StackSlot, StackSlotData, StackSlotKind, Type, Value,
+    ValueList,
+};
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+use cranelift_codegen::settings::RegallocAlgorithm;
+use eyot_abi::variadic::Uncounted;
+use eyot_ir::calls::{set_variable_args, struct_bytes};
+use eyot_ir::{Error, ErrorKind, Result};
+
+const GENERAL_REGISTERS: u32 = 6;
+const VECTOR_REGISTERS: u32 = 8;
+/// In each of the two classes.
+const RESULT_REGISTERS: u32 = 2;
+/// The room in the stack slot for each value that waits there.
+const CELL_BYTES: u32 = 16;
+
+type Argument = (AbiParam, Value);
+
+/// The function must be legal already, so that each parameter's type shows where the backend will pass it.
+pub(super) fn set(isa: &dyn TargetIsa, func: &mut Function, uncounted: &Uncounted) -> Result<()> {
+    let mut slot = None;
+    for call in uncounted.calls(func) {
+        let signature = func.dfg.call_signature(call).expect("a call has a signature");
+        if let Some(need) = unmet_need(isa, &func.dfg.signatures[signature]) {
+            let message = format!("on the stock engine for x86-64, a variadic call needs {need}");
+            return Err(Error::new(ErrorKind::Unsupported, message).at(call));
+        }
+        let empty = StackSlotData::new(StackSlotKind::ExplicitSlot, 0, CELL_BYTES.ilog2() as u8);
+        let slot = *slot.get_or_insert_with(|| func.create_sized_stack_slot(empty));
+        let mut cursor = FuncCursor::new(func).at_inst(call);
+        cursor.use_srcloc(call);
+        Sequence { cursor, slot, cells: 0 }.write(isa, call, signature);
+    }
+    Ok(())
+}
+
+fn unmet_need(isa: &dyn TargetIsa, callee: &Signature) -> Option<&'static str> {
+    let general: u32 = callee.returns.iter().map(|result| general_registers(result.value_type)).sum();
+    let vector = callee.returns.iter().filter(|result| !result.value_type.is_int()).count() as u32;
+    let needs = [
+        // The other allocator takes any register, RAX too, for the callee's address.
+        (
+            isa.flags().regalloc_algorithm() == RegallocAlgorithm::Backtracking,
+            "`regalloc_algorithm=backtracking`",
+        ),
+        (
+            CallConv::for_libcall(isa.flags(), isa.default_call_conv()) == CallConv::SystemV,
+            "libcalls to be `system_v` if it is",
+        ),
+        // The backend would put other results where the stack arguments are.
+        (general.max(vector) <= RESULT_REGISTERS, "results that fit in C's result registers"),
+    ];
+    needs.into_iter().find_map(|(is_met, need)| (!is_met).then_some(need))
+}
+
+fn general_registers(ty: Type) -> u32 {
+    if ty.is_int() { ty.bytes().div_ceil(8) } else { 0 }
+}
+
+struct Sequence<'a> {
+    cursor: FuncCursor<'a>,
+    slot: StackSlot,
+    cells: u32,
+}
+
+impl Sequence<'_> {
+    fn write(&mut self, isa: &dyn TargetIsa, call: Inst, signature: SigRef) {
+        let dfg = &self.cursor.func.dfg;
+        let given = dfg.signatures[signature].params.iter().copied();
+        let (in_registers, for_memset) = split(given.zip(dfg.inst_variable_args(call).iter().copied()));
+        let count = in_registers.iter().filter(|(param, _)| !param.value_type.is_int()).count();
+
+        let (params, values): (Vec<AbiParam>, Vec<Value>) =
+            in_registers.into_iter().map(|argument| self.extended(argument)).unzip();
+        let parked: Vec<_> = values.into_iter().map(|value| self.park(value)).collect();
+        let callee = self.callee_address(call).map(|address| self.park(address));
+        let in_rax = self.call_memset(isa, count as i64, for_memset);
+        let args: Vec<Value> = parked.into_iter().map(|cell| self.fetch(cell)).collect();
+        let callee = callee.map(|cell| self.fetch(cell));
+        self.park(in_rax);
+
+        let dfg = &mut self.cursor.func.dfg;
+        dfg.signatures[signature].params = params;
+        if let Some(callee) = callee {
+            let args = ValueList::from_slice(&[callee], &mut dfg.value_lists);
+            dfg.insts[call] = match dfg.insts[call].exception_table() {
+                Some(exception) => {
+                    InstructionData::TryCallIndirect { opcode: Opcode::TryCallIndirect, args, exception }
+                }
+                None => {
+                    InstructionData::CallIndirect { opcode: Opcode::CallIndirect, args, sig_ref: signature }
+                }
+            };
+        }
+        set_variable_args(dfg, call, &args);
+    }
+
+    /// The address, if the backend would call through a register. It does so for any callee that is not `colocated`.
+    fn callee_address(&mut self, call: Inst) -> Option<Value> {
+        let dfg = &self.cursor.func.dfg;
+        match dfg.insts[call] {
+            InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
+                (!dfg.ext_funcs[func_ref].colocated).then(|| self.cursor.ins().func_addr(I64, func_ref))
+            }
+            _ => Some(dfg.inst_args(call)[0]),
+        }
+    }
+
+    fn extended(&mut self, (param, value): Argument) -> Argument {
+        let whole = AbiParam::new(I64);
+        match param.extension {
+            _ if param.value_type.bits() >= 64 => (param, value),
+            ArgumentExtension::Sext => (whole, self.cursor.ins().sextend(I64, value)),
+            ArgumentExtension::Uext => (whole, self.cursor.ins().uextend(I64, value)),
+            ArgumentExtension::None => (param, value),
+        }
+    }
+
+    fn park(&mut self, value: Value) -> (Type, i32) {
+        let offset = (self.cells * CELL_BYTES) as i32;
+        self.cells += 1;
+        let size = &mut self.cursor.func.sized_stack_slots[self.slot].size;
+        *size = (self.cells * CELL_BYTES).max(*size);
+        let address = self.cursor.ins().stack_addr(I64, self.slot, offset);
+        self.cursor.ins().store(MemFlagsData::trusted(), value, address, 0);
+        (self.cursor.func.dfg.value_type(value), offset)
+    }
+
+    fn fetch(&mut self, (ty, offset): (Type, i32)) -> Value {
+        let address = self.cursor.ins().stack_addr(I64, self.slot, offset);
+        self.cursor.ins().load(ty, MemFlagsData::trusted(), address, 0)
+    }
+
+    /// The address is in the slot's page, since C requires a valid one even for no bytes.
+    fn call_memset(&mut self, isa: &dyn TargetIsa, count: i64, ignored: Vec<Argument>) -> Value {
+        let start = self.cursor.ins().stack_addr(I64, self.slot, 0);
+        let [mask, count, zero] = [!0xff, count, 0].map(|number| self.cursor.ins().iconst(I64, number));
+        let rounded = self.cursor.ins().band(start, mask);
+        let address = self.cursor.ins().bor(rounded, count);
+        let general = (0..GENERAL_REGISTERS).map(|index| if index == 0 { address } else { zero });
+        let word = AbiParam::new(I64);
+        let (params, args): (_, Vec<Value>) = general.map(|value| (word, value)).chain(ignored).unzip();
+        let func = &mut self.cursor.func;
+        let signature =
+            func.import_signature(Signature { params, returns: vec![word], call_conv: CallConv::SystemV });
+        let (name, colocated) =
+            (ExternalName::LibCall(LibCall::Memset), isa.flags().use_colocated_libcalls());
+        let memset = func.import_function(ExtFuncData { name, signature, colocated, patchable: false });
+        let call = self.cursor.ins().call(memset, &args);
+        self.cursor.func.dfg.first_result(call)
+    }
+}
+
+/// The arguments that go in registers, and those that `memset` takes once its general registers are full. To reach the
+/// stack, a float must follow the floats in registers there too.
+fn split(arguments: impl Iterator<Item = Argument>) -> (Vec<Argument>, Vec<Argument>) {
+    let (mut in_registers, mut for_memset, mut general, mut vector) = (Vec::new(), Vec::new(), 0, 0);
+    for argument @ (param, _) in arguments {
+        let ty = param.value_type;
+        let has_register = if struct_bytes(&param).is_some() {
+            false
+        } else if ty.is_int() {
+            general += general_registers(ty);
+            general <= GENERAL_REGISTERS
+        } else {
+            vector += 1;
+            vector <= VECTOR_REGISTERS
+        };
+        in_registers.extend(has_register.then_some(argument));
+        for_memset.extend((!has_register || !ty.is_int()).then_some(argument));
+    }
+    (in_registers, for_memset)
+}
