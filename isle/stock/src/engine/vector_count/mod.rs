@@ -6,8 +6,11 @@
 //! - The stack arguments are passed to `memset`, which ignores them and leaves them in place for the real callee.
 //! - The register arguments wait in a stack slot, and are loaded straight into their registers.
 //! - The result of `memset` is used last, so that the callee's address is loaded into another register.
+//! - `successors` gives the code after a `try_call` blocks of its own.
 //!
 //! This is all plain CLIF, so it works in a user's own `Context::compile` too.
+
+mod successors;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
@@ -33,8 +36,9 @@ type Argument = (AbiParam, Value);
 
 /// The function must be legal already, so that each parameter's type shows where the backend will pass it.
 pub(super) fn set(isa: &dyn TargetIsa, func: &mut Function, uncounted: &Uncounted) -> Result<()> {
-    let mut slot = None;
-    for call in uncounted.calls(func) {
+    let (calls, mut slot) = (uncounted.calls(func), None);
+    successors::set_apart(func, &calls);
+    for call in calls {
         let signature = func.dfg.call_signature(call).expect("a call has a signature");
         if let Some(need) = unmet_need(isa, &func.dfg.signatures[signature]) {
             let message = format!("on the stock engine for x86-64, a variadic call needs {need}");
@@ -87,13 +91,7 @@ impl Sequence<'_> {
 
         let (params, values): (Vec<AbiParam>, Vec<Value>) =
             in_registers.into_iter().map(|argument| self.extended(argument)).unzip();
-        let parked: Vec<_> = values.into_iter().map(|value| self.park(value)).collect();
-        let callee = self.callee_address(call).map(|address| self.park(address));
-        let in_rax = self.call_memset(isa, count as i64, for_memset);
-        let args: Vec<Value> = parked.into_iter().map(|cell| self.fetch(cell)).collect();
-        let callee = callee.map(|cell| self.fetch(cell));
-        self.park(in_rax);
-
+        let callee = self.callee_address(call);
         let dfg = &mut self.cursor.func.dfg;
         dfg.signatures[signature].params = params;
         if let Some(callee) = callee {
@@ -107,7 +105,15 @@ impl Sequence<'_> {
                 }
             };
         }
-        set_variable_args(dfg, call, &args);
+        set_variable_args(dfg, call, &values);
+
+        // These include the callee's address, and the contexts in an exception table.
+        let operands: Vec<Value> = dfg.inst_values(call).collect();
+        let cells: Vec<_> = operands.into_iter().map(|value| self.park(value)).collect();
+        let in_rax = self.call_memset(isa, count as i64, for_memset);
+        let fetched: Vec<Value> = cells.into_iter().map(|cell| self.fetch(cell)).collect();
+        self.park(in_rax);
+        self.cursor.func.dfg.overwrite_inst_values(call, fetched.into_iter());
     }
 
     /// The address, if the backend would call through a register. It does so for any callee that is not `colocated`.
