@@ -9,20 +9,20 @@ impl Signature {
     fn c(&self, index: usize) -> String {
         let mut parameters: Vec<_> =
             self.parameters.iter().map(|&(ty, at)| format!("{} v{at}", c_type(ty))).collect();
-        if self.is_variadic {
-            parameters.splice(1.., ["...".to_owned()]);
+        if let Some(named) = self.named {
+            parameters.splice(named.., ["...".to_owned()]);
         }
         let result = self.results.first().map_or("void".to_owned(), |&(ty, _)| c_type(ty));
         let abi = if self.convention == "windows_fastcall" { "ms_abi" } else { "" };
         format!("__attribute__(({abi})) {result} callee{index}({})", parameters.join(", "))
     }
 
-    fn c_variable_arguments(&self) -> String {
-        let [(_, first), rest @ ..] = &self.parameters[..] else { return String::new() };
-        let prefix = if self.convention == "system_v" { "__builtin" } else { "__builtin_ms" };
+    fn c_variable_arguments(&self, named: usize) -> String {
+        let ((_, last), rest) = (self.parameters[named - 1], &self.parameters[named..]);
+        let prefix = if self.convention == "windows_fastcall" { "__builtin_ms" } else { "__builtin" };
         let take = |&(ty, at): &(&str, _)| format!("{0} v{at} = __builtin_va_arg(list, {0});\n", c_type(ty));
         let taken: String = rest.iter().map(take).collect();
-        format!("{prefix}_va_list list; {prefix}_va_start(list, v{first});\n{taken}{prefix}_va_end(list);\n")
+        format!("{prefix}_va_list list; {prefix}_va_start(list, v{last});\n{taken}{prefix}_va_end(list);\n")
     }
 }
 
@@ -42,9 +42,10 @@ pub fn c_prelude(signatures: &[Signature]) -> String {
         typedef __int128 i128;
         #elif defined __x86_64__ || defined __powerpc__
         typedef __int128 i128; typedef __float128 f128;
-        #elif defined __LP64__
+        #elif defined __LP64__ || defined __wasm__
         typedef __int128 i128; typedef long double f128;
         #endif
+        #pragma GCC diagnostic ignored \"-Wvarargs\"
         extern _Alignas(64) unsigned char given[], seen[];\n"
         .to_owned();
     let values = signatures.iter().flat_map(|it| [&it.parameters, &it.results, &it.ballast[0]]).flatten();
@@ -81,7 +82,7 @@ pub fn c_caller(index: usize, signature: &Signature) -> String {
 
 pub fn c_callee(index: usize, signature: &Signature) -> String {
     let Signature { parameters, results, ballast: [_, ballast], .. } = signature;
-    let taken = if signature.is_variadic { signature.c_variable_arguments() } else { String::new() };
+    let taken = signature.named.map_or(String::new(), |named| signature.c_variable_arguments(named));
     let body = taken + &c_loads(ballast) + &c_stores(parameters) + &c_stores(ballast) + &c_loads(results);
     let result = results.first().map_or(String::new(), |(_, at)| format!("v{at}"));
     format!("{} {{\n{body}return {result};\n}}\n", signature.c(index))

@@ -1,9 +1,9 @@
 //! Callers and callees in CLIF.
 
-use super::signature::{STRUCTS, Signature, Values, bytes};
+use super::signature::{STRUCTS, Signature, Value, Values, bytes, clif_types};
 
 /// Each value is named after its offset in the buffers. `v1` and `v2` are the buffers' addresses.
-pub fn names(values: &Values) -> String {
+pub fn names(values: &[Value]) -> String {
     values.iter().map(|(_, at)| format!("v{}", at + 8)).collect::<Vec<_>>().join(", ")
 }
 
@@ -39,8 +39,10 @@ pub const BUFFERS: &str = "v1 = symbol_value.iptr gv0\nv2 = symbol_value.iptr gv
 pub fn clif_caller(index: usize, signature: &Signature) -> String {
     let Signature { parameters, results, ballast: [ballast, _], .. } = signature;
     let assigned = if results.is_empty() { String::new() } else { names(results) + " = " };
-    let arguments = names(parameters);
-    let call = match index % 3 {
+    let named = signature.named.filter(|_| signature.is_marked);
+    let (declared, unnamed) = parameters.split_at(named.unwrap_or(parameters.len()));
+    let arguments = names(declared);
+    let mut call = match index % 3 {
         1 => format!("v3 = func_addr.iptr fn0\n{assigned}call_indirect sig0, v3({arguments})\n"),
         2 if matches!(signature.convention, "system_v" | "apple_aarch64") => {
             let returned: Vec<_> = (0..results.len()).map(|index| format!("ret{index}")).collect();
@@ -49,8 +51,12 @@ pub fn clif_caller(index: usize, signature: &Signature) -> String {
         }
         _ => format!("{assigned}call fn0({arguments})\n"),
     };
+    let mut callee = format!("sig0 = {}\nfn0 = %callee{index} sig0\n", signature.clif_with(declared));
+    if signature.is_marked {
+        callee += &format!("fn1 = %eyot_variadic({})\n", clif_types(unnamed));
+        call = format!("call fn1({})\n{call}", names(unnamed));
+    }
     let body = loads(ballast) + &loads(parameters) + &call + &stores(results) + &stores(ballast);
-    let callee = format!("sig0 = {}\nfn0 = %callee{index} sig0\n", signature.clif());
     format!("function %caller{index}() {{\n{GLOBALS}{callee}block0:\n{BUFFERS}{body}return\n}}\n")
 }
 

@@ -8,10 +8,14 @@
 
 mod c;
 mod clif;
+mod printf;
 mod signature;
 mod structs;
+mod variadic;
 mod with_c;
 mod with_clang_elsewhere;
+
+use eyot_harness::testing::has_program;
 
 use self::c::c_main;
 use self::clif::{BUFFERS, GLOBALS, block_header, clif_callee, clif_caller, loads, names, stores};
@@ -64,6 +68,28 @@ fn compile(machine: Machine, folder: &Folder, name: &str, engine: &str) {
 fn link_and_run(machine: Machine, folder: &Folder, objects: &[&str]) {
     folder.quietly(machine.cc, &[&["main.o", "-o", "main"], objects].concat());
     assert_eq!(machine.run(folder), "done\n", "{objects:?}");
+}
+
+fn has_wasm_tools() -> bool {
+    ["clang-22", "wasm-ld-22", "node"].into_iter().all(has_program)
+}
+
+/// Links CLIF with C that imports only `puts`, runs its `main` in Node, and returns what it prints.
+fn run_as_wasm(clif: &str, sources: &[&str]) -> String {
+    let runner = "const text = at => Buffer.from(wasm.memory.buffer, at, 1024).toString().split('\\0')[0];
+        const compiled = new WebAssembly.Module(require('fs').readFileSync('out.wasm'));
+        const wasm = new WebAssembly.Instance(compiled, { env: { puts: at => console.log(text(at)) } }).exports;
+        wasm.main();";
+    let folder = Folder::with(&[
+        ("a.clif", &clif.replace("iptr", "i32")),
+        ("a.c", &sources.join("\n")),
+        ("run.js", runner),
+    ]);
+    folder.quietly("eyot", &["compile", "a.clif", "--target", "wasm32 relocatable", "-o", "eyot.o"]);
+    folder.quietly("clang-22", &["--target=wasm32", "-msimd128", "-O1", "-ffreestanding", "-c", "a.c"]);
+    let options = ["--no-entry", "--export=main", "--allow-undefined", "eyot.o", "a.o", "-o", "out.wasm"];
+    folder.quietly("wasm-ld-22", &options);
+    folder.quietly("node", &["run.js"])
 }
 
 fn agrees_with_cranelift(signatures: &[Signature]) {

@@ -23,13 +23,16 @@ const COMMON: [&str; 8] = ["i8", "i16", "i32", "i64", "f32", "f64", "i32x4", "f6
 /// How many values of each type fill the registers.
 const BALLAST_COUNT: usize = 16;
 
-/// Each value's type and offset in the buffers.
-pub type Values = Vec<(&'static str, usize)>;
+/// A value's type and offset in the buffers.
+pub type Value = (&'static str, usize);
+pub type Values = Vec<Value>;
 
 pub struct Signature {
     pub convention: &'static str,
-    /// Whether C takes all the parameters but the first through `...`.
-    pub is_variadic: bool,
+    /// How many parameters come before C's `...`, if the function is variadic.
+    pub named: Option<usize>,
+    /// Whether CLIF passes the others with `%eyot_variadic`.
+    pub is_marked: bool,
     pub parameters: Values,
     pub results: Values,
     /// The extra values that the caller and the callee keep live, to check that callee-saved registers are preserved.
@@ -71,7 +74,7 @@ pub fn signatures_of(
         let count = random.usize(..=most_results);
         let results = (0..count).map(|_| place(**random.choice(&returned).unwrap())).collect();
         let ballast = [(); 2].map(|()| filling.repeat(BALLAST_COUNT).into_iter().map(&mut place).collect());
-        Signature { convention, is_variadic: false, parameters, results, ballast }
+        Signature { convention, named: None, is_marked: false, parameters, results, ballast }
     };
     (0..SIGNATURES).map(signature).collect()
 }
@@ -88,20 +91,23 @@ pub fn at_every_position(filler: &'static str, types: &[&'static str]) -> Vec<Si
         let list = [vec![filler; count], vec![ty, "i64", filler, ty]].concat();
         let parameters = list.into_iter().zip((0..).step_by(SLOT_BYTES)).collect();
         let (results, ballast) = Default::default();
-        Signature { convention: "system_v", is_variadic: false, parameters, results, ballast }
+        Signature { convention: "system_v", named: None, is_marked: false, parameters, results, ballast }
     };
     types.iter().flat_map(|&ty| (3..10).map(move |count| (ty, count))).map(signature).collect()
 }
 
+pub fn clif_types(values: &[Value]) -> String {
+    let name = |&(ty, _): &Value| if STRUCTS.contains(&ty) { format!("iptr {ty}") } else { ty.to_owned() };
+    values.iter().map(name).collect::<Vec<_>>().join(", ")
+}
+
 impl Signature {
     pub fn clif(&self) -> String {
-        let list = |values: &Values| {
-            let name = |&(ty, _): &(&str, _)| {
-                if STRUCTS.contains(&ty) { format!("iptr {ty}") } else { ty.to_owned() }
-            };
-            values.iter().map(name).collect::<Vec<_>>().join(", ")
-        };
+        self.clif_with(&self.parameters)
+    }
+
+    pub fn clif_with(&self, parameters: &[Value]) -> String {
         let arrow = if self.results.is_empty() { "" } else { "->" };
-        format!("({}) {arrow} {} {}", list(&self.parameters), list(&self.results), self.convention)
+        format!("({}) {arrow} {} {}", clif_types(parameters), clif_types(&self.results), self.convention)
     }
 }

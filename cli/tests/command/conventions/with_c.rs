@@ -11,7 +11,7 @@ use crate::machine::{
     X86_64_BASELINE,
 };
 
-fn compile_c(machine: Machine, compiler: &str, folder: &Folder, name: &str, source: &str) {
+pub fn compile_c(machine: Machine, compiler: &str, folder: &Folder, name: &str, source: &str) {
     let (file, triple) = (format!("{name}.c"), format!("--target={}", machine.triple));
     std::fs::write(folder.path(&file), source).unwrap();
     let mut options = vec![&triple, "-O1", machine.cpu_flag, "-fPIC", "-Wno-psabi", "-c", &file];
@@ -24,8 +24,8 @@ fn agrees_with_c(machine: Machine, compiler: &str, signatures: &[Signature]) {
 }
 
 /// All `engines` must share one C ABI. A variadic function is tested only as a C callee, as CLIF cannot define one.
-fn engines_agree_with_c(engines: &[(Machine, &str)], compiler: &str, signatures: &[Signature]) {
-    let (machine, is_variadic) = (engines[0].0, signatures[0].is_variadic);
+pub fn engines_agree_with_c(engines: &[(Machine, &str)], compiler: &str, signatures: &[Signature]) {
+    let (machine, is_variadic) = (engines[0].0, signatures[0].named.is_some());
     if !machine.is_available() || !has_program(compiler) {
         return;
     }
@@ -129,7 +129,7 @@ fn s390x_agrees_with_gcc() {
 fn variadic(convention: &'static str, types: &[&'static str]) -> Vec<Signature> {
     let signatures = without_ballast(convention, &[&["i32", "i64", "f64", "f64"], types].concat());
     let with_arguments = signatures.into_iter().filter(|signature| !signature.parameters.is_empty());
-    with_arguments.map(|signature| Signature { is_variadic: true, ..signature }).collect()
+    with_arguments.map(|signature| Signature { named: Some(1), ..signature }).collect()
 }
 
 #[test]

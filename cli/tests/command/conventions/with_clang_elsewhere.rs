@@ -9,25 +9,32 @@ use crate::Folder;
 use crate::platforms::{APPLE_ARM, APPLE_X64, GNU_X64, MSVC_ARM, MSVC_X64, Platform};
 
 /// None of these systems has a C type for `f128`, except MinGW.
-const ORDINARY: &[&str] = SCALARS.split_at(7).0;
+pub const ORDINARY: &[&str] = SCALARS.split_at(7).0;
 const NARROW: [&str; 7] = ["f16", "i8", "i16", "i8x4", "f16x2", "f16x4", "i8x2"];
 const WIDE_LANES: [&str; 4] = ["i128x2", "i128x4", "f128x2", "f128x4"];
 
 fn agrees(platform: Platform, engines: &[&str], types: &[&[&'static str]], hard_cases: &[&'static str]) {
-    if !platform.is_available() {
-        return;
-    }
     let all = assorted(types, hard_cases, &["f16", "f32"])
         .into_iter()
         .chain(signatures("", &[], 1).into_iter().step_by(5));
-    let signatures = Vec::from_iter(all.map(|it| Signature { convention: platform.convention(), ..it }));
+    signatures_agree(platform, engines, all.collect());
+}
+
+/// A variadic function is tested only as a C callee.
+pub fn signatures_agree(platform: Platform, engines: &[&str], all: Vec<Signature>) {
+    if !platform.is_available() {
+        return;
+    }
+    let signatures =
+        Vec::from_iter(all.into_iter().map(|it| Signature { convention: platform.convention(), ..it }));
     let callees = each(&signatures, |index, signature| clif_callee(&format!("callee{index}"), signature));
     let folder = Folder::with(&[]);
     platform.compile_c(&folder, "main", &c_main(&signatures));
-    for (clif, c) in [
+    let sides = [
         (each(&signatures, clif_caller), each(&signatures, c_callee)),
         (callees, each(&signatures, c_caller)),
-    ] {
+    ];
+    for (clif, c) in sides.into_iter().take(if signatures[0].named.is_some() { 1 } else { 2 }) {
         std::fs::write(folder.path("a.clif"), clif.replace("iptr", "i64")).unwrap();
         platform.compile_c(&folder, "other", &(c_prelude(&signatures) + &c));
         for engine in engines {
