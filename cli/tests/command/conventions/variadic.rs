@@ -68,6 +68,9 @@ fn stock_x86_64_counts_the_vector_registers() {
         compile(Machine { target, ..X86_64 }, &folder, name, "stock");
         link_and_run(X86_64, &folder, &["callees.o", &format!("stock-{name}.o")]);
     }
+    let listing = folder.quietly("eyot", &["compile", "callers.clif", "--target", "x86_64", "--emit", "asm"]);
+    let after_count = listing.split("cmpxchg").skip(1).map(|rest| rest.lines().nth(1).unwrap());
+    assert_eq!(after_count.filter(|line| line.contains("call ")).count(), signatures.len());
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! Sets AL for a variadic call on x86-64, where it must hold the number of vector registers that have arguments.
 //!
-//! No CLIF argument goes in RAX, but a result does. So the call is preceded by a `memset` of no bytes, which returns its
-//! first argument: an address whose low byte is the count. Nothing may need a scratch register from then on:
+//! No CLIF argument goes in RAX, but `cmpxchg` loads into it. So the last instruction before the call is an
+//! `atomic_cas` of a stack cell that holds the count. Nothing may need a scratch register after that:
 //!
-//! - The stack arguments are passed to `memset`, which ignores them and leaves them in place for the real callee.
-//! - The register arguments wait in a stack slot, and are loaded straight into their registers.
-//! - The result of `memset` is used last, so that the callee's address is loaded into another register.
+//! - The stack arguments are stored earlier, for a `memset` of no bytes, which ignores them and leaves them in place.
+//!   That call also empties the caller-saved registers.
+//! - The other operands wait in a stack slot until then, and are loaded straight into their registers. They are live
+//!   across the `atomic_cas`, so none is in RAX.
 //! - `successors` gives the code after a `try_call` blocks of its own.
 //!
 //! This is all plain CLIF, so it works in a user's own `Context::compile` too.
@@ -57,7 +58,7 @@ fn unmet_need(isa: &dyn TargetIsa, callee: &Signature) -> Option<&'static str> {
     let general: u32 = callee.returns.iter().map(|result| general_registers(result.value_type)).sum();
     let vector = callee.returns.iter().filter(|result| !result.value_type.is_int()).count() as u32;
     let needs = [
-        // The other allocator takes any register, RAX too, for the callee's address.
+        // Only this allocator is known to move nothing through RAX between the `atomic_cas` and the call.
         (
             isa.flags().regalloc_algorithm() == RegallocAlgorithm::Backtracking,
             "`regalloc_algorithm=backtracking`",
@@ -110,9 +111,12 @@ impl Sequence<'_> {
         // These include the callee's address, and the contexts in an exception table.
         let operands: Vec<Value> = dfg.inst_values(call).collect();
         let cells: Vec<_> = operands.into_iter().map(|value| self.park(value)).collect();
-        let in_rax = self.call_memset(isa, count as i64, for_memset);
+        let count = self.cursor.ins().iconst(I64, count as i64);
+        let count = self.park(count);
+        self.call_memset(isa, for_memset);
         let fetched: Vec<Value> = cells.into_iter().map(|cell| self.fetch(cell)).collect();
-        self.park(in_rax);
+        let (same, cell) = (self.fetch(count), self.cursor.ins().stack_addr(I64, self.slot, count.1));
+        self.cursor.ins().atomic_cas(MemFlagsData::trusted(), cell, same, same);
         self.cursor.func.dfg.overwrite_inst_values(call, fetched.into_iter());
     }
 
@@ -152,23 +156,18 @@ impl Sequence<'_> {
         self.cursor.ins().load(ty, MemFlagsData::trusted(), address, 0)
     }
 
-    /// The address is in the slot's page, since C requires a valid one even for no bytes.
-    fn call_memset(&mut self, isa: &dyn TargetIsa, count: i64, ignored: Vec<Argument>) -> Value {
-        let start = self.cursor.ins().stack_addr(I64, self.slot, 0);
-        let [mask, count, zero] = [!0xff, count, 0].map(|number| self.cursor.ins().iconst(I64, number));
-        let rounded = self.cursor.ins().band(start, mask);
-        let address = self.cursor.ins().bor(rounded, count);
+    fn call_memset(&mut self, isa: &dyn TargetIsa, ignored: Vec<Argument>) {
+        let (address, zero) =
+            (self.cursor.ins().stack_addr(I64, self.slot, 0), self.cursor.ins().iconst(I64, 0));
         let general = (0..GENERAL_REGISTERS).map(|index| if index == 0 { address } else { zero });
         let word = AbiParam::new(I64);
         let (params, args): (_, Vec<Value>) = general.map(|value| (word, value)).chain(ignored).unzip();
         let func = &mut self.cursor.func;
-        let signature =
-            func.import_signature(Signature { params, returns: vec![word], call_conv: CallConv::SystemV });
+        let signature = func.import_signature(Signature { params, ..Signature::new(CallConv::SystemV) });
         let (name, colocated) =
             (ExternalName::LibCall(LibCall::Memset), isa.flags().use_colocated_libcalls());
         let memset = func.import_function(ExtFuncData { name, signature, colocated, patchable: false });
-        let call = self.cursor.ins().call(memset, &args);
-        self.cursor.func.dfg.first_result(call)
+        self.cursor.ins().call(memset, &args);
     }
 }
 
