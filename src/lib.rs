@@ -81,7 +81,10 @@ mod target;
 mod variadic;
 mod vector;
 
-pub use compiled::*;
+pub use compiled::{
+    CallSite, CompiledFunction, Handler, Relocation, RelocationKind, RelocationTarget, Trap, ValueLocation,
+    ValuePlace, WindowsUnwind,
+};
 pub use compiler::Compiler;
 pub use cranelift_codegen;
 #[cfg(feature = "__modules")]
@@ -99,7 +102,7 @@ pub use module::{ObjectModule, ObjectProduct};
 pub use object;
 pub use target::{Engine, Target, TargetBuilder};
 pub use target_lexicon;
-pub use variadic::*;
+pub use variadic::VariadicInstBuilder;
 pub use vector::VectorInstBuilder;
 #[cfg(feature = "wasmtime")]
 pub use wasmtime;

@@ -6,14 +6,17 @@
     any(all(feature = "x86_64", target_arch = "x86_64"), all(feature = "aarch64", target_arch = "aarch64"))
 ))]
 #![expect(unsafe_code, reason = "calls compiled code")]
+#![allow(clippy::result_large_err, reason = "`ModuleError` is Cranelift's")]
 
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use eyot::cranelift_codegen::ir::LibCall;
+use eyot::cranelift_codegen::ir::{
+    LibCall, RelSourceLoc, Value, ValueLabel, ValueLabelAssignments, ValueLabelStart,
+};
 use eyot::cranelift_codegen::isa::{self, OwnedTargetIsa};
 use eyot::cranelift_codegen::settings::{self, Configurable};
-use eyot::cranelift_codegen::{CodegenError, Context};
+use eyot::cranelift_codegen::{CodegenError, Context, LabelValueLoc};
 use eyot::cranelift_module::{
     DataDescription, FuncId, Linkage, Module, ModuleError, ModuleRelocTarget, ModuleResult,
     default_libcall_names,
@@ -23,7 +26,7 @@ use eyot::drop_in::{
     ObjectBuilder, ObjectModule,
 };
 use eyot::object::{Object, ObjectSymbol};
-use eyot::{Engine, JitModule, Target, TargetBuilder};
+use eyot::{Engine, JitModule, Target, TargetBuilder, ValuePlace};
 
 fn flags(values: &[(&str, &str)]) -> settings::Flags {
     let mut flags = settings::builder();
@@ -126,6 +129,58 @@ fn the_context_holds_the_compiled_code() {
             );
         }
     }
+}
+
+#[test]
+fn the_context_holds_the_ranges_of_value_labels() {
+    for target in each_engine(&[]) {
+        let mut module = JitModule::new(&target).unwrap();
+        let mut context = context(&module, CALLING);
+        let (label, from) = (ValueLabel::from_u32(5), RelSourceLoc::new(0));
+        context.func.collect_debug_info();
+        let labels = context.func.dfg.values_labels.as_mut().unwrap();
+        labels
+            .insert(Value::from_u32(0), ValueLabelAssignments::Starts(vec![ValueLabelStart { from, label }]));
+        let id = define(&mut module, &mut context);
+
+        let theirs = context.compiled_code().unwrap().value_labels_ranges[&label].iter().map(|range| {
+            let place = match range.loc {
+                LabelValueLoc::Reg(register) => {
+                    ValuePlace::Register(module.isa().map_regalloc_reg_to_dwarf(register).unwrap())
+                }
+                LabelValueLoc::CFAOffset(offset) => ValuePlace::CfaOffset(offset),
+            };
+            (range.start..range.end, place)
+        });
+        let code = module.compiled_function(id).unwrap();
+        assert!(theirs.eq(code.value_locations().iter().map(|own| (own.code.clone(), own.place))));
+        let call = code.call_sites()[0].return_address - 1;
+        assert!(code.value_locations().iter().any(|own| own.code.contains(&call)));
+    }
+}
+
+#[test]
+fn a_module_may_declare_the_variadic_marker() {
+    let mut module = JITModule::new(JITBuilder::new(default_libcall_names()).unwrap());
+    let signature = module.make_signature();
+    for name in ["eyot_variadic", "sprintf"] {
+        module.declare_function(name, Linkage::Import, &signature).unwrap();
+    }
+    let body = "
+        fn0 = u0:0(f64)
+        fn1 = u0:1(i64, i64) -> i32
+    block0(v0: i64):
+        v1 = f64const 0x2.8
+        v2 = iconst.i64 8
+        v3 = iadd v0, v2
+        call fn0(v1)
+        v4 = call fn1(v3, v0)
+        return v3";
+    let id = define_text(&mut module, body);
+    module.finalize_definitions().unwrap();
+    let mut buffer = *b"%.2f\0\0\0\0........";
+    call(module.get_finalized_function(id), buffer.as_mut_ptr() as i64);
+    assert_eq!(&buffer[8..13], b"2.50\0");
 }
 
 #[test]

@@ -179,6 +179,22 @@ fn labels_survive_legalization() {
 }
 
 #[test]
+fn labels_survive_the_c_abi() {
+    let text = "function %f(i32x16, i8x2, i32) -> i32 system_v {
+            fn0 = %g(i32) -> i32, i32x16 system_v
+        block0(v0: i32x16, v9: i8x2, v1: i32):
+            v2, v3 = call fn0(v1)
+            v4 = imul v2, v2
+            return v4
+        }";
+    for cpu in CPUS {
+        let code = compile(cpu, Engine::Native, &labelled(text, cpu, &[(1, 1), (2, 2)]));
+        let found: BTreeSet<_> = code.value_locations().iter().map(|own| own.label.index()).collect();
+        assert_eq!(found, [1, 2].into(), "{cpu}");
+    }
+}
+
+#[test]
 fn a_spill_of_half_a_value_is_not_its_location() {
     let text = "function %f(i64, i64) tail {
             sig0 = () tail

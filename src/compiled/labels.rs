@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use cranelift_codegen::LabelValueLoc;
 use cranelift_codegen::ir::ValueLabel;
-use cranelift_codegen::{LabelValueLoc, ValueLabelsRanges};
 use eyot_machine::code::LabelRange;
 use target_lexicon::Architecture;
 
@@ -49,11 +49,23 @@ impl CompiledFunction {
         &self.value_locations
     }
 
-    /// The same locations as `CompiledCode::value_labels_ranges` has them. A register is named by its class and its
-    /// number in an instruction, as in each of Cranelift's backends.
-    pub(crate) fn cranelift_value_labels(&self, _: &Target) -> ValueLabelsRanges {
-        let mut all = ValueLabelsRanges::default();
-        self.label_ranges.iter().for_each(|own| all.entry(own.label).or_default().push(own.range));
+    /// The same locations as `CompiledCode::value_labels_ranges` has them. A register is left out if the target's ISA
+    /// would give it another DWARF number, as a stand-in may.
+    #[cfg(feature = "__modules")]
+    pub(crate) fn cranelift_value_labels(&self, target: &Target) -> cranelift_codegen::ValueLabelsRanges {
+        let is_named = |own: &&LabelRange| match own.range.loc {
+            // Cranelift's x86-64 and AArch64 backends panic on the class of vectors, which they do not use.
+            LabelValueLoc::Reg(register) => {
+                register.class() != cranelift_codegen::RegClass::Vector
+                    && target.isa().map_regalloc_reg_to_dwarf(register).ok() == own.dwarf_register
+            }
+            LabelValueLoc::CFAOffset(_) => true,
+        };
+        let mut all = cranelift_codegen::ValueLabelsRanges::default();
+        self.label_ranges
+            .iter()
+            .filter(is_named)
+            .for_each(|own| all.entry(own.label).or_default().push(own.range));
         all
     }
 

@@ -20,7 +20,7 @@ use crate::{Error, Result, Target};
 /// A function's code, and the tables needed to link and run it. Offsets are relative to the start of
 /// [`bytes`](Self::bytes), and each table is sorted by offset.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(any(feature = "jit", feature = "object")), expect(dead_code, reason = "only modules link"))]
+#[cfg_attr(not(feature = "__modules"), expect(dead_code, reason = "only modules link"))]
 pub struct CompiledFunction {
     pub(crate) bytes: Vec<u8>,
     pub(crate) alignment: u32,

@@ -1,5 +1,6 @@
 //! A module's declarations, and the definitions that have not been linked yet.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -163,6 +164,18 @@ impl Contents {
         self.defined.insert(id, self.defined.len());
         self.pending_ids.push(id);
         self.pending.push(definition);
+    }
+
+    /// Replaces the user names of the intrinsics that `original` imports with their symbol names, which the compiler knows.
+    pub fn name_intrinsics(&self, original: &Function, function: &mut Cow<Function>) {
+        for (callee, data) in &original.dfg.ext_funcs {
+            if let Some(FuncOrDataId::Func(id)) = self.lookup_in(original, &data.name)
+                && let Some(name) = &self.declarations.get_function_decl(id).name
+                && self.target.is_built_in(name)
+            {
+                function.to_mut().dfg.ext_funcs[callee].name = ExternalName::testcase(name);
+            }
+        }
     }
 
     /// The index of a definition in `pending`.

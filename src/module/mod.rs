@@ -116,7 +116,11 @@ macro_rules! implement_module {
                     context: &mut Context,
                     _: &mut ControlPlane,
                 ) -> ModuleResult<()> {
-                    let function = self.adapt(id, &context.func);
+                    let mut function = self.adapt(id, &context.func);
+                    self.contents.name_intrinsics(&context.func, &mut function);
+                    if self.contents.source_file.is_some() {
+                        function.to_mut().collect_debug_info();
+                    }
                     let compiler = self.contents.define_function(id, &function, context.want_disasm)?;
                     let code = self.compiled_function(id).expect("it has just been defined");
                     Ok($crate::module::compiled_code::install(code, compiler, context)?)

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{ExternalName, Function, Signature};
+use cranelift_codegen::ir::{Function, Signature};
 use cranelift_module::{DataId, FuncId, FuncOrDataId, Linkage, ModuleResult};
 use eyot_link::object::Options;
 use eyot_machine::definition::{Definition, Referent, Visibility};
@@ -140,16 +140,8 @@ impl ObjectModule {
         })
     }
 
-    /// Replaces the user names of intrinsics with their symbol names, so that the backend recognizes them.
-    fn adapt<'a>(&self, _: FuncId, original: &'a Function) -> Cow<'a, Function> {
-        let mut function = Cow::Borrowed(original);
-        for (callee, data) in &original.dfg.ext_funcs {
-            let name = self.contents.lookup_in(original, &data.name).map(|id| self.contents.name_of(id));
-            if let Some(name) = name.filter(|name| self.target().is_built_in(name)) {
-                function.to_mut().dfg.ext_funcs[callee].name = ExternalName::testcase(name);
-            }
-        }
-        function
+    fn adapt<'a>(&self, _: FuncId, function: &'a Function) -> Cow<'a, Function> {
+        Cow::Borrowed(function)
     }
 }
 

@@ -26,6 +26,8 @@ impl CompiledFunction {
         };
         let callees = function.dfg.ext_funcs.values().map(|callee| (&callee.name, callee.signature));
         let callees: HashMap<_, _> = callees.collect();
+        // On Wasm, the type of a variadic function has a parameter that its declaration lacks.
+        let variadic = eyot_abi::variadic::buffered_callees(function);
         let reference = |&Relocation { offset, kind, target: ref to, addend }: &Relocation| {
             let kind = match kind {
                 RelocationKind::Cranelift(kind) => Kind::Cranelift(kind),
@@ -39,6 +41,7 @@ impl CompiledFunction {
                 RelocationTarget::Signature(signature) => (Referent::Type, Some(&**signature)),
                 RelocationTarget::Name(name) => {
                     let signature = callees.get(name).map(|&signature| &function.dfg.signatures[signature]);
+                    let signature = variadic.get(name).or(signature);
                     let is_tls = target.relocation(kind).is_some_and(|row| row.is_thread_local());
                     (
                         declared(name).unwrap_or_else(|| by_use(name, function, is_tls, signature.is_some())),

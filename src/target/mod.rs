@@ -194,10 +194,11 @@ impl Target {
         if let Backend::Stock(stock) = &self.backend { Some(&stock.isa) } else { None }
     }
 
-    /// Whether `name` is an intrinsic, whose calls the backend replaces with instructions.
-    #[cfg(feature = "object")]
+    /// Whether `name` is an intrinsic, whose calls the compiler replaces.
+    #[cfg(feature = "__modules")]
     pub(crate) fn is_built_in(&self, name: &str) -> bool {
-        matches!(&self.backend, Backend::Native { backend, .. } if backend.built_ins().contains(&name))
+        name == eyot_abi::variadic::MARKER
+            || matches!(&self.backend, Backend::Native { backend, .. } if backend.built_ins().contains(&name))
     }
 
     /// Describes a kind of relocation. A target with its own linker describes only the absolute ones.

@@ -16,11 +16,11 @@ use crate::platforms::{GNU_X64, under_wine};
 use crate::{Folder, NATIVE, machine};
 
 /// If `work` unwinds, `guarded` gives its argument to `clean_up`, and lets the unwinding go on. CLIF has no
-/// `try_call` of a function with Windows's convention.
+/// `try_call` of a function with Windows's convention, so the call goes through a second function.
 const GUARDED: &str = "
 function u0:0(i32) {
     sig0 = (i32) system_v
-    fn0 = u0:1 sig0
+    fn0 = colocated u0:5 sig0
     fn1 = u0:2(i32)
     fn2 = u0:3(iptr)
 block0(v0: i32):
@@ -31,18 +31,26 @@ block2(v1: iptr):
     call fn1(v0)
     call fn2(v1)
     trap user1
+}
+function u0:5(i32) system_v {
+    fn0 = u0:1(i32)
+block0(v0: i32):
+    call fn0(v0)
+    return
 }";
 
 const PERSONALITY: &str = "__gcc_personality_v0";
 
 /// Defines `guarded`, and declares its routine and its table.
 fn define_guarded(module: &mut dyn Module, personality: &str) -> (FuncId, FuncId, DataId) {
-    let function = parse(GUARDED, module).remove(0);
-    let signature = &function.signature;
+    let functions = parse(GUARDED, module);
+    let signature = &functions[0].signature;
     let guarded = module.declare_function("guarded", Linkage::Export, signature).unwrap();
     let [.., routine] = ["work", "clean_up", "_Unwind_Resume", personality]
         .map(|name| module.declare_function(name, Linkage::Import, signature).unwrap());
-    define(module, guarded, &function).unwrap();
+    let relay = module.declare_anonymous_function(&functions[1].signature).unwrap();
+    define(module, guarded, &functions[0]).unwrap();
+    define(module, relay, &functions[1]).unwrap();
     (guarded, routine, module.declare_anonymous_data(false, false).unwrap())
 }
 
@@ -69,9 +77,6 @@ fn object(target: &str, personality: &str, has_sections: bool) -> Vec<u8> {
     let (guarded, routine, data) = define_guarded(&mut module, personality);
     module.define_data(data, &table(module.compiled_function(guarded).unwrap())).unwrap();
     module.set_personality(guarded, routine, Some(data)).unwrap();
-    let plain = parse("function u0:0() {\nblock0:\nreturn\n}", &module).remove(0);
-    let id = module.declare_function("plain", Linkage::Export, &plain.signature).unwrap();
-    define(&mut module, id, &plain).unwrap();
     module.finish().unwrap()
 }
 
@@ -115,7 +120,7 @@ fn a_thread_that_exits_runs_the_handler() {
 const THROWING: &str = r#"
 #include <cstdio>
 extern "C" void guarded(int);
-extern "C" __attribute__((sysv_abi)) void work(int number) { if (number) throw number; }
+extern "C" void work(int number) { if (number) throw number; }
 extern "C" void clean_up(int number) { printf("cleaned %d\n", number); }
 int main() {
     try { guarded(0); guarded(42); } catch (int number) { printf("caught %d\n", number); }

@@ -108,7 +108,7 @@ fn rewrite(func: &mut Function, abi: Abi) -> Result<()> {
             None => writer.leave(own, inst, own_area),
         }
     }
-    func.dfg.resolve_all_aliases();
+    eyot_ir::labels::resolve_all_aliases(&mut func.dfg);
     Ok(())
 }
 

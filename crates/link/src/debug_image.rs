@@ -43,7 +43,10 @@ pub fn write(linking: &Linking, layout: &Layout, code: u64, eh_frame: &[u8]) -> 
     let functions = layout.functions().map(|(function, offset)| (function, Address::Constant(code + offset)));
     let empty = EndianVec::new(gimli::NativeEndian::default());
     if let Some(sections) = dwarf::write(empty, WORD as u8, functions).map_err(unwritable)? {
-        sections.for_each(|id, section| Result::<()>::Ok(add(id.name(), section.slice())))?;
+        sections.for_each(|id, section| {
+            add(id.name(), section.slice());
+            Result::<()>::Ok(())
+        })?;
     }
 
     // The `object` crate cannot give a section an address. That field follows two 32-bit fields and a word.

@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::{Error, ErrorKind, Result};
 
-pub(super) const MARKER: &str = "eyot_variadic";
+pub const MARKER: &str = "eyot_variadic";
 
 /// A variadic call and its marker, with their signatures.
 pub(super) struct Site {

@@ -20,7 +20,7 @@ use eyot_ir::{Error, ErrorKind, Policy, Result};
 pub use self::arguments::Arguments;
 pub use self::buffer::{buffered_callees, with_buffer};
 use self::marker::Site;
-pub use self::marker::{check_unnamed, import_marker};
+pub use self::marker::{MARKER, check_unnamed, import_marker};
 use crate::memory::Writer;
 use crate::plan::{Convention, check_addresses};
 use crate::{Abi, CAbi};

@@ -159,6 +159,10 @@ impl<T: Select> Selector<'_, T> {
                 outcome.push((fixed, self.register_of(result)));
             }
         }
+        // An unwinder sets the payloads' registers whether or not the handler reads them.
+        for &fixed in table.map_or(&[][..], |_| Self::payloads(call.convention)) {
+            held_in(&mut outcome, fixed, self.new_register(T::POINTER));
+        }
         constraints.extend(definitions(&outcome));
         for item in table.into_iter().flat_map(|table| dfg.exception_tables[table].items()) {
             if let ExceptionTableItem::Context(context) = item {
@@ -327,8 +331,11 @@ impl<T: Select> Selector<'_, T> {
 
     pub(super) fn try_call_payload(&mut self, index: usize) -> VReg {
         let signature = self.dfg().call_signature(self.root).expect("only a call has payloads on an edge");
-        let is_c = self.dfg().signatures[signature].call_conv == CallConv::SystemV;
-        self.left_in(if is_c { T::C_EXCEPTION_PAYLOADS } else { T::EXCEPTION_PAYLOADS }[index], T::POINTER)
+        self.left_in(Self::payloads(self.dfg().signatures[signature].call_conv)[index], T::POINTER)
+    }
+
+    fn payloads(convention: CallConv) -> &'static [PReg] {
+        if convention == CallConv::SystemV { T::C_EXCEPTION_PAYLOADS } else { T::EXCEPTION_PAYLOADS }
     }
 
     /// The value that the `try_call` leaves in a register, on its normal or its exceptional path.

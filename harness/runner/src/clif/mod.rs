@@ -85,6 +85,7 @@ impl ClifFile {
     /// Gives each instruction its line in the file as its source location, in place of any that it has.
     pub fn locate_instructions(&mut self) {
         for (function, source) in self.functions.iter_mut().zip(&self.sources) {
+            function.collect_debug_info();
             let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
             for inst in insts.collect::<Vec<_>>() {
                 let line = source.map.location(inst.into()).map_or(source.first_line, |own| own.line_number);
