@@ -138,13 +138,13 @@ block0(v0: i32):
 /// The tests below run this one in a process of its own.
 #[test]
 fn a_jit_with_lines_runs() {
-    for _ in 0..2 {
+    for library in ["/toy/freed.toy", "/toy/library.toy"] {
         let mut module = JitModule::new(&Target::host().unwrap().finish().unwrap()).unwrap();
         let functions = parse(IN_MEMORY, &module);
         let [outer, inner] = ["jit_outer", "jit\ninner"]
             .map(|name| module.declare_function(name, Linkage::Local, &functions[0].signature).unwrap());
         define(&mut module, inner, &functions[1]).unwrap();
-        let position = |line| Some(SourceLine { file: "/toy/library.toy".into(), line, column: 3 });
+        let position = |line| Some(SourceLine { file: library.into(), line, column: 3 });
         module.set_source_lines(inner, |location| position(location.bits().checked_add(100)?)).unwrap();
         module.finalize_definitions().unwrap();
         define(module.source_file("/toy/main.toy"), outer, &functions[0]).unwrap();
@@ -167,14 +167,8 @@ fn gdb_shows_the_names_and_lines_of_jit_frames() {
         return;
     }
     let program = std::env::current_exe().unwrap();
-    let commands = [
-        "set breakpoint pending on",
-        "break library.toy:102",
-        "run",
-        "continue",
-        "backtrace",
-        "maint info jit",
-    ];
+    let commands =
+        ["set breakpoint pending on", "break library.toy:102", "run", "backtrace", "maint info jit"];
     let seen = gdb(&Folder::with(&[]), &commands, &[&[program.to_str().unwrap()], &JIT_TEST[..]].concat());
     assert_has_line(&seen, &["inner ()", "library.toy:102"]);
     assert_has_line(&seen, &["#1", "jit_outer ()", "main.toy:20"]);
