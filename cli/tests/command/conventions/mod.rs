@@ -12,6 +12,7 @@ mod signature;
 mod structs;
 mod with_c;
 mod with_clang_elsewhere;
+mod with_llvm;
 
 use self::c::c_main;
 use self::clif::{BUFFERS, GLOBALS, block_header, clif_callee, clif_caller, loads, names, stores};

@@ -13,6 +13,8 @@ pub trait Slots: Default {
     const INTEGER_REGISTERS: u32;
     /// How many of the first slots lie below the area for stack arguments.
     const HIDDEN: u32;
+    /// Whether a result in a float or vector register takes no slot, and so skips no integer register.
+    const PACKS_RESULTS: bool = false;
 
     /// Whether a value of this type starts at an even slot.
     fn is_aligned(ty: Type) -> bool;
@@ -22,7 +24,7 @@ pub trait Slots: Default {
 }
 
 pub fn assign<S: Slots>(policy: &dyn Policy, signature: &Signature) -> Result<Assignment> {
-    let mut results = Row::<S>::new(policy);
+    let mut results = Row::<S> { is_packed: S::PACKS_RESULTS, ..Row::new(policy) };
     signature.returns.iter().try_for_each(|result| results.add(result))?;
     let mut parameters =
         Row::<S> { may_be_variadic: signature.call_conv == CallConv::SystemV, ..Row::new(policy) };
@@ -44,6 +46,7 @@ pub fn assign<S: Slots>(policy: &dyn Policy, signature: &Signature) -> Result<As
 struct Row<'a, S> {
     policy: &'a dyn Policy,
     is_big_endian: bool,
+    is_packed: bool,
     slots: S,
     area: StackArea,
     uses_memory: bool,
@@ -55,8 +58,18 @@ struct Row<'a, S> {
 impl<'a, S: Slots> Row<'a, S> {
     fn new(policy: &'a dyn Policy) -> Self {
         let is_big_endian = policy.machine().byte_order == cranelift_codegen::ir::Endianness::Big;
-        let (slots, area, uses_memory, passed, duplicates) = Default::default();
-        Self { policy, is_big_endian, slots, area, uses_memory, passed, may_be_variadic: false, duplicates }
+        let (is_packed, slots, area, uses_memory, passed, duplicates) = Default::default();
+        Self {
+            policy,
+            is_big_endian,
+            is_packed,
+            slots,
+            area,
+            uses_memory,
+            passed,
+            may_be_variadic: false,
+            duplicates,
+        }
     }
 
     fn stack_bytes(&self) -> u32 {
@@ -64,6 +77,12 @@ impl<'a, S: Slots> Row<'a, S> {
     }
 
     fn place(&mut self, ty: Type) -> Result<Place> {
+        if self.is_packed
+            && !ty.is_int()
+            && let Some(register) = self.slots.register(ty, 0)
+        {
+            return Ok(Place::Register(register));
+        }
         let bytes = if S::is_aligned(ty) { 16 } else { 8 };
         let offset = self.area.take(bytes.into(), bytes.into())?;
         let Some(register) = self.slots.register(ty, offset / 8) else {
@@ -92,7 +111,7 @@ impl<'a, S: Slots> Row<'a, S> {
             self.passed.push(Passing::Struct { offset, bytes });
             return Ok(());
         }
-        self.area.take(0, if S::is_aligned(whole) { 16 } else { 8 })?;
+        self.area.take(0, if S::is_aligned(whole) && !self.is_packed { 16 } else { 8 })?;
         let start = self.passed.len();
         for ty in pieces(self.policy, whole) {
             let place = self.place(ty)?;

@@ -88,18 +88,15 @@ impl Places {
         }
         let pieces = pieces(&legality, whole);
         if pieces[0].is_int() {
-            // A multi-word integer starts at an even register, or goes wholly on the stack.
-            let alignment = pieces.len().min(2);
-            let first = self.next_integer.next_multiple_of(alignment);
-            self.next_integer = first + pieces.len();
-            let start = (self.next_integer > 4)
-                .then(|| self.stack.take(4 * pieces.len() as u64, 4 * alignment as u64));
-            let start = start.transpose()?;
-            for (index, &ty) in pieces.iter().enumerate() {
-                let place = start.map_or_else(
-                    || Place::Register(x(first + index)),
-                    |start| Place::Stack(start + 4 * index as u32),
-                );
+            // A multi-word integer starts at an even register or stack slot. As in LLVM, it may continue on the stack.
+            let mut alignment = pieces.len().min(2);
+            for ty in pieces {
+                let number = self.next_integer.next_multiple_of(alignment);
+                let place = match number {
+                    0..4 => Place::Register(x(number)),
+                    _ => Place::Stack(self.stack.take(4, 4 * alignment as u64)?),
+                };
+                (self.next_integer, alignment) = (number + 1, 1);
                 self.passed.push(Passing::Direct { ty, place, extension });
             }
             return Ok(());

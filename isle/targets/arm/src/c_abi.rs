@@ -1,6 +1,6 @@
 //! The AAPCS, in its VFP variant.
 
-use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::types::{F128, I32, I64, I128};
 use cranelift_codegen::ir::{AbiParam, Type};
 use cranelift_codegen::isa::CallConv;
 use eyot_abi::{CAbi, Pairs, Parameters, Passed};
@@ -38,6 +38,15 @@ impl CAbi for Aapcs {
             ..=4 => Type::int(ty.bits() as u16),
             bytes => (bytes <= 16).then_some(ty),
         }
+    }
+
+    /// The AAPCS has no `f128`. LLVM, and so Rust's support library, passes it as four unaligned words.
+    fn scalar_result_carrier(&self, ty: Type) -> Type {
+        if ty == F128 { I128 } else { ty }
+    }
+
+    fn pass_value(&self, list: &mut Parameters, declared: AbiParam) -> Option<Passed> {
+        (declared.value_type == F128).then(|| list.words(I32, 4))
     }
 
     fn pass_wide_vector(&self, list: &mut Parameters, declared: AbiParam) -> Passed {

@@ -76,6 +76,7 @@ struct Registers {
 impl Slots for Registers {
     const INTEGER_REGISTERS: u32 = 8;
     const HIDDEN: u32 = 0;
+    const PACKS_RESULTS: bool = true;
 
     fn is_aligned(ty: Type) -> bool {
         Target::class_of(ty) == RegClass::Vector
