@@ -86,6 +86,16 @@ impl<'a> Entry<'a> {
         entry
     }
 
+    /// Gives the prologue a run with the default location, as Cranelift does. A front end starts its line table with it.
+    #[cfg(any(feature = "jit", feature = "object"))]
+    pub fn with_prologue_run(mut self) -> Self {
+        let end = self.source_locations.first().map_or(self.code.len() as u32, |(run, _)| run.start);
+        if end > 0 {
+            self.source_locations.insert(0, (0..end, RelSourceLoc::default()));
+        }
+        self
+    }
+
     pub fn encode(&self) -> Result<Vec<u8>> {
         postcard::to_allocvec(self).map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))
     }

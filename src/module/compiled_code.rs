@@ -70,7 +70,7 @@ impl CacheKvStore for Answer<'_> {
 
 fn install_through_cache(code: &CompiledFunction, context: &mut Context, target: &Target) -> Result<()> {
     let base = SourceLoc::new(0);
-    let entry = Entry::new(code, base, target).encode()?;
+    let entry = Entry::new(code, base, target).with_prologue_run().encode()?;
     // Cranelift hashes the function for the cache's key, which takes no time for an empty one.
     let function = std::mem::replace(&mut context.func, Function::new());
     context.func.params.ensure_base_srcloc(base);
