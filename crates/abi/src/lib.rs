@@ -13,7 +13,7 @@ mod plan;
 mod values;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::types::{I64, INVALID};
+use cranelift_codegen::ir::types::{F16, I64, INVALID};
 use cranelift_codegen::ir::{
     AbiParam, ArgumentPurpose, BlockArg, Function, Inst, InstBuilder, Signature, Value,
 };
@@ -44,6 +44,7 @@ pub fn for_native(func: &mut Function, policy: &dyn Policy, c: &dyn CAbi) -> Res
         matches!(param.purpose, ArgumentPurpose::Normal | ArgumentPurpose::VMContext)
             && !param.value_type.is_vector()
             && param.value_type.bits() <= 64
+            && param.value_type != F16
     };
     let is_as_declared = |signature: &Signature| {
         signature.call_conv != CallConv::AppleAarch64

@@ -174,12 +174,16 @@ impl<'a> Convention<'a> {
 
     /// The rewritten results, assuming that they all go in registers.
     fn results(self, declared: &[AbiParam]) -> (Vec<AbiParam>, Vec<Carried>) {
-        // C has no function with several results.
+        // C has no function with several results. Among several, only a float that it returns as an integer changes.
         let c = self.c().filter(|_| declared.len() == 1);
         let (lanes, mut returns) = (lanes(declared), Vec::new());
         let carry = |&declared: &AbiParam| {
             let ty = declared.value_type;
-            let (form, carrier, count) = match c.and_then(|c| self.result_carrier(c, ty)) {
+            let in_c = match c {
+                Some(c) => self.result_carrier(c, ty),
+                None => self.c().map(|c| c.scalar_result_carrier(ty)).filter(|carrier| carrier.is_int()),
+            };
+            let (form, carrier, count) = match in_c {
                 Some(other) if other.lane_count() == ty.lane_count() && other.bits() > ty.bits() => {
                     (Form::Widened, AbiParam::new(other), 1)
                 }

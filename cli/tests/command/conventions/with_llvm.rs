@@ -9,6 +9,7 @@ use crate::machine::{AARCH64, ARMV7, Machine, POWER8, X86_64};
 
 fn llvm_type(ty: &str) -> &str {
     match ty {
+        "f16" => "half",
         "f32" => "float",
         "f64" => "double",
         "f128" => "fp128",
@@ -76,7 +77,7 @@ fn signatures(machine: Machine, paired: &[&'static str]) -> Vec<Signature> {
             ballast: Default::default(),
         }
     };
-    let mut all = without_ballast("system_v", &SCALARS);
+    let mut all = without_ballast("system_v", &[&SCALARS[..], &["f16"]].concat());
     for &first in paired {
         all.extend(paired.iter().map(|&second| signature(&[], &[first, second])));
     }
@@ -107,7 +108,7 @@ fn agrees_with_llvm(machine: Machine, paired: &[&'static str]) {
 }
 
 /// Rust returns a pair in registers if it takes at most two words.
-const PAIRED: [&str; 5] = ["i8", "i32", "f32", "i64", "f64"];
+const PAIRED: [&str; 6] = ["i8", "i32", "f16", "f32", "i64", "f64"];
 
 #[test]
 fn x86_64_agrees_with_llvm() {
@@ -121,7 +122,7 @@ fn aarch64_agrees_with_llvm() {
 
 #[test]
 fn armv7_agrees_with_llvm() {
-    agrees_with_llvm(ARMV7, &PAIRED[..3]);
+    agrees_with_llvm(ARMV7, &PAIRED[..4]);
 }
 
 #[test]
