@@ -6,6 +6,7 @@ use cranelift_codegen::ir::instructions::CallInfo;
 use cranelift_codegen::ir::{
     ArgumentExtension, DataFlowGraph, ExceptionTableItem, FuncRef, Inst, SigRef, Type, Value,
 };
+use cranelift_codegen::isa::CallConv;
 use regalloc2::{Operand as Constraint, OperandConstraint, OperandKind, OperandPos, PReg, VReg};
 use smallvec::SmallVec;
 
@@ -157,6 +158,10 @@ impl<T: Select> Selector<'_, T> {
                 self.code.usage.touch(fixed.class(), ty.bytes());
                 outcome.push((fixed, self.register_of(result)));
             }
+        }
+        // An unwinder sets the payloads' registers whether or not the handler reads them.
+        for &fixed in table.map_or(&[][..], |_| Self::payloads(call.convention)) {
+            held_in(&mut outcome, fixed, self.new_register(T::POINTER));
         }
         constraints.extend(definitions(&outcome));
         for item in table.into_iter().flat_map(|table| dfg.exception_tables[table].items()) {
@@ -325,7 +330,12 @@ impl<T: Select> Selector<'_, T> {
     }
 
     pub(super) fn try_call_payload(&mut self, index: usize) -> VReg {
-        self.left_in(T::EXCEPTION_PAYLOADS[index], T::POINTER)
+        let signature = self.dfg().call_signature(self.root).expect("only a call has payloads on an edge");
+        self.left_in(Self::payloads(self.dfg().signatures[signature].call_conv)[index], T::POINTER)
+    }
+
+    fn payloads(convention: CallConv) -> &'static [PReg] {
+        if convention == CallConv::SystemV { T::C_EXCEPTION_PAYLOADS } else { T::EXCEPTION_PAYLOADS }
     }
 
     /// The value that the `try_call` leaves in a register, on its normal or its exceptional path.
