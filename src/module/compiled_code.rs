@@ -70,7 +70,7 @@ impl CacheKvStore for Answer<'_> {
 
 fn install_through_cache(code: &CompiledFunction, context: &mut Context, target: &Target) -> Result<()> {
     let base = SourceLoc::new(0);
-    let mut entry = Entry::new(code, base, target);
+    let mut entry = Entry::new(code, base, target).with_prologue_run();
     entry.value_labels = code.cranelift_value_labels(target);
     let entry = entry.encode()?;
     // Cranelift hashes the function for the cache's key, which takes no time for an empty one.

@@ -14,6 +14,7 @@ mod structs;
 mod variadic;
 mod with_c;
 mod with_clang_elsewhere;
+mod with_llvm;
 
 use eyot_harness::testing::has_program;
 
