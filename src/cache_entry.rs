@@ -87,7 +87,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Gives the prologue a run with the default location, as Cranelift does. A front end starts its line table with it.
-    #[cfg(any(feature = "jit", feature = "object"))]
+    #[cfg(feature = "__modules")]
     pub fn with_prologue_run(mut self) -> Self {
         let end = self.source_locations.first().map_or(self.code.len() as u32, |(run, _)| run.start);
         if end > 0 {

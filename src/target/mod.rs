@@ -4,6 +4,7 @@ mod architecture;
 mod builder;
 pub(crate) mod list;
 
+use std::cell::Cell;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 pub use builder::TargetBuilder;
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa, TargetFrontendConfig, TargetIsa};
-use cranelift_codegen::settings::Flags;
+use cranelift_codegen::settings::{self, Flags};
 use eyot_machine::backend::{Backend as Native, Emitter};
 use eyot_stock::Stock;
 use eyot_target::Description;
@@ -107,8 +108,22 @@ impl Target {
     /// Where that engine cannot serve them, as on x86-64 below v3, the engine is the stock one, so that a program runs
     /// wherever it did. To make that an error, give [`TargetBuilder::like_isa`] an [engine](TargetBuilder::engine).
     pub fn like_isa(isa: OwnedTargetIsa) -> Result<Self> {
-        let mut builder = TargetBuilder::like_isa(&*isa)?;
-        builder.finish().or_else(|error| builder.engine(Engine::Stock).finish().map_err(|_| error))
+        type Key = (Triple, Vec<u8>, Vec<String>);
+        thread_local! {
+            /// Front ends make an equal ISA for each module. With one target, those modules also share a compiler.
+            static LAST: Cell<Option<(Key, Target)>> = const { Cell::new(None) };
+        }
+        let own_flags = isa.isa_flags().iter().map(settings::Value::value_string).collect();
+        let key = (isa.triple().clone(), isa.flags().hash_key().to_vec(), own_flags);
+        let target = match LAST.try_with(Cell::take) {
+            Ok(Some((last, target))) if last == key => target,
+            _ => {
+                let mut builder = TargetBuilder::like_isa(&*isa)?;
+                builder.finish().or_else(|error| builder.engine(Engine::Stock).finish().map_err(|_| error))?
+            }
+        };
+        _ = LAST.try_with(|last| last.set(Some((key, target.clone()))));
+        Ok(target)
     }
 
     /// Wraps a Cranelift ISA, with its flags as they are, as a target of the stock engine. For the native engine, use

@@ -124,7 +124,13 @@ impl Layout {
     pub fn link(&self, bases: [u64; 4], outside: &dyn Fn(&str) -> Option<u64>) -> Result<[Vec<u8>; 4]> {
         let mut linker = Linker { layout: self, bases, outside, parts: Default::default() };
         for part in [Part::Code, Part::Constants, Part::Variables] {
-            linker.parts[part as usize] = vec![0; self.extents[part as usize].bytes as usize];
+            let (contents, bytes) =
+                (&mut linker.parts[part as usize], self.extents[part as usize].bytes as usize);
+            let reserved = contents.try_reserve_exact(bytes);
+            reserved.map_err(|_| {
+                Error::new(ErrorKind::Limit, format!("there is no memory to link {bytes} bytes"))
+            })?;
+            contents.resize(bytes, 0);
         }
         for (definition, part, start) in self.placed().filter(|placed| placed.1 != Part::Zeros) {
             linker.parts[part as usize][start as usize..][..definition.bytes.len()]

@@ -6,6 +6,8 @@
 
 #![expect(unsafe_code, reason = "maps code, and describes it to the unwinder")]
 
+#[cfg(not(windows))]
+mod frames;
 #[cfg(target_os = "macos")]
 mod macos;
 #[cfg(unix)]

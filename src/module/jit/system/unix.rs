@@ -5,13 +5,10 @@ use cranelift_codegen::gimli::{DW_EH_PE_absptr, NativeEndian};
 use eyot_link::Layout;
 use eyot_link::eh_frame::{self, Addresses, Encodings};
 
+use super::frames::Frames;
 use crate::{Error, ErrorKind, Result};
 
-/// An `.eh_frame` section, and the offsets of the entries that the unwinder is told of.
-pub struct UnwindTables {
-    section: Box<[u8]>,
-    entries: Box<[usize]>,
-}
+pub struct UnwindTables(Frames);
 
 impl UnwindTables {
     /// What must lie after the code. DWARF's addresses reach anywhere, so nothing must.
@@ -40,46 +37,16 @@ impl UnwindTables {
             written.map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?.into_vec();
         eh_frame::name_b_key(&mut section, byte_order);
         let functions = eh_frame::entries(&section, byte_order).filter(|entry| entry.is_function);
-        // Given one FDE, libgcc registers the rest of the section too. LLVM's libunwind registers only that FDE.
-        let count = if cfg!(target_env = "gnu") { 1 } else { usize::MAX };
-        let entries = functions.take(count).map(|entry| entry.offset).collect();
+        let functions = functions.map(|entry| entry.offset).collect();
         // A zero-length entry terminates the section.
         section.extend([0; 4]);
-        let tables = Self { section: section.into(), entries };
-        tables.tell_unwinder(true);
-        Ok(tables)
+        Ok(Self(Frames::register(section.into(), functions)))
     }
 
     pub fn eh_frame(&self) -> &[u8] {
-        &self.section
-    }
-
-    fn tell_unwinder(&self, is_new: bool) {
-        for &offset in &self.entries {
-            tell_unwinder(&self.section[offset..], is_new);
-        }
+        &self.0.section
     }
 }
-
-impl Drop for UnwindTables {
-    fn drop(&mut self) {
-        self.tell_unwinder(false);
-    }
-}
-
-#[cfg(all(unix, not(target_arch = "arm")))]
-fn tell_unwinder(entry: &[u8], is_new: bool) {
-    unsafe extern "C" {
-        fn __register_frame(entry: *const u8);
-        fn __deregister_frame(entry: *const u8);
-    }
-    // SAFETY: the entry is well formed, and stays as it is from being registered until it is deregistered.
-    unsafe { if is_new { __register_frame(entry.as_ptr()) } else { __deregister_frame(entry.as_ptr()) } }
-}
-
-/// 32-bit ARM does not use DWARF unwind tables.
-#[cfg(not(all(unix, not(target_arch = "arm"))))]
-fn tell_unwinder(_: &[u8], _: bool) {}
 
 /// The address of a symbol in the program or a library that it has loaded.
 #[cfg(unix)]
