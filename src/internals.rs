@@ -49,11 +49,10 @@ pub fn definition(target: &Target, code: &CompiledFunction, name: String, functi
 
 /// The line table of `code`, for its definition. `position` is as for [`ObjectModule::set_source_lines`].
 pub fn lines(
-    target: &Target,
     code: &CompiledFunction,
     position: impl FnMut(SourceLoc) -> Option<SourceLine>,
 ) -> Result<Vec<(u32, SourceLine)>> {
-    code.lines(target, position)
+    code.lines(position)
 }
 
 /// Serializes `definitions` in the target's output format.

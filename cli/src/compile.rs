@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use eyot::target_lexicon::BinaryFormat;
-use eyot::{SourceLine, Target, internals};
+use eyot::{SourceLine, internals};
 use eyot_harness::clif::{Choice, ClifFile};
 use eyot_harness::unit::{Unit, symbol_of};
 use eyot_harness::{assembly, object, text};
@@ -77,7 +77,7 @@ pub fn compile(
         Emit::Obj => {
             let mut units = units(false)?;
             if has_lines {
-                add_lines(&mut units, &file, &target.target).with_context(|| path.display().to_string())?;
+                add_lines(&mut units, &file).with_context(|| path.display().to_string())?;
             }
             object::write(&target.target, &units).with_context(|| path.display().to_string())?
         }
@@ -90,10 +90,10 @@ pub fn compile(
 }
 
 /// Gives each unit a line table, from source locations that are lines of `file`.
-fn add_lines(units: &mut [Unit], file: &ClifFile, target: &Target) -> Result<()> {
+fn add_lines(units: &mut [Unit], file: &ClifFile) -> Result<()> {
     let path: Arc<str> = std::path::absolute(file.path())?.to_string_lossy().into();
     for (unit, source) in units.iter_mut().zip(&file.sources) {
-        unit.definition.lines = internals::lines(target, &unit.code, |location| {
+        unit.definition.lines = internals::lines(&unit.code, |location| {
             let line = if location.is_default() { source.first_line as u32 } else { location.bits() };
             Some(SourceLine { file: path.clone(), line, column: 0 })
         })?;

@@ -15,7 +15,7 @@ impl Contents {
     ) -> ModuleResult<()> {
         let name = format!("%{}", self.pending_function(id)?.name);
         let Some(code) = &self.compiled[id] else { return Ok(()) };
-        let lines = code.lines(self.target(), position).map_err(|error| error.within(&name))?;
+        let lines = code.lines(position).map_err(|error| error.within(&name))?;
         self.pending_function(id)?.lines = lines;
         Ok(())
     }

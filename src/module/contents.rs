@@ -224,9 +224,8 @@ impl Contents {
                     column: 0,
                 })
             };
-            definition.lines = code
-                .lines(&self.target, position)
-                .map_err(|error| error.within(&format!("%{}", definition.name)))?;
+            definition.lines =
+                code.lines(position).map_err(|error| error.within(&format!("%{}", definition.name)))?;
         }
         self.compiled[id] = Some(Box::new(code));
         self.add(FuncOrDataId::Func(id), definition);

@@ -65,16 +65,8 @@ impl CompiledFunction {
     /// The rows of the function's line table. Code that has no position belongs to the row before it.
     pub(crate) fn lines(
         &self,
-        target: &Target,
         mut position: impl FnMut(SourceLoc) -> Option<SourceLine>,
     ) -> Result<Vec<(u32, SourceLine)>> {
-        if !target.description.has_line_tables() {
-            let machine = target.triple().architecture;
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                format!("Eyot writes no line tables for {machine}"),
-            ));
-        }
         let start = position(SourceLoc::default());
         let runs = self.source_locations.iter().filter(|(run, _)| !run.is_empty());
         let mut rows: Vec<_> =

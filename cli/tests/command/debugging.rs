@@ -9,6 +9,7 @@ use std::process::Stdio;
 use eyot::cranelift_module::{Linkage, Module};
 use eyot::{JitModule, ObjectModule, SourceLine, Target};
 use eyot_harness::testing::has_program;
+use wasmparser::{Operator, Payload};
 
 use crate::modules::{define, parse};
 use crate::{Folder, NATIVE, finish, machine};
@@ -98,17 +99,58 @@ fn line_tables_survive_linking_in_every_format() {
 }
 
 #[test]
-fn lines_that_cannot_be_written_are_an_error() {
-    let folder = Folder::with(&[("a.clif", PROGRAM), ("a.o", "earlier")]);
-    for (arguments, expected) in [
-        (&["--target", "wasm32", "-o", "a.o"][..], "a.clif: Eyot writes no line tables for wasm32"),
-        (&["--target", "nvptx64", "-o", "a.o"], "no line tables for nvptx64"),
-        (&[], "only into an object"),
-    ] {
-        let output = folder.eyot(&[&["compile", "a.clif", "-g"], arguments].concat());
-        assert!(output.code == 1 && output.stderr.contains(expected), "{}", output.stderr);
+fn wasm_has_lines_as_a_module_and_after_linking() {
+    if !["clang-22", "wasm-ld-22", "llvm-dwarfdump-22"].into_iter().all(has_program) {
+        return;
     }
-    assert_eq!(folder.read("a.o"), "earlier");
+    let folder = Folder::with(&[("a.clif", PROGRAM), ("main.c", MAIN)]);
+    folder.quietly("eyot", &["compile", "a.clif", "-g", "--target", "wasm32", "-o", "module.wasm"]);
+    folder.quietly("eyot", &["compile", "a.clif", "-g", "--target", "wasm32 relocatable", "-o", "a.o"]);
+    folder.quietly("clang-22", &["--target=wasm32", "-g", "-c", "main.c"]);
+    folder.quietly("wasm-ld-22", &["--no-entry", "--export=main", "main.o", "a.o", "-o", "linked.wasm"]);
+    for file in ["module.wasm", "linked.wasm"] {
+        let bytes = fs::read(folder.path(file)).unwrap();
+        wasmparser::validate(&bytes).unwrap();
+        folder.quietly("llvm-dwarfdump-22", &["--verify", file]);
+        let (mut code, mut division) = (0, 0);
+        for payload in wasmparser::Parser::new(0).parse_all(&bytes) {
+            match payload.unwrap() {
+                Payload::CodeSectionStart { range, .. } => code = range.start,
+                Payload::CodeSectionEntry(body) => {
+                    let operators = body.get_operators_reader().unwrap().into_iter_with_offsets().flatten();
+                    division += operators
+                        .filter(|(own, _)| *own == Operator::I32DivU)
+                        .map(|own| own.1)
+                        .sum::<usize>();
+                }
+                _ => {}
+            }
+        }
+        let found = folder.quietly("llvm-dwarfdump-22", &[&format!("--lookup={}", division - code), file]);
+        assert!(found.contains("(\"inner\")") && found.contains("a.clif', line 11,"), "{file}: {found}");
+    }
+}
+
+#[test]
+fn ptx_has_lines_whatever_the_files_name() {
+    let name = "\"caf\u{e9}\\\n.clif";
+    let folder = Folder::with(&[(name, PROGRAM)]);
+    folder.quietly("eyot", &["compile", name, "-g", "--target", "nvptx64", "-o", "a.ptx"]);
+    let text = folder.read("a.ptx");
+    assert_has_line(&text, &[".file 1 \"/", r#"/\042caf\303\251\134\012.clif""#]);
+    let before_division = text.split_once("div.u32").unwrap().0;
+    assert!(before_division.rsplit_once(".loc ").unwrap().1.starts_with("1 11 0\n"), "{text}");
+    if has_program("ptxas") {
+        folder.quietly("ptxas", &["-arch=sm_90", "-lineinfo", "-c", "a.ptx", "-o", "a.cubin"]);
+        let cubin = fs::read(folder.path("a.cubin")).unwrap();
+        assert!(String::from_utf8_lossy(&cubin).contains("caf\u{e9}"));
+    }
+}
+
+#[test]
+fn lines_that_cannot_be_written_are_an_error() {
+    let output = Folder::with(&[("a.clif", PROGRAM)]).eyot(&["compile", "a.clif", "-g"]);
+    assert!(output.code == 1 && output.stderr.contains("only into an object"), "{}", output.stderr);
 
     let mut module = ObjectModule::new(&NATIVE.parse().unwrap());
     let function = parse(IN_MEMORY, &module).remove(1);

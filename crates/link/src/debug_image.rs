@@ -1,7 +1,6 @@
 //! Describes code in this process's memory as an ELF file, which is what debuggers read of a JIT.
 
 use eyot_ir::Result;
-use gimli::write::{Address, EndianVec};
 use object::read::elf::FileHeader;
 use object::write::{Object, SymbolSection};
 use object::{
@@ -40,13 +39,10 @@ pub fn write(linking: &Linking, layout: &Layout, code: u64, eh_frame: &[u8]) -> 
         }
     };
     add(".eh_frame", eh_frame);
-    let functions = layout.functions().map(|(function, offset)| (function, Address::Constant(code + offset)));
-    let empty = EndianVec::new(gimli::NativeEndian::default());
-    if let Some(sections) = dwarf::write(empty, WORD as u8, functions).map_err(unwritable)? {
-        sections.for_each(|id, section| {
-            add(id.name(), section.slice());
-            Result::<()>::Ok(())
-        })?;
+    let (functions, offsets): (Vec<_>, Vec<_>) = layout.functions().unzip();
+    for mut section in dwarf::write(Default::default(), WORD as u8, functions.into_iter())? {
+        section.resolve(|function| code + offsets[function]);
+        add(section.name, &section.bytes);
     }
 
     // The `object` crate cannot give a section an address. That field follows two 32-bit fields and a word.

@@ -4,11 +4,12 @@
 //! This crate is internal to `eyot`: its interface changes without notice.
 
 pub mod debug_image;
-mod dwarf;
+pub mod dwarf;
 pub mod eh_frame;
 mod layout;
 mod linking;
 pub mod object;
+mod relocated;
 pub mod relocation;
 mod windows;
 

@@ -134,11 +134,6 @@ impl Description {
         if let Output::Object(linking) = self.output { Some(linking) } else { None }
     }
 
-    /// Whether the output can hold DWARF line tables: it is an object file, and not PTX or Wasm.
-    pub fn has_line_tables(&self) -> bool {
-        matches!(self.assembly, Assembly::Gnu { .. })
-    }
-
     pub fn write(&self, contents: Contents) -> Result<Vec<u8>> {
         match self.output {
             Output::Object(linking) => eyot_link::object::write(linking, &contents),

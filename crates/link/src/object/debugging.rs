@@ -1,55 +1,45 @@
 //! Adds the DWARF sections that hold the functions' line tables.
 
-use std::collections::HashMap;
-
 use eyot_ir::Result;
-use gimli::write::{Address, RelocationTarget};
 use object::write::StandardSegment;
 use object::{BinaryFormat, RelocationKind, SectionKind};
 
-use super::relocated::{Relocated, generic};
-use super::{Functions, Place, Writer, unwritable};
-use crate::dwarf;
+use super::{Functions, Place, Writer, generic};
+use crate::dwarf::{self, Field, Subject};
 
 pub(super) fn add(writer: &mut Writer, functions: &Functions) -> Result<()> {
-    let numbered = functions.iter().enumerate();
-    let addressed =
-        numbered.map(|(symbol, &(function, _))| (function, Address::Symbol { symbol, addend: 0 }));
-    let written = dwarf::write(Relocated::new(writer.byte_order()), writer.pointer_bytes(), addressed);
-    let Some(sections) = written.map_err(unwritable)? else { return Ok(()) };
-
-    let (format, mut added) = (writer.object.format(), HashMap::new());
-    sections.for_each(|id, contents| {
-        if !contents.bytes.slice().is_empty() {
-            let name =
-                if format == BinaryFormat::MachO { id.name().replace('.', "__") } else { id.name().into() };
-            let segment = writer.object.segment_name(StandardSegment::Debug).to_vec();
-            let section = writer.object.add_section(segment, name.into(), SectionKind::Debug);
-            writer.object.append_section_data(section, contents.bytes.slice(), 1);
-            added.insert(id, section);
+    let definitions = functions.iter().map(|function| function.0);
+    let mut sections = dwarf::write(writer.byte_order(), writer.pointer_bytes(), definitions)?;
+    let (format, mut added) = (writer.object.format(), Vec::new());
+    for section in &mut sections {
+        let mut name = section.name.to_owned();
+        if format == BinaryFormat::MachO {
+            // Its linkers leave debug sections in the objects, so offsets need no relocations.
+            section.resolve(|_| 0);
+            section.fields.retain(|field| matches!(field.subject, Subject::Function(_)));
+            name = name.replace('.', "__");
         }
-        Result::<()>::Ok(())
-    })?;
-    sections.for_each(|id, contents| {
-        contents.relocations.iter().try_for_each(|relocation| {
-            let place = Place { section: added[&id], offset: relocation.offset as u64 };
-            let target = match relocation.target {
-                RelocationTarget::Symbol(function) => functions[function].1,
-                RelocationTarget::Section(other) => Place { section: added[&other], offset: 0 },
+        let segment = writer.object.segment_name(StandardSegment::Debug).to_vec();
+        let id = writer.object.add_section(segment, name.into(), SectionKind::Debug);
+        writer.object.append_section_data(id, &section.bytes, 1);
+        added.push(id);
+    }
+    for (section, &id) in sections.iter().zip(&added) {
+        for &Field { offset, bytes, subject, addend } in &section.fields {
+            let place = Place { section: id, offset: offset as u64 };
+            let target = match subject {
+                Subject::Function(function) => functions[function].1,
+                Subject::Section(other) => Place { section: added[other], offset: 0 },
             };
-            let addend = target.offset as i64 + relocation.addend;
-            let is_offset = matches!(relocation.target, RelocationTarget::Section(_));
-            if is_offset && format == BinaryFormat::MachO {
-                // Mach-O's linkers leave debug sections in the objects, so offsets stay as they are.
-                let bytes = writer.object.section_mut(place.section).data_mut();
-                bytes[relocation.offset..][..4].copy_from_slice(&(addend as u32).to_le_bytes());
-                return Ok(());
+            let (symbol, addend) =
+                (writer.object.section_symbol(target.section), (target.offset + addend) as i64);
+            match (subject, format) {
+                (Subject::Section(_), BinaryFormat::Coff) => {
+                    writer.add_raw(place, generic(RelocationKind::SectionOffset, 32), symbol, addend)?
+                }
+                _ => writer.add_address(place, bytes, symbol, addend)?,
             }
-            let symbol = writer.object.section_symbol(target.section);
-            if is_offset && format == BinaryFormat::Coff {
-                return writer.add_raw(place, generic(RelocationKind::SectionOffset, 32), symbol, addend);
-            }
-            writer.add_address(place, relocation.size, symbol, addend)
-        })
-    })
+        }
+    }
+    Ok(())
 }

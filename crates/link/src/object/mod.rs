@@ -1,7 +1,6 @@
 //! Relocatable objects: ELF, Mach-O and COFF.
 
 mod debugging;
-mod relocated;
 mod sections;
 mod symbols;
 mod unwind;
@@ -10,7 +9,8 @@ use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::definition::Definition;
 use object::write::{Object, StandardSection, Symbol, SymbolSection};
 use object::{
-    BinaryFormat, Endianness, FileFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf, macho,
+    BinaryFormat, Endianness, FileFlags, RelocationEncoding, RelocationFlags, RelocationKind, SectionKind,
+    SymbolFlags, SymbolKind, SymbolScope, elf, macho,
 };
 use target_lexicon::{OperatingSystem, Triple};
 
@@ -79,6 +79,11 @@ pub fn build<'a>(linking: &'a Linking, contents: &'a Contents) -> Result<Writer<
 pub(crate) fn symbol(name: &str, kind: SymbolKind, scope: SymbolScope) -> Symbol {
     let (section, flags) = (SymbolSection::Undefined, SymbolFlags::None);
     Symbol { name: name.into(), value: 0, size: 0, kind, scope, weak: false, section, flags }
+}
+
+/// A relocation of `size` bits, which the `object` crate translates for the format.
+fn generic(kind: RelocationKind, size: u8) -> RelocationFlags {
+    RelocationFlags::Generic { kind, encoding: RelocationEncoding::Generic, size }
 }
 
 fn check_name(name: &str) -> Result<()> {

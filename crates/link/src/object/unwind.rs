@@ -11,9 +11,9 @@ use object::write::{Relocation, SectionId, StandardSection, SymbolId};
 use object::{Architecture, RelocationFlags, RelocationKind, SectionKind, SymbolKind};
 use target_lexicon::Environment;
 
-use super::relocated::{Relocated, generic};
-use super::{Functions, Place, Writer, unwritable};
+use super::{Functions, Place, Writer, generic, unwritable};
 use crate::eh_frame::{self, Addresses, Encodings};
+use crate::relocated::Relocated;
 use crate::{FunctionTable, WindowsTables, unsupported, within};
 
 /// What a field of `.eh_frame` refers to.

@@ -1,6 +1,7 @@
 //! Joins functions and data into the text of a module.
 
 mod data;
+mod lines;
 
 use std::fmt::Write;
 
@@ -53,19 +54,28 @@ pub fn write(definitions: &[Definition], features: &[&str]) -> Result<Vec<u8>> {
         };
     }
     data::write(definitions, &mut text)?;
+    let files = lines::declare_files(definitions, &mut text);
 
     let mut bytes = text.into_bytes();
     for function in definitions.iter().filter(|definition| definition.data().is_none()) {
-        bytes.extend(format!("\n{}", linkage(function)).bytes());
-        let mut copied = 0;
+        // Each edit has the range of the text that it replaces.
+        let mut edits: Vec<_> =
+            lines::directives(function, &files).map(|(at, directive)| (at..at, directive)).collect();
         for reference in &function.references {
             if reference.kind != RelocationKind::Ptx {
                 return Err(refusal(&function.name, format!("PTX has no relocation {:?}", reference.kind)));
             }
-            let offset = reference.offset as usize;
-            bytes.extend(&function.bytes[copied..offset]);
-            bytes.extend(spelled(reference.referent.name().unwrap_or(&function.name)).bytes());
-            copied = offset + identifier_len(&function.bytes[offset..]);
+            let (start, name) =
+                (reference.offset as usize, reference.referent.name().unwrap_or(&function.name));
+            edits.push((start..start + identifier_len(&function.bytes[start..]), spelled(name)));
+        }
+        edits.sort_by_key(|edit| edit.0.start);
+        bytes.extend(format!("\n{}", linkage(function)).bytes());
+        let mut copied = 0;
+        for (range, new) in edits {
+            bytes.extend(&function.bytes[copied..range.start]);
+            bytes.extend(new.bytes());
+            copied = range.end;
         }
         bytes.extend(&function.bytes[copied..]);
     }

@@ -3,9 +3,9 @@
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::definition::{Definition, Reference, Visibility};
 use wasm_encoder::{
-    ConstExpr, DataSection, ElementSection, Elements, EntityType, ExportKind, ExportSection, GlobalSection,
-    GlobalType, MemorySection, MemoryType, NameMap, NameSection, RefType, TableSection, TableType,
-    TagSection, ValType,
+    ConstExpr, CustomSection, DataSection, ElementSection, Elements, EntityType, ExportKind, ExportSection,
+    GlobalSection, GlobalType, MemorySection, MemoryType, NameMap, NameSection, RefType, TableSection,
+    TableType, TagSection, ValType,
 };
 
 use super::symbols::{Resolved, Symbols, conflict, kind_of};
@@ -99,6 +99,9 @@ pub fn module(definitions: &[Definition], memory: &Memory) -> Result<Vec<u8>> {
     let data = linker.data()?;
     if !data.is_empty() {
         module.section(&data);
+    }
+    for section in symbols.line_tables()? {
+        module.section(&CustomSection { name: section.name.into(), data: section.bytes.into() });
     }
     module.section(&linker.names(global_names));
     Ok(module.finish())

@@ -2,6 +2,7 @@
 //! its relocations, so the linking sections are spelled out here.
 
 use eyot_ir::{Error, ErrorKind, Result};
+use eyot_link::dwarf::{Field, Section, Subject};
 use eyot_machine::definition::{Data, Definition, Reference, Visibility};
 use wasm_encoder::{
     ConstExpr, CustomSection, DataSection, Encode, EntityType, GlobalSection, GlobalType, MemoryType,
@@ -21,7 +22,11 @@ const SYMBOLS: u8 = 8;
 const FUNCTION: u8 = 0;
 const DATA: u8 = 1;
 const GLOBAL: u8 = 2;
+const SECTION: u8 = 3;
 const TAG: u8 = 4;
+
+const FUNCTION_OFFSET: u8 = 8;
+const SECTION_OFFSET: u8 = 9;
 
 const UNDEFINED: u32 = SymbolTable::WASM_SYM_UNDEFINED;
 const WEAK: u32 = SymbolTable::WASM_SYM_BINDING_WEAK;
@@ -55,7 +60,8 @@ impl List {
     }
 }
 
-/// The symbol table lists the functions, the globals, the data and the tag, each in the order of `Symbols`.
+/// The symbol table lists the functions, the globals, the data and the tag, each in the order of `Symbols`, and then the
+/// DWARF sections.
 struct Writer<'a> {
     symbols: Symbols<'a>,
     /// The names of the globals in index order, and how many of them are imported.
@@ -104,20 +110,23 @@ pub(super) fn object(definitions: &[Definition], flags: &[&str], optional: &[&st
     let (data, segments) = writer.data(&mut in_data)?;
     module.section(&data);
 
-    let subsection = |id: u8, list: List| [vec![id], encoded(list.finish().as_slice())].concat();
-    let custom = [
-        (
-            "linking",
-            [vec![VERSION], subsection(SYMBOLS, writer.table(optional)), subsection(SEGMENTS, segments)]
-                .concat(),
-        ),
-        ("reloc.CODE", [encoded(code_section), in_code.finish()].concat()),
-        ("reloc.DATA", [encoded(code_section + 1), in_data.finish()].concat()),
-        ("target_features", features(flags).finish()),
-    ];
-    for (name, data) in custom {
-        module.section(&CustomSection { name: name.into(), data: data.into() });
+    let (mut table, debug) = (writer.table(optional), writer.symbols.line_tables()?);
+    let (first_symbol, mut relocations) = (table.count, vec![("CODE", in_code), ("DATA", in_data)]);
+    for (section, index) in debug.iter().zip(code_section + 2..) {
+        module.section(&CustomSection { name: section.name.into(), data: section.bytes[..].into() });
+        table.push(Some(SECTION), &[&SymbolTable::WASM_SYM_BINDING_LOCAL, &index]);
+        relocations.push((section.name, writer.relocate_debug(section, first_symbol)));
     }
+
+    let mut add = |name: &str, data: Vec<u8>| {
+        _ = module.section(&CustomSection { name: name.into(), data: data.into() })
+    };
+    let subsection = |id: u8, list: List| [vec![id], encoded(list.finish().as_slice())].concat();
+    add("linking", [vec![VERSION], subsection(SYMBOLS, table), subsection(SEGMENTS, segments)].concat());
+    for ((name, list), index) in relocations.into_iter().zip(code_section..) {
+        add(&format!("reloc.{name}"), [encoded(index), list.finish()].concat());
+    }
+    add("target_features", features(flags).finish());
     Ok(module.finish())
 }
 
@@ -198,6 +207,20 @@ impl Writer<'_> {
         let fields: [&dyn Encode; 3] = [&offset, &symbol, &(reference.addend as i32)];
         list.push(Some(kind), &fields[..2 + usize::from(has_addend)]);
         provisional
+    }
+
+    /// The relocations of a DWARF section. The symbols of those sections start at `first_symbol`.
+    fn relocate_debug(&self, section: &Section, first_symbol: u32) -> List {
+        let (mut list, mut fields) = (List::default(), section.fields.clone());
+        fields.sort_by_key(|field| field.offset);
+        for Field { offset, subject, addend, .. } in fields {
+            let (kind, symbol) = match subject {
+                Subject::Function(index) => (FUNCTION_OFFSET, self.symbols.imports.len() + index),
+                Subject::Section(index) => (SECTION_OFFSET, first_symbol as usize + index),
+            };
+            list.push(Some(kind), &[&offset, &symbol, &(addend as i32)]);
+        }
+        list
     }
 
     /// The data section, with a segment for each definition, and the segment list for the `linking` section.

@@ -3,6 +3,7 @@
 use cranelift_codegen::ir::Signature;
 use eyot_abi::variadic::with_buffer;
 use eyot_ir::{Error, ErrorKind, Result};
+use eyot_link::dwarf;
 use eyot_machine::code::RelocationKind;
 use eyot_machine::definition::{Definition, Kind, Reference, Referent};
 use indexmap::{IndexMap, IndexSet};
@@ -186,13 +187,29 @@ impl<'a> Symbols<'a> {
         self.exception_type.map(|func_type_idx| TagType { kind: TagKind::Exception, func_type_idx })
     }
 
+    /// The offset of each function's body in the code section's contents.
+    fn starts(&self) -> impl Iterator<Item = usize> {
+        self.functions.iter().scan(encoded(self.functions.len()).len(), |end, (function, _)| {
+            *end += encoded(function.bytes.len()).len() + function.bytes.len();
+            Some(*end - function.bytes.len())
+        })
+    }
+
+    /// The DWARF sections of the line tables, in which an address is an offset in the code section.
+    pub fn line_tables(&self) -> Result<Vec<dwarf::Section>> {
+        let (functions, starts) =
+            (self.functions.iter().map(|function| function.0), Vec::from_iter(self.starts()));
+        let mut sections = dwarf::write(dwarf::RunTimeEndian::Little, 4, functions)?;
+        sections.iter_mut().for_each(|section| section.resolve(|function| starts[function] as u64));
+        Ok(sections)
+    }
+
     /// The code section. `fill` resolves each reference, given its offset in the section's contents and
     /// the opcode before it.
     pub fn code(&self, mut fill: impl FnMut(&Reference, usize, &mut u8) -> i64) -> CodeSection {
         let mut section = CodeSection::new();
-        for (function, _) in &self.functions {
+        for ((function, _), start) in self.functions.iter().zip(self.starts()) {
             let mut body = function.bytes.clone();
-            let start = encoded(self.functions.len()).len() + section.byte_len() + encoded(body.len()).len();
             for reference in &function.references {
                 let offset = reference.offset as usize;
                 let number = fill(reference, start + offset, &mut body[offset - 1]);

@@ -2,10 +2,9 @@
 
 use gimli::RunTimeEndian;
 use gimli::write::{EndianVec, RelocateWriter, Relocation};
-use object::{RelocationEncoding, RelocationFlags, RelocationKind};
 
 #[derive(Clone)]
-pub(super) struct Relocated {
+pub(crate) struct Relocated {
     pub bytes: EndianVec<RunTimeEndian>,
     pub relocations: Vec<Relocation>,
 }
@@ -30,9 +29,4 @@ impl RelocateWriter for Relocated {
     fn relocate(&mut self, relocation: Relocation) {
         self.relocations.push(relocation);
     }
-}
-
-/// A relocation of `size` bits, which the `object` crate translates for the format.
-pub(super) fn generic(kind: RelocationKind, size: u8) -> RelocationFlags {
-    RelocationFlags::Generic { kind, encoding: RelocationEncoding::Generic, size }
 }
