@@ -71,7 +71,8 @@ fn signatures(machine: Machine, paired: &[&'static str]) -> Vec<Signature> {
         let (parameters, results) = (place(parameters), place(results));
         Signature {
             convention: "system_v",
-            is_variadic: false,
+            named: None,
+            is_marked: false,
             parameters,
             results,
             ballast: Default::default(),
