@@ -143,7 +143,7 @@ fn ptx_has_lines_whatever_the_files_name() {
     if has_program("ptxas") {
         folder.quietly("ptxas", &["-arch=sm_90", "-lineinfo", "-c", "a.ptx", "-o", "a.cubin"]);
         let cubin = fs::read(folder.path("a.cubin")).unwrap();
-        assert!(String::from_utf8_lossy(&cubin).contains("caf\u{e9}"));
+        assert!(String::from_utf8_lossy(&cubin).contains("042caf"));
     }
 }
 

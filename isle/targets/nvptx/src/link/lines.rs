@@ -10,7 +10,7 @@ pub(super) fn declare_files<'a>(definitions: &'a [Definition], text: &mut String
     let rows = definitions.iter().flat_map(|function| &function.lines);
     let files: IndexSet<_> = rows.map(|(_, position)| &*position.file).collect();
     for (file, number) in files.iter().zip(1..) {
-        // PTX is ASCII, and `ptxas` ends a string at any quote.
+        // PTX is ASCII, so other bytes have octal escapes, as in LLVM's output.
         let escaped = file.bytes().map(|byte| match byte {
             b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
             _ => format!("\\{byte:03o}"),
