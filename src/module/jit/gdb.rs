@@ -27,12 +27,13 @@ struct Descriptor {
 // The debugger knows one pair of symbols in a program. LLVM and Wasmtime define them too, so these must be weak, which
 // stable Rust can say only in assembly.
 macro_rules! define_symbols {
-    ($($architecture:literal => $body:literal,)*) => {$(
+    ($($architecture:literal $(in $mode:literal)? => $body:literal,)*) => {$(
         #[cfg(target_arch = $architecture)]
         std::arch::global_asm!(
             ".pushsection .text.__jit_debug_register_code, \"ax\", %progbits",
             ".weak __jit_debug_register_code",
             ".type __jit_debug_register_code, %function",
+            $($mode,)?
             ".balign 4",
             "__jit_debug_register_code:",
             $body,
@@ -54,7 +55,8 @@ define_symbols! {
     "x86_64" => "ret",
     // `hint 34` is BTI's landing pad.
     "aarch64" => "hint 34; ret",
-    "arm" => "bx lr",
+    // In Thumb mode, the assembler would not mark the symbol as Thumb.
+    "arm" in ".arm" => "bx lr",
     "powerpc64" => "blr",
     "riscv64" => "ret",
     "s390x" => "br %r14",
