@@ -86,9 +86,11 @@ fn an_isa_gives_the_native_engine_with_its_own_flags() {
     }
 }
 
-const CALLING: &str = "
-    sig0 = (i64) -> i64
-    fn0 = %FloorF64 sig0
+const CALLING: &str = "fn0 = %FloorF64(i64) -> i64\nblock0(v0: i64):\nv1 = call fn0(v0)\nreturn v1";
+
+const CATCHING: &str = "
+    sig0 = (i64) -> i64 tail
+    fn0 = %callee sig0
 block0(v0: i64):
     @0010 v1 = udiv v0, v0
     @0020 try_call fn0(v1), sig0, block1(ret0), [tag7: block2]
@@ -103,7 +105,7 @@ fn the_context_holds_the_compiled_code() {
     for target in each_engine(&[]).into_iter().chain(each_engine(&checking)) {
         let mut module = JitModule::new(&target).unwrap();
         for wants_listing in [true, false] {
-            let mut context = context(&module, CALLING);
+            let mut context = context(&module, CATCHING);
             let given = context.func.clone();
             context.set_disasm(wants_listing);
             let id = define(&mut module, &mut context);
@@ -135,7 +137,7 @@ fn the_context_holds_the_compiled_code() {
 fn the_context_holds_the_ranges_of_value_labels() {
     for target in each_engine(&[]) {
         let mut module = JitModule::new(&target).unwrap();
-        let mut context = context(&module, CALLING);
+        let mut context = context(&module, CATCHING);
         let (label, from) = (ValueLabel::from_u32(5), RelSourceLoc::new(0));
         context.func.collect_debug_info();
         let labels = context.func.dfg.values_labels.as_mut().unwrap();
@@ -211,7 +213,8 @@ fn a_jit_renames_library_calls_and_looks_up_addresses() {
     let mut builder = JITBuilder::new(Box::new(|libcall| format!("own_{libcall}"))).unwrap();
     builder.symbols([("own_FloorF64", triple as *const u8)]);
     builder.symbol_lookup_fn(Box::new(|name| (name == "helper").then_some(triple as *const u8)));
-    let mut module = JITModule::new(builder);
+    // A module can move to another thread.
+    let mut module = std::thread::spawn(|| JITModule::new(builder)).join().unwrap();
     let first = define_text(&mut module, CALLING);
     // As in Cranelift, a function that is given an address need not be declared as an import.
     let signature = module.declarations().get_function_decl(first).signature.clone();
@@ -223,7 +226,7 @@ fn a_jit_renames_library_calls_and_looks_up_addresses() {
     module.finalize_definitions().unwrap();
 
     let code = module.get_finalized_function(second);
-    assert_eq!([call(module.get_finalized_function(first), 9), call(code, 9)], [3, 27]);
+    assert_eq!([call(module.get_finalized_function(first), 9), call(code, 9)], [27, 27]);
     let targets = [
         helper.into(),
         ModuleRelocTarget::LibCall(LibCall::FloorF64),

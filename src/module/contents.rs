@@ -4,21 +4,17 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, LibCall, SourceLoc, UserExternalName};
 use cranelift_module::{
-    DataDeclaration, DataDescription, DataId, FuncId, FuncOrDataId, Init, Linkage, ModuleDeclarations,
-    ModuleError, ModuleReloc, ModuleRelocTarget, ModuleResult,
+    DataDeclaration, DataId, FuncId, FuncOrDataId, Linkage, ModuleDeclarations, ModuleError,
+    ModuleRelocTarget, ModuleResult,
 };
-use eyot_machine::definition::{Data, Definition, Kind, Reference, Referent, SourceLine, Visibility};
-use eyot_machine::listing::{symbol_of_external, symbol_of_libcall};
+use eyot_machine::definition::{Definition, Kind, Referent, SourceLine, Visibility};
+use eyot_machine::listing::symbol_of_libcall;
 
 use super::compiled_code;
 use crate::{CompiledFunction, Compiler, Error, ErrorKind, Target};
-
-const MOST_DATA_BYTES: u64 = u32::MAX as u64;
-const MOST_ALIGNMENT: u64 = 1 << 28;
 
 pub(super) struct Contents {
     target: Target,
@@ -32,7 +28,7 @@ pub(super) struct Contents {
     pub source_file: Option<Arc<str>>,
     /// For each definition, how many came before it.
     defined: HashMap<FuncOrDataId, usize>,
-    kernels: HashSet<FuncId>,
+    pub kernels: HashSet<FuncId>,
     /// The generated names of the anonymous declarations.
     anonymous: HashMap<String, FuncOrDataId>,
 }
@@ -139,7 +135,7 @@ impl Contents {
     }
 
     /// The name of `id`, or an error if it is undeclared, an import, or defined already.
-    fn definable(&self, id: FuncOrDataId) -> ModuleResult<String> {
+    pub fn definable(&self, id: FuncOrDataId) -> ModuleResult<String> {
         let target = ModuleRelocTarget::from(id);
         self.declared(&target)?;
         let name = self.name_of(id);
@@ -160,7 +156,7 @@ impl Contents {
         found.ok_or_else(|| ModuleError::Undeclared(target.to_string()))
     }
 
-    fn add(&mut self, id: FuncOrDataId, definition: Definition) {
+    pub fn add(&mut self, id: FuncOrDataId, definition: Definition) {
         self.defined.insert(id, self.defined.len());
         self.pending_ids.push(id);
         self.pending.push(definition);
@@ -230,111 +226,6 @@ impl Contents {
         self.compiled[id] = Some(Box::new(code));
         self.add(FuncOrDataId::Func(id), definition);
         Ok(compiler)
-    }
-
-    pub fn define_bytes(
-        &mut self,
-        id: FuncId,
-        alignment: u64,
-        bytes: &[u8],
-        relocations: &[ModuleReloc],
-    ) -> ModuleResult<()> {
-        let name = self.definable(FuncOrDataId::Func(id))?;
-        let kind = Kind::function(self.declarations.get_function_decl(id).signature.clone());
-        let alignment = alignment.max(self.target().isa().function_alignment().minimum.into());
-        self.add_raw(
-            FuncOrDataId::Func(id),
-            Definition {
-                is_kernel: self.kernels.contains(&id),
-                ..Definition::new(name, kind, bytes.to_vec(), alignment)
-            },
-            relocations.iter().cloned(),
-        )
-    }
-
-    pub fn define_data(&mut self, id: DataId, description: &DataDescription) -> ModuleResult<()> {
-        let name = self.definable(FuncOrDataId::Data(id))?;
-        let (bytes, size) = match &description.init {
-            Init::Uninitialized => {
-                return Err(invalid(&name, "it has no contents: call `define` or `define_zeroinit`"));
-            }
-            Init::Zeros { size } => (Vec::new(), *size),
-            Init::Bytes { contents } => (contents.to_vec(), contents.len()),
-        };
-        let data = Data {
-            is_retained: description.used,
-            section: description.custom_section.clone(),
-            ..Data::default()
-        };
-        let pointer = self.target().pointer_type().bytes();
-        let alignment = description.align.unwrap_or(pointer.into());
-        let definition =
-            Definition { size: size as u64, ..Definition::new(name, Kind::Data(data), bytes, alignment) };
-        let relocations = description.all_relocs(if pointer == 8 { Reloc::Abs8 } else { Reloc::Abs4 });
-        self.add_raw(FuncOrDataId::Data(id), definition, relocations)
-    }
-
-    /// Validates and adds a definition whose bytes and relocations come from the user.
-    fn add_raw(
-        &mut self,
-        id: FuncOrDataId,
-        mut definition: Definition,
-        relocations: impl Iterator<Item = ModuleReloc>,
-    ) -> ModuleResult<()> {
-        let Definition { name, size, alignment, .. } = &definition;
-        if !alignment.is_power_of_two() || *alignment > MOST_ALIGNMENT {
-            return Err(invalid(name, "its alignment must be a power of two, up to 256 MiB"));
-        }
-        if *size > MOST_DATA_BYTES {
-            return Err(Error::new(ErrorKind::Limit, "it takes 4 GiB or more")
-                .within(&format!("%{name}"))
-                .into());
-        }
-        let reference = |relocation: ModuleReloc| {
-            let ModuleReloc { offset, kind, mut addend, .. } = relocation;
-            let bytes = self.target().relocation(kind.into()).map_or(4, |row| row.bytes());
-            if u64::from(offset) + u64::from(bytes) > *size {
-                return Err(invalid(
-                    name,
-                    &format!("a relocation at offset {offset} reaches past its {size} bytes"),
-                ));
-            }
-            let mut signature = None;
-            let referent = match relocation.name {
-                ModuleRelocTarget::LibCall(libcall) => Referent::Function(self.name_of_libcall(libcall)),
-                ModuleRelocTarget::KnownSymbol(known) => {
-                    Referent::Data(symbol_of_external(&ExternalName::KnownSymbol(known), &Function::new()))
-                }
-                ModuleRelocTarget::FunctionOffset(function, offset) if FuncOrDataId::Func(function) == id => {
-                    Referent::Offset(offset)
-                }
-                ModuleRelocTarget::FunctionOffset(function, offset) => {
-                    addend += i64::from(offset);
-                    self.describe(self.declared(&function.into())?).0
-                }
-                ref other => {
-                    let target = self.declared(other)?;
-                    if let FuncOrDataId::Func(function) = target {
-                        signature =
-                            Some(Box::new(self.declarations.get_function_decl(function).signature.clone()));
-                    }
-                    self.describe(target).0
-                }
-            };
-            if let (Referent::ThreadLocal(other), FuncOrDataId::Data(_)) = (&referent, id) {
-                return Err(invalid(
-                    name,
-                    &format!("%{other} is thread-local, and has no one address for data to hold"),
-                ));
-            }
-            Ok(Reference { offset, kind: kind.into(), referent, addend, signature })
-        };
-        definition.references = relocations.map(reference).collect::<ModuleResult<_>>()?;
-        if !definition.references.is_empty() {
-            definition.bytes = definition.contents();
-        }
-        self.add(id, definition);
-        Ok(())
     }
 
     /// Applies the current declarations to the pending definitions, and rejects a reference to a symbol that needs a

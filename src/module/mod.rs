@@ -157,6 +157,7 @@ mod contents;
 mod jit;
 #[cfg(feature = "object")]
 mod object;
+mod raw;
 mod references;
 
 use cranelift_module::ModuleError;
