@@ -9,6 +9,7 @@
 mod tiny_language;
 
 use std::fs;
+use std::ptr::NonNull;
 
 use eyot::cranelift_codegen::Context;
 use eyot::cranelift_codegen::binemit::Reloc;
@@ -17,6 +18,7 @@ use eyot::cranelift_module::{DataDescription, DataId, FuncId, Linkage, Module, M
 use eyot::{JitModule, ObjectModule, Target};
 use eyot_harness::execute::Runner;
 use eyot_harness::testing::has_program;
+use pulley_interpreter::interp::{DoneReason, RegType, Val, Vm};
 
 use crate::{Folder, NATIVE, machine};
 
@@ -326,6 +328,42 @@ fn a_jit_grows_step_by_step_and_reaches_far_functions() {
         module.finalize_definitions().unwrap();
         assert_eq!(entry(&module, jump)(1), 8);
     }
+}
+
+#[test]
+fn a_jit_links_bytecode_with_its_data() {
+    let text = "function u0:0(i32) -> i32 {
+        gv0 = symbol colocated u1:0+4
+    block0(v0: i32):
+        v1 = symbol_value.i64 gv0
+        v2 = load.i32 v1
+        v3 = iadd v0, v2
+        return v3
+    }
+    function u0:1(i32) -> i32 {
+        sig0 = (i32) -> i32
+        fn0 = colocated u0:0 sig0
+    block0(v0: i32):
+        v1 = call fn0(v0)
+        v2 = func_addr.i64 fn0
+        v3 = call_indirect sig0, v2(v1)
+        return v3
+    }";
+    let mut module = JitModule::new(&"pulley64".parse().unwrap()).unwrap();
+    let (data, description) =
+        (module.declare_anonymous_data(false, false).unwrap(), words(&[0, 20], &module));
+    module.define_data(data, &description).unwrap();
+    for function in parse(text, &module) {
+        let id = module.declare_anonymous_function(&function.signature).unwrap();
+        define(&mut module, id, &function).unwrap();
+        module.finalize_definitions().unwrap();
+    }
+    let code = NonNull::new(module.get_finalized_function(FuncId::from_u32(1)).unwrap().cast_mut()).unwrap();
+    let mut machine = Vm::new().unwrap();
+    // SAFETY: the bytecode has this signature.
+    let done = unsafe { machine.call(code, &[2_i32.into()], [RegType::XReg]) };
+    let DoneReason::ReturnToHost(mut results) = done else { panic!("the function returns") };
+    assert!(matches!(results.next(), Some(Val::XReg(result)) if result.get_i32() == 42));
 }
 
 #[test]
