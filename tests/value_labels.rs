@@ -151,7 +151,7 @@ fn frame_offsets_count_from_the_cfa() {
 
 #[test]
 fn labels_survive_legalization() {
-    let text = "function %f(f16, i8, word) -> i8, f16 system_v {
+    let text = "function %f(f16, i8, word) -> i8, f16 fast {
         block0(v0: f16, v1: i8, v2: word):
             v3 = fmul v0, v0
             v4 = popcnt v1
