@@ -195,6 +195,25 @@ fn labels_survive_the_c_abi() {
 }
 
 #[test]
+fn labels_survive_a_variadic_call() {
+    let text = "function %f(i32) -> i32 system_v {
+            fn0 = %eyot_variadic(i32)
+            fn1 = %g() -> i32 system_v
+        block0(v0: i32):
+            v1 -> v0
+            call fn0(v0)
+            v2 = call fn1()
+            v3 = imul v2, v1
+            return v3
+        }";
+    for cpu in CPUS {
+        let code = compile(cpu, Engine::Native, &labelled(text, cpu, &[(1, 1), (2, 2)]));
+        let found: BTreeSet<_> = code.value_locations().iter().map(|own| own.label.index()).collect();
+        assert_eq!(found, [1, 2].into(), "{cpu}");
+    }
+}
+
+#[test]
 fn a_spill_of_half_a_value_is_not_its_location() {
     let text = "function %f(i64, i64) tail {
             sig0 = () tail

@@ -79,7 +79,7 @@ fn rewrite(func: &mut Function, abi: Abi) -> Result<Uncounted> {
         buffer::redeclare(func, &callees)?;
     }
     marker::retire(func);
-    func.dfg.resolve_all_aliases();
+    eyot_ir::labels::resolve_all_aliases(&mut func.dfg);
     Ok(uncounted)
 }
 
