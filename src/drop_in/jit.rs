@@ -5,10 +5,9 @@ use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_jit::JITMemoryProvider;
 use cranelift_module::{DataId, FuncId, ModuleRelocTarget, ModuleResult};
 
-use super::{LibcallNames, or_panic};
+use super::or_panic;
+use crate::module::{LibcallNames, Lookup};
 use crate::{Error, JitModule, Target};
-
-type Lookup = Box<dyn Fn(&str) -> Option<*const u8> + Send>;
 
 /// The settings of a [`JITModule`].
 pub struct JITBuilder {

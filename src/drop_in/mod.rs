@@ -92,8 +92,6 @@ pub use self::object::{ObjectBuilder, ObjectModule};
 #[cfg(feature = "object")]
 pub use crate::ObjectProduct;
 
-type LibcallNames = Box<dyn Fn(cranelift_codegen::ir::LibCall) -> String + Send + Sync>;
-
 #[track_caller]
 fn or_panic<T>(result: Result<T, impl std::fmt::Display>) -> T {
     match result {

@@ -3,7 +3,8 @@
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_module::ModuleResult;
 
-use super::{LibcallNames, or_panic};
+use super::or_panic;
+use crate::module::LibcallNames;
 use crate::{ObjectProduct, Target};
 
 /// The settings of an [`ObjectModule`].

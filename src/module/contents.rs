@@ -13,7 +13,7 @@ use cranelift_module::{
 use eyot_machine::definition::{Definition, Kind, Referent, SourceLine, Visibility};
 use eyot_machine::listing::symbol_of_libcall;
 
-use super::compiled_code;
+use super::{LibcallNames, compiled_code};
 use crate::{CompiledFunction, Compiler, Error, ErrorKind, Target};
 
 pub(super) struct Contents {
@@ -23,7 +23,7 @@ pub(super) struct Contents {
     /// The unlinked definitions. Their visibility is set later, since another declaration can still raise it.
     pub pending: Vec<Definition>,
     pub pending_ids: Vec<FuncOrDataId>,
-    pub libcall_names: Option<Box<dyn Fn(LibCall) -> String + Send + Sync>>,
+    pub libcall_names: Option<LibcallNames>,
     /// The file whose line numbers the source locations are.
     pub source_file: Option<Arc<str>>,
     /// For each definition, how many came before it.

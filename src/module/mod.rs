@@ -164,8 +164,12 @@ use cranelift_module::ModuleError;
 
 #[cfg(feature = "jit")]
 pub use self::jit::JitModule;
+#[cfg(feature = "jit")]
+pub(crate) use self::jit::Lookup;
 #[cfg(feature = "object")]
 pub use self::object::{ObjectModule, ObjectProduct};
+
+pub(crate) type LibcallNames = Box<dyn Fn(cranelift_codegen::ir::LibCall) -> String + Send + Sync>;
 
 /// Wraps the error in `ModuleError::Backend`, from which `downcast_ref` recovers it.
 impl From<crate::Error> for ModuleError {

@@ -81,13 +81,13 @@ impl ObjectModule {
 
     /// The file's bytes. A `Preemptible` declaration that has no definition is a weak import.
     pub fn finish(mut self) -> ModuleResult<Vec<u8>> {
-        self.with_file(|module, file| module.target().description.write(file).map_err(Error))
+        self.finish_with(|module, file| module.target().description.write(file).map_err(Error))
     }
 
     /// The object before it is serialized, so that a front end can add sections, such as its own DWARF. Every declaration
     /// has a symbol in it. This is an error for Wasm and GPUs.
     pub fn finish_product(mut self) -> ModuleResult<ObjectProduct> {
-        self.with_file(|module, file| {
+        self.finish_with(|module, file| {
             let (contents, machine) = (&module.contents, module.target().triple().architecture);
             let Some(linking) = module.target().description.linking() else {
                 let message =
@@ -117,7 +117,7 @@ impl ObjectModule {
         })
     }
 
-    fn with_file<T>(
+    fn finish_with<T>(
         &mut self,
         work: impl FnOnce(&Self, eyot_target::Contents) -> Result<T>,
     ) -> ModuleResult<T> {

@@ -15,7 +15,7 @@ use crate::{ATOMIC_LOCK_SYMBOL, Error, ErrorKind, Result, Target};
 /// The spin lock for atomic accesses, which all the modules of a process share.
 static ATOMIC_LOCK: AtomicU32 = AtomicU32::new(0);
 
-type Lookup = Box<dyn Fn(&str) -> Option<*const u8> + Send>;
+pub(crate) type Lookup = Box<dyn Fn(&str) -> Option<*const u8> + Send>;
 
 #[derive(Default)]
 pub(super) struct Imports {

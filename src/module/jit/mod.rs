@@ -23,6 +23,7 @@ use target_lexicon::HOST;
 
 use self::batch::Batch;
 use self::imports::Imports;
+pub(crate) use self::imports::Lookup;
 use self::memory::Memory;
 use self::thread_local::ThreadLocals;
 use super::contents::Contents;
