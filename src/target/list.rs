@@ -24,10 +24,10 @@ static TARGETS: &[(&str, Option<&Description>)] = &[
     gated!("armv7", eyot_arm),
     gated!("powerpc64le", eyot_ppc64),
     gated!("sparc64", eyot_sparc64),
+    ("riscv64", Some(&eyot_riscv64::DESCRIPTION)),
     gated!("wasm32", eyot_wasm),
     gated!("nvptx64", eyot_nvptx),
     gated!("amdgcn", eyot_amdgpu),
-    ("riscv64", Some(&eyot_stock::targets::riscv64::DESCRIPTION)),
     ("s390x", Some(&eyot_stock::targets::s390x::DESCRIPTION)),
     ("pulley", Some(&eyot_stock::targets::pulley::DESCRIPTION)),
 ];

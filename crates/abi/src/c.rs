@@ -25,6 +25,11 @@ pub trait CAbi: Sync {
         false
     }
 
+    /// Whether a `system_v` signature may change even if it has only integers, `f32`s and `f64`s of up to 64 bits.
+    fn rewrites_plain_scalars(&self) -> bool {
+        false
+    }
+
     /// The number of general-purpose argument registers.
     fn argument_registers(&self) -> u32 {
         8

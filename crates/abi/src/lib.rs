@@ -50,6 +50,7 @@ pub fn for_native(func: &mut Function, policy: &dyn Policy, c: &dyn CAbi) -> Res
     };
     let is_as_declared = |signature: &Signature| {
         signature.call_conv != CallConv::AppleAarch64
+            && !(signature.call_conv == CallConv::SystemV && c.rewrites_plain_scalars())
             && signature.params.iter().chain(&signature.returns).all(is_plain)
     };
     if c.is_backends_own() || signatures(func).all(|(_, signature)| is_as_declared(signature)) {

@@ -2,14 +2,16 @@
 
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::tuning::Registers;
-use regalloc2::{MachineEnv, PRegSet, RegClass};
+use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
 use crate::usage::Usage;
 
 pub struct Allocatable {
-    /// One environment has all the float registers. The other has the lower half, which is all that some encodings can
-    /// name.
+    /// The first has all the registers. The second has those that are left to a function which needs more of each: the
+    /// lower half of the floats, which is all that some encodings can name, or every other vector register.
     environments: [MachineEnv; 2],
+    /// The size of a vector register, if two neighbours can hold one wider value.
+    paired_above: Option<u32>,
     pub all: PRegSet,
     kept: PRegSet,
 }
@@ -24,28 +26,30 @@ impl Allocatable {
     pub fn preferring(free: PRegSet, volatile: PRegSet, kept: PRegSet) -> Self {
         let all = volatile | kept;
         let floats = all.into_iter().filter(|register| register.class() == RegClass::Float).count();
-        let environments = [usize::MAX, floats / 2].map(|limit| {
-            let by_class = |set: PRegSet| {
-                let limits =
-                    [(RegClass::Int, usize::MAX), (RegClass::Float, limit), (RegClass::Vector, usize::MAX)];
-                limits.map(|(class, limit)| {
-                    set.into_iter()
-                        .filter(|register| register.class() == class && register.hw_enc() < limit)
-                        .collect()
-                })
-            };
-            MachineEnv {
-                preferred_regs_by_class: by_class(free),
-                non_preferred_regs_by_class: by_class(all & free.invert()),
-                scratch_by_class: [None; 3],
-                fixed_stack_slots: Vec::new(),
-            }
-        });
-        Self { environments, all, kept }
+        let is_low = |register: PReg| register.class() != RegClass::Float || register.hw_enc() < floats / 2;
+        let environments =
+            [environment(free, all), environment(free, all.into_iter().filter(|&own| is_low(own)).collect())];
+        Self { environments, paired_above: None, all, kept }
+    }
+
+    /// The same registers, but a function with a vector of more than `bytes` has each even one with its neighbour.
+    pub fn pairing_vectors_above(mut self, bytes: u32) -> Self {
+        let free = self.environments[0]
+            .preferred_regs_by_class
+            .into_iter()
+            .fold(PRegSet::empty(), |all, set| all | set);
+        let is_first =
+            |register: &PReg| register.class() != RegClass::Vector || register.hw_enc().is_multiple_of(2);
+        self.environments[1] = environment(free, self.all.into_iter().filter(is_first).collect());
+        Self { paired_above: Some(bytes), ..self }
     }
 
     pub(crate) fn environment(&self, usage: &Usage) -> &MachineEnv {
-        &self.environments[usize::from(usage.nameable(RegClass::Float) < u8::MAX)]
+        let is_confined = match self.paired_above {
+            Some(bytes) => usage.widest(RegClass::Vector) > bytes,
+            None => usage.nameable(RegClass::Float) < u8::MAX,
+        };
+        &self.environments[usize::from(is_confined)]
     }
 
     pub fn counts(&self) -> Registers {
@@ -70,5 +74,18 @@ impl Allocatable {
             CallConv::Tail | CallConv::PreserveAll if catches => self.all,
             _ => self.all & self.preserved(callee).invert(),
         }
+    }
+}
+
+fn environment(free: PRegSet, all: PRegSet) -> MachineEnv {
+    let by_class = |set: PRegSet| {
+        [RegClass::Int, RegClass::Float, RegClass::Vector]
+            .map(|class| set.into_iter().filter(|register| register.class() == class).collect())
+    };
+    MachineEnv {
+        preferred_regs_by_class: by_class(all & free),
+        non_preferred_regs_by_class: by_class(all & free.invert()),
+        scratch_by_class: [None; 3],
+        fixed_stack_slots: Vec::new(),
     }
 }

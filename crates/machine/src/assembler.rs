@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use crate::buffer::{Buffer, Position};
 use crate::code::{Code, Relocation, RelocationKind, Trap, Unwind, UnwindStep};
 use crate::listing::Lister;
+use crate::modes::Modes;
 use crate::operand::{Address, Label, Operand, Symbol, SymbolUse};
 use crate::table::{Instruction, Kind, Role, Row};
 use crate::vcode::Pool;
@@ -24,6 +25,14 @@ pub trait Encode: Sized + 'static {
 
     /// Whether the syntax puts an instruction's result after its sources.
     const HAS_RESULT_LAST: bool = false;
+
+    /// How many [mode registers](crate::modes) its instructions depend on.
+    const MODE_REGISTERS: u8 = 0;
+
+    /// Emits the instructions that put `mode` in a mode register, which holds `previous` if that is known.
+    fn set_mode(_: &mut Assembler<Self>, register: u8, _mode: u8, _previous: Option<u8>) {
+        unreachable!("the machine has no mode register {register}")
+    }
 
     /// Whether the row is a pseudo-instruction. `encode` expands it to other rows, and only those appear in the
     /// listing.
@@ -60,6 +69,8 @@ pub struct Withdrawn {
     text: String,
 }
 
+type Deferred<E> = Box<dyn FnOnce(&mut Assembler<E>)>;
+
 pub struct Assembler<'a, E: Encode> {
     pub buffer: &'a mut Buffer,
     pub pool: &'a mut Pool,
@@ -71,6 +82,8 @@ pub struct Assembler<'a, E: Encode> {
     locations: Vec<(Position, SourceLoc)>,
     unwind: Vec<(Position, UnwindStep)>,
     error: Option<Error>,
+    deferred: Vec<(SourceLoc, Deferred<E>)>,
+    pub(crate) modes: Modes,
     /// Where the first instruction ends, of those since this was last taken.
     pub(crate) first_end: Option<Position>,
     /// From where each withdrawn instruction was to the end of where it is.
@@ -95,6 +108,8 @@ impl<'a, E: Encode> Assembler<'a, E> {
             locations,
             unwind,
             error,
+            deferred: Vec::new(),
+            modes: Modes::default(),
             first_end: None,
             reordered: Vec::new(),
             state,
@@ -167,6 +182,18 @@ impl<'a, E: Encode> Assembler<'a, E> {
         let label = self.pool.label();
         self.bind(label);
         label
+    }
+
+    /// Emits a rare path out of line, after the function's blocks and with the present source location.
+    pub fn defer(&mut self, emit: impl FnOnce(&mut Assembler<E>) + 'static) {
+        self.deferred.push((self.location(), Box::new(emit)));
+    }
+
+    pub(crate) fn emit_deferred(&mut self) {
+        for (location, emit) in std::mem::take(&mut self.deferred) {
+            self.locate(location);
+            emit(self);
+        }
     }
 
     /// Adds a relocation for the next bytes. `addend` is added to the symbol's own offset.

@@ -48,8 +48,15 @@ pub struct Position {
 }
 
 enum Filling {
-    Branch { target: Label, short: Form, long: Form, is_long: bool },
-    Align { alignment: u32, most_bytes: u32 },
+    /// `forms` is the part of [`Buffer::forms`] that the branch may still take, of which it takes the first.
+    Branch {
+        target: Label,
+        forms: Range<usize>,
+    },
+    Align {
+        alignment: u32,
+        most_bytes: u32,
+    },
     Padding(u32),
 }
 
@@ -71,6 +78,7 @@ struct Fixup {
 pub struct Buffer {
     bytes: Vec<u8>,
     gaps: Vec<Gap>,
+    forms: Vec<Form>,
     fixups: Vec<Fixup>,
     labels: Vec<Position>,
     alignment: u32,
@@ -82,6 +90,7 @@ impl Buffer {
     pub(crate) fn clear(&mut self) {
         self.bytes.clear();
         self.gaps.clear();
+        self.forms.clear();
         self.fixups.clear();
         self.labels.clear();
         self.alignment = 1;
@@ -122,7 +131,14 @@ impl Buffer {
 
     /// Adds a branch, which takes the `short` form if the target is in its range.
     pub fn branch(&mut self, target: Label, short: Form, long: Form) {
-        self.gap(Filling::Branch { target, short, long, is_long: false });
+        self.branch_among(target, &[short, long]);
+    }
+
+    /// Adds a branch, which takes the first of `forms` that has the target in its range. Each is longer than the last.
+    pub fn branch_among(&mut self, target: Label, forms: &[Form]) {
+        let first = self.forms.len();
+        self.forms.extend_from_slice(forms);
+        self.gap(Filling::Branch { target, forms: first..self.forms.len() });
     }
 
     pub(crate) fn bind(&mut self, label: Label) {
@@ -144,7 +160,7 @@ impl Buffer {
     pub(crate) fn align_only_to_fit(&mut self, start: Position) -> Option<(u32, u32)> {
         let (gap, later) = self.gaps[start.gaps as usize - 1..].split_first_mut()?;
         let longest = |gap: &Gap| match gap.filling {
-            Filling::Branch { long, .. } => long.length.into(),
+            Filling::Branch { ref forms, .. } => self.forms[forms.end - 1].length.into(),
             Filling::Align { most_bytes: bytes, .. } | Filling::Padding(bytes) => u64::from(bytes),
         };
         let length =
@@ -194,8 +210,8 @@ impl Buffer {
             code.extend_from_slice(&self.bytes[copied..gap.at as usize]);
             copied = gap.at as usize;
             let start = code.len();
-            if let Filling::Branch { target, short, long, is_long } = &gap.filling {
-                let form = if *is_long { long } else { short };
+            if let Filling::Branch { target, forms } = &gap.filling {
+                let form = &self.forms[forms.start];
                 code.extend_from_slice(&form.bytes[..form.length.into()]);
                 self.patch(&mut code, start, *target, 0, form.reference)?;
             } else {
@@ -234,9 +250,7 @@ impl Buffer {
         for gap in &mut self.gaps {
             let start = u64::from(gap.at) + inserted;
             let size = match gap.filling {
-                Filling::Branch { short, long, is_long, .. } => {
-                    (if is_long { long } else { short }).length.into()
-                }
+                Filling::Branch { ref forms, .. } => self.forms[forms.start].length.into(),
                 Filling::Align { alignment, most_bytes } => {
                     let bytes = start.next_multiple_of(alignment.into()) - start;
                     if bytes <= most_bytes.into() { bytes } else { 0 }
@@ -258,14 +272,15 @@ impl Buffer {
     fn grow(&mut self, all: bool) -> bool {
         let mut changed = false;
         for index in 0..self.gaps.len() {
-            let Gap { filling: Filling::Branch { target, short, long, is_long: false }, ref placed, .. } =
-                self.gaps[index]
+            let Gap { filling: Filling::Branch { target, ref forms }, ref placed, .. } = self.gaps[index]
             else {
                 continue;
             };
             let distance = i64::from(self.label_offset(target)) - placed.start as i64;
-            if all || !short.reference.reach.contains(&distance) {
-                self.gaps[index].filling = Filling::Branch { target, short, long, is_long: true };
+            let reaches = |&form: &usize| !all && self.forms[form].reference.reach.contains(&distance);
+            let chosen = forms.clone().find(reaches).unwrap_or(forms.end - 1);
+            if chosen > forms.start {
+                self.gaps[index].filling = Filling::Branch { target, forms: chosen..forms.end };
                 changed = true;
             }
         }

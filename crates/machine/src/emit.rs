@@ -170,6 +170,7 @@ impl<F: Frame> Emitter<'_, F> {
 
     /// Emits the out-of-line traps and the data. With `numbers_blocks`, jump tables hold block numbers, not offsets.
     pub fn emit_rest(&mut self, numbers_blocks: bool) {
+        self.assembler.emit_deferred();
         for index in (0..self.assembler.pool.traps.len()).rev() {
             let (label, code, location) = self.assembler.pool.traps[index];
             self.assembler.bind(label);
@@ -185,6 +186,7 @@ impl<F: Frame> Emitter<'_, F> {
         let insts = function.code.blocks[block.0 as usize].insts.clone();
         let mut edits = function.edits_from(insts.start).iter().peekable();
         self.record(Step::Block(block), insts.start);
+        self.assembler.start_block(block);
         for index in insts.filter(|&index| !function.is_deferred(index)) {
             let inst = &function.code.insts[index];
             self.assembler.flags_are_live = inst.traits.flags_are_live;
@@ -199,8 +201,14 @@ impl<F: Frame> Emitter<'_, F> {
                 self.record(Step::Move { to: *to, from: *from }, index);
             }
             self.assembler.locate(inst.location);
+            if inst.ends.is_some() {
+                self.assembler.end_block();
+            }
             let onward =
                 self.emit_inst(inst, function.assigned.output.inst_allocs(Inst::new(index)), block, next);
+            if inst.action.calls() {
+                self.assembler.forget_modes();
+            }
             if let Some(target) = onward.filter(|&target| Some(target) != next) {
                 F::jump(&mut self.assembler, target);
             }
@@ -403,6 +411,15 @@ impl<F: Frame> Emitter<'_, F> {
         for (bytes, label) in constants {
             self.assembler.bind(label);
             self.assembler.data(&bytes);
+        }
+        let mut addresses: Vec<_> = self.assembler.pool.addresses.drain().map(|entry| entry.1).collect();
+        addresses.sort_unstable_by_key(|(label, _)| label.0);
+        if !addresses.is_empty() {
+            self.assembler.align(8);
+        }
+        for (label, symbol) in addresses {
+            self.assembler.bind(label);
+            self.assembler.relocated(symbol, 8, |name| format!(".quad {name}"));
         }
         while let Some((table, block)) = self.assembler.pool.tables.pop() {
             self.assembler.align(4);

@@ -85,6 +85,8 @@ pub(crate) struct Allocated<'a, E: 'static> {
     pub assigned: Assigned<'a>,
     /// Whether the function's own blocks stay even if they are empty, so that only edge blocks are dropped.
     pub keeps_blocks: bool,
+    /// Whether the blocks that enter loops stay even if they are empty, since they may have to set a mode.
+    pub keeps_preheaders: bool,
 }
 
 impl<'a, E> Allocated<'a, E> {
@@ -192,7 +194,9 @@ impl Layout {
                     && function.only_jumps(block)
                 {
                     let target = order.successors(Label(block as u32))[0].0 as usize;
-                    if edges || target > block && !function.keeps_blocks {
+                    let is_kept =
+                        function.keeps_preheaders && target > block && order.nodes[target].loop_end.is_some();
+                    if !is_kept && (edges || target > block && !function.keeps_blocks) {
                         self.landing[block] = self.landing[target];
                     }
                 }

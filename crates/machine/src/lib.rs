@@ -21,6 +21,7 @@ pub mod listing;
 mod locations;
 pub mod lockstep;
 pub mod mask;
+pub mod modes;
 pub mod operand;
 pub mod order;
 mod pipeline;

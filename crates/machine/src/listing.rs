@@ -53,6 +53,11 @@ impl<'a> Lister<'a> {
         format!("{name}.{number}")
     }
 
+    /// A name that no label has.
+    pub fn fresh_label(&mut self) -> String {
+        self.label(Label(u32::MAX - self.numbers.len() as u32))
+    }
+
     pub fn symbol(&self, name: &ExternalName) -> String {
         symbol_text(self.format, &symbol_of_external(name, self.func))
     }

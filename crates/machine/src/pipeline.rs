@@ -5,11 +5,11 @@ use std::sync::Arc;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::settings::OptLevel;
 use eyot_ir::{Error, ErrorKind, Result};
-use regalloc2::Output;
+use regalloc2::{Output, RegClass};
 
 use crate::abi::check_purposes;
 use crate::allocate::Allocator;
-use crate::assembler::Assembler;
+use crate::assembler::{Assembler, Encode};
 use crate::backend;
 use crate::buffer::Buffer;
 use crate::code::Code;
@@ -63,7 +63,7 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     scratch: &mut Scratch<T::Encoding>,
     listing: bool,
     plan_frame: impl FnOnce(Needs, &Output) -> Result<F>,
-    emit_blocks: impl FnOnce(&mut Emitter<F>),
+    emit_blocks: impl Fn(&mut Emitter<F>),
 ) -> Result<Code> {
     let Scratch { order, state, code, pool, allocator, layout, buffer } = scratch;
     let flags = target.flags();
@@ -88,16 +88,29 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     let registers = target.registers_in(func.signature.call_conv);
     let assigned = run(allocator, code, order, registers, flags)?;
 
-    let function = Allocated { func, code, order, assigned, keeps_blocks: T::IS_LOCKSTEP };
+    let keeps_preheaders = T::Encoding::MODE_REGISTERS > 0 && code.usage.widest(RegClass::Vector) > 0;
+    let function = Allocated { func, code, order, assigned, keeps_blocks: T::IS_LOCKSTEP, keeps_preheaders };
     let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?, assigned.output)?;
     let bare = frame.bare().filter(|_| code.blocks[0].is_early);
     let bare =
         bare.filter(|&(_, reserved)| layout.set_early_exits_apart(&function, reserved)).map(|bare| bare.0);
-    let assembler = Assembler::new(buffer, pool, listing.then(|| Lister::new(func, target.format())));
-    let log = (!code.labels.is_empty()).then(Vec::new);
-    let mut emitter = Emitter { function: &function, layout, frame, bare, assembler, calls: Vec::new(), log };
-    emitter.bare.as_ref().unwrap_or(&emitter.frame).enter(&mut emitter.assembler);
-    emit_blocks(&mut emitter);
+    let lister = || listing.then(|| Lister::new(func, target.format()));
+    let start = |frame: F, bare: Option<F>, assembler| {
+        let log = (!code.labels.is_empty()).then(Vec::new);
+        let mut emitter =
+            Emitter { function: &function, layout, frame, bare, assembler, calls: Vec::new(), log };
+        emitter.bare.as_ref().unwrap_or(&emitter.frame).enter(&mut emitter.assembler);
+        emit_blocks(&mut emitter);
+        emitter
+    };
+    let mut emitter = start(frame, bare, Assembler::new(buffer, pool, lister()));
+    if emitter.assembler.modes.are_needed() {
+        let Emitter { frame, assembler: rehearsal, .. } = emitter;
+        let modes = rehearsal.modes.planned(order, &layout.landing, T::Encoding::MODE_REGISTERS);
+        let mut assembler = Assembler::new(rehearsal.buffer, rehearsal.pool, lister());
+        assembler.modes = modes;
+        emitter = start(frame, None, assembler);
+    }
     emitter.emit_rest(T::IS_LOCKSTEP);
     let Emitter { mut assembler, calls, frame, log, .. } = emitter;
     let reordered = std::mem::take(&mut assembler.reordered);

@@ -13,6 +13,8 @@ use crate::operand::Operand;
 pub struct Instruction<E: 'static, K: 'static = Kind> {
     pub name: &'static str,
     pub rows: &'static [Row<E, K>],
+    /// Whether its rows list lane types, and take any number of such lanes.
+    pub takes_any_lanes: bool,
     pub writes_flags: bool,
     /// Whether the first two inputs commute.
     pub commutes: bool,
@@ -24,6 +26,7 @@ impl<E, K> Instruction<E, K> {
     /// The rows that take `ty`, in the order of the table.
     #[inline]
     pub fn rows_for(&self, ty: Type) -> impl DoubleEndedIterator<Item = &'static Row<E, K>> + use<E, K> {
+        let ty = if self.takes_any_lanes { ty.lane_type() } else { ty };
         self.rows.iter().filter(move |row| row.types.contains(&ty))
     }
 

@@ -3,7 +3,7 @@
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
-use cranelift_codegen::ir::{Inst, SourceLoc, TrapCode, Type, ValueLabel};
+use cranelift_codegen::ir::{ExternalName, Inst, SourceLoc, TrapCode, Type, ValueLabel};
 use cranelift_codegen::isa::CallConv;
 use regalloc2::{PRegSet, RegClass, VReg};
 use rustc_hash::FxHashMap;
@@ -43,6 +43,13 @@ pub(crate) enum Action<E: 'static> {
     TailCall(Box<Call>),
     Return,
     Jump,
+}
+
+impl<E> Action<E> {
+    /// Whether it calls a function that returns here.
+    pub fn calls(&self) -> bool {
+        matches!(self, Self::Call(_) | Self::Row { calls: true, .. })
+    }
 }
 
 /// How the last instruction of a block leaves it.
@@ -114,6 +121,8 @@ pub struct Pool {
     pub(crate) labels: u32,
     pub(crate) symbols: Vec<SymbolUse>,
     pub(crate) constants: FxHashMap<ConstantBytes, Label>,
+    /// The symbols whose addresses are constants, by name and offset.
+    pub(crate) addresses: FxHashMap<(ExternalName, i64), (Label, Symbol)>,
     pub(crate) traps: Vec<(Label, TrapCode, SourceLoc)>,
     /// Each jump table, and the block that ends in its `br_table`.
     pub(crate) tables: Vec<(Label, Label)>,
@@ -140,6 +149,12 @@ impl Pool {
         Address::new(Base::Label(label), 0)
     }
 
+    /// The label of 64 bits in the constant pool that the symbol's relocation fills.
+    pub fn address_of(&mut self, symbol: Symbol) -> Label {
+        let (key, fresh) = ((self[symbol].name.clone(), self[symbol].offset), self.label());
+        self.addresses.entry(key).or_insert((fresh, symbol)).0
+    }
+
     /// The label of an out-of-line trap with this code.
     pub fn trap(&mut self, code: TrapCode, location: SourceLoc) -> Label {
         match self.traps.last() {
@@ -158,6 +173,7 @@ impl Pool {
         self.labels = blocks as u32;
         self.symbols.clear();
         self.constants.clear();
+        self.addresses.clear();
         self.traps.clear();
         self.tables.clear();
     }

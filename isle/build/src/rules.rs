@@ -98,7 +98,7 @@ impl Rules {
         Ok(self)
     }
 
-    /// Adds the machine kit's prelude, without the rules for a machine that has flags.
+    /// Adds the machine kit's prelude, without the rules for branches and flags.
     pub fn kit(mut self) -> Self {
         self.sources.extend([
             prelude!("machine/core.isle"),
@@ -112,7 +112,13 @@ impl Rules {
     /// Adds the machine kit's whole prelude, and then these [`tables`](Self::tables).
     pub fn instructions(mut self, names: &[&str]) -> Result<Self> {
         self.sources.push(prelude!("machine/conditions.isle"));
-        self.kit().tables(names)
+        self.branches().kit().tables(names)
+    }
+
+    /// Adds the kit's rules for conditional branches and traps.
+    pub fn branches(mut self) -> Self {
+        self.sources.push(prelude!("machine/branches.isle"));
+        self
     }
 
     /// Adds the kit's rules for a machine that has vectors and a double-word compare-and-swap.

@@ -46,6 +46,6 @@ impl<T: Select> Selector<'_, T> {
             }
             _ => value,
         };
-        (!self.is_marked(value)).then(|| (self.register_of(holder), ty))
+        (!(T::MARKS_CHANGE_FORM && self.is_marked(value))).then(|| (self.register_of(holder), ty))
     }
 }

@@ -49,6 +49,9 @@ pub trait Select: Conventions + Sized {
     /// How many vector registers a loop may use. Constants stay in those that its values leave free.
     const LOOP_VECTORS: usize = 0;
 
+    /// Whether a [marked](Self::mark_values) value is held in a form that a debugger would misread.
+    const MARKS_CHANGE_FORM: bool = true;
+
     fn lower(selector: &mut Selector<Self>, inst: Inst) -> Option<Operand>;
     fn lower_effect(selector: &mut Selector<Self>, inst: Inst) -> Option<()>;
     fn address(selector: &mut Selector<Self>, pointer: Value, offset: i32) -> Address;
@@ -89,8 +92,7 @@ pub trait Select: Conventions + Sized {
         value.into()
     }
 
-    /// The target's own analysis of a function, which its rules read with [`Selector::is_marked`]. A marked value may
-    /// be held in any form, so its labels get no location.
+    /// The target's own analysis of a function, which its rules read with [`Selector::is_marked`].
     fn mark_values(&self, _: &Function, _marked: &mut EntitySet<Value>) {}
 
     /// Whether the rules select this call themselves.
@@ -391,7 +393,8 @@ impl<'a, T: Select> Selector<'a, T> {
             };
             let lost = |bytes| self.target.clobbers(convention, catches, bytes);
             self.code.usage.lost.union_from(lost(T::preserved_bytes(self.func.signature.call_conv)));
-            let mut clobbers = lost(self.code.usage.widest(RegClass::Float));
+            let widest = [RegClass::Float, RegClass::Vector].map(|class| self.code.usage.widest(class));
+            let mut clobbers = lost(widest[0].max(widest[1]));
             for constraint in &self.code.constraints[inst.constraints()] {
                 if let (OperandKind::Def, regalloc2::OperandConstraint::FixedReg(register)) =
                     (constraint.kind(), constraint.constraint())

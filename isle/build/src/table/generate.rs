@@ -1,6 +1,6 @@
 //! Generates the ISLE declarations and the Rust statics for an instruction table.
 
-use super::parse::{Instruction, Row, Slot, Table};
+use super::parse::{ANY_LANES, Instruction, Row, Slot, Table};
 
 /// The signature of an instruction's constructor, in ISLE's type names.
 struct Constructor<'a> {
@@ -39,8 +39,10 @@ impl Table {
             let rows: String = instruction.rows.iter().map(row).collect();
             text += &format!(
                 "pub static {}: Instruction<Encoding> = Instruction {{\n    name: {name:?},\n    \
+                 takes_any_lanes: {},\n    \
                  writes_flags: {},\n    commutes: {},\n    calls: {},\n    rows: &[\n{rows}    ],\n}};\n",
                 name.to_uppercase(),
+                instruction.rows[0].takes_any_lanes(),
                 instruction.has("flags") || instruction.has("compares"),
                 instruction.has("commutes"),
                 instruction.has("calls"),
@@ -96,6 +98,7 @@ fn row(row: &Row) -> String {
         format!("Slot {{ before: {before:?}, kind: &KIND_{kind}, role: Role::{role}{input} }}, ")
     };
     let types = if row.types.is_empty() { "INVALID".to_owned() } else { row.types.join(", ") };
+    let types = types.replace(ANY_LANES, "");
     format!(
         "        Row {{ types: &[{types}], slots: &[{}], end: {:?}, encoding: {} }},\n",
         row.slots.iter().map(slot).collect::<String>(),

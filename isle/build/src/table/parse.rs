@@ -46,7 +46,14 @@ pub(super) struct Slot {
 
 const NOTES: [&str; 4] = ["flags", "compares", "commutes", "calls"];
 
+/// The end of a type such as `i8xN`, which stands for any number of those lanes.
+pub(super) const ANY_LANES: &str = "XN";
+
 impl Row {
+    pub fn takes_any_lanes(&self) -> bool {
+        self.types.iter().any(|ty| ty.ends_with(ANY_LANES))
+    }
+
     pub fn inputs(&self) -> Vec<&Slot> {
         let mut inputs: Vec<_> = self.slots.iter().filter(|slot| slot.input.is_some()).collect();
         inputs.sort_by_key(|slot| slot.input);
@@ -57,8 +64,8 @@ impl Row {
         self.slots.iter().filter(|slot| matches!(slot.role, "Out" | "InOut" | "Early")).collect()
     }
 
-    fn signature(&self) -> (bool, usize, usize) {
-        (self.types.is_empty(), self.inputs().len(), self.results().len())
+    fn signature(&self) -> (bool, bool, usize, usize) {
+        (self.types.is_empty(), self.takes_any_lanes(), self.inputs().len(), self.results().len())
     }
 }
 

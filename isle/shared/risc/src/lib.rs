@@ -15,7 +15,7 @@ pub mod terms;
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::INVALID;
 use eyot_machine::assembler::{Assembler, Encode};
-use eyot_machine::operand::{Address, Condition, Label, Operand};
+use eyot_machine::operand::{Address, Label, Operand};
 use eyot_machine::table::Instruction;
 use regalloc2::PReg;
 
@@ -30,7 +30,7 @@ pub trait Risc: Encode {
     const SCRATCH: PReg;
     /// A reserved register that survives an epilogue, and an access whose address is a plain register.
     const SPARE: PReg;
-    /// The codes of two conditions, as `cmp` of words sets them.
+    /// The codes of two conditions on words, for [`branch_if`](Self::branch_if).
     const NOT_EQUAL: u8;
     const BELOW: u8;
     const COMMON: Common<Self>;
@@ -47,10 +47,25 @@ pub trait Risc: Encode {
         Address { trap: address.trap, ..Address::at(Self::SCRATCH, offset) }
     }
 
-    fn branch_if(assembler: &mut Assembler<Self>, code: u8, ty: Type, compared: [Operand; 2], target: Label) {
-        assembler.emit(Self::COMMON.cmp, ty, &compared);
-        assembler.emit(Self::COMMON.b_if, INVALID, &[Condition::new(code).into(), target.into()]);
-    }
+    fn branch_if(assembler: &mut Assembler<Self>, code: u8, ty: Type, compared: [Operand; 2], target: Label);
+}
+
+/// Implements [`Risc::branch_if`] with the `cmp` and `b_if` of the table in scope.
+#[macro_export]
+macro_rules! branches_on_flags {
+    () => {
+        fn branch_if(
+            assembler: &mut eyot_machine::assembler::Assembler<Self>,
+            code: u8,
+            ty: Type,
+            compared: [eyot_machine::operand::Operand; 2],
+            target: eyot_machine::operand::Label,
+        ) {
+            let condition = eyot_machine::operand::Condition::new(code);
+            assembler.emit(&CMP, ty, &compared);
+            assembler.emit(&B_IF, cranelift_codegen::ir::types::INVALID, &[condition.into(), target.into()]);
+        }
+    };
 }
 
 /// Emits a move, a load or a store, according to which operand is in memory.
@@ -87,6 +102,6 @@ macro_rules! instruction_set {
 instruction_set! {
     /// The instructions that shared Rust emits.
     eyot_risc::Common, common:
-    mov = MOV mov_constant = MOV_CONSTANT lea = LEA ldr = LDR str = STR add = ADD sub = SUB cmp = CMP
-    and = AND_BITS orr = ORR eor = EOR mvn = MVN lsl = LSL lsr = LSR b = B b_if = B_IF udf = UDF
+    mov = MOV mov_constant = MOV_CONSTANT lea = LEA ldr = LDR str = STR add = ADD sub = SUB
+    and = AND_BITS orr = ORR eor = EOR mvn = MVN lsl = LSL lsr = LSR b = B udf = UDF
 }

@@ -30,6 +30,8 @@ macro_rules! risc_terms {
 #[macro_export]
 macro_rules! simd_terms {
     () => {
+        $crate::shuffle_terms!();
+
         fn period(&mut self, ty: Type, bits: u128) -> Type {
             $crate::operands::period(ty, bits)
         }
@@ -46,6 +48,13 @@ macro_rules! simd_terms {
         fn in_pool(&mut self, address: Address) -> Option<Address> {
             matches!(address.base, Base::Label(_)).then_some(address)
         }
+    };
+}
+
+/// The methods behind `rules/simd/shuffle.isle`.
+#[macro_export]
+macro_rules! shuffle_terms {
+    () => {
         fn realised_by(
             &mut self,
             mask: Mask,

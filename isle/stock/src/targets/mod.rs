@@ -1,5 +1,4 @@
 //! The architectures that only Cranelift has a backend for.
 
 pub mod pulley;
-pub mod riscv64;
 pub mod s390x;

@@ -28,6 +28,8 @@ impl Risc for Encoding {
     const NOT_EQUAL: u8 = conditions::NOT_EQUAL;
     const BELOW: u8 = conditions::BELOW;
     const COMMON: Common<Self> = eyot_risc::common!();
+
+    eyot_risc::branches_on_flags!();
 }
 
 eyot_neon::exclusive_accesses!();
