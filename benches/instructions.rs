@@ -15,7 +15,7 @@ use eyot_harness::text::all_or_errors;
 use eyot_harness::unit::Unit;
 
 /// Each native target, its column of `llvm.tsv`, and the file of operations for its pointer width.
-const TARGETS: [(&str, &str, &str); 13] = [
+const TARGETS: [(&str, &str, &str); 14] = [
     (NATIVE, "x86_64", "ops64.clif"),
     ("aarch64", "aarch64", "ops64.clif"),
     ("aarch64 has_fp16", "aarch64+fp16", "ops64.clif"),
@@ -26,6 +26,7 @@ const TARGETS: [(&str, &str, &str); 13] = [
     ("powerpc64le power9", "powerpc64le", "ops64.clif"),
     ("sparc64", "sparc64", "ops64.clif"),
     ("sparc64 machine_nans", "sparc64", "ops64.clif"),
+    ("riscv64 has_v has_zfh has_zvfh has_zbb", "riscv64", "ops64.clif"),
     ("wasm32", "wasm32", "ops32.clif"),
     ("nvptx64 sm_90", "nvptx64", "ops64.clif"),
     ("amdgcn gfx1100", "amdgcn", "ops64.clif"),

@@ -212,7 +212,7 @@ fn bodies_that_cranelift_would_panic_on_are_refused() {
         ("x86_64", "gv0 = symbol %x\nstack_limit = gv0", "nop", "stack limits other than `vmctx`"),
         ("pulley64", "gv0 = vmctx\nstack_limit = gv0", "nop", "does not have stack limits"),
         ("pulley64", "gv0 = symbol tls %x", "v1 = tls_value.i64 gv0", "does not have thread-local storage"),
-        ("riscv64 enable_pinned_reg", "", "set_pinned_reg v0", "does not have a pinned register"),
+        ("s390x enable_pinned_reg", "", "set_pinned_reg v0", "does not have a pinned register"),
     ] {
         if target == "x86_64" || cfg!(feature = "all-targets") {
             let text = format!("function %f(i64 vmctx) {{\n{preamble}\nblock0(v0: i64):\n{inst}\nreturn\n}}");

@@ -6,7 +6,7 @@ use eyot::cranelift_codegen::Context;
 use eyot::cranelift_codegen::ir::Function;
 use eyot::cranelift_codegen::isa;
 use eyot::cranelift_codegen::settings::{self, Configurable};
-use eyot::{Compiler, ErrorKind, Target};
+use eyot::{Compiler, Engine, ErrorKind, Target};
 
 fn caller(convention: &str, slot_bytes: u32) -> Function {
     let text = format!(
@@ -20,6 +20,12 @@ fn caller(convention: &str, slot_bytes: u32) -> Function {
 
 fn compiler(target: &str) -> Compiler {
     Compiler::new(&target.parse().unwrap())
+}
+
+fn stock_riscv64(flags: &[&str]) -> Target {
+    let mut builder = Target::lookup_by_name("riscv64").unwrap();
+    flags.iter().for_each(|flag| _ = builder.apply(flag).unwrap());
+    builder.engine(Engine::Stock).finish().unwrap()
 }
 
 #[test]
@@ -46,7 +52,7 @@ fn large_frames_are_probed_unless_the_flag_is_off() {
 #[test]
 fn legalizing_touches_a_large_callers_frame_once() {
     for (slot_bytes, touches) in [(256, 0), (2000, 1)] {
-        let target: Target = "riscv64".parse().unwrap();
+        let target = stock_riscv64(&[]);
         let mut context = Context::for_function(caller("system_v", slot_bytes));
         for _ in 0..2 {
             Compiler::new(&target).legalize(&mut context.func).unwrap();
@@ -63,14 +69,14 @@ fn legalizing_refuses_what_eyots_riscv_isa_would_probe_from_the_far_end() {
     let stores: String = live.map(|n| format!("store v{}, v0+{}\n", n + 1, 8 * n + 8)).collect();
     let text = format!("function %f(i64) {{\nblock0(v0: i64):\n{loads}{stores}return\n}}");
     let spiller = cranelift_reader::parse_functions(&text).unwrap().remove(0);
-    for name in ["riscv64", "riscv64 has_zca"] {
-        let target: Target = name.parse().unwrap();
+    for name in ["has_zca=false", "has_zca"] {
+        let target = stock_riscv64(&[name]);
         let own = Target::from_isa(target.stock_isa().unwrap().clone()).unwrap();
-        compiler(name).legalize(&mut caller("system_v", 16_000)).unwrap();
+        Compiler::new(&target).legalize(&mut caller("system_v", 16_000)).unwrap();
         for function in [caller("system_v", 16_384), spiller.clone()] {
-            let error = compiler(name).legalize(&mut function.clone()).unwrap_err();
+            let error = Compiler::new(&target).legalize(&mut function.clone()).unwrap_err();
             assert!(error.to_string().contains("past the guard page"), "{name}: {error}");
-            compiler(name).compile(&function).unwrap();
+            Compiler::new(&target).compile(&function).unwrap();
             Compiler::new(&own).legalize(&mut function.clone()).unwrap();
         }
     }
@@ -85,7 +91,7 @@ fn what_cranelift_gets_wrong_is_refused() {
     let mut flags = settings::builder();
     flags.enable("enable_probestack").unwrap();
     let outline = isa::lookup_by_name("riscv64").unwrap().finish(settings::Flags::new(flags)).unwrap();
-    assert!("riscv64 probestack_strategy=outline".parse::<Target>().is_ok());
+    stock_riscv64(&["probestack_strategy=outline"]);
     let error = Target::from_isa(outline).unwrap_err();
     assert!(error.to_string().contains("use `inline`"), "{error}");
 

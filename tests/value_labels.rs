@@ -18,7 +18,7 @@ use eyot::cranelift_codegen::ir::{
 use eyot::{CompiledFunction, Compiler, Engine, Handler, Target};
 use programs::Program;
 
-const CPUS: [&str; 5] = ["x86_64", "aarch64", "armv7", "powerpc64le", "sparc64"];
+const CPUS: [&str; 6] = ["x86_64", "aarch64", "riscv64", "armv7", "powerpc64le", "sparc64"];
 const MODES: [&str; 3] =
     ["opt_level=none", "opt_level=speed", "opt_level=speed regalloc_algorithm=single_pass"];
 
@@ -97,13 +97,13 @@ fn a_value_that_crosses_a_call_is_callee_saved_or_in_the_frame() {
     let callee_saved = [
         vec![3, 12, 13, 14, 15],
         (19..29).collect(),
+        [9].into_iter().chain(18..28).collect(),
         (4..11).collect(),
         (14..31).collect(),
         (16..30).collect(),
     ];
     let native = CPUS.into_iter().zip(callee_saved.clone()).map(|(cpu, saved)| (cpu, Engine::Native, saved));
-    let others = [("riscv64", [9].into_iter().chain(18..28).collect()), ("s390x", (6..14).collect())];
-    let stock = CPUS.into_iter().zip(callee_saved).take(2).chain(others);
+    let stock = CPUS.into_iter().zip(callee_saved).take(3).chain([("s390x", (6..14).collect())]);
     for (cpu, engine, saved) in native.chain(stock.map(|(cpu, saved)| (cpu, Engine::Stock, saved))) {
         for mode in &MODES[..if engine == Engine::Native { 3 } else { 1 }] {
             let code = compile(&format!("{cpu} {mode}"), engine, &labelled(text, cpu, &[(0, 0), (1, 1)]));

@@ -28,6 +28,7 @@ fn subjects() -> impl Iterator<Item = Subject> {
         (POWER8, POWER8.target, 128, 128, 128),
         (SPARC64, SPARC64.target, 128, 64, 128),
         (RISCV64, RISCV64.target, 128, 64, 128),
+        (RISCV64, "riscv64 engine=stock", 128, 64, 128),
         (S390X, S390X.target, 128, 64, 128),
     ];
     let all = all.map(|(machine, target, widest, lock_free, read_only)| Subject {

@@ -83,8 +83,11 @@ fn line_tables_survive_linking_in_every_format() {
         assert!(places.trim_start_matches('_').starts_with("inner\n"), "{target}: {places}");
         assert!(places.contains("a.clif:11:"), "{target}: {places}");
     };
-    let linux = machine::available()
-        .chain([machine::RISCV64, machine::S390X].into_iter().filter(|own| own.is_available()));
+    let linux = machine::available().chain(
+        [machine::Machine { target: "riscv64 engine=stock", ..machine::RISCV64 }, machine::S390X]
+            .into_iter()
+            .filter(|own| own.is_available()),
+    );
     for machine in linux {
         // The C file's debug information comes first, so that no offset in Eyot's is zero.
         check(machine.target, &[machine.cc, "-g", "main.c", "a.o", "-o", "main"], "main");

@@ -84,9 +84,6 @@ pub const SPARC64: Machine = Machine {
     emulator: Some(("qemu-sparc64", "TI-UltraSparc-II")),
 };
 
-/// This machine and the next two have only the stock engine.
-pub const X86_64_BASELINE: Machine = Machine { target: "x86_64", cpu_flag: "-march=x86-64", ..X86_64 };
-
 pub const RISCV64: Machine = Machine {
     target: "riscv64",
     triple: "riscv64-linux-gnu",
@@ -95,6 +92,16 @@ pub const RISCV64: Machine = Machine {
     cpu_flag: "-march=rv64gc",
     emulator: Some(("qemu-riscv64", "max")),
 };
+
+/// The emulator's vectors are longer than the code assumes.
+pub const RISCV64_EXTENDED: Machine = Machine {
+    target: "riscv64 has_c has_zcb has_zba has_zbb has_zbs has_zicond has_zfa has_zfh has_v has_zvfh",
+    emulator: Some(("qemu-riscv64", "max,vlen=256")),
+    ..RISCV64
+};
+
+/// This machine and the next have only the stock engine.
+pub const X86_64_BASELINE: Machine = Machine { target: "x86_64", cpu_flag: "-march=x86-64", ..X86_64 };
 
 pub const S390X: Machine = Machine {
     target: "s390x",
@@ -105,12 +112,12 @@ pub const S390X: Machine = Machine {
     emulator: Some(("qemu-s390x", "max")),
 };
 
-/// The machines that have both a native and a stock backend.
+/// The machines whose native and stock backends have the same conventions.
 pub const STOCK: [Machine; 2] = [X86_64, AARCH64];
 
 /// One machine for each native architecture whose C compiler and CPU or emulator are available.
 pub fn available() -> impl Iterator<Item = Machine> {
-    [X86_64, AARCH64, ARMV7, POWER8, SPARC64].into_iter().filter(|machine| machine.is_available())
+    [X86_64, AARCH64, ARMV7, POWER8, SPARC64, RISCV64].into_iter().filter(|machine| machine.is_available())
 }
 
 impl Machine {

@@ -102,7 +102,10 @@ int main(void) {
 #[test]
 fn a_thread_that_exits_runs_the_handler() {
     let folder = Folder::with(&[("main.c", EXITING)]);
-    let stock = [machine::X86_64_BASELINE, machine::RISCV64].into_iter().filter(|own| own.is_available());
+    let stock =
+        [machine::X86_64_BASELINE, machine::Machine { target: "riscv64 engine=stock", ..machine::RISCV64 }]
+            .into_iter()
+            .filter(|own| own.is_available());
     for machine in machine::available().chain(stock) {
         for has_sections in [false, true] {
             fs::write(

@@ -134,7 +134,7 @@ fn a_plain_wasmtime_loads_what_compile_writes() {
     for (arguments, message) in [
         (&["a.cwasm"][..], "a.cwasm is the input"),
         (&["a.wat", "--target", "x86_64"], "needs `x86_64 x86-64-v3`"),
-        (&["a.wat", "--target", "riscv64"], "its target is riscv64"),
+        (&["a.wat", "--target", "s390x"], "its target is s390x"),
     ] {
         let output = folder.eyot(&[&["wasm", "compile", "-o", "a.cwasm"], arguments].concat());
         assert!(output.code == 1 && output.stderr.contains(message), "{}", output.stderr);
@@ -148,7 +148,9 @@ fn bounds_checks_keep_their_spectre_guards() {
         return;
     }
     let folder = Folder::with(&[("a.wat", ARITHMETIC)]);
-    for (target, guards) in [(NATIVE, &["cmov"][..]), ("aarch64 use_csdb", &["csel", "csdb"])] {
+    for (target, guards) in
+        [(NATIVE, &["cmov"][..]), ("aarch64 use_csdb", &["csel", "csdb"]), ("riscv64", &["sltu", "and"])]
+    {
         folder.quietly("eyot", &["wasm", "compile", "a.wat", "--target", target, "-o", "a.cwasm"]);
         let listing =
             folder.quietly("llvm-objdump-22", &["--disassemble-symbols=wasm[0]::function[1]", "a.cwasm"]);

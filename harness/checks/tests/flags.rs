@@ -30,7 +30,9 @@ const FURTHER: &[&str] = &[
     "aarch64-apple-darwin engine=stock",
     "aarch64-pc-windows-msvc",
     "aarch64-pc-windows-msvc engine=stock",
-    "riscv64 has_v",
+    "riscv64 has_v has_c",
+    "riscv64 engine=stock",
+    "riscv64 has_v engine=stock",
     "pulley32be",
     "pulley64",
 ];
@@ -222,9 +224,14 @@ fn what_cranelift_would_panic_on_is_refused_by_name() {
         ("x86_64-pc-windows-msvc", "(i64 sarg(65536)) tail", "", "limits the arguments of `tail`"),
         ("pulley64 big_endian", "()", "", "use pulley64be"),
         ("x86_64", "()", "ss0 = explicit_slot 0x8000_0000", "stack slots take 2147483648 bytes"),
-        ("riscv64", &late_context, "gv0 = vmctx\nstack_limit = gv0", "make it an earlier parameter"),
+        (
+            "riscv64 engine=stock",
+            &late_context,
+            "gv0 = vmctx\nstack_limit = gv0",
+            "make it an earlier parameter",
+        ),
         ("aarch64 engine=stock", "(i64 vmctx)", far_limit, "an offset that fits one instruction"),
-        ("riscv64", "(i64 vmctx)", far_limit, "an offset that fits one instruction"),
+        ("riscv64 engine=stock", "(i64 vmctx)", far_limit, "an offset that fits one instruction"),
         ("s390x", "(i64 vmctx)", far_limit, "an offset that fits one instruction"),
     ] {
         let types = signature.split(['(', ' ', ',', ')']).filter(|word| matches!(*word, "i8" | "i64"));

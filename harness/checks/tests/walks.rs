@@ -8,7 +8,8 @@ use eyot_generator::cases::walks;
 
 /// The other machines' addressing modes. POWER has two sets.
 const RISC: &str = "^aarch64 regalloc_checker opt_level=speed,^armv7 regalloc_checker opt_level=speed,^powerpc64le regalloc_checker opt_level=speed,\
-                    ^powerpc64le power9 regalloc_checker opt_level=speed,^sparc64 regalloc_checker opt_level=speed";
+                    ^powerpc64le power9 regalloc_checker opt_level=speed,^sparc64 regalloc_checker opt_level=speed,\
+                    ^riscv64 has_v has_zfh has_zvfh has_c has_zcb has_zba has_zbb has_zbs regalloc_checker opt_level=speed";
 
 #[test]
 fn rewritten_loops_touch_the_same_memory() -> Result<()> {

@@ -22,7 +22,7 @@ use self::c::c_main;
 use self::clif::{BUFFERS, GLOBALS, block_header, clif_callee, clif_caller, loads, names, stores};
 use self::signature::{Signature, signatures};
 use crate::Folder;
-use crate::machine::{AARCH64, Machine, STOCK, X86_64};
+use crate::machine::{AARCH64, Machine, RISCV64, RISCV64_EXTENDED, STOCK, X86_64};
 
 fn each(signatures: &[Signature], write: impl Fn(usize, &Signature) -> String) -> String {
     signatures.iter().enumerate().map(|(index, signature)| write(index, signature)).collect()
@@ -48,10 +48,8 @@ fn compile(machine: Machine, folder: &Folder, name: &str, engine: &str) {
     let (mut source, object) = (format!("{name}.clif"), format!("{engine}-{name}.o"));
     if engine == "legalized" {
         let legalized = format!("legalized-{source}");
-        folder.quietly(
-            "eyot",
-            &["compile", &source, "--target", machine.target, "--emit", "clif", "-o", &legalized],
-        );
+        let options = ["--target", machine.target, "--engine", "stock", "--emit", "clif", "-o", &legalized];
+        folder.quietly("eyot", &[&["compile", &source][..], &options].concat());
         source = legalized;
     }
     let engine = engine.replace("legalized", "stock");
@@ -127,6 +125,22 @@ fn fast_agrees_with_cranelift() {
 #[test]
 fn tail_agrees_with_cranelift() {
     agrees_with_cranelift(&signatures("tail", &["i128", "f16", "f128"], 30));
+}
+
+/// Wasmtime's trampolines are Cranelift's code. The stock engine has a place of its own for a third `f16` or `f32` result.
+#[test]
+fn riscv64_agrees_with_cranelift() {
+    for (machine, convention) in [(RISCV64, "fast"), (RISCV64_EXTENDED, "tail")] {
+        let mut signatures = signatures(convention, &["i128", "f128"], 12);
+        signatures.retain(|own| {
+            own.results
+                .iter()
+                .filter(|result| result.0.starts_with('f'))
+                .skip(2)
+                .all(|result| result.0 != "f32")
+        });
+        agrees_with_cranelift_on(machine, &signatures);
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ use eyot::cranelift_codegen::Context;
 use eyot::cranelift_codegen::ir::{AbiParam, Function, InstBuilder, Signature, types};
 use eyot::cranelift_module::{Linkage, Module, ModuleReloc};
 use eyot::{Compiler, ErrorKind, ObjectModule, Target, VariadicInstBuilder};
+use eyot_harness::clif::Choice;
 
 use super::{compile, has_wasm_tools, run_as_wasm};
 use crate::Folder;
@@ -92,10 +93,10 @@ fn expected() -> String {
 #[test]
 fn glibc_prints_on_every_machine() {
     let both = &["native", "stock", "legalized"][..];
-    let machines = [(X86_64, both), (AARCH64, both)]
+    let machines = [(X86_64, both), (AARCH64, both), (RISCV64, both)]
         .into_iter()
         .chain([ARMV7, POWER8, SPARC64].map(|machine| (machine, &both[..1])))
-        .chain([X86_64_BASELINE, RISCV64, S390X].map(|machine| (machine, &both[1..])));
+        .chain([X86_64_BASELINE, S390X].map(|machine| (machine, &both[1..])));
     for (machine, engines) in machines.filter(|(machine, _)| machine.is_available()) {
         let target = format!("{} opt_level=speed", machine.target).leak();
         let folder = Folder::with(&[("a.clif", &machine.clif(&report(true))), ("main.c", &main_c())]);
@@ -196,8 +197,9 @@ fn the_builder_calls_printf() {
     let main = r#"void show(const char *, double); int main(void) { show("%g %d %g;", 2.5); }"#;
     let optimized = Machine { target: "x86_64 opt_level=speed", ..X86_64_BASELINE };
     let plain = Machine { target: "x86_64 opt_level=none", ..X86_64_BASELINE };
-    for machine in [X86_64, ARMV7, optimized, plain, RISCV64].into_iter().filter(|it| it.is_available()) {
-        let target: Target = format!("{} is_pic", machine.target).parse().unwrap();
+    let riscv = Machine { target: "riscv64 engine=stock", ..RISCV64 };
+    for machine in [X86_64, ARMV7, optimized, plain, riscv].into_iter().filter(|it| it.is_available()) {
+        let target = Choice::of(&format!("{} is_pic", machine.target)).resolve().unwrap().target;
         let mut module = ObjectModule::new(&target);
         let mut context: Context = module.make_context();
         build_show(&mut module, &target, &mut context.func);

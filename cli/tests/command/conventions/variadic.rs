@@ -114,7 +114,8 @@ fn power_and_sparc() {
 fn riscv64_and_s390x() {
     for (machine, hard_cases) in [(RISCV64, &["f128", "i32x4", "sarg(12)"][..]), (S390X, &[])] {
         let signatures = assorted(&[&SCALARS, &VECTORS, &STRUCTS], hard_cases);
-        engines_agree_with_c(&[(machine, "stock"), (machine, "legalized")], machine.cc, &signatures);
+        let engines = ["native", "stock", "legalized"].map(|engine| (machine, engine));
+        engines_agree_with_c(&engines[usize::from(machine == S390X)..], machine.cc, &signatures);
     }
 }
 

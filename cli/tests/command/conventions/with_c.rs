@@ -7,8 +7,8 @@ use super::signature::{STRUCTS, Signature, at_every_position, signatures, signat
 use super::{compile, each, folder_with_both_sides, link_and_run};
 use crate::Folder;
 use crate::machine::{
-    AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, Machine, POWER8, POWER9, RISCV64, S390X, SPARC64, X86_64,
-    X86_64_BASELINE,
+    AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, Machine, POWER8, POWER9, RISCV64, RISCV64_EXTENDED, S390X,
+    SPARC64, X86_64, X86_64_BASELINE,
 };
 
 pub fn compile_c(machine: Machine, compiler: &str, folder: &Folder, name: &str, source: &str) {
@@ -108,10 +108,12 @@ fn sparc_agrees_with_gcc() {
 #[test]
 fn riscv64_agrees_with_gcc_and_clang() {
     let with_vectors = Machine { target: "riscv64 has_v has_zfh has_zvfh opt_level=speed", ..RISCV64 };
+    let engines =
+        [(RISCV64, "native"), (RISCV64_EXTENDED, "native"), (RISCV64, "stock"), (with_vectors, "legalized")];
     let signatures = assorted(&[&SCALARS, &VECTORS, &STRUCTS], &["i128", "sarg(12)"], &["f32"]);
-    engines_agree_with_c(&[(RISCV64, "stock"), (with_vectors, "legalized")], RISCV64.cc, &signatures);
+    engines_agree_with_c(&engines, RISCV64.cc, &signatures);
     let signatures = without_ballast("system_v", &["i32", "f16", "f16", "f32", "f64", "f128", "f16x4"]);
-    engines_agree_with_c(&[(RISCV64, "stock")], "clang-22", &signatures);
+    engines_agree_with_c(&engines[..3], "clang-22", &signatures);
 }
 
 #[test]
@@ -159,8 +161,9 @@ fn armv7_and_riscv64_print_a_double_given_as_an_integer() {
             return
         }";
     let c = "void show(const char *, double); int main(void) { show(\"%g %d %g\", 2.5); }";
-    for (machine, engine) in
-        [(ARMV7, "native"), (RISCV64, "stock")].into_iter().filter(|it| it.0.is_available())
+    for (machine, engine) in [(ARMV7, "native"), (RISCV64, "native"), (RISCV64, "stock")]
+        .into_iter()
+        .filter(|it| it.0.is_available())
     {
         let folder = Folder::with(&[("a.clif", &machine.clif(clif)), ("main.c", c)]);
         compile(machine, &folder, "a", engine);
@@ -248,10 +251,10 @@ fn riscv64_extends_the_sign_of_every_i32() {
         unsigned pass(long);
         void both_are_large(int x, unsigned y) { printf(\"%d %d \", x == -2, y == 0xfffffffe); }
         int main(void) { printf(\"%d\", pass(0x5fffffffe) == 0xfffffffe); }";
-    if RISCV64.is_available() {
+    for engine in ["native", "stock"].into_iter().filter(|_| RISCV64.is_available()) {
         let folder = Folder::with(&[("a.clif", clif), ("main.c", c)]);
-        compile(RISCV64, &folder, "a", "stock");
-        folder.quietly(RISCV64.cc, &["-O1", "main.c", "stock-a.o", "-o", "main"]);
+        compile(RISCV64, &folder, "a", engine);
+        folder.quietly(RISCV64.cc, &["-O1", "main.c", &format!("{engine}-a.o"), "-o", "main"]);
         assert_eq!(RISCV64.run(&folder), "1 1 1");
     }
 }

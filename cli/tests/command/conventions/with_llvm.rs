@@ -5,7 +5,7 @@ use eyot_harness::testing::has_program;
 use super::signature::{Signature, Values, without_ballast};
 use super::with_c::SCALARS;
 use super::{compile, each, folder_with_both_sides, link_and_run};
-use crate::machine::{AARCH64, ARMV7, Machine, POWER8, X86_64};
+use crate::machine::{AARCH64, ARMV7, Machine, POWER8, RISCV64, X86_64};
 
 fn llvm_type(ty: &str) -> &str {
     match ty {
@@ -129,4 +129,9 @@ fn armv7_agrees_with_llvm() {
 #[test]
 fn power_agrees_with_llvm() {
     agrees_with_llvm(POWER8, &PAIRED);
+}
+
+#[test]
+fn riscv64_agrees_with_llvm() {
+    agrees_with_llvm(RISCV64, &PAIRED);
 }

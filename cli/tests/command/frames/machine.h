@@ -51,6 +51,7 @@ enum { RED_ZONE = 0, CALLER_GAP = -512, CALLEE_BYTES = 256 };
 #elif defined __riscv
 enum { RED_ZONE = 0, CALLER_GAP = 1024, CALLEE_BYTES = 3040 };
 #define SP(context) SAVED(context).__gregs[REG_SP]
+#define PC(context) SAVED(context).__gregs[REG_PC]
 #elif defined __s390x__
 enum { RED_ZONE = 0, CALLER_GAP = 1024, CALLEE_BYTES = 2880 };
 #define SP(context) SAVED(context).gregs[15]

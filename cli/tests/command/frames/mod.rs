@@ -11,7 +11,8 @@ use eyot_harness::testing::{has_program, in_repository};
 use crate::Folder;
 use crate::link::LIBRARY;
 use crate::machine::{
-    self, AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, Machine, POWER8, POWER9, SPARC64, X86_64,
+    self, AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, Machine, POWER8, POWER9, RISCV64, RISCV64_EXTENDED,
+    SPARC64, X86_64,
 };
 
 /// Links the functions with the C program, and returns what it prints.
@@ -120,6 +121,9 @@ asm(".text; .globl throw; throw: cmpdi 6, 0; bne 1f; li 3, -1; blr\n"
 #elif defined __sparc__
 asm(".text; .globl throw; throw: brnz %o3, 1f; nop; retl; mov -1, %o0\n"
     "1: save %sp, -176, %sp; flushw; mov %i0, %fp; mov %i3, %i0; mov 7, %i1; jmp %i2; restore");
+#elif defined __riscv
+asm(".text; .globl throw; throw: bnez a3, 1f; li a0, -1; ret\n"
+    "1: mv sp, a0; mv s0, a1; li s1, 0; li s2, 0; mv a0, a3; li a1, 7; jr a2");
 #else
 __attribute__((naked)) void throw(void) {
     asm("cbnz r3, 1f; mov r0, #-1; bx lr\n"
@@ -273,7 +277,9 @@ fn listings_assemble() {
         return;
     }
     let in_folder = |name| std::fs::read_dir(in_repository(name)).unwrap().map(|entry| entry.unwrap().path());
-    for machine in [X86_64, AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, POWER8, POWER9, SPARC64] {
+    for machine in
+        [X86_64, AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, POWER8, POWER9, SPARC64, RISCV64, RISCV64_EXTENDED]
+    {
         let folder =
             Folder::with(&[("catch.clif", &machine.clif(CATCHER)), ("link.clif", &machine.clif(LIBRARY))]);
         let assemble = |file: &str| {
@@ -302,7 +308,11 @@ fn listings_assemble() {
         let is_padding = |word: &[u8]| {
             matches!(
                 word,
-                [0, 0, 0, 0] | [0x1f, 0x20, 3, 0xd5] | [0, 0xf0, 0x20, 0xe3] | [0, 0, 0, 0x60] | [1, 0, 0, 0]
+                [0, 0, 0, 0]
+                    | [0x1f, 0x20, 3, 0xd5]
+                    | [0, 0xf0, 0x20, 0xe3]
+                    | [0, 0, 0, 0x60]
+                    | [1 | 0x13, 0, 0, 0]
             )
         };
         let differs = |(a, b): (&[u8], &[u8])| a != b && !(is_padding(a) && is_padding(b));

@@ -97,6 +97,11 @@ fn sparc() {
 }
 
 #[test]
+fn riscv64() {
+    check(RISCV64, "native", MANY);
+}
+
+#[test]
 fn stock_x86_64() {
     check(X86_64, "stock", MANY);
 }

@@ -1,6 +1,6 @@
 //! RISC-V.
 
-use eyot::Target;
+use eyot::{Engine, Target};
 use object::elf;
 
 use super::{Execution, Linux, Machine};
@@ -8,13 +8,31 @@ use super::{Execution, Linux, Machine};
 pub(super) static MACHINE: Machine = Machine {
     name: "riscv64",
     execution: Execution::Qemu { program: "qemu-riscv64", cpu, linux: &LINUX },
-    checked: &["riscv64", "riscv64 has_v", "riscv64 has_v has_zfh has_zfhmin has_zvfh"],
-    conformance: &["riscv64", "riscv64 has_v has_zfh has_zfhmin has_zvfh"],
-    upstream: None,
+    checked: &[
+        "riscv64 has_v has_zfh has_zvfh has_c has_zcb has_zba has_zbb has_zbs regalloc_checker",
+        "riscv64 regalloc_checker",
+        "riscv64 has_v has_zvl256b has_zfhmin has_zicond has_zfa qemu_cpu=vlen=512 regalloc_algorithm=single_pass",
+        "riscv64 has_v has_zvl1024b has_zvfh has_zfh has_zfa has_c enable_nan_canonicalization",
+        "riscv64 has_v has_zvfh qemu_cpu=vlen=256 is_pic",
+        "riscv64 engine=stock",
+        "riscv64 has_v engine=stock",
+        "riscv64 has_v has_zfh has_zfhmin has_zvfh engine=stock",
+    ],
+    conformance: &[
+        "riscv64",
+        "riscv64 has_v has_zfh has_zvfh has_zbb has_c",
+        "riscv64 has_v has_zfh has_zvfh has_zvl256b qemu_cpu=vlen=1024",
+        "riscv64 engine=stock",
+        "riscv64 has_v has_zfh has_zfhmin has_zvfh engine=stock",
+    ],
+    upstream: Some("riscv64"),
     action_pages: &[
-        ("stock-riscv64", "riscv64"),
-        ("stock-riscv64-v", "riscv64 has_v"),
-        ("stock-riscv64-zvfh", "riscv64 has_v has_zfh has_zfhmin has_zvfh"),
+        ("riscv64", "riscv64"),
+        ("riscv64-v", "riscv64 has_v has_zbb"),
+        ("riscv64-zvfh", "riscv64 has_v has_zbb has_zfh has_zvfh"),
+        ("stock-riscv64", "riscv64 engine=stock"),
+        ("stock-riscv64-v", "riscv64 has_v engine=stock"),
+        ("stock-riscv64-zvfh", "riscv64 has_v has_zfh has_zfhmin has_zvfh engine=stock"),
     ],
 };
 
@@ -28,9 +46,12 @@ fn cpu(target: &Target) -> Result<String, &'static str> {
         let is_on = has(name) || (name == "zfh" && has("zfa") && has("zvfh"));
         cpu += &format!(",{name}={is_on}");
     }
+    cpu += &format!(",c={}", has("zca") || has("zcb"));
     if has("v") || has("zvfh") || has("zvbb") {
         let length = [1024, 512, 256].into_iter().find(|bits| has(&format!("zvl{bits}b"))).unwrap_or(128);
         cpu += &format!(",v=true,vlen={length},vext_spec=v1.0");
+        // A machine may fill an agnostic tail with ones, and QEMU otherwise leaves it alone.
+        cpu += &format!(",rvv_ta_all_1s={}", target.engine() == Engine::Native);
     }
     Ok(cpu)
 }

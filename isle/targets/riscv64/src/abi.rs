@@ -17,8 +17,9 @@ use crate::registers::PINNED;
 
 /// The number of `a0` and of `fa0`.
 const FIRST_ARGUMENT: usize = 10;
-/// C preserves `fs1`, but Cranelift's code does not, so only C's convention promises it.
-const FS1: PReg = v(9);
+/// C preserves `fs1`, but Cranelift's code does not. So it is never allocated, and a C function saves it for its caller if
+/// it calls into another convention.
+pub const FS1: PReg = v(9);
 
 pub struct Target {
     pub flags: Flags,
@@ -33,7 +34,7 @@ impl Target {
         let integers = (5..8).chain(10..18).chain(28..30).map(x);
         let volatile: PRegSet = integers.chain((0..8).chain(10..18).chain(28..32).map(v)).collect();
         let is_free = |&register: &PReg| register != PINNED || !flags.enable_pinned_reg();
-        let kept = (9..10).chain(18..28).map(x).filter(is_free).chain((8..10).chain(18..28).map(v)).collect();
+        let kept = (9..10).chain(18..28).map(x).filter(is_free).chain((8..9).chain(18..28).map(v)).collect();
         // Most compressed instructions can name only registers 8 to 15.
         let compressible: PRegSet = (10..16).flat_map(|number| [x(number), v(number)]).collect();
         let registers = Allocatable::preferring(compressible | vectors, volatile | vectors, kept)

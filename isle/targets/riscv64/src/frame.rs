@@ -27,7 +27,7 @@ use eyot_risc::operands::q;
 use eyot_risc::{Risc, stack, transfer};
 use regalloc2::{PReg, PRegSet, RegClass};
 
-use crate::abi::Target;
+use crate::abi::{FS1, Target};
 use crate::configuration::{Shape, whole_move};
 use crate::encoding::{Assembler, Encoding};
 use crate::extensions::{Extension, Extensions};
@@ -65,6 +65,9 @@ pub struct RecordFrame {
 fn to_save(needs: &Needs, target: &Target) -> PRegSet {
     let convention = needs.func.signature.call_conv;
     let mut saved = needs.written & target.registers().preserved(convention);
+    if matches!(convention, CallConv::SystemV | CallConv::PreserveAll) && needs.written.contains(FS1) {
+        saved.add(FS1);
+    }
     let widest = needs.usage.widest(RegClass::Vector);
     if convention == CallConv::PreserveAll
         && target.extensions.has(Extension::V)

@@ -76,11 +76,11 @@ impl rules::Context for Selector<'_, Target> {
         self.dfg().mem_flags[flags].aligned()
     }
 
-    fn lane_indices(&mut self, ty: Type, lanes: Immediate) -> Address {
-        let size = ty.lane_type().bytes() as usize;
-        let lanes = &self.dfg().immediates[lanes].as_slice()[..ty.lane_count() as usize];
-        let bytes: Vec<u8> =
-            lanes.iter().flat_map(|&lane| u64::from(lane).to_le_bytes().into_iter().take(size)).collect();
+    fn lane_indices(&mut self, ty: Type, lanes: Immediate, sources: u32) -> Address {
+        let (size, count) = (ty.lane_type().bytes() as usize, ty.lane_count());
+        let lanes = &self.dfg().immediates[lanes].as_slice()[..count as usize];
+        let indices = lanes.iter().map(|&lane| u64::from(u32::from(lane) % (sources * count)));
+        let bytes: Vec<u8> = indices.flat_map(|index| index.to_le_bytes().into_iter().take(size)).collect();
         self.pool.constant(&bytes)
     }
 }
