@@ -64,7 +64,8 @@ pub enum RelocationKind {
     Elf(u32),
     /// An `IMAGE_REL_*` type of the target's COFF. It occurs only for `tls_value` on AArch64.
     Coff(u16),
-    /// An `R_WASM_*` type of WebAssembly's object format. The field is a LEB128 number, padded to five bytes.
+    /// An `R_WASM_*` type of WebAssembly's object format. The field is a LEB128 number, padded to five bytes, or to ten
+    /// for a 64-bit address.
     Wasm(u8),
     /// An identifier in PTX text, which a linker may replace with one of another length.
     Ptx,

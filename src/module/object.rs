@@ -14,7 +14,7 @@ use target_lexicon::BinaryFormat;
 use super::contents::Contents;
 use crate::{ATOMIC_LOCK_SYMBOL, Error, ErrorKind, Result, Target};
 
-/// A [`Module`](cranelift_module::Module) that produces a relocatable object in the target's format. For `wasm32` it
+/// A [`Module`](cranelift_module::Module) that produces a relocatable object in the target's format. For Wasm it
 /// produces a standalone Wasm module, unless the target has the flag `relocatable`. For `nvptx64` it produces PTX text.
 ///
 /// ```

@@ -27,7 +27,7 @@ impl CompiledFunction {
         let callees = function.dfg.ext_funcs.values().map(|callee| (&callee.name, callee.signature));
         let callees: HashMap<_, _> = callees.collect();
         // On Wasm, the type of a variadic function has a parameter that its declaration lacks.
-        let variadic = eyot_abi::variadic::buffered_callees(function);
+        let variadic = eyot_abi::variadic::buffered_callees(function, target.pointer_type());
         let reference = |&Relocation { offset, kind, target: ref to, addend }: &Relocation| {
             let kind = match kind {
                 RelocationKind::Cranelift(kind) => Kind::Cranelift(kind),

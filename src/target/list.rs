@@ -1,6 +1,8 @@
 //! The one list of targets. Everything else about a target is in its own crate's description.
 
 use eyot_target::Description;
+#[cfg(feature = "wasm64")]
+use eyot_wasm::wasm64;
 use target_lexicon::Architecture;
 
 use crate::error::{Error, Result};
@@ -25,6 +27,7 @@ static TARGETS: &[(&str, Option<&Description>)] = &[
     gated!("powerpc64le", eyot_ppc64),
     gated!("sparc64", eyot_sparc64),
     gated!("wasm32", eyot_wasm),
+    gated!("wasm64", wasm64),
     gated!("nvptx64", eyot_nvptx),
     gated!("amdgcn", eyot_amdgpu),
     ("riscv64", Some(&eyot_stock::targets::riscv64::DESCRIPTION)),

@@ -244,7 +244,7 @@ impl Target {
     /// A Cranelift ISA with this target's triple and flags, for code that asks one about them.
     ///
     /// Where Cranelift has no backend, it is a stand-in, whose name and code generator are AArch64's: do not compile with
-    /// it. For `wasm32`, its triple's operating system is `none`.
+    /// it. For Wasm, its triple's operating system is `none`.
     pub fn isa(&self) -> &dyn TargetIsa {
         &*self.isa
     }

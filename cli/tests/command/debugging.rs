@@ -104,11 +104,19 @@ fn wasm_has_lines_as_a_module_and_after_linking() {
         return;
     }
     let folder = Folder::with(&[("a.clif", PROGRAM), ("main.c", MAIN)]);
-    folder.quietly("eyot", &["compile", "a.clif", "-g", "--target", "wasm32", "-o", "module.wasm"]);
-    folder.quietly("eyot", &["compile", "a.clif", "-g", "--target", "wasm32 relocatable", "-o", "a.o"]);
-    folder.quietly("clang-22", &["--target=wasm32", "-g", "-c", "main.c"]);
-    folder.quietly("wasm-ld-22", &["--no-entry", "--export=main", "main.o", "a.o", "-o", "linked.wasm"]);
-    for file in ["module.wasm", "linked.wasm"] {
+    let build = |target: &str| {
+        let (files, object) =
+            ([format!("module.{target}"), format!("linked.{target}")], format!("{target} relocatable"));
+        folder.quietly("eyot", &["compile", "a.clif", "-g", "--target", target, "-o", &files[0]]);
+        folder.quietly("eyot", &["compile", "a.clif", "-g", "--target", &object, "-o", "a.o"]);
+        folder.quietly("clang-22", &["-target", target, "-g", "-c", "main.c"]);
+        folder.quietly(
+            "wasm-ld-22",
+            &["-m", target, "--no-entry", "--export=main", "main.o", "a.o", "-o", &files[1]],
+        );
+        files
+    };
+    for file in ["wasm32", "wasm64"].map(build).as_flattened() {
         let bytes = fs::read(folder.path(file)).unwrap();
         wasmparser::validate(&bytes).unwrap();
         folder.quietly("llvm-dwarfdump-22", &["--verify", file]);

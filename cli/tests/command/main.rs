@@ -19,6 +19,7 @@ mod run;
 mod test;
 mod tutorial;
 mod wasm;
+mod wasm64;
 mod wasmtime;
 
 use std::fs;

@@ -138,7 +138,7 @@ pub fn fill(module: &mut dyn Module) -> ModuleResult<(FuncId, DataId)> {
     Ok((check, per_thread))
 }
 
-fn object(target: &str) -> Vec<u8> {
+pub fn object(target: &str) -> Vec<u8> {
     let mut module = ObjectModule::new(&target.parse().unwrap());
     fill(&mut module).unwrap();
     module.finish().unwrap()

@@ -116,11 +116,16 @@ fn a_front_end_adds_a_section_that_refers_to_any_declaration() {
 #[test]
 fn every_target_has_its_own_triple_and_compiled_code() {
     let names = internals::descriptions().flat_map(|description| description.variants).copied();
-    for name in names.chain(["wasm32-unknown-unknown", "wasm32-wasi", "armv7-unknown-linux-gnueabihf"]) {
+    for name in names.chain([
+        "wasm32-unknown-unknown",
+        "wasm32-wasi",
+        "wasm64-unknown-unknown",
+        "armv7-unknown-linux-gnueabihf",
+    ]) {
         let target: Target = name.parse().unwrap();
         let mut module = ObjectModule::new(&target);
         assert_eq!(module.isa().triple().architecture, target.triple().architecture);
-        assert!(name.starts_with("wasm32") || module.isa().triple() == target.triple(), "{name}");
+        assert!(name.starts_with("wasm") || module.isa().triple() == target.triple(), "{name}");
         assert_eq!(module.make_signature().call_conv, CallConv::SystemV, "{name}");
 
         let text = "function u0:0(i32) -> i32 {\nblock0(v0: i32):\nv1 = udiv v0, v0\nreturn v1\n}";

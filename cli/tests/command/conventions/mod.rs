@@ -23,6 +23,7 @@ use self::clif::{BUFFERS, GLOBALS, block_header, clif_callee, clif_caller, loads
 use self::signature::{Signature, signatures};
 use crate::Folder;
 use crate::machine::{AARCH64, Machine, STOCK, X86_64};
+use crate::wasm64::{HIGH_ADDRESSES, Running};
 
 fn each(signatures: &[Signature], write: impl Fn(usize, &Signature) -> String) -> String {
     signatures.iter().enumerate().map(|(index, signature)| write(index, signature)).collect()
@@ -75,22 +76,33 @@ fn has_wasm_tools() -> bool {
     ["clang-22", "wasm-ld-22", "node"].into_iter().all(has_program)
 }
 
-/// Links CLIF with C that imports only `puts`, runs its `main` in Node, and returns what it prints.
-fn run_as_wasm(clif: &str, sources: &[&str]) -> String {
+const WASM_TARGETS: [&str; 2] = ["wasm32", "wasm64"];
+
+/// Links CLIF with C that imports only `puts`, runs its `main`, and returns what it prints. Node runs `wasm32`.
+fn run_as_wasm(target: &str, clif: &str, sources: &[&str]) -> String {
     let runner = "const text = at => Buffer.from(wasm.memory.buffer, at, 1024).toString().split('\\0')[0];
         const compiled = new WebAssembly.Module(require('fs').readFileSync('out.wasm'));
         const wasm = new WebAssembly.Instance(compiled, { env: { puts: at => console.log(text(at)) } }).exports;
         wasm.main();";
     let folder = Folder::with(&[
-        ("a.clif", &clif.replace("iptr", "i32")),
+        ("a.clif", &clif.replace("iptr", &target.replace("wasm", "i"))),
         ("a.c", &sources.join("\n")),
         ("run.js", runner),
     ]);
-    folder.quietly("eyot", &["compile", "a.clif", "--target", "wasm32 relocatable", "-o", "eyot.o"]);
-    folder.quietly("clang-22", &["--target=wasm32", "-msimd128", "-O1", "-ffreestanding", "-c", "a.c"]);
+    folder.quietly(
+        "eyot",
+        &["compile", "a.clif", "--target", &format!("{target} relocatable"), "-o", "eyot.o"],
+    );
+    folder.quietly("clang-22", &["-target", target, "-msimd128", "-O1", "-ffreestanding", "-c", "a.c"]);
     let options = ["--no-entry", "--export=main", "--allow-undefined", "eyot.o", "a.o", "-o", "out.wasm"];
-    folder.quietly("wasm-ld-22", &options);
-    folder.quietly("node", &["run.js"])
+    if target == "wasm32" {
+        folder.quietly("wasm-ld-22", &options);
+        return folder.quietly("node", &["run.js"]);
+    }
+    folder.quietly("wasm-ld-22", &[&HIGH_ADDRESSES[..], &options].concat());
+    let mut running = Running::start(&std::fs::read(folder.path("out.wasm")).unwrap(), &[]);
+    running.call("main", &[0_i32.into(), 0_i64.into()]).unwrap();
+    running.0.into_data()
 }
 
 fn agrees_with_cranelift(signatures: &[Signature]) {

@@ -8,7 +8,7 @@ use eyot::cranelift_codegen::ir::{AbiParam, Function, InstBuilder, Signature, ty
 use eyot::cranelift_module::{Linkage, Module, ModuleReloc};
 use eyot::{Compiler, ErrorKind, ObjectModule, Target, VariadicInstBuilder};
 
-use super::{compile, has_wasm_tools, run_as_wasm};
+use super::{WASM_TARGETS, compile, has_wasm_tools, run_as_wasm};
 use crate::Folder;
 use crate::machine::{AARCH64, ARMV7, Machine, POWER8, RISCV64, S390X, SPARC64, X86_64, X86_64_BASELINE};
 use crate::platforms::{APPLE_ARM, APPLE_X64, MSVC_ARM, MSVC_X64, Platform};
@@ -147,13 +147,16 @@ fn macos_and_windows_print() {
 #[test]
 fn wasm_prints() {
     if has_wasm_tools() {
-        let address = "function %address() -> i32 {
-            fn0 = %printf(i32) -> i32
+        let address = "function %address() -> iptr {
+            fn0 = %printf(iptr) -> i32
         block0:
-            v0 = func_addr.i32 fn0
+            v0 = func_addr.iptr fn0
             return v0
         }\n";
-        assert_eq!(run_as_wasm(&(address.to_owned() + &report(false)), &[&main_c(), STAND_IN]), expected());
+        let clif = address.to_owned() + &report(false);
+        for target in WASM_TARGETS {
+            assert_eq!(run_as_wasm(target, &clif, &[&main_c(), STAND_IN]), expected(), "{target}");
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use super::clif::clif_caller;
 use super::signature::{STRUCTS, Signature, at_every_position, signatures_of, without_ballast};
 use super::with_c::{SCALARS, VECTORS, compile_c, engines_agree_with_c};
 use super::with_clang_elsewhere::{ORDINARY, signatures_agree};
-use super::{compile, each, folder_with_both_sides, has_wasm_tools, link_and_run, run_as_wasm};
+use super::{WASM_TARGETS, compile, each, folder_with_both_sides, has_wasm_tools, link_and_run, run_as_wasm};
 use crate::Folder;
 use crate::machine::{AARCH64, ARMV7, Machine, POWER8, RISCV64, S390X, SPARC64, X86_64, X86_64_BASELINE};
 use crate::platforms::{APPLE_ARM, APPLE_X64, MSVC_ARM, MSVC_X64, Platform};
@@ -184,7 +184,13 @@ fn wasm() {
         let all = assorted(&[&SCALARS, &VECTORS[2..], &STRUCTS[6..]], &[]).into_iter();
         let signatures = Vec::from_iter(all.map(|it| Signature { convention: "fast", ..it }));
         let callees = c_prelude(&signatures) + &each(&signatures, c_callee);
-        assert_eq!(run_as_wasm(&each(&signatures, clif_caller), &[&c_main(&signatures), &callees]), "done\n");
+        for target in WASM_TARGETS {
+            assert_eq!(
+                run_as_wasm(target, &each(&signatures, clif_caller), &[&c_main(&signatures), &callees]),
+                "done\n",
+                "{target}"
+            );
+        }
     }
 }
 

@@ -2,9 +2,10 @@
 
 use eyot_harness::testing::has_program;
 
-use super::c::{c_callee, c_caller, c_prelude};
+use super::c::{c_callee, c_caller, c_main, c_prelude};
+use super::clif::{clif_callee, clif_caller};
 use super::signature::{STRUCTS, Signature, at_every_position, signatures, signatures_of, without_ballast};
-use super::{compile, each, folder_with_both_sides, link_and_run};
+use super::{WASM_TARGETS, compile, each, folder_with_both_sides, has_wasm_tools, link_and_run, run_as_wasm};
 use crate::Folder;
 use crate::machine::{
     AARCH64, AARCH64_FP16, ARMV7, ARMV7_FP16, Machine, POWER8, POWER9, RISCV64, S390X, SPARC64, X86_64,
@@ -50,6 +51,30 @@ pub const VECTORS: [&str; 8] = ["i8x2", "i16x2", "f32x2", "i8x8", "i32x4", "f64x
 #[test]
 fn system_v_agrees_with_clang() {
     agrees_with_c(X86_64, "clang-22", &signatures("system_v", &SYSTEM_V, 1));
+}
+
+/// The convention `fast` makes no `try_call`, which Node may lack. Clang passes a struct of one field as that field, so
+/// the smallest structs are left out.
+#[test]
+fn wasm_agrees_with_clang() {
+    if !has_wasm_tools() {
+        return;
+    }
+    let signatures = without_ballast("fast", &[&SCALARS[..], &VECTORS, &STRUCTS[6..]].concat());
+    let callees = each(&signatures, |index, signature| clif_callee(&format!("callee{index}"), signature));
+    let sides = [
+        (each(&signatures, clif_caller), each(&signatures, c_callee)),
+        (callees, each(&signatures, c_caller)),
+    ];
+    for (target, (clif, c)) in
+        WASM_TARGETS.iter().flat_map(|target| sides.iter().map(move |side| (target, side)))
+    {
+        assert_eq!(
+            run_as_wasm(target, clif, &[&c_main(&signatures), &c_prelude(&signatures), c]),
+            "done\n",
+            "{target}"
+        );
+    }
 }
 
 /// Signatures of the `types` that a machine's GCC supports, plus its hard cases at every argument position.

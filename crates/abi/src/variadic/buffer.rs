@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use cranelift_codegen::ir::types::I32;
-use cranelift_codegen::ir::{AbiParam, ExternalName, FuncRef, Function, Signature, Value};
+use cranelift_codegen::ir::{AbiParam, ExternalName, FuncRef, Function, Signature, Type, Value};
 use eyot_ir::calls::struct_bytes;
 use eyot_ir::working::instructions;
 use eyot_ir::{Error, ErrorKind, Result};
@@ -15,30 +14,35 @@ use crate::memory::Writer;
 const SLOT_BYTES: u32 = 4;
 
 /// The signature that a variadic function with these named parameters has on Wasm.
-pub fn with_buffer(named: &Signature) -> Signature {
+pub fn with_buffer(named: &Signature, pointer: Type) -> Signature {
     let mut signature = named.clone();
-    signature.params.push(AbiParam::new(I32));
+    signature.params.push(AbiParam::new(pointer));
     signature
 }
 
 /// The functions that `func` calls directly as variadic, each with the signature that it has on Wasm.
-pub fn buffered_callees(func: &Function) -> HashMap<ExternalName, Signature> {
-    callees(func, &marker::sites(func).unwrap_or_default())
+pub fn buffered_callees(func: &Function, pointer: Type) -> HashMap<ExternalName, Signature> {
+    callees(func, &marker::sites(func).unwrap_or_default(), pointer)
 }
 
-pub(super) fn callees(func: &Function, sites: &[Site]) -> HashMap<ExternalName, Signature> {
+pub(super) fn callees(func: &Function, sites: &[Site], pointer: Type) -> HashMap<ExternalName, Signature> {
     let callee = |site: &Site| {
         let name = named_function(&func.dfg, site.call)?.name.clone();
-        Some((name, with_buffer(&func.dfg.signatures[site.named])))
+        Some((name, with_buffer(&func.dfg.signatures[site.named], pointer)))
     };
     sites.iter().filter_map(callee).collect()
 }
 
 /// Adds the buffer to the other declarations of `callees`, since a Wasm function has one type.
-pub(super) fn redeclare(func: &mut Function, callees: &HashMap<ExternalName, Signature>) -> Result<()> {
+pub(super) fn redeclare(
+    func: &mut Function,
+    callees: &HashMap<ExternalName, Signature>,
+    pointer: Type,
+) -> Result<()> {
     for inst in instructions(func).filter(|&inst| func.dfg.call_signature(inst).is_some()) {
         if let Some(callee) = named_function(&func.dfg, inst)
-            && callees.get(&callee.name) == Some(&with_buffer(&func.dfg.signatures[callee.signature]))
+            && callees.get(&callee.name)
+                == Some(&with_buffer(&func.dfg.signatures[callee.signature], pointer))
         {
             let message =
                 format!("another call to this function is variadic, so on Wasm this needs %{MARKER} too");
@@ -47,7 +51,7 @@ pub(super) fn redeclare(func: &mut Function, callees: &HashMap<ExternalName, Sig
     }
     for function in func.dfg.ext_funcs.keys().collect::<Vec<FuncRef>>() {
         let callee = &func.dfg.ext_funcs[function];
-        let buffered = with_buffer(&func.dfg.signatures[callee.signature]);
+        let buffered = with_buffer(&func.dfg.signatures[callee.signature], pointer);
         if callees.get(&callee.name) == Some(&buffered) {
             func.dfg.ext_funcs[function].signature = func.import_signature(buffered);
         }

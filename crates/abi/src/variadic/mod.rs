@@ -64,7 +64,9 @@ fn rewrite(func: &mut Function, abi: Abi) -> Result<Uncounted> {
     if sites.is_empty() {
         return Ok(uncounted);
     }
-    let buffered = abi.c.is_some_and(CAbi::has_argument_buffer).then(|| buffer::callees(func, &sites));
+    let pointer = abi.policy.machine().pointer;
+    let buffered =
+        abi.c.is_some_and(CAbi::has_argument_buffer).then(|| buffer::callees(func, &sites, pointer));
     let mut writer = Writer::new(FuncCursor::new(func), abi);
     for site in &sites {
         let signatures = &writer.cursor.func.dfg.signatures;
@@ -76,7 +78,7 @@ fn rewrite(func: &mut Function, abi: Abi) -> Result<Uncounted> {
         uncounted.0.extend(c.counts_vector_registers().then_some(signature));
     }
     if let Some(callees) = buffered {
-        buffer::redeclare(func, &callees)?;
+        buffer::redeclare(func, &callees, pointer)?;
     }
     marker::retire(func);
     eyot_ir::labels::resolve_all_aliases(&mut func.dfg);
@@ -115,7 +117,7 @@ impl Writer<'_> {
             args.push(self.fill_buffer(&params, &values));
             let dfg = &mut self.cursor.func.dfg;
             set_variable_args(dfg, call, &args);
-            return Ok(set_signature(dfg, call, with_buffer(&named)));
+            return Ok(set_signature(dfg, call, with_buffer(&named, self.machine.pointer)));
         }
         let plan = Arguments::plan(convention, c, &named, &params)?;
         args.extend(values);

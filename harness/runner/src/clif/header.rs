@@ -119,7 +119,7 @@ fn build(choice: &Choice, line: Option<&Line>, sets: &[Line], path: &Path) -> Re
     let mut builder =
         triple.map_or_else(Target::host, Target::lookup_by_name).map_err(|e| located(line, e))?;
 
-    if choice.is_for_running && triple.is_some_and(|triple| triple.starts_with("wasm32")) {
+    if choice.is_for_running && triple.is_some_and(|triple| triple.starts_with("wasm")) {
         builder.enable("has_tail_call")?.enable("has_exceptions")?;
     }
     let from_sets = sets.iter().flat_map(|set| set.text.split(' ').map(move |word| (Some(set), word)));

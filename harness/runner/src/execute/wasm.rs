@@ -1,10 +1,12 @@
 //! Runs Wasm in an embedded Wasmtime.
 
+use std::borrow::Cow;
 use std::num::NonZeroU8;
 
 use anyhow::{Context, Result};
 use cranelift_codegen::ir::TrapCode;
-use eyot_wasm::{STACK_POINTER, TABLE, TRAP_CODE, link};
+use eyot_machine::definition::{Definition, Visibility};
+use eyot_wasm::{STACK_POINTER, TABLE, TRAP_CODE, Width, link};
 use wasmtime::{Config, Engine, Global, Instance, Memory, Module, OptLevel, Store, Table, Trap, Val};
 
 use super::image::Image;
@@ -16,6 +18,8 @@ const CALL_STACK_BYTES: usize = 8 << 20;
 const HOST_STACK_BYTES: usize = 1 << 20;
 /// The linear memory to reserve, data included. If a memory outgrows this, Wasmtime writes to all of its pages.
 const MEMORY_BYTES: u64 = 2 * (STACK_BYTES + WINDOW_BYTES) as u64;
+/// The unused bytes below a `wasm64` program's stack and window, so that a truncated address shows.
+const GAP_BYTES: u64 = 1 << 32;
 
 /// A new stack has enough to spare that a nested use does not map another.
 fn with_large_stack<T>(work: impl FnOnce() -> T) -> T {
@@ -24,11 +28,13 @@ fn with_large_stack<T>(work: impl FnOnce() -> T) -> T {
 }
 
 pub(super) struct Wasmtime {
-    engine: Engine,
+    engine32: Engine,
+    engine64: Engine,
     loaded: Option<Loaded>,
 }
 
 struct Loaded {
+    width: Width,
     store: Store<()>,
     memory: Memory,
     table: Option<Table>,
@@ -46,7 +52,9 @@ impl Wasmtime {
         // Explicit bounds checks need neither gigabytes of address space nor the signals that native code uses.
         config.signals_based_traps(false).memory_guard_size(0).memory_reservation(MEMORY_BYTES);
         config.memory_reservation_for_growth(WINDOW_BYTES as u64).memory_init_cow(false);
-        Ok(Self { engine: Engine::new(&config)?, loaded: None })
+        let engine32 = Engine::new(&config)?;
+        let engine64 = Engine::new(config.memory_reservation(GAP_BYTES + MEMORY_BYTES))?;
+        Ok(Self { engine32, engine64, loaded: None })
     }
 
     fn loaded(&mut self) -> &mut Loaded {
@@ -58,14 +66,25 @@ impl Machine for Wasmtime {
     fn load(&mut self, program: &Program) -> Result<Image> {
         self.loaded = None;
         let definitions = program.definitions()?;
-        let bytes =
-            link::module(definitions, &link::Memory { stack_bytes: STACK_BYTES as u32, is_shared: false })?;
-        let mut store = Store::new(&self.engine, ());
-        let instance = Instance::new(&mut store, &Module::from_binary(&self.engine, &bytes)?, &[])?;
+        let (width, mut linked) = (Width::of(program.target().triple()), Cow::Borrowed(definitions));
+        let engine = match width {
+            Width::Bits32 => &self.engine32,
+            Width::Bits64 => {
+                linked.to_mut().push(Definition::zeros("(gap)", Visibility::Local, GAP_BYTES, 1));
+                &self.engine64
+            }
+        };
+        let bytes = link::module(
+            &linked,
+            &link::Memory { width, stack_bytes: STACK_BYTES as u32, is_shared: false },
+        )?;
+        let mut store = Store::new(engine, ());
+        let instance = Instance::new(&mut store, &Module::from_binary(engine, &bytes)?, &[])?;
         let memory = instance.get_memory(&mut store, "memory").context("the module has no memory")?;
         memory.grow(&mut store, (WINDOW_BYTES / PAGE) as u64)?;
         let stack_pointer = instance.get_global(&mut store, STACK_POINTER);
         self.loaded = Some(Loaded {
+            width,
             memory,
             table: instance.get_table(&mut store, TABLE),
             stack_pointer: stack_pointer.map(|global| (global, global.get(&mut store))),
@@ -82,13 +101,16 @@ impl Machine for Wasmtime {
     }
 
     fn call(&mut self, entry: u64) -> Result<Exit> {
-        let frame = self.window().frame_address() as u32;
-        let Loaded { store, table, stack_pointer, trap_code, .. } = self.loaded();
+        let frame = self.window().frame_address();
+        let Loaded { width, store, table, stack_pointer, trap_code, .. } = self.loaded();
         let element = table.and_then(|table| table.get(&mut *store, entry));
         let function =
             element.and_then(|element| element.unwrap_func().copied()).context("no such function")?;
-        let function = function.typed::<u32, ()>(&*store)?;
-        let Err(error) = with_large_stack(|| function.call(&mut *store, frame)) else {
+        let call = || match width {
+            Width::Bits32 => function.typed::<u32, ()>(&*store)?.call(&mut *store, frame as u32),
+            Width::Bits64 => function.typed::<u64, ()>(&*store)?.call(&mut *store, frame),
+        };
+        let Err(error) = with_large_stack(call) else {
             return Ok(Exit::Returned);
         };
 

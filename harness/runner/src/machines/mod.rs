@@ -25,6 +25,7 @@ pub static MACHINES: &[&Machine] = &[
     &ppc64::MACHINE,
     &sparc64::MACHINE,
     &wasm::MACHINE,
+    &wasm::MACHINE64,
     &nvptx::MACHINE,
     &amdgpu::MACHINE,
     &riscv64::MACHINE,

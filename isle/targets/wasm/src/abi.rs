@@ -6,6 +6,7 @@ use eyot_ir::{Error, ErrorKind, Result};
 use wasm_encoder::{FuncType, ValType};
 
 use crate::legality::Legality;
+use crate::width::Width;
 
 /// The engines' limit on a function's parameters, and on its results.
 const MOST_VALUES: usize = 1000;
@@ -36,16 +37,21 @@ pub fn return_area(signature: &Signature) -> Option<u32> {
     }
 }
 
-pub fn function_type(signature: &Signature) -> FuncType {
+pub fn function_type(signature: &Signature, width: Width) -> FuncType {
     let types = |declared| flattened(declared).map(|piece| held_as(piece.value_type));
-    let pointer = return_area(signature).map(|_| ValType::I32);
+    let pointer = return_area(signature).map(|_| width.value_type());
     let results = types(&signature.returns).filter(|_| pointer.is_none());
     FuncType::new(pointer.into_iter().chain(types(&signature.params)), results)
 }
 
-pub fn check(signature: &Signature) -> Result<()> {
+/// What an exception carries: the number of a CLIF tag, and the two payloads.
+pub fn exception_values(width: Width) -> [Type; 3] {
+    [types::I32, width.pointer(), width.pointer()]
+}
+
+pub fn check(signature: &Signature, width: Width) -> Result<()> {
     eyot_machine::abi::check_purposes(signature)?;
-    let ty = function_type(signature);
+    let ty = function_type(signature, width);
     let count = ty.params().len().max(ty.results().len());
     if count > MOST_VALUES {
         let message =

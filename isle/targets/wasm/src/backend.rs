@@ -10,11 +10,12 @@ use eyot_machine::uses::Uses;
 use crate::legality::Legality;
 use crate::locals::Locals;
 use crate::select::{Options, Selector};
+use crate::width::Width;
 use crate::{emit, names, stack};
 
 pub(crate) fn new(settings: &Settings) -> Result<Arc<dyn Backend>> {
     Ok(Arc::new(Options {
-        legality: Legality { has_atomics: settings.has("has_atomics") },
+        legality: Legality { width: Width::of(settings.triple), has_atomics: settings.has("has_atomics") },
         has_tail_call: settings.has("has_tail_call"),
         has_exceptions: settings.has("has_exceptions"),
         is_pic: settings.flags.is_pic(),

@@ -7,6 +7,7 @@ use cranelift_codegen::ir::{ExternalName, Signature, SourceLoc, TrapCode};
 use wasm_encoder::ValType;
 
 use crate::table::{Effect, Row};
+use crate::width::Width;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Var(u32);
@@ -25,7 +26,7 @@ pub enum Referent {
 #[derive(Clone, Copy)]
 pub struct Address {
     pub base: Var,
-    pub offset: u32,
+    pub offset: u64,
     pub is_aligned: bool,
     pub trap: Option<TrapCode>,
 }
@@ -101,6 +102,7 @@ pub struct Block {
 /// The blocks are those of the function's `Order`, so each comes after those that dominate it.
 #[derive(Default)]
 pub struct Body {
+    pub width: Width,
     pub blocks: Vec<Block>,
     /// How many of the entry block's parameters are the function's. Any other is a local that is never set.
     pub arity: usize,

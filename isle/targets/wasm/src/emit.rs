@@ -50,7 +50,7 @@ pub fn emit(
         return Err(past_limit(format!("needs {selector} locals, and Wasm's limit is {MOST_LOCALS}")));
     }
 
-    let writer = Writer::new(func, &body.symbols, &declared, listing);
+    let writer = Writer::new(func, body, &declared, listing);
     let depths = vec![0; structure.graph.node_count()];
     let mut emitter = Emitter { body, tokens, locals, structure, writer, depths, selector };
     emitter.steps();

@@ -24,26 +24,41 @@ mod stack;
 mod table;
 #[cfg(test)]
 mod table_test;
+mod width;
 mod writer;
 
 use eyot_target::{Architecture, Assembly, Description, Flags, Native, Output};
 
 pub use crate::names::{STACK_POINTER, TABLE, TRAP_CODE, is_supplied};
+pub use crate::width::Width;
 
-pub static DESCRIPTION: Description = Description {
-    variants: &["wasm32", "wasm32 has_atomics"],
-    flags: Flags::Own(&[
-        ("has_tail_call", false),
-        ("has_exceptions", false),
-        ("has_atomics", false),
-        ("relocatable", false),
-    ]),
-    c_abi: Some(|_| &c_abi::BasicCAbi),
-    native: Some(Native { serves: |_| Ok(()), new: backend::new }),
-    assembly: Assembly::Wat,
-    ..Description::new(
-        &["wasm32"],
-        |machine| machine == Architecture::Wasm32,
-        Output::Own(|file| link::write(&file.definitions, file.features, file.optional)),
-    )
-};
+pub static DESCRIPTION: Description =
+    describe(&["wasm32"], &["wasm32", "wasm32 has_atomics"], |machine| machine == Architecture::Wasm32);
+
+/// The same backend, with a 64-bit memory and table.
+pub mod wasm64 {
+    use super::{Architecture, Description, describe};
+
+    pub static DESCRIPTION: Description =
+        describe(&["wasm64"], &["wasm64"], |machine| machine == Architecture::Wasm64);
+}
+
+const fn describe(
+    names: &'static [&'static str],
+    variants: &'static [&'static str],
+    is_for: fn(Architecture) -> bool,
+) -> Description {
+    Description {
+        variants,
+        flags: Flags::Own(&[
+            ("has_tail_call", false),
+            ("has_exceptions", false),
+            ("has_atomics", false),
+            ("relocatable", false),
+        ]),
+        c_abi: Some(|_| &c_abi::BasicCAbi),
+        native: Some(Native { serves: |_| Ok(()), new: backend::new }),
+        assembly: Assembly::Wat,
+        ..Description::new(names, is_for, Output::Own(link::write))
+    }
+}

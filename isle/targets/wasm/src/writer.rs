@@ -3,17 +3,16 @@
 use std::fmt::Write;
 use std::num::NonZeroU8;
 
-use cranelift_codegen::entity::PrimaryMap;
 use cranelift_codegen::ir::{Function, SourceLoc, TrapCode};
 use eyot_ir::working::sign_extend;
-use eyot_machine::code::{Code, Listing, Relocation, RelocationKind, Trap};
+use eyot_machine::code::{Code, Listing, Relocation, RelocationKind, Trap, WASM_TYPE_INDEX};
 use eyot_machine::listing::{quoted, symbol_of_external};
 use eyot_machine::table::Role;
 use wasm_encoder::{Encode, ValType};
 
 use crate::abi::function_type;
-use crate::body::{Operand, Referent, Symbol};
-use crate::names::padded;
+use crate::body::{Body, Operand, Referent};
+use crate::names::{field_bytes, pad, relocation_type};
 use crate::table::{Kind, Row, W_END};
 
 /// Deeper scopes are not indented further, so that a listing stays in proportion to its code.
@@ -21,7 +20,7 @@ const DEEPEST_INDENT: usize = 20;
 
 pub struct Writer<'a> {
     func: &'a Function,
-    symbols: &'a PrimaryMap<Symbol, Referent>,
+    body: &'a Body,
     code: Code,
     depth: u32,
     /// The current source location, and where it began.
@@ -29,12 +28,7 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(
-        func: &'a Function,
-        symbols: &'a PrimaryMap<Symbol, Referent>,
-        locals: &[(u32, ValType)],
-        listing: bool,
-    ) -> Self {
+    pub fn new(func: &'a Function, body: &'a Body, locals: &[(u32, ValType)], listing: bool) -> Self {
         let mut code = Code { alignment: 1, listing: listing.then(Listing::default), ..Code::default() };
         let groups = locals.iter().filter(|group| group.0 > 0);
         groups.clone().count().encode(&mut code.bytes);
@@ -48,7 +42,7 @@ impl<'a> Writer<'a> {
         {
             listing.text = format!("    {text}\n");
         }
-        Self { func, symbols, code, depth: 0, location: (SourceLoc::default(), 0) }
+        Self { func, body, code, depth: 0, location: (SourceLoc::default(), 0) }
     }
 
     /// How many scopes are open.
@@ -112,14 +106,20 @@ impl<'a> Writer<'a> {
         let (offset, bytes) = (self.offset(), &mut self.code.bytes);
         match (kind, operands[0]) {
             (_, Operand::Symbol(symbol)) => {
-                bytes.extend(padded(0));
-                match &self.symbols[symbol] {
-                    Referent::Type(signature) => self.code.type_indices.push((offset, signature.clone())),
-                    Referent::Name(name, kind) => {
-                        let (kind, target) = (RelocationKind::Wasm(*kind), name.clone());
-                        self.code.relocations.push(Relocation { offset, kind, target, addend: 0 });
+                let number = match &self.body.symbols[symbol] {
+                    Referent::Type(signature) => {
+                        self.code.type_indices.push((offset, signature.clone()));
+                        WASM_TYPE_INDEX
                     }
-                }
+                    Referent::Name(name, kind) => {
+                        let number = relocation_type(*kind, self.body.width);
+                        let (kind, target) = (RelocationKind::Wasm(number), name.clone());
+                        self.code.relocations.push(Relocation { offset, kind, target, addend: 0 });
+                        number
+                    }
+                };
+                bytes.resize(bytes.len() + field_bytes(number), 0);
+                pad(&mut bytes[offset as usize..], 0);
             }
             (Kind::Memory(size), Operand::Address(address)) => {
                 (if address.is_aligned { size.ilog2() } else { 0 }).encode(bytes);
@@ -148,10 +148,10 @@ impl<'a> Writer<'a> {
     fn show(&self, kind: &Kind, operands: &[Operand]) -> String {
         let spaced = |words: &mut dyn Iterator<Item = String>| words.collect::<Vec<_>>().join(" ");
         match (kind, operands[0]) {
-            (_, Operand::Symbol(symbol)) => match &self.symbols[symbol] {
+            (_, Operand::Symbol(symbol)) => match &self.body.symbols[symbol] {
                 Referent::Name(name, _) => identifier(&symbol_of_external(name, self.func)),
                 Referent::Type(signature) => {
-                    let ty = function_type(signature);
+                    let ty = function_type(signature, self.body.width);
                     let lists = [("param", ty.params()), ("result", ty.results())].into_iter();
                     spaced(&mut lists.filter_map(|(word, types)| declaration(word, types.iter().copied())))
                 }

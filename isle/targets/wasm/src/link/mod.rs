@@ -5,20 +5,19 @@ mod object;
 mod symbols;
 
 use eyot_ir::Result;
-use eyot_machine::definition::Definition;
+use eyot_target::Contents;
 pub use module::{Memory, module};
+
+use crate::width::Width;
 
 /// The size of the shadow stack in a module that is written to a file.
 const STACK_BYTES: u32 = 1 << 20;
 
-/// Writes `definitions` as a module, or as an object if `flags`, the enabled architecture-specific flags, include
-/// `relocatable`. `optional` names an object's weak imports.
-pub fn write(definitions: &[Definition], flags: &[&str], optional: &[&str]) -> Result<Vec<u8>> {
-    match flags.contains(&"relocatable") {
-        true => object::object(definitions, flags, optional),
-        false => module(
-            definitions,
-            &Memory { stack_bytes: STACK_BYTES, is_shared: flags.contains(&"has_atomics") },
-        ),
+/// Writes a module, or an object if the flag `relocatable` is on.
+pub fn write(Contents { triple, features, definitions, optional, .. }: Contents) -> Result<Vec<u8>> {
+    let (width, is_shared) = (Width::of(triple), features.contains(&"has_atomics"));
+    match features.contains(&"relocatable") {
+        true => object::object(&definitions, width, features, optional),
+        false => module(&definitions, &Memory { width, stack_bytes: STACK_BYTES, is_shared }),
     }
 }

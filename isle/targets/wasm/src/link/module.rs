@@ -3,24 +3,26 @@
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::definition::{Definition, Reference, Visibility};
 use wasm_encoder::{
-    ConstExpr, CustomSection, DataSection, ElementSection, Elements, EntityType, ExportKind, ExportSection,
-    GlobalSection, GlobalType, MemorySection, MemoryType, NameMap, NameSection, RefType, TableSection,
-    TableType, TagSection, ValType,
+    CustomSection, DataSection, ElementSection, Elements, EntityType, ExportKind, ExportSection,
+    GlobalSection, MemorySection, MemoryType, NameMap, NameSection, TableSection, TagSection,
 };
 
 use super::symbols::{Resolved, Symbols, conflict, kind_of};
-use crate::names::{EXCEPTION, FUNCTION_INDEX, STACK_FLOOR, STACK_POINTER, TABLE, THREAD_BASE};
-use crate::table::{W_ADDRESS, W_GLOBAL_GET};
+use crate::names::{
+    EXCEPTION, FUNCTION_INDEX, GLOBAL_INDEX, STACK_FLOOR, STACK_POINTER, TABLE, THREAD_BASE, field_bytes, pad,
+};
+use crate::table::{Instruction, W_ADDRESS, W_GLOBAL_GET, W_NOP};
+use crate::width::Width;
 
 const MEMORY: &str = "memory";
 const HEAP_BASE: &str = "__heap_base";
 /// Instruction selection assumes that no object lies below this address, when it folds offsets that could wrap.
 const FIRST_ADDRESS: u64 = 1024;
 const PAGE_BYTES: u64 = 1 << 16;
-const ADDRESS: GlobalType = GlobalType { val_type: ValType::I32, mutable: false, shared: false };
 
 /// The options for a module's linear memory. It holds unused bytes, data, the stack, and then the embedder's heap.
 pub struct Memory {
+    pub width: Width,
     pub stack_bytes: u32,
     /// Whether the memory is imported, so that threads can share it.
     pub is_shared: bool,
@@ -48,26 +50,21 @@ pub fn module(definitions: &[Definition], memory: &Memory) -> Result<Vec<u8>> {
     {
         return Err(conflict(format!("%{name} cannot be defined, since a Wasm module exports `{name}`")));
     }
-    let linker = Linker::new(Symbols::of(definitions)?, memory)?;
+    let width = memory.width;
+    let linker = Linker::new(Symbols::of(definitions, width)?, memory)?;
     let (symbols, mut exports) = (&linker.symbols, ExportSection::new());
 
-    let (minimum, maximum) = (linker.stack_top.div_ceil(PAGE_BYTES), memory.is_shared.then_some(PAGE_BYTES));
-    let limits =
-        MemoryType { minimum, maximum, memory64: false, shared: memory.is_shared, page_size_log2: None };
-    let imports = linker.imported.iter().map(|&name| (name, EntityType::Global(ADDRESS)));
+    // A shared memory must state its maximum. These are the largest that a JavaScript engine allows.
+    let maximum = memory.is_shared.then_some(width.choose(4 << 30, 16 << 30) / PAGE_BYTES);
+    let limits = width.memory(linker.stack_top.div_ceil(PAGE_BYTES));
+    let limits = MemoryType { maximum, shared: memory.is_shared, ..limits };
+    let imports =
+        linker.imported.iter().map(|&name| (name, EntityType::Global(symbols.global_type(name, false))));
     let imports: Vec<_> = imports.chain(memory.is_shared.then_some((MEMORY, limits.into()))).collect();
     let mut module = symbols.start_module(&imports);
     let function_count = (symbols.imports.len() + symbols.functions.len()) as u32;
     if symbols.needs_table {
-        let minimum = u64::from(function_count) + 1;
-        let ty = TableType {
-            element_type: RefType::FUNCREF,
-            table64: false,
-            minimum,
-            maximum: None,
-            shared: false,
-        };
-        module.section(TableSection::new().table(ty));
+        module.section(TableSection::new().table(width.table(u64::from(function_count) + 1)));
         exports.export(TABLE, ExportKind::Table, 0);
     }
     if !memory.is_shared {
@@ -81,7 +78,7 @@ pub fn module(definitions: &[Definition], memory: &Memory) -> Result<Vec<u8>> {
 
     let (mut globals, mut global_names) = (GlobalSection::new(), linker.imported.clone());
     for (name, mutable, value) in linker.globals() {
-        globals.global(GlobalType { mutable, ..ADDRESS }, &ConstExpr::i32_const(value as i32));
+        globals.global(symbols.global_type(name, mutable), &symbols.global_width(name).constant(value));
         exports.export(name, ExportKind::Global, global_names.len() as u32);
         global_names.push(name);
     }
@@ -93,9 +90,9 @@ pub fn module(definitions: &[Definition], memory: &Memory) -> Result<Vec<u8>> {
     module.section(&globals).section(&exports);
     if symbols.needs_table {
         let all = Elements::Functions((0..function_count).collect());
-        module.section(ElementSection::new().active(None, &ConstExpr::i32_const(1), all));
+        module.section(ElementSection::new().active(None, &width.constant(1), all));
     }
-    module.section(&symbols.code(|reference, _, opcode| linker.fill(reference, opcode)));
+    module.section(&symbols.code(|reference, _, opcode, field| linker.fill(reference, opcode, field)));
     let data = linker.data()?;
     if !data.is_empty() {
         module.section(&data);
@@ -135,8 +132,11 @@ impl<'a> Linker<'a> {
         }
         let floor = end.next_multiple_of(64);
         let stack_top = floor + u64::from(memory.stack_bytes);
-        if stack_top > i32::MAX as u64 {
-            return Err(Error::new(ErrorKind::Limit, "the module's data and stack take more than 2 GiB"));
+        // An address may replace the index of a GOT global, so it must be a positive number in five bytes.
+        let limit: u64 = memory.width.choose(2, 16);
+        if stack_top >= limit << 30 {
+            let message = format!("the module's data and stack take more than {limit} GiB");
+            return Err(Error::new(ErrorKind::Limit, message));
         }
         for &name in symbols.data.keys().skip(places.len()) {
             places.push(if name == STACK_FLOOR {
@@ -179,21 +179,33 @@ impl<'a> Linker<'a> {
         }
     }
 
-    fn fill(&self, reference: &Reference, opcode: &mut u8) -> i64 {
+    fn fill(&self, reference: &Reference, opcode: &mut u8, field: &mut [u8]) {
         // Only the linker knows whether an address is a constant or an imported global, so it patches the opcode too.
-        let (instruction, number) = match (self.place_of(reference), self.symbols.resolve(reference)) {
-            (Some(Place::At(address)), _) => (&W_ADDRESS, address as i64),
-            (Some(Place::In(global)), _) => (&W_GLOBAL_GET, global.into()),
-            (_, Resolved::Function(index) | Resolved::Type(index)) => return index.into(),
-            (_, Resolved::Global(index)) => return self.imported.len() as i64 + i64::from(index),
-            _ => return 0,
+        let pointer = self.symbols.width.pointer();
+        let mut patch = |instruction: &'static Instruction| {
+            *opcode =
+                instruction.rows_for(pointer).next().expect("a row for each width").encoding.opcode as u8;
         };
-        *opcode = instruction.rows[0].encoding.opcode as u8;
-        number
+        match (self.place_of(reference), self.symbols.resolve(reference)) {
+            (Some(Place::At(address)), _) => {
+                patch(&W_ADDRESS);
+                pad(field, address as i64);
+            }
+            (Some(Place::In(global)), _) => {
+                patch(&W_GLOBAL_GET);
+                // An index may not be padded to the size of a 64-bit address.
+                let (index, rest) = field.split_at_mut(field_bytes(GLOBAL_INDEX));
+                pad(index, global.into());
+                rest.fill(W_NOP.rows[0].encoding.opcode as u8);
+            }
+            (_, Resolved::Function(index) | Resolved::Type(index)) => pad(field, index.into()),
+            (_, Resolved::Global(index)) => pad(field, self.imported.len() as i64 + i64::from(index)),
+            _ => pad(field, 0),
+        }
     }
 
     fn data(&self) -> Result<DataSection> {
-        let mut section = DataSection::new();
+        let (mut section, width) = (DataSection::new(), self.symbols.width);
         for (definition, start) in self.placed_data().filter(|(definition, _)| !definition.bytes.is_empty()) {
             let mut bytes = definition.bytes.clone();
             for reference in &definition.references {
@@ -204,10 +216,10 @@ impl<'a> Linker<'a> {
                         definition.name
                     )));
                 };
-                let address = address.wrapping_add_signed(reference.addend) as u32;
-                bytes[reference.offset as usize..][..4].copy_from_slice(&address.to_le_bytes());
+                let (address, size) = (address.wrapping_add_signed(reference.addend), width.choose(4, 8));
+                bytes[reference.offset as usize..][..size].copy_from_slice(&address.to_le_bytes()[..size]);
             }
-            section.active(0, &ConstExpr::i32_const(start as i32), bytes);
+            section.active(0, &width.constant(start), bytes);
         }
         Ok(section)
     }

@@ -4,16 +4,14 @@
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_link::dwarf::{Field, Section, Subject};
 use eyot_machine::definition::{Data, Definition, Reference, Visibility};
-use wasm_encoder::{
-    ConstExpr, CustomSection, DataSection, Encode, EntityType, GlobalSection, GlobalType, MemoryType,
-    RefType, SymbolTable, TableType, TagSection, ValType,
-};
+use wasm_encoder::{CustomSection, DataSection, Encode, EntityType, GlobalSection, SymbolTable, TagSection};
 
 use super::symbols::{Resolved, Symbols, encoded, kind_of};
 use crate::names::{
-    EXCEPTION, MEMORY_ADDRESS, STACK_POINTER, STORED_ADDRESS, STORED_TABLE_INDEX, TABLE, TABLE_INDEX,
-    THREAD_BASE, THREAD_OFFSET,
+    EXCEPTION, FUNCTION_OFFSET, MEMORY_ADDRESS, SECTION_OFFSET, STACK_POINTER, STORED_ADDRESS,
+    STORED_TABLE_INDEX, TABLE, TABLE_INDEX, THREAD_BASE, THREAD_OFFSET, pad, relocation_type,
 };
+use crate::width::Width;
 
 const VERSION: u8 = 2;
 const SEGMENTS: u8 = 5;
@@ -24,9 +22,6 @@ const DATA: u8 = 1;
 const GLOBAL: u8 = 2;
 const SECTION: u8 = 3;
 const TAG: u8 = 4;
-
-const FUNCTION_OFFSET: u8 = 8;
-const SECTION_OFFSET: u8 = 9;
 
 const UNDEFINED: u32 = SymbolTable::WASM_SYM_UNDEFINED;
 const WEAK: u32 = SymbolTable::WASM_SYM_BINDING_WEAK;
@@ -72,28 +67,25 @@ struct Writer<'a> {
 
 /// Writes `definitions` as an object. `flags` are the enabled architecture-specific flags that they were compiled with,
 /// and `optional` names the weak imports.
-pub(super) fn object(definitions: &[Definition], flags: &[&str], optional: &[&str]) -> Result<Vec<u8>> {
-    let symbols = Symbols::of(definitions)?;
-    let word = GlobalType { val_type: ValType::I32, mutable: true, shared: false };
+pub(super) fn object(
+    definitions: &[Definition],
+    width: Width,
+    flags: &[&str],
+    optional: &[&str],
+) -> Result<Vec<u8>> {
+    let symbols = Symbols::of(definitions, width)?;
     let (imported, own): (Vec<&str>, Vec<&str>) =
         symbols.globals.iter().partition(|&&name| name == STACK_POINTER || name == THREAD_BASE);
-    let memory =
-        MemoryType { minimum: 1, maximum: None, memory64: false, shared: false, page_size_log2: None };
-    let table = TableType {
-        element_type: RefType::FUNCREF,
-        table64: false,
-        minimum: 1,
-        maximum: None,
-        shared: false,
-    };
-    let mut imports: Vec<(&str, EntityType)> = vec![("__linear_memory", memory.into())];
-    imports.extend(symbols.needs_table.then_some((TABLE, table.into())));
-    imports.extend(imported.iter().map(|&name| (name, word.into())));
+    let mut imports: Vec<(&str, EntityType)> = vec![("__linear_memory", width.memory(1).into())];
+    imports.extend(symbols.needs_table.then_some((TABLE, width.table(1).into())));
+    imports.extend(imported.iter().map(|&name| (name, symbols.global_type(name, true).into())));
 
     let (mut module, mut tags, mut globals) =
         (symbols.start_module(&imports), TagSection::new(), GlobalSection::new());
     symbols.exception().into_iter().for_each(|tag| _ = tags.tag(tag));
-    own.iter().for_each(|_| _ = globals.global(word, &ConstExpr::i32_const(0)));
+    for name in &own {
+        globals.global(symbols.global_type(name, true), &symbols.global_width(name).constant(0));
+    }
     // An engine without exception handling rejects even an empty tag section.
     if !tags.is_empty() {
         module.section(&tags);
@@ -104,9 +96,9 @@ pub(super) fn object(definitions: &[Definition], flags: &[&str], optional: &[&st
     let (imported_globals, has_threads) = (imported.len(), flags.contains(&"has_atomics"));
     let writer = Writer { symbols, globals: [imported, own].concat(), imported_globals, has_threads };
     let (mut in_code, mut in_data) = (List::default(), List::default());
-    module.section(
-        &writer.symbols.code(|reference, offset, _| writer.relocate(&mut in_code, reference, offset).into()),
-    );
+    module.section(&writer.symbols.code(|reference, offset, _, field| {
+        pad(field, writer.relocate(&mut in_code, reference, offset).into())
+    }));
     let (data, segments) = writer.data(&mut in_data)?;
     module.section(&data);
 
@@ -126,7 +118,7 @@ pub(super) fn object(definitions: &[Definition], flags: &[&str], optional: &[&st
     for ((name, list), index) in relocations.into_iter().zip(code_section..) {
         add(&format!("reloc.{name}"), [encoded(index), list.finish()].concat());
     }
-    add("target_features", features(flags).finish());
+    add("target_features", features(width, flags).finish());
     Ok(module.finish())
 }
 
@@ -204,8 +196,9 @@ impl Writer<'_> {
             (_, kind) => kind,
         };
         let has_addend = matches!(kind, MEMORY_ADDRESS | STORED_ADDRESS | THREAD_OFFSET);
-        let fields: [&dyn Encode; 3] = [&offset, &symbol, &(reference.addend as i32)];
-        list.push(Some(kind), &fields[..2 + usize::from(has_addend)]);
+        let addend = symbols.width.choose((reference.addend as i32).into(), reference.addend);
+        let fields: [&dyn Encode; 3] = [&offset, &symbol, &addend];
+        list.push(Some(relocation_type(kind, symbols.width)), &fields[..2 + usize::from(has_addend)]);
         provisional
     }
 
@@ -218,7 +211,7 @@ impl Writer<'_> {
                 Subject::Function(index) => (FUNCTION_OFFSET, self.symbols.imports.len() + index),
                 Subject::Section(index) => (SECTION_OFFSET, first_symbol as usize + index),
             };
-            list.push(Some(kind), &[&offset, &symbol, &(addend as i32)]);
+            list.push(Some(relocation_type(kind, self.symbols.width)), &[&offset, &symbol, &(addend as i32)]);
         }
         list
     }
@@ -232,7 +225,7 @@ impl Writer<'_> {
             if address + definition.size > i32::MAX as u64 {
                 return Err(Error::new(ErrorKind::Limit, "the object's data takes more than 2 GiB"));
             }
-            let start = ConstExpr::i32_const(address as i32);
+            let start = self.symbols.width.constant(address);
             // A segment's mode, start and size precede its bytes.
             end += 1 + encoded(&start).len() + encoded(definition.size).len();
             for reference in &definition.references {
@@ -258,10 +251,11 @@ fn only_if(condition: bool, flag: u32) -> u32 {
     if condition { flag } else { 0 }
 }
 
-fn features(flags: &[&str]) -> List {
+fn features(width: Width, flags: &[&str]) -> List {
     let mut list = List::default();
     let flagged = FLAGGED.into_iter().filter(|(flag, _)| flags.contains(flag)).map(|(_, feature)| feature);
-    BASELINE.into_iter().chain(flagged).for_each(|feature| list.push(Some(b'+'), &[&feature]));
+    let used = BASELINE.into_iter().chain(flagged).chain(width.choose(None, Some("memory64")));
+    used.for_each(|feature| list.push(Some(b'+'), &[&feature]));
     // Atomic accesses have become plain ones, so the linker must refuse to share the memory.
     if !flags.contains(&"has_atomics") {
         list.push(Some(b'-'), &[&"shared-mem"]);

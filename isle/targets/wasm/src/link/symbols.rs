@@ -8,12 +8,13 @@ use eyot_machine::code::RelocationKind;
 use eyot_machine::definition::{Definition, Kind, Reference, Referent};
 use indexmap::{IndexMap, IndexSet};
 use wasm_encoder::{
-    CodeSection, Encode, EntityType, FuncType, FunctionSection, ImportSection, Module, TagKind, TagType,
-    TypeSection, ValType,
+    CodeSection, Encode, EntityType, FuncType, FunctionSection, GlobalType, ImportSection, Module, TagKind,
+    TagType, TypeSection,
 };
 
-use crate::abi::function_type;
-use crate::names::{self, FUNCTION_INDEX, GLOBAL_INDEX, STORED_ADDRESS, TAG_INDEX, padded};
+use crate::abi::{exception_values, function_type, held_as};
+use crate::names::{self, FUNCTION_INDEX, GLOBAL_INDEX, STORED_ADDRESS, TAG_INDEX};
+use crate::width::Width;
 
 /// The module that every import comes from.
 const HOST: &str = "env";
@@ -31,6 +32,7 @@ pub(super) enum Resolved {
 /// Everything that some definitions define or refer to.
 #[derive(Default)]
 pub(super) struct Symbols<'a> {
+    pub width: Width,
     pub types: IndexSet<FuncType>,
     /// The type index of each imported function. Imported functions are numbered before defined ones.
     pub imports: IndexMap<&'a str, u32>,
@@ -53,21 +55,25 @@ pub(super) struct Datum<'a> {
     pub is_thread_local: bool,
 }
 
-/// The type of a reference's relocation. In data it is `STORED_ADDRESS`, whatever kind of symbol it names.
+/// The kind of a reference's relocation. In data it is `STORED_ADDRESS`, whatever kind of symbol it names.
 pub(super) fn kind_of(reference: &Reference) -> u8 {
-    if let RelocationKind::Wasm(kind) = reference.kind { kind } else { STORED_ADDRESS }
+    if let RelocationKind::Wasm(number) = reference.kind {
+        names::relocation_kind(number)
+    } else {
+        STORED_ADDRESS
+    }
 }
 
 impl<'a> Symbols<'a> {
-    pub fn of(definitions: &'a [Definition]) -> Result<Self> {
-        let mut symbols = Self::default();
+    pub fn of(definitions: &'a [Definition], width: Width) -> Result<Self> {
+        let mut symbols = Self { width, ..Self::default() };
         for definition in definitions {
             let name = definition.name.as_str();
             if names::is_reserved(name) {
                 return Err(conflict(format!("%{name} is reserved in Wasm, and cannot be defined")));
             }
             if let Kind::Function { signature, .. } = &definition.kind {
-                let ty = symbols.type_index(function_type(signature));
+                let ty = symbols.type_index(function_type(signature, width));
                 symbols.numbers.entry(name).or_insert(symbols.functions.len() as u32);
                 symbols.functions.push((definition, ty));
             } else {
@@ -107,12 +113,13 @@ impl<'a> Symbols<'a> {
         match (reference.referent.name(), reference.signature.as_deref()) {
             (Some(name), Some(signature)) => return self.note_function(name, signature, kind, &user.name),
             (None, Some(signature)) => {
-                self.type_index(function_type(signature));
+                self.type_index(function_type(signature, self.width));
                 self.needs_table = true;
             }
             (None, None) => return Err(conflict(format!("%{} refers to an offset in code", user.name))),
             _ if kind == TAG_INDEX => {
-                self.exception_type = Some(self.type_index(FuncType::new([ValType::I32; 3], [])));
+                let values = exception_values(self.width).map(held_as);
+                self.exception_type = Some(self.type_index(FuncType::new(values, [])));
             }
             (Some(name), _) if kind == GLOBAL_INDEX && names::GLOBALS.contains(&name) => {
                 _ = self.globals.insert(name)
@@ -132,9 +139,11 @@ impl<'a> Symbols<'a> {
         user: &str,
     ) -> Result<()> {
         // Where only its address is taken, a variadic function is declared without the buffer that its calls pass.
-        let adds_buffer = |called: &&Signature| kind != FUNCTION_INDEX && **called == with_buffer(signature);
+        let pointer = self.width.pointer();
+        let adds_buffer =
+            |called: &&Signature| kind != FUNCTION_INDEX && **called == with_buffer(signature, pointer);
         let signature = self.called.get(name).copied().filter(adds_buffer).unwrap_or(signature);
-        let declared = self.type_index(function_type(signature));
+        let declared = self.type_index(function_type(signature, self.width));
         let actual = match self.numbers.get(name) {
             Some(_) if kind != FUNCTION_INDEX => declared,
             Some(&index) => self.functions[index as usize].1,
@@ -153,7 +162,7 @@ impl<'a> Symbols<'a> {
         let within = |index: Option<usize>, list: fn(u32) -> Resolved| index.map(|index| list(index as u32));
         let found = match (&reference.referent, &reference.signature) {
             (Referent::Type, Some(signature)) => {
-                within(self.types.get_index_of(&function_type(signature)), Resolved::Type)
+                within(self.types.get_index_of(&function_type(signature, self.width)), Resolved::Type)
             }
             _ if kind_of(reference) == TAG_INDEX => Some(Resolved::Exception),
             (referent, _) => referent.name().and_then(|name| {
@@ -183,6 +192,15 @@ impl<'a> Symbols<'a> {
         module
     }
 
+    /// The type of a global, which is an address unless it is the trap code.
+    pub fn global_type(&self, name: &str, mutable: bool) -> GlobalType {
+        GlobalType { val_type: self.global_width(name).value_type(), mutable, shared: false }
+    }
+
+    pub fn global_width(&self, name: &str) -> Width {
+        if name == names::TRAP_CODE { Width::Bits32 } else { self.width }
+    }
+
     pub fn exception(&self) -> Option<TagType> {
         self.exception_type.map(|func_type_idx| TagType { kind: TagKind::Exception, func_type_idx })
     }
@@ -199,21 +217,22 @@ impl<'a> Symbols<'a> {
     pub fn line_tables(&self) -> Result<Vec<dwarf::Section>> {
         let (functions, starts) =
             (self.functions.iter().map(|function| function.0), Vec::from_iter(self.starts()));
-        let mut sections = dwarf::write(dwarf::RunTimeEndian::Little, 4, functions)?;
+        let mut sections = dwarf::write(dwarf::RunTimeEndian::Little, self.width.choose(4, 8), functions)?;
         sections.iter_mut().for_each(|section| section.resolve(|function| starts[function] as u64));
         Ok(sections)
     }
 
-    /// The code section. `fill` resolves each reference, given its offset in the section's contents and
-    /// the opcode before it.
-    pub fn code(&self, mut fill: impl FnMut(&Reference, usize, &mut u8) -> i64) -> CodeSection {
+    /// The code section. `fill` resolves each reference, given its offset in the section's contents, the opcode
+    /// before its field, and the field.
+    pub fn code(&self, mut fill: impl FnMut(&Reference, usize, &mut u8, &mut [u8])) -> CodeSection {
         let mut section = CodeSection::new();
         for ((function, _), start) in self.functions.iter().zip(self.starts()) {
             let mut body = function.bytes.clone();
             for reference in &function.references {
                 let offset = reference.offset as usize;
-                let number = fill(reference, start + offset, &mut body[offset - 1]);
-                body[offset..][..5].copy_from_slice(&padded(number));
+                let bytes = names::field_bytes(names::relocation_type(kind_of(reference), self.width));
+                let (before, field) = body[..offset + bytes].split_at_mut(offset);
+                fill(reference, start + offset, &mut before[offset - 1], field);
             }
             section.raw(&body);
         }

@@ -17,19 +17,20 @@ use wasm_encoder::{FuncType, ValType};
 use super::frame::{outgoing, trusted};
 use super::terms::rules::{self, Context};
 use super::{Selector, var_of};
-use crate::abi::{self, flattened, function_type};
+use crate::abi::{self, exception_values, flattened, function_type, held_as};
 use crate::body::{Action, Operand, Referent, Var};
 use crate::names::{self, FUNCTION_INDEX};
 use crate::table::{W_CALL, W_CALL_INDIRECT, W_RETURN_CALL, W_RETURN_CALL_INDIRECT};
+use crate::width::Width;
 
-pub(super) fn check_signatures(func: &Function) -> Result<()> {
-    abi::check(&func.signature).map_err(|error| error.at(AnyEntity::Function))?;
+pub(super) fn check_signatures(func: &Function, width: Width) -> Result<()> {
+    abi::check(&func.signature, width).map_err(|error| error.at(AnyEntity::Function))?;
     for (name, signature) in &func.dfg.signatures {
-        abi::check(signature).map_err(|error| error.at(name))?;
+        abi::check(signature, width).map_err(|error| error.at(name))?;
     }
     let mut declared = HashMap::new();
     for (function, data) in &func.dfg.ext_funcs {
-        let ty = function_type(&func.dfg.signatures[data.signature]);
+        let ty = function_type(&func.dfg.signatures[data.signature], width);
         if *declared.entry(&data.name).or_insert_with(|| ty.clone()) != ty {
             let name = symbol_of_external(&data.name, func);
             let message = format!("%{name} is declared with two signatures, and a Wasm function has one");
@@ -102,7 +103,9 @@ impl Selector<'_> {
         let is_tail = data.opcode().is_return();
         let copies =
             signature.params.iter().any(|param| matches!(param.purpose, ArgumentPurpose::StructArgument(_)));
-        let (throws, ty) = (callee.is_some_and(|callee| self.is_throw(callee)), function_type(signature));
+        let width = self.body.width;
+        let (throws, ty) =
+            (callee.is_some_and(|callee| self.is_throw(callee)), function_type(signature, width));
         let problems = [
             (is_tail && !self.options.has_tail_call, "a tail call needs the `has_tail_call` flag"),
             (
@@ -110,8 +113,11 @@ impl Selector<'_> {
                 "exceptions need the `has_exceptions` flag",
             ),
             (
-                throws && (ty.params() != [ValType::I32; 3] || !ty.results().is_empty()),
-                "%eyot_throw takes a tag and two payloads, all i32, and has no results",
+                throws && (ty.params() != exception_values(width).map(held_as) || !ty.results().is_empty()),
+                width.choose(
+                    "%eyot_throw takes a tag and two payloads, all i32, and has no results",
+                    "%eyot_throw takes an i32 tag and two i64 payloads, and has no results",
+                ),
             ),
             (is_tail && copies, "Wasm cannot express a tail call with a struct argument"),
             (callee.is_some_and(|callee| callee.patchable), "Wasm cannot express a patchable call"),
@@ -137,7 +143,7 @@ impl Selector<'_> {
         if is_tail {
             self.leave();
         }
-        let ty = function_type(signature);
+        let ty = function_type(signature, self.body.width);
         if let Some(callee) = callee
             && !is_tail
             && let Some(results) = self.built_in(callee, &ty, &arguments)
@@ -150,7 +156,7 @@ impl Selector<'_> {
                 (if is_tail { &W_RETURN_CALL } else { &W_CALL }, self.external(&callee.name, FUNCTION_INDEX))
             }
             None => {
-                arguments.push(rules::constructor_as_i32(self, self.dfg().inst_args(self.root)[0]));
+                arguments.push(rules::constructor_as_address(self, self.dfg().inst_args(self.root)[0]));
                 let ty = self.body.symbols.push(Referent::Type(signature.clone()));
                 (if is_tail { &W_RETURN_CALL_INDIRECT } else { &W_CALL_INDIRECT }, ty)
             }
@@ -170,14 +176,17 @@ impl Selector<'_> {
 
     /// Selects a call that is one Wasm instruction, if this is one.
     fn built_in(&mut self, callee: &ExtFuncData, ty: &FuncType, arguments: &[Var]) -> Option<Vec<Var>> {
-        let (&[first, second, third], [ValType::I32, ValType::I32, ValType::I32], [] | [ValType::I32]) =
-            (arguments, ty.params(), ty.results())
-        else {
+        let (&[first, second, third], address) = (arguments, self.body.width.value_type()) else {
             return None;
         };
+        let takes = |middle| ty.params() == [address, middle, address] && [address].starts_with(ty.results());
         match callee.name {
-            ExternalName::LibCall(LibCall::Memcpy | LibCall::Memmove) => self.w_copy(first, second, third),
-            ExternalName::LibCall(LibCall::Memset) => self.w_fill(first, second, third),
+            ExternalName::LibCall(LibCall::Memcpy | LibCall::Memmove) if takes(address) => {
+                self.w_copy(first, second, third)
+            }
+            ExternalName::LibCall(LibCall::Memset) if takes(ValType::I32) => {
+                self.w_fill(first, second, third)
+            }
             _ if self.is_throw(callee) => self.throw([first, second, third]),
             _ => return None,
         }
@@ -190,11 +199,13 @@ impl Selector<'_> {
             arguments.push(match piece.purpose {
                 ArgumentPurpose::StructArgument(bytes) => {
                     let offset = copies.next().expect("a place for each struct");
-                    let copy = rules::constructor_plus(self, self.frame.base, offset as i32);
-                    let (source, size) =
-                        (rules::constructor_as_i32(self, value), self.w_const(I32, bytes.into()));
+                    let copy = rules::constructor_plus(self, self.frame.base, offset.into());
+                    let (source, size) = (
+                        rules::constructor_as_address(self, value),
+                        rules::constructor_distance(self, bytes.into()),
+                    );
                     self.w_copy(copy, source, size);
-                    if piece.value_type == I64 { self.w_extend_u(I64, copy) } else { copy }
+                    rules::constructor_as_type(self, piece.value_type, copy)
                 }
                 _ => self.passed(value, piece),
             });

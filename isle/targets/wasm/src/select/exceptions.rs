@@ -5,10 +5,10 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::terms::*;
-use wasm_encoder::ValType;
 
 use super::Selector;
 use super::terms::rules::Context;
+use crate::abi::{exception_values, held_as};
 use crate::body::{Action, Operand, Referent, Symbol, Var};
 use crate::names::{EXCEPTION, TAG_INDEX};
 use crate::table::{Effect, W_BR, W_BR_IF};
@@ -18,7 +18,7 @@ impl Selector<'_> {
     ///
     /// ```text
     /// block $returned
-    ///   block $caught (result i32 i32 i32)
+    ///   block $caught (result i32 i32 i32)   ;; the payloads are i64 in wasm64
     ///     block $foreign                       ;; only with a default handler
     ///       try_table (catch $eyot_exception $caught) (catch_all $foreign)
     ///         call …  br $returned
@@ -39,7 +39,9 @@ impl Selector<'_> {
         let handlers: Vec<Option<u32>> = handlers.collect();
         let default = handlers.iter().position(Option::is_none);
 
-        let caught = Signature { returns: vec![AbiParam::new(I32); 3], ..Signature::new(CallConv::Fast) };
+        let values = exception_values(self.body.width);
+        let caught =
+            Signature { returns: values.map(AbiParam::new).to_vec(), ..Signature::new(CallConv::Fast) };
         let (caught, tag) = (self.body.symbols.push(Referent::Type(caught)), self.exception());
         self.w_block();
         self.w_block_giving(caught);
@@ -57,11 +59,12 @@ impl Selector<'_> {
             self.w_end();
         }
         // Without a default handler, these only satisfy validation.
-        let foreign = [u32::MAX.into(), 0, 0].map(|number| self.w_const(I32, number));
+        let foreign =
+            [(I32, u32::MAX.into()), (values[1], 0), (values[2], 0)].map(|(ty, bits)| self.w_const(ty, bits));
         self.leave_on_stack(foreign);
         self.w_end();
 
-        let thrown = [(); 3].map(|()| self.body.types.push(ValType::I32));
+        let thrown = values.map(|ty| self.body.types.push(held_as(ty)));
         self.add(Action::Boundary, Effect::Barrier, [], thrown);
         self.hand_over(BlockArg::TryCallExn, &thrown[1..]);
         // The unwound callees have not popped their shadow-stack frames.

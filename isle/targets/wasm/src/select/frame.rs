@@ -7,7 +7,6 @@ use eyot_ir::terms::*;
 use eyot_ir::working::instructions;
 use eyot_machine::abi::StackArea;
 use eyot_machine::stack_limit::StackLimit;
-use wasm_encoder::ValType;
 
 use super::terms::Global;
 use super::terms::rules::{self, Context};
@@ -44,7 +43,7 @@ pub(super) fn outgoing(signature: &Signature) -> Result<(StackArea, Vec<u32>)> {
 
 /// An aligned address that cannot trap, such as one in the frame.
 pub(super) fn trusted(base: Var, offset: u32) -> Address {
-    Address { base, offset, is_aligned: true, trap: None }
+    Address { base, offset: offset.into(), is_aligned: true, trap: None }
 }
 
 impl Frame {
@@ -65,7 +64,7 @@ impl Frame {
         }
         let limit = func.stack_limit.filter(|_| calls || area.bytes() > 0);
         let limit = limit.map(|limit| StackLimit::from_parameter(func, limit, &Legality::default()));
-        let mut pointer = || body.types.push(ValType::I32);
+        let mut pointer = || body.types.push(body.width.value_type());
         let return_area = abi::return_area(&func.signature).map(|_| pointer());
         Ok(Self {
             top: pointer(),
@@ -86,19 +85,21 @@ impl Frame {
 
 impl Selector<'_> {
     pub(super) fn enter(&mut self) {
-        let pointer = self.global(&Global::StackPointer);
-        let top = self.w_global_get(pointer);
+        let (ty, pointer) = (self.address_type(), self.global(&Global::StackPointer));
+        let top = self.w_global_get(ty, pointer);
         let area = &self.frame.area;
         let (size, alignment) = (area.bytes().next_multiple_of(ALIGNMENT), area.alignment());
         let base = rules::constructor_open_frame(self, top, size, alignment);
         self.alias(self.frame.top, top);
         self.alias(self.frame.base, base);
         if let (Some(limit), Some(entry)) = (self.frame.limit.take(), self.func.layout.entry_block()) {
-            let mut value = var_of(self.dfg().block_params(entry)[limit.context]);
+            let context = self.dfg().block_params(entry)[limit.context];
+            let mut value =
+                rules::constructor_resized(self, ty, self.dfg().value_type(context), var_of(context));
             for (offset, is_load) in limit.steps {
-                value = rules::constructor_plus(self, value, offset);
+                value = rules::constructor_plus(self, value, offset.into());
                 if is_load {
-                    value = self.w_load(I32, trusted(value, 0));
+                    value = self.w_load(ty, trusted(value, 0));
                 }
             }
             rules::constructor_check_limit(self, value);

@@ -62,9 +62,9 @@ impl<'a> Selector<'a> {
         order: &'a Order,
         uses: &'a mut Uses,
     ) -> Result<Body> {
-        calls::check_signatures(func)?;
+        calls::check_signatures(func, options.legality.width)?;
         uses.count(func, order);
-        let mut body = Body::default();
+        let mut body = Body { width: options.legality.width, ..Body::default() };
         for value in (0..func.dfg.num_values()).map(Value::new) {
             let is_valid = func.dfg.value_is_valid(value);
             body.types.push(if is_valid { held_as(func.dfg.value_type(value)) } else { ValType::I32 });

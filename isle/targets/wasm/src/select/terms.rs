@@ -134,10 +134,14 @@ impl rules::Context for Selector<'_> {
         let flags = self.dfg().mem_flags[flags];
         Address {
             base,
-            offset: offset as u32,
+            offset: offset.cast_unsigned().into(),
             is_aligned: is_atomic || flags.aligned(),
             trap: flags.trap_code(),
         }
+    }
+
+    fn address_type(&mut self) -> Type {
+        self.body.width.pointer()
     }
 
     fn frame(&mut self) -> Var {
@@ -181,7 +185,7 @@ impl rules::Context for Selector<'_> {
         self.external(name_and_offset(self.func, global).0, names::THREAD_OFFSET)
     }
 
-    fn symbol_offset(&mut self, global: GlobalValue) -> i32 {
-        name_and_offset(self.func, global).1 as i32
+    fn symbol_offset(&mut self, global: GlobalValue) -> i64 {
+        name_and_offset(self.func, global).1
     }
 }
