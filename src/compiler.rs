@@ -85,7 +85,7 @@ impl Compiler {
     }
 
     pub(crate) fn legalize_for_text(&mut self, function: &mut Function) -> Result<()> {
-        self.check(function)?;
+        admit(&self.target, function)?;
         slots::keep_inside(function);
         match &self.target.backend {
             Backend::Native { backend, stand_in } => {
@@ -112,7 +112,7 @@ impl Compiler {
         if self.kernel_emitter.is_none() {
             self.kernel_emitter = Some(self.target.kernel_emitter()?);
         }
-        eyot_machine::gpu::check_kernel(&function.signature).map_err(Error)?;
+        eyot_machine::gpu::check_kernel(&self.target.fixed_signature(&function.signature)?).map_err(Error)?;
         Ok(CompiledFunction { is_kernel: true, ..self.compile_as(function, true)? })
     }
 
@@ -121,12 +121,10 @@ impl Compiler {
     pub(crate) fn compile_and_clear(&mut self, function: &mut Function) -> Result<CompiledFunction> {
         self.context.clear();
         std::mem::swap(&mut self.context.func, function);
-        self.check(&self.context.func)?;
         self.compile_context(false)
     }
 
     fn compile_as(&mut self, function: &Function, is_kernel: bool) -> Result<CompiledFunction> {
-        self.check(function)?;
         self.context.clear();
         self.context.func.clone_from(function);
         self.compile_context(is_kernel)
@@ -134,6 +132,7 @@ impl Compiler {
 
     fn compile_context(&mut self, is_kernel: bool) -> Result<CompiledFunction> {
         let function = &mut self.context.func;
+        admit(&self.target, function)?;
         slots::keep_inside(function);
         let compiled = match &self.target.backend {
             Backend::Native { backend, stand_in } => {
@@ -160,16 +159,18 @@ impl Compiler {
         };
         compiled.finish(&self.target)
     }
+}
 
-    fn check(&self, function: &Function) -> Result<()> {
-        if self.target.flags().enable_verifier() {
-            verify_function(function, self.target.isa()).map_err(|errors| Error::invalid(&errors))?;
-        }
-        eyot_legalize::check(function).map_err(Error)?;
-        match &self.target.backend {
-            Backend::Native { backend, .. } => backend.check(function).map_err(Error),
-            Backend::Stock(_) => Ok(()),
-        }
+/// Checks a function, and rewrites its dynamic vectors, which nothing after this knows of.
+fn admit(target: &Target, function: &mut Function) -> Result<()> {
+    if target.flags().enable_verifier() {
+        verify_function(function, target.isa()).map_err(|errors| Error::invalid(&errors))?;
+    }
+    target.fix_vectors(function)?;
+    eyot_legalize::check(function).map_err(Error)?;
+    match &target.backend {
+        Backend::Native { backend, .. } => backend.check(function).map_err(Error),
+        Backend::Stock(_) => Ok(()),
     }
 }
 

@@ -52,7 +52,7 @@ impl Error {
     /// The verifier's first error, since the later ones tend to follow from it.
     pub(crate) fn invalid(errors: &VerifierErrors) -> Self {
         let first = &errors.0[0];
-        Self::new(ErrorKind::Invalid, &first.message).at(first.location)
+        Self::new(ErrorKind::Invalid, eyot_opt::dynamic::respelled(&first.message)).at(first.location)
     }
 
     /// The category of the error.

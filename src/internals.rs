@@ -1,8 +1,9 @@
 //! Extra API for the `eyot` command and the tests. It changes without notice.
 
-use cranelift_codegen::ir::{Function, SourceLoc};
+use cranelift_codegen::ir::{Function, Signature, SourceLoc};
 use eyot_legalize::Step;
 use eyot_machine::definition::Definition;
+pub use eyot_opt::dynamic;
 pub use eyot_target::{Assembly, Description, Flags};
 
 use crate::{CompiledFunction, Compiler, ObjectModule, Result, SourceLine, Target};
@@ -14,6 +15,16 @@ pub fn descriptions() -> impl Iterator<Item = &'static Description> {
 
 pub fn description(target: &Target) -> &'static Description {
     target.description
+}
+
+/// The scale of the target's dynamic vectors.
+pub fn vector_scale(target: &Target) -> u32 {
+    target.vector_scale()
+}
+
+/// `signature` with the fixed vectors that its dynamic ones are passed as.
+pub fn fixed_signature(target: &Target, signature: &Signature) -> Result<Signature> {
+    target.fixed_signature(signature)
 }
 
 /// Runs `work`, and returns the legalizer's decisions along with its result.

@@ -68,6 +68,7 @@ mod compiled;
 mod compiler;
 #[cfg(feature = "__modules")]
 pub mod drop_in;
+mod dynamic;
 mod error;
 #[cfg(feature = "wasmtime")]
 mod in_wasmtime;

@@ -1,8 +1,7 @@
 //! The vector conversions that CLIF lacks, emitted lane by lane.
 
-use std::cmp::Ordering;
-
-use cranelift_codegen::ir::{InstBuilderBase, InstructionData, Opcode, Type, Value};
+use cranelift_codegen::ir::{InstBuilderBase, Opcode, Type, Value};
+use eyot_opt::dynamic::{lanes, respelled};
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -11,6 +10,9 @@ use crate::error::{Error, ErrorKind, Result};
 /// Each emits plain CLIF that converts one lane at a time, which Eyot recognises and compiles as one vector
 /// operation. The result type `to` must have as many lanes as the operand; a scalar counts as one lane. After an
 /// error the function is unchanged.
+///
+/// On dynamic vectors, each emits a call to a reserved import, such as `%eyot_sextend`, which needs no declaration in a
+/// module. Eyot replaces it when it compiles or legalizes the function.
 ///
 /// ```
 /// use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
@@ -58,57 +60,16 @@ pub trait VectorInstBuilder<'f>: InstBuilderBase<'f> {
 impl<'f, T: InstBuilderBase<'f>> VectorInstBuilder<'f> for T {}
 
 fn convert<'f>(
-    mut builder: impl InstBuilderBase<'f>,
+    builder: impl InstBuilderBase<'f>,
     name: &str,
     opcode: Opcode,
     to: Type,
     x: Value,
 ) -> Result<Value> {
     let from = builder.data_flow_graph().value_type(x);
-    if let Some(reason) = mismatch(opcode, from, to) {
-        return Err(Error::new(
-            ErrorKind::Invalid,
-            format!("`{name}` cannot convert {from} to {to}: {reason}"),
-        )
-        .at(x));
+    if let Some(reason) = lanes::mismatch(opcode, from, to) {
+        let message = respelled(format!("`{name}` cannot convert {from} to {to}: {reason}"));
+        return Err(Error::new(ErrorKind::Invalid, message).at(x));
     }
-    let mut emit = |data, ty| {
-        let inst = builder.build_aux_inst(data, ty);
-        builder.data_flow_graph().first_result(inst)
-    };
-    // The last instruction goes through `build`, since it must take over the results of a replaced instruction.
-    let mut last = InstructionData::Unary { opcode, arg: x };
-    if from.is_vector() {
-        let mut convert_lane = |imm| {
-            let lane = emit(InstructionData::BinaryImm8 { opcode: Opcode::Extractlane, arg: x, imm }, from);
-            emit(InstructionData::Unary { opcode, arg: lane }, to.lane_type())
-        };
-        let lanes: Vec<Value> = (0..=(from.lane_count() - 1) as u8).map(&mut convert_lane).collect();
-        last = InstructionData::Unary { opcode: Opcode::ScalarToVector, arg: lanes[0] };
-        for (&lane, imm) in lanes[1..].iter().zip(1..=u8::MAX) {
-            last = InstructionData::TernaryImm8 {
-                opcode: Opcode::Insertlane,
-                args: [emit(last, to), lane],
-                imm,
-            };
-        }
-    }
-    let (inst, dfg) = builder.build(last, to);
-    Ok(dfg.first_result(inst))
-}
-
-fn mismatch(opcode: Opcode, from: Type, to: Type) -> Option<&'static str> {
-    let both = |test: fn(Type) -> bool| test(from.lane_type()) && test(to.lane_type());
-    let takes_floats = matches!(opcode, Opcode::Fpromote | Opcode::Fdemote);
-    let narrows = matches!(opcode, Opcode::Ireduce | Opcode::Fdemote);
-    let growth = to.lane_bits().cmp(&from.lane_bits());
-    let faults = [
-        (from.is_dynamic_vector() || to.is_dynamic_vector(), "dynamic vectors are not supported"),
-        (takes_floats && !both(Type::is_float), "the lanes must be floats"),
-        (!takes_floats && !both(Type::is_int), "the lanes must be integers"),
-        (from.lane_count() != to.lane_count(), "the lane counts differ"),
-        (narrows && growth != Ordering::Less, "the lanes must get narrower"),
-        (!narrows && growth != Ordering::Greater, "the lanes must get wider"),
-    ];
-    faults.into_iter().find_map(|(found, reason)| found.then_some(reason))
+    Ok(lanes::convert(builder, opcode, to, x))
 }

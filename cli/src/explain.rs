@@ -10,9 +10,10 @@ use eyot::cranelift_codegen::ir::{
     AbiParam, AtomicRmwOp, ConstantData, Endianness, Function, InstBuilder, InstBuilderBase, InstructionData,
     MemFlagsData, Opcode, Signature, TrapCode, Type, UserFuncName, Value, types,
 };
-use eyot::internals::{listed_instructions, with_steps};
+use eyot::internals::dynamic::{self, respelled};
+use eyot::internals::{fixed_signature, listed_instructions, vector_scale, with_steps};
 use eyot::{Compiler, Target, VectorInstBuilder};
-use eyot_harness::clif::{Choice, value};
+use eyot_harness::clif::{Choice, takes, value};
 
 /// An operation, as the command line gives it.
 struct Operation<'a> {
@@ -36,6 +37,9 @@ pub fn explain(opcode: &str, types: &[String], choice: &Choice) -> Result<String
 
     let mut text =
         format!("{opcode} {} on {}, {} engine\n", types.join(" "), target.name, target.target.engine());
+    if dynamic::is_used(&function) {
+        writeln!(text, "Dynamic vectors have the scale {}", vector_scale(&target.target))?;
+    }
     text += "\nLegalizing:\n";
     for step in &steps {
         writeln!(text, "  {step}")?;
@@ -43,7 +47,8 @@ pub fn explain(opcode: &str, types: &[String], choice: &Choice) -> Result<String
     if steps.is_empty() {
         text += "  legal as it is\n";
     }
-    write!(text, "\nCode for {}:\n{}", function.signature, code.listing().unwrap_or_default())?;
+    let signature = fixed_signature(&target.target, &function.signature)?;
+    write!(text, "\nCode for {signature}:\n{}", code.listing().unwrap_or_default())?;
     let count = listed_instructions(&code).unwrap_or_default();
     let noun = if count == 1 { "instruction" } else { "instructions" };
     writeln!(text, "\n{count} {noun} in {} bytes", code.bytes().len())?;
@@ -57,10 +62,10 @@ impl<'a> Operation<'a> {
         let opcode = match name {
             "fp_extend" => Opcode::Fpromote,
             "fp_round" => Opcode::Fdemote,
-            "extract_vector" => bail!("dynamic vectors are not supported"),
             _ => name.parse().map_err(|_| anyhow!("unknown opcode `{name}`"))?,
         };
-        let parse = |name: &String| value::parse_type(name).with_context(|| format!("unknown type `{name}`"));
+        let parse =
+            |name: &String| value::parse_any_type(name).with_context(|| format!("unknown type `{name}`"));
         let (ty, other) = match types.iter().map(parse).collect::<Result<Vec<_>>>()?[..] {
             [ty] => (ty, None),
             [ty, other] => (ty, Some(other)),
@@ -89,7 +94,8 @@ impl<'a> Operation<'a> {
             function.signature.params.iter().chain(&function.signature.returns).any(|p| p.value_type == ty)
         };
         if let Some(stray) = [self.ty].into_iter().chain(self.other).find(|&ty| !is_shown(ty)) {
-            bail!("`{}` has the signature {}, with no {stray}", self.opcode, function.signature);
+            let (opcode, signature) = (self.opcode, &function.signature);
+            bail!(respelled(format!("`{opcode}` has the signature {signature}, with no {stray}")));
         }
         Ok(function)
     }
@@ -123,15 +129,17 @@ impl<'a> Operation<'a> {
     /// The controlling type: the operand's type if that determines the result's, and otherwise `ty`.
     fn controlling_type(&self, target: &Target) -> Result<Type> {
         let constraints = self.opcode.constraints();
-        let Some(allowed) = constraints.ctrl_typeset() else { return Ok(types::INVALID) };
+        if !constraints.is_polymorphic() {
+            return Ok(types::INVALID);
+        }
         let gives_first = |other: &Type| {
-            allowed.contains(*other)
+            takes(self.opcode, *other)
                 && constraints.num_fixed_results() > 0
                 && constraints.result_type(0, *other) == self.ty
         };
         let address = self.opcode.can_load().then(|| target.pointer_type());
         let ty = self.other.or(address).filter(gives_first).unwrap_or(self.ty);
-        ensure!(allowed.contains(ty), "`{}` does not take the type {ty}", self.opcode);
+        ensure!(takes(self.opcode, ty), "`{}` does not take the type {}", self.opcode, respelled(ty));
         Ok(ty)
     }
 
@@ -161,7 +169,9 @@ impl<'a> Operation<'a> {
             (Format::Unary, &[arg]) => Data::Unary { opcode, arg },
             (Format::Binary, &[x, y]) => Data::Binary { opcode, args: [x, y] },
             (Format::Ternary, &[x, y, z]) => Data::Ternary { opcode, args: [x, y, z] },
-            (Format::BinaryImm8, &[arg]) => Data::BinaryImm8 { opcode, arg, imm: self.detail(1)? },
+            (Format::BinaryImm8, &[arg]) => {
+                Data::BinaryImm8 { opcode, arg, imm: self.detail(u8::from(opcode != Opcode::ExtractVector))? }
+            }
             (Format::TernaryImm8, &[x, y]) => {
                 Data::TernaryImm8 { opcode, args: [x, y], imm: self.detail(1)? }
             }

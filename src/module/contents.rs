@@ -63,7 +63,8 @@ impl Contents {
         let checked = self
             .target()
             .kernel_emitter()
-            .and_then(|_| eyot_machine::gpu::check_kernel(signature).map_err(Error));
+            .and_then(|_| self.target().fixed_signature(signature))
+            .and_then(|signature| eyot_machine::gpu::check_kernel(&signature).map_err(Error));
         checked.map_err(|error| error.within(&format!("%{name}")))?;
         let id = self.declarations.declare_function(name, Linkage::Export, signature)?.0;
         if self.defined.contains_key(&FuncOrDataId::Func(id)) && !self.kernels.contains(&id) {

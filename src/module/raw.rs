@@ -1,7 +1,7 @@
 //! Definitions whose bytes and relocations come from the user: data, and functions that are compiled already.
 
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::ir::{ExternalName, Function};
+use cranelift_codegen::ir::{ExternalName, Function, Signature};
 use cranelift_module::{
     DataDescription, DataId, FuncId, FuncOrDataId, Init, ModuleReloc, ModuleRelocTarget, ModuleResult,
 };
@@ -23,7 +23,7 @@ impl Contents {
         relocations: &[ModuleReloc],
     ) -> ModuleResult<()> {
         let name = self.definable(FuncOrDataId::Func(id))?;
-        let kind = Kind::function(self.declarations.get_function_decl(id).signature.clone());
+        let kind = Kind::function(self.signature_of(id)?);
         let alignment = alignment.max(self.target().isa().function_alignment().minimum.into());
         self.add_raw(
             FuncOrDataId::Func(id),
@@ -55,6 +55,11 @@ impl Contents {
             Definition { size: size as u64, ..Definition::new(name, Kind::Data(data), bytes, alignment) };
         let relocations = description.all_relocs(if pointer == 8 { Reloc::Abs8 } else { Reloc::Abs4 });
         self.add_raw(FuncOrDataId::Data(id), definition, relocations)
+    }
+
+    fn signature_of(&self, id: FuncId) -> ModuleResult<Signature> {
+        let fixed = self.target().fixed_signature(&self.declarations.get_function_decl(id).signature);
+        Ok(fixed.map_err(|error| error.within(&format!("%{}", self.name_of(FuncOrDataId::Func(id)))))?)
     }
 
     fn add_raw(
@@ -97,8 +102,7 @@ impl Contents {
                 ref other => {
                     let target = self.declared(other)?;
                     if let FuncOrDataId::Func(function) = target {
-                        signature =
-                            Some(Box::new(self.declarations.get_function_decl(function).signature.clone()));
+                        signature = Some(Box::new(self.signature_of(function)?));
                     }
                     self.describe(target).0
                 }

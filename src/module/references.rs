@@ -19,8 +19,9 @@ impl CompiledFunction {
         function: &Function,
         declared: &dyn Fn(&ExternalName) -> Option<Referent>,
     ) -> Definition {
+        let fixed = |signature: &_| target.fixed_signature(signature).expect("the function has compiled");
         let kind = definition::Kind::Function {
-            signature: function.signature.clone(),
+            signature: fixed(&function.signature),
             unwind: self.unwind.clone(),
             windows_unwind: self.windows_unwind.clone(),
         };
@@ -50,7 +51,7 @@ impl CompiledFunction {
                 }
             };
             let signature =
-                signature.filter(|_| matches!(kind, Kind::Wasm(_) | Kind::Ptx)).cloned().map(Box::new);
+                signature.filter(|_| matches!(kind, Kind::Wasm(_) | Kind::Ptx)).map(|it| Box::new(fixed(it)));
             Reference { offset, kind, referent, addend, signature }
         };
         let references = self.relocations.iter().map(reference).collect();

@@ -4,6 +4,7 @@ mod atomics;
 mod compile;
 mod conventions;
 mod debugging;
+mod dynamic;
 mod emulators;
 mod explain;
 mod frames;

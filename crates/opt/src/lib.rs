@@ -4,6 +4,7 @@
 
 mod cranelift;
 mod dead_code;
+pub mod dynamic;
 mod flow;
 mod forwarding;
 mod hoisting;
@@ -43,7 +44,7 @@ pub struct NativeTarget<'a> {
 
 /// Runs the pass lists, and keeps its allocations from one function to the next.
 ///
-/// Each method takes a function that has passed Cranelift's verifier and [`eyot_legalize::check`].
+/// Each method takes a function that has passed Cranelift's verifier, [`dynamic::fix`] and [`eyot_legalize::check`].
 pub struct Pipeline {
     context: Context,
     steps: Option<Vec<Step>>,

@@ -66,6 +66,15 @@ pub struct Differential {
 impl Differential {
     /// Checks the cases that `list` gives for a pointer type on each subject that can run here.
     pub fn run(&self, subjects: Vec<Subject>, list: impl Fn(Type) -> Vec<Case> + Send) -> Result<()> {
+        self.run_by_model(subjects, move |model| list(model.pointer))
+    }
+
+    /// As [`Self::run`], for cases that depend on more than the pointer type.
+    pub fn run_by_model(
+        &self,
+        subjects: Vec<Subject>,
+        list: impl Fn(Model) -> Vec<Case> + Send,
+    ) -> Result<()> {
         if self.share > 1 {
             outside_rule_coverage(|| self.run_here(subjects, list))
         } else {
@@ -73,7 +82,7 @@ impl Differential {
         }
     }
 
-    fn run_here(&self, subjects: Vec<Subject>, list: impl Fn(Type) -> Vec<Case>) -> Result<()> {
+    fn run_here(&self, subjects: Vec<Subject>, list: impl Fn(Model) -> Vec<Case>) -> Result<()> {
         let subjects = targets::runnable(subjects, env::var("EYOT_TARGET").ok().as_deref())?;
         let filter = env::var("EYOT_CASE").ok();
         let share = setting("EYOT_SHARE", if filter.is_some() { 1 } else { self.share });
@@ -84,7 +93,7 @@ impl Differential {
         }
         let tally = Tally::default();
         for model in models {
-            let mut cases = list(model.pointer);
+            let mut cases = list(model);
             cases.retain(|case| targets::passes(filter.as_deref(), &case.name()));
             // Each batch is a job of its own, so that one which panics does not keep the rest from running.
             let batch_len = (cases.len() / 16).clamp(1, MOST_IN_A_BATCH);

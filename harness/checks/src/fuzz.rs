@@ -37,8 +37,12 @@ fn pick<'a>(subjects: &[&'a Subject], dice: &mut Dice) -> Option<&'a Subject> {
 /// Runs one random case on subjects of one model.
 fn compare(subjects: &[&Subject], dice: &mut Dice) {
     let model = subjects[0].model();
-    let mut values = Dice::seeded(dice.bits() as u64);
-    let case = random::case_without(subjects[0].lacks(), "fuzzed", model.pointer, dice);
+    let (seed, lacks) = (dice.bits() as u64, subjects[0].lacks());
+    let mut values = Dice::seeded(seed);
+    let case = match seed % 6 {
+        0 => random::dynamic_case(lacks, "fuzzed", model.pointer, model.vector_scale, dice),
+        _ => random::case_without(lacks, "fuzzed", model.pointer, dice),
+    };
     let inputs = (0..INPUTS).map(|_| case.random_input(model.byte_order, &mut values)).collect();
     let trial =
         Trial::new(case, model, inputs).unwrap_or_else(|stop| panic!("the generator is at fault: {stop}"));

@@ -208,8 +208,12 @@ mod tests {
 
     #[test]
     fn a_planted_fault_becomes_a_short_filetest_that_shows_it() {
-        let model =
-            Model { pointer: types::I64, byte_order: Endianness::Little, nans: eyot_reference::Nans::Any };
+        let model = Model {
+            pointer: types::I64,
+            byte_order: Endianness::Little,
+            nans: eyot_reference::Nans::Any,
+            vector_scale: 1,
+        };
         let found = (0..).filter_map(|seed| {
             let mut dice = Dice::seeded(seed);
             let case = random::case("planted", model.pointer, &mut dice);

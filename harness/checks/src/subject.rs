@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{Endianness, Function, Opcode, types};
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::verify_function;
-use eyot::internals::{description, legalize_for_text};
+use eyot::internals::{description, legalize_for_text, vector_scale};
 use eyot::target_lexicon;
 use eyot::{Compiler, Target};
 use eyot_generator::random::Lacks;
@@ -16,7 +16,7 @@ use eyot_harness::object::is_gpu;
 use eyot_harness::testing::note;
 use eyot_harness::unit::Unit;
 use eyot_legalize::{Extras, Minimal};
-use eyot_opt::{NativeTarget, Pipeline};
+use eyot_opt::{NativeTarget, Pipeline, dynamic};
 use eyot_reference::{Config, Nans};
 
 use crate::trial::{Finding, Model, Outcome, Trial, outcome};
@@ -54,6 +54,7 @@ impl Subject {
             pointer: named.target.pointer_type(),
             byte_order: if is_big { Endianness::Big } else { Endianness::Little },
             nans: eyot_harness::run::allowed_nans(&named.target),
+            vector_scale: vector_scale(&named.target),
         };
         let (header, engine) = (
             format!("test run\n{}", eyot_harness::text::header(&named.target)?),
@@ -101,7 +102,7 @@ impl Subject {
                 "; This fails once legalized for {name}.\ntest run\ntarget pulley{machine} {setting}\n"
             ),
             name,
-            model: Model { pointer, byte_order, nans: Nans::Any },
+            model: Model { pointer, byte_order, nans: Nans::Any, vector_scale: 1 },
             legalizing: Some(Legalizing::Minimal { table, stand_in }),
             engine: Engine::Evaluator,
         })
@@ -125,6 +126,14 @@ impl Subject {
     pub fn interpreted() -> Result<Self> {
         let name = "minimal64 on cranelift-interpreter".to_owned();
         Ok(Self { name, engine: Engine::Interpreter, ..Self::minimal64("opt_level=none")? })
+    }
+
+    /// The same subject, with its dynamic vectors rewritten at `scale` in place of its target's.
+    pub fn at_scale(self, scale: u32) -> Self {
+        let (name, model) =
+            (format!("{} scale={scale}", self.name), Model { vector_scale: scale, ..self.model });
+        let header = format!("; This fails where dynamic vectors have the scale {scale}.\n{}", self.header);
+        Self { name, header, model, ..self }
     }
 
     pub fn name(&self) -> &str {
@@ -194,7 +203,13 @@ impl Subject {
         {
             functions[0].signature.call_conv = target.default_call_conv();
         }
+        let Model { vector_scale: scale, byte_order, .. } = self.model;
         for function in &mut functions {
+            if self.compiles_for().is_none_or(|target| vector_scale(target) != scale)
+                || matches!(self.legalizing, Some(Legalizing::Minimal { .. }))
+            {
+                dynamic::fix(function, scale, byte_order).map_err(|error| error.to_string())?;
+            }
             let flags = match &self.legalizing {
                 None => continue,
                 Some(Legalizing::For(target)) => {

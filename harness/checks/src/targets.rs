@@ -50,6 +50,16 @@ pub fn minimal() -> Result<Vec<Subject>> {
     MINIMAL.iter().flat_map(|&table| OPT_LEVELS.map(|level| Subject::minimal(table, level))).collect()
 }
 
+/// The minimal tables, and the first configuration of each machine, at the scales that only some targets have.
+pub fn rescaled() -> Result<Vec<Subject>> {
+    let first: Vec<&str> = MACHINES.iter().map(|machine| machine.checked[0]).collect();
+    let subjects = minimal()?.into_iter().chain(at_each_level(&first, Subject::compiled)?);
+    Ok(subjects
+        .zip([2, 4, 16, 2, 8].into_iter().cycle())
+        .map(|(subject, scale)| subject.at_scale(scale))
+        .collect())
+}
+
 /// Whether `name` contains one of the filter's comma-separated phrases. `^` and `$` anchor a phrase to the start and
 /// the end of the name.
 pub fn passes(filter: Option<&str>, name: &str) -> bool {

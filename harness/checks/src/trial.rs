@@ -12,12 +12,14 @@ pub struct Model {
     pub pointer: Type,
     pub byte_order: Endianness,
     pub nans: Nans,
+    pub vector_scale: u32,
 }
 
 impl Model {
     /// The configuration that admits every result CLIF allows.
     pub fn config(self) -> Config {
-        Config { pointer: self.pointer, byte_order: self.byte_order, nans: self.nans, ..Config::default() }
+        let Self { pointer, byte_order, nans, vector_scale } = self;
+        Config { pointer, byte_order, nans, vector_scale, ..Config::default() }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Small cases, enumerated systematically. Each case's name says what it tests.
 
 mod basic;
+mod dynamic;
 pub mod hazards;
 pub mod walks;
 
@@ -10,6 +11,7 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, TrapCode, Value};
 use cranelift_codegen::isa::CallConv;
 
 pub use self::basic::{basic, folds};
+pub use self::dynamic::dynamic;
 use crate::forms::{FLOATS, FORMS, Form, INTS, Immediate};
 use crate::shapes::Shape;
 use crate::writer::{Place, block_arguments};
@@ -34,9 +36,13 @@ enum Source {
 }
 
 fn single(name: &str, pointer: Type, form: &Form, immediate: Immediate, source: Source) -> Case {
-    let (mut writer, mut dice) = (Writer::new(name, pointer), Dice::named(name));
+    single_in(Writer::new(name, pointer), form, immediate, source)
+}
+
+fn single_in(mut writer: Writer, form: &Form, immediate: Immediate, source: Source) -> Case {
+    let mut dice = Dice::named(&writer.name());
     let place = form.accesses_memory().then(|| {
-        let stored = form.stored_type();
+        let stored = writer.fixed(form.stored_type());
         let misalignment =
             if form.is_atomic() { dice.below(16) & !(stored.bytes() - 1) } else { dice.below(16) };
         let offset = writer.reserve(stored.bytes() + misalignment) + misalignment as i32;
@@ -188,12 +194,13 @@ pub fn conversions(pointer: Type) -> Vec<Case> {
 pub fn control(pointer: Type) -> Vec<Case> {
     let mut cases = Vec::new();
     for ty in all_types() {
-        cases.push(swapping_loop(pointer, ty));
+        cases.push(swapping_loop(Writer::new(&format!("loop_{ty}"), pointer), ty));
         // Ten arguments of one type exceed every convention's argument registers.
         let many = if ty.bits() <= 256 { 10 } else { 2 };
         for (call_conv, count) in [(CallConv::SystemV, 1), (CallConv::SystemV, many), (CallConv::Tail, many)]
         {
-            cases.push(reversing_call(pointer, ty, call_conv, count));
+            let writer = Writer::new(&format!("call_{call_conv}_{ty}_{count}"), pointer);
+            cases.push(reversing_call(writer, ty, call_conv, count));
         }
     }
     for ty in INTS {
@@ -213,8 +220,7 @@ pub fn control(pointer: Type) -> Vec<Case> {
 }
 
 /// A loop whose back edge swaps two block parameters, which needs a correct parallel move.
-fn swapping_loop(pointer: Type, ty: Type) -> Case {
-    let mut writer = Writer::new(&format!("loop_{ty}"), pointer);
+fn swapping_loop(mut writer: Writer, ty: Type) -> Case {
     let [x, y, count] = [ty, ty, I32].map(|ty| writer.input(ty));
     let count = writer.at().ins().band_imm_u(count, 3);
     let (body, exit) = (writer.new_block(&[ty, ty, I32]), writer.new_block(&[ty]));
@@ -229,8 +235,7 @@ fn swapping_loop(pointer: Type, ty: Type) -> Case {
 }
 
 /// A call that returns its arguments in reverse, while the first stays live across it.
-fn reversing_call(pointer: Type, ty: Type, call_conv: CallConv, count: usize) -> Case {
-    let mut writer = Writer::new(&format!("call_{call_conv}_{ty}_{count}"), pointer);
+fn reversing_call(mut writer: Writer, ty: Type, call_conv: CallConv, count: usize) -> Case {
     let types = vec![ty; count];
     let callee = writer.callee(call_conv, &types, &types, |callee, parameters| {
         callee.at().ins().return_(&parameters.iter().rev().copied().collect::<Vec<_>>());

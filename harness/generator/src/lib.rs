@@ -6,6 +6,7 @@
 mod case;
 pub mod cases;
 mod dice;
+mod dynamic;
 pub mod forms;
 mod offsets;
 pub mod random;

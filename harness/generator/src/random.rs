@@ -1,6 +1,7 @@
 //! Large random cases. They always return or trap, and all their accesses are in bounds.
 
 mod aliases;
+mod dynamic;
 mod flow;
 mod idioms;
 mod memory;
@@ -62,7 +63,17 @@ pub fn case(name: &str, pointer: Type, dice: &mut Dice) -> Case {
 
 /// Like [`case`], but avoids the features in `lacks`.
 pub fn case_without(lacks: Lacks, name: &str, pointer: Type, dice: &mut Dice) -> Case {
-    let mut writer = Writer::new(name, pointer);
+    write_case(Writer::new(name, pointer), lacks, Vec::new(), dice)
+}
+
+/// Like [`case_without`], but with dynamic vectors of this scale among its operations, blocks and calls.
+pub fn dynamic_case(lacks: Lacks, name: &str, pointer: Type, scale: u32, dice: &mut Dice) -> Case {
+    let all = crate::dynamic::types(scale);
+    let dynamic_types = (0..=dice.below(3)).map(|_| dice.pick(&all)).collect();
+    write_case(Writer::with_scale(name, pointer, scale), lacks, dynamic_types, dice)
+}
+
+fn write_case(mut writer: Writer, lacks: Lacks, dynamic_types: Vec<Type>, dice: &mut Dice) -> Case {
     let widest = dice.pick(&[128, 128, 256, 256, 256, 64, 512, 2048]);
     let fitting: Vec<Type> = all_types().into_iter().filter(|ty| ty.bits() <= widest).collect();
     let favourites = (0..=dice.below(5)).map(|_| match dice.below(5) {
@@ -75,7 +86,7 @@ pub fn case_without(lacks: Lacks, name: &str, pointer: Type, dice: &mut Dice) ->
     let naming = dice.pick(&[Naming::None, Naming::None, Naming::Some, Naming::All]);
     writer.names_regions = naming == Naming::All || (naming == Naming::Some && dice.one_in(2));
     let cells = (0..dice.pick(&[0, 0, 0, 1, 2, 4])).map(|_| Cell::new(&mut writer, dice)).collect();
-    let style = Style { favourites, widest: widest.max(128), naming, cells, depth: 0, lacks };
+    let style = Style { favourites, dynamic_types, widest: widest.max(128), naming, cells, depth: 0, lacks };
     Body::new(&mut writer, dice, style, &[]).write();
     writer.into_case()
 }
@@ -85,6 +96,8 @@ pub fn case_without(lacks: Lacks, name: &str, pointer: Type, dice: &mut Dice) ->
 struct Style {
     /// Most values have one of these few types, so that results find users and register pressure is high.
     favourites: Vec<Type>,
+    /// The same for dynamic vectors. It is empty if the case has none.
+    dynamic_types: Vec<Type>,
     widest: u32,
     naming: Naming,
     /// If there are any cells, half of the statements access them.
@@ -121,8 +134,25 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
         (0..self.dice.below(most + 1)).map(|_| self.any_type()).collect()
     }
 
-    /// One of the visible values whose type is `wanted`, most often a recent one.
+    /// Types for parameters or results, which may be dynamic vectors.
+    fn passed_types(&mut self, most: u32) -> Vec<Type> {
+        let types = self.any_types(most).into_iter();
+        types
+            .map(|ty| if self.turns_dynamic() { self.dice.pick(&self.style.dynamic_types) } else { ty })
+            .collect()
+    }
+
+    fn turns_dynamic(&mut self) -> bool {
+        !self.style.dynamic_types.is_empty() && self.dice.one_in(3)
+    }
+
+    /// As [`Self::any_existing`], but never a dynamic vector.
     fn existing(&mut self, wanted: impl Fn(Type) -> bool) -> Option<Value> {
+        self.any_existing(|ty| !ty.is_dynamic_vector() && wanted(ty))
+    }
+
+    /// One of the visible values whose type is `wanted`, most often a recent one.
+    fn any_existing(&mut self, wanted: impl Fn(Type) -> bool) -> Option<Value> {
         let matching: Vec<Value> =
             self.visible.iter().copied().filter(|&x| wanted(self.writer.type_of(x))).collect();
         let reach = self.dice.pick(&[1, 3, matching.len(), matching.len()]).min(matching.len());
@@ -150,6 +180,9 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
 
     /// A value of `ty`: an earlier one, a constant or a new input.
     fn value(&mut self, ty: Type) -> Value {
+        if ty.is_dynamic_vector() {
+            return self.dynamic_value(ty);
+        }
         let choice = self.dice.below(8);
         if let Some(value) = (choice < 5).then(|| self.existing(|other| other == ty)).flatten() {
             return value;
@@ -198,6 +231,9 @@ impl<'a, 'bytes> Body<'a, 'bytes> {
     }
 
     fn statement(&mut self) {
+        if self.turns_dynamic() {
+            return self.dynamic_statement();
+        }
         if !self.style.cells.is_empty() && self.dice.one_in(2) {
             return if self.dice.one_in(10) { self.branch_to_endless_path() } else { self.cell_accesses() };
         }

@@ -23,6 +23,8 @@ pub struct Writer {
     pub(crate) block: Block,
     /// Whether inputs and outputs name their alias regions.
     pub(crate) names_regions: bool,
+    /// The scale of dynamic vectors, for which the buffer is laid out.
+    pub(crate) vector_scale: u32,
     /// The buffer's layout so far, and the finished functions.
     case: Case,
 }
@@ -59,6 +61,11 @@ impl Writer {
         Self::start(name, Self::signature(pointer, CallConv::SystemV, &[], &[]), case)
     }
 
+    /// Starts a case that may have dynamic vectors, and that is valid only at this scale.
+    pub(crate) fn with_scale(name: &str, pointer: Type, vector_scale: u32) -> Self {
+        Self { vector_scale, ..Self::new(name, pointer) }
+    }
+
     fn start(name: &str, signature: Signature, case: Case) -> Self {
         let mut function = Function::with_name_signature(UserFuncName::testcase(name), signature.clone());
         let block = function.dfg.make_block();
@@ -67,7 +74,15 @@ impl Writer {
             function.dfg.append_block_param(block, parameter.value_type);
         }
         let base = function.dfg.block_params(block)[0];
-        Self { pointer: signature.params[0].value_type, base, function, block, names_regions: false, case }
+        Self {
+            pointer: signature.params[0].value_type,
+            base,
+            function,
+            block,
+            names_regions: false,
+            vector_scale: 1,
+            case,
+        }
     }
 
     fn signature(pointer: Type, call_conv: CallConv, parameters: &[Type], results: &[Type]) -> Signature {
@@ -84,12 +99,12 @@ impl Writer {
         results: &[Type],
         body: impl FnOnce(&mut Writer, &[Value]),
     ) -> FuncRef {
-        let name = format!("{}_{}", &self.function.name.to_string()[1..], self.function.dfg.ext_funcs.len());
+        let name = format!("{}_{}", self.name(), self.function.dfg.ext_funcs.len());
         let signature = Self::signature(self.pointer, call_conv, parameters, results);
         let placeholder = Case { functions: Vec::new(), len: 0, operands: Vec::new() };
         let mut callee =
             Self::start(&name, signature.clone(), std::mem::replace(&mut self.case, placeholder));
-        callee.names_regions = self.names_regions;
+        (callee.names_regions, callee.vector_scale) = (self.names_regions, self.vector_scale);
         let parameters = callee.function.dfg.block_params(callee.block)[1..].to_vec();
         body(&mut callee, &parameters);
         self.case = callee.case;
@@ -154,6 +169,10 @@ impl Writer {
         self.function.dfg.block_params(block).to_vec()
     }
 
+    pub(crate) fn name(&self) -> String {
+        self.function.name.to_string()[1..].to_owned()
+    }
+
     pub(crate) fn type_of(&self, value: Value) -> Type {
         self.function.dfg.value_type(value)
     }
@@ -180,15 +199,15 @@ impl Writer {
     }
 
     pub(crate) fn input_with(&mut self, ty: Type, flags: MemFlagsData) -> Value {
-        let (base, offset) = (self.base, self.reserve(ty.bytes()));
-        self.declare(offset, ty);
+        let (base, offset) = (self.base, self.reserve(self.fixed(ty).bytes()));
+        self.declare(offset, self.fixed(ty));
         let flags = if self.names_regions { self.in_region(flags, Region::INPUTS) } else { flags };
         self.at().ins().load(ty, flags, base, offset)
     }
 
     /// Stores a result in a newly reserved part of the buffer.
     pub fn output(&mut self, value: Value) {
-        let (base, offset) = (self.base, self.reserve(self.type_of(value).bytes()));
+        let (base, offset) = (self.base, self.reserve(self.fixed(self.type_of(value)).bytes()));
         let flags = MemFlagsData::new().with_notrap();
         let flags = if self.names_regions { self.in_region(flags, Region::OUTPUTS) } else { flags };
         self.at().ins().store(flags, value, base, offset);

@@ -47,6 +47,28 @@ fn listed_cases_are_valid_and_distinctly_named() {
 }
 
 #[test]
+fn dynamic_cases_are_valid_and_have_every_opcode_with_a_meaning() {
+    use Opcode::*;
+    let mut seen = HashSet::new();
+    for vector_scale in [1, 16] {
+        let (mut names, config) = (HashSet::new(), Config { vector_scale, ..Config::default() });
+        for case in cases::dynamic(types::I64, vector_scale) {
+            assert!(runs_to_its_end(&case, config, &mut Dice::seeded(0)), "{}", case.name());
+            assert!(names.insert(case.name()), "two cases are named {}", case.name());
+            seen.extend(opcodes(&case));
+        }
+    }
+    let takes_one = |opcode: &&Opcode| {
+        let allowed = opcode.constraints().ctrl_typeset();
+        allowed.is_some_and(|allowed| [types::I16X8XN, types::F32X4XN].iter().any(|&ty| allowed.contains(ty)))
+    };
+    let missing = Opcode::all().iter().filter(takes_one).filter(|opcode| !seen.contains(opcode));
+    // The verifier refuses the first three, and a comparison's result is a scalar.
+    let expected = HashSet::from([Insertlane, Extractlane, TlsValue, Icmp, Fcmp]);
+    assert_eq!(missing.copied().collect::<HashSet<_>>(), expected);
+}
+
+#[test]
 fn random_cases_mostly_return_and_use_every_opcode() {
     use Opcode::*;
     let mut seen = HashSet::new();
@@ -60,6 +82,12 @@ fn random_cases_mostly_return_and_use_every_opcode() {
             u32::from(runs_to_its_end(&case, Config { pointer, byte_order, ..Config::default() }, &mut dice));
         seen.extend(opcodes(&case));
     }
+    for seed in 0..200 {
+        let (vector_scale, mut dice) = (1 << (seed % 5), Dice::seeded(seed));
+        let case = random::dynamic_case(Default::default(), "random", types::I64, vector_scale, &mut dice);
+        runs_to_its_end(&case, Config { vector_scale, ..Config::default() }, &mut dice);
+        seen.extend(opcodes(&case));
+    }
     assert!(returned > 1450, "only {returned} returned");
     // These need an embedder, or have no result that could be compared.
     let left_out = [
@@ -67,8 +95,6 @@ fn random_cases_mostly_return_and_use_every_opcode() {
         Nop,
         SequencePoint,
         StackSwitch,
-        DynamicStackAddr,
-        ExtractVector,
         TlsValue,
         GetPinnedReg,
         SetPinnedReg,

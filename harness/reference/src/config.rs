@@ -11,13 +11,28 @@ pub struct Config {
     pub byte_order: Endianness,
     /// Which NaN arithmetic gives.
     pub nans: Nans,
+    /// How many of its base vector a dynamic vector holds.
+    pub vector_scale: u32,
     /// How many instructions one call may execute.
     pub fuel: u64,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { pointer: types::I64, byte_order: Endianness::Little, nans: Nans::Any, fuel: 1 << 28 }
+        Self {
+            pointer: types::I64,
+            byte_order: Endianness::Little,
+            nans: Nans::Any,
+            vector_scale: 1,
+            fuel: 1 << 28,
+        }
+    }
+}
+
+impl Config {
+    /// The type that a value of type `ty` has on this machine, or `None` if it would have more lanes than CLIF allows.
+    pub fn actual_type(&self, ty: Type) -> Option<Type> {
+        if ty.is_dynamic_vector() { ty.dynamic_to_vector()?.by(self.vector_scale) } else { Some(ty) }
     }
 }
 

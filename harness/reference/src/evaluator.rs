@@ -6,8 +6,8 @@ mod frame;
 use std::collections::HashMap;
 
 use cranelift_codegen::ir::{
-    ArgumentPurpose, BlockCall, ExternalName, Function, GlobalValue, GlobalValueData, Inst, InstructionData,
-    Opcode, Signature, TrapCode,
+    AbiParam, ArgumentPurpose, BlockCall, ExternalName, Function, GlobalValue, GlobalValueData, Inst,
+    InstructionData, Opcode, Signature, TrapCode,
 };
 use smallvec::SmallVec;
 
@@ -94,11 +94,13 @@ impl<'a> Evaluator<'a> {
     fn activate(&mut self, function: &'a Function, mut arguments: Vec<Datum>) -> Result<Frame<'a>, Stop> {
         let Function { name, stencil, .. } = function;
         let parameters = &stencil.signature.params;
-        if !arguments.iter().map(Datum::ty).eq(parameters.iter().map(|parameter| parameter.value_type)) {
-            return Err(Stop::Undefined(format!("wrong arguments for {name}{}", stencil.signature)));
+        let (config, dfg) = (self.config, &function.dfg);
+        if config.vector_scale > 1 && dfg.values().any(|x| config.actual_type(dfg.value_type(x)).is_none()) {
+            return Err(Stop::Undefined(format!("{name} has a dynamic vector of too many lanes")));
         }
-        if !function.dfg.dynamic_types.is_empty() {
-            return Err(Stop::Unsupported(format!("the dynamic vectors of {name}")));
+        let expected = parameters.iter().map(|parameter| config.actual_type(parameter.value_type));
+        if !arguments.iter().map(|argument| Some(argument.ty())).eq(expected) {
+            return Err(Stop::Undefined(format!("wrong arguments for {name}{}", stencil.signature)));
         }
         let entry =
             function.layout.entry_block().ok_or_else(|| Stop::Undefined(format!("{name} is empty")))?;
@@ -119,8 +121,14 @@ impl<'a> Evaluator<'a> {
             }
             slots.push(self.memory.allocate(Bytes::unspecified(slot.size as usize), alignment));
         }
+        for slot in function.dynamic_stack_slots.values() {
+            // A slot takes whole vector registers, even if its type is shorter than one.
+            let registers = dfg.dynamic_types[slot.dyn_ty].base_vector_ty.bytes().div_ceil(16);
+            let contents = Bytes::unspecified((16 * registers * config.vector_scale) as usize);
+            slots.push(self.memory.allocate(contents, 16));
+        }
         let values = vec![Datum::default(); function.dfg.num_values()];
-        let mut frame = Frame { function, inst: Inst::from_u32(0), values, slots, memory_mark };
+        let mut frame = Frame { function, inst: Inst::from_u32(0), values, config, slots, memory_mark };
         frame.enter(entry, arguments);
         Ok(frame)
     }
@@ -178,7 +186,7 @@ impl<'a> Evaluator<'a> {
         let offset = address.checked_sub(CODE_START).filter(|offset| offset % CODE_STRIDE == 0);
         match offset.and_then(|offset| self.code.get((offset / CODE_STRIDE) as usize)) {
             None => Err(Stop::Undefined(format!("no function is at {address:#x}"))),
-            Some(Code::Function(callee)) if !same_types(&callee.signature, signature) => {
+            Some(Code::Function(callee)) if !same_types(&self.config, &callee.signature, signature) => {
                 Err(Stop::Undefined(format!("{}{} is called as {signature}", callee.name, callee.signature)))
             }
             Some(&code) => Ok(code),
@@ -195,6 +203,9 @@ impl<'a> Evaluator<'a> {
     }
 
     fn symbol(&mut self, function: &Function, global: GlobalValue) -> Result<u64, Stop> {
+        if let GlobalValueData::DynScaleTargetConst { .. } = function.global_values[global] {
+            return Ok(self.config.vector_scale.into());
+        }
         let GlobalValueData::Symbol { name, offset, .. } = &function.global_values[global] else {
             return Err(Stop::Undefined(format!("{global} is not a symbol")));
         };
@@ -219,6 +230,17 @@ impl<'a> Evaluator<'a> {
                 return Ok(Next::Branch(entry.copied().unwrap_or(table.default_block())));
             }
             Data::MultiAry { .. } => return Ok(Next::Return(frame.get_all(operands))),
+            Data::Call { func_ref, .. }
+                if let Some(conversion) = conversion(&dfg.ext_funcs[func_ref].name) =>
+            {
+                let ty = frame.type_of(dfg.first_result(frame.inst));
+                frame.set_result(operation::plain(
+                    conversion,
+                    &[frame.get(operands[0])],
+                    ty,
+                    self.config.nans,
+                )?);
+            }
             Data::Call { func_ref, .. } | Data::TryCall { func_ref, .. } => {
                 let callee = &dfg.ext_funcs[func_ref];
                 let address = self.address_of(function, &callee.name)?;
@@ -246,6 +268,10 @@ impl<'a> Evaluator<'a> {
                 let base = frame.slots[stack_slot.as_u32() as usize];
                 frame.fill_results(&address(base.wrapping_add_signed(offset.into())));
             }
+            Data::DynamicStackAddr { dynamic_stack_slot, .. } => {
+                let index = function.sized_stack_slots.len() + dynamic_stack_slot.as_u32() as usize;
+                frame.fill_results(&address(frame.slots[index]));
+            }
             // A stack probe. The stack pointer's bits are free, but it always points into the function's own frame.
             Data::Load { arg, .. }
                 if dfg
@@ -264,9 +290,7 @@ impl<'a> Evaluator<'a> {
                 | Opcode::GetStackPointer
                 | Opcode::GetReturnAddress
                 | Opcode::GetExceptionHandlerAddress => frame.fill_results(&[Lane::ANY]),
-                Opcode::StackSwitch | Opcode::DynamicStackAddr | Opcode::ExtractVector => {
-                    return Err(Stop::Unsupported(opcode.to_string()));
-                }
+                Opcode::StackSwitch => return Err(Stop::Unsupported(opcode.to_string())),
                 _ if opcode.can_load() || opcode.can_store() => self.access(frame)?,
                 _ => self.compute(frame)?,
             },
@@ -285,10 +309,10 @@ impl<'a> Evaluator<'a> {
             frame.fill_results(&lanes);
             return Ok(());
         };
-        let ty = dfg.value_type(result);
+        let ty = frame.type_of(result);
         let datum = match operation::constant(dfg, data, ty) {
             Some(constant) => constant,
-            None => operation::single(dfg, data, &operands, ty, self.config.nans)?,
+            None => operation::single(dfg, data, &operands, ty, &self.config)?,
         };
         drop(operands);
         frame.set_result(datum);
@@ -296,10 +320,19 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-fn same_types(x: &Signature, y: &Signature) -> bool {
+/// The lane-wise conversion that a call to one of Eyot's reserved imports, such as `%eyot_sextend`, stands for.
+fn conversion(name: &ExternalName) -> Option<Opcode> {
+    use Opcode::*;
+    let ExternalName::TestCase(name) = name else { return None };
+    let opcode = str::from_utf8(name.raw().strip_prefix(b"eyot_")?).ok()?.parse().ok()?;
+    matches!(opcode, Sextend | Uextend | Ireduce | Fpromote | Fdemote).then_some(opcode)
+}
+
+fn same_types(config: &Config, x: &Signature, y: &Signature) -> bool {
+    let actual = |param: &AbiParam| config.actual_type(param.value_type);
     [(&x.params, &y.params), (&x.returns, &y.returns)]
         .iter()
-        .all(|(x, y)| x.iter().map(|x| x.value_type).eq(y.iter().map(|y| y.value_type)))
+        .all(|(x, y)| x.iter().map(actual).eq(y.iter().map(actual)))
 }
 
 /// Appends the current instruction to the message of a `Stop` that has a message.

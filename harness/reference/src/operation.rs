@@ -1,9 +1,9 @@
 //! The instructions whose results depend on their operands alone.
 
-use cranelift_codegen::ir::{DataFlowGraph, Endianness, InstructionData, Opcode, Type};
+use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Type};
 
 use crate::datum::ones;
-use crate::{Datum, Lane, Nans, Stop, float, integer};
+use crate::{Config, Datum, Lane, Nans, Stop, float, integer};
 
 /// The value of a constant instruction, or `None` if `data` is not one.
 pub fn constant(dfg: &DataFlowGraph, data: &InstructionData, ty: Type) -> Option<Datum> {
@@ -26,7 +26,7 @@ pub fn single(
     data: &InstructionData,
     operands: &[&Datum],
     ty: Type,
-    nans: Nans,
+    config: &Config,
 ) -> Result<Datum, Stop> {
     let (x, y) = (operands[0].lanes(), operands[operands.len() - 1].lanes());
     let width = operands[0].ty().lane_bits();
@@ -41,6 +41,12 @@ pub fn single(
         InstructionData::BinaryImm8 { opcode: Opcode::Extractlane, imm, .. } => {
             Datum::filled(ty, x[usize::from(imm)])
         }
+        InstructionData::BinaryImm8 { opcode: Opcode::ExtractVector, imm, .. } => {
+            let part = x.chunks(ty.lane_count() as usize).nth(imm.into());
+            let part =
+                part.ok_or_else(|| Stop::Undefined("an index past the end of a dynamic vector".into()))?;
+            Datum::from_fn(ty, |i| part[i])
+        }
         InstructionData::TernaryImm8 { imm, .. } => {
             Datum::from_fn(ty, |i| if i == usize::from(imm) { y[0] } else { x[i] })
         }
@@ -48,8 +54,7 @@ pub fn single(
             Datum::from_fn(ty, |i| joined(x, y, dfg.immediates[imm].as_slice()[i].into()))
         }
         InstructionData::LoadNoOffset { flags, .. } => {
-            // The verifier requires an explicit byte order wherever it makes a difference.
-            let order = dfg.mem_flags[flags].endianness(Endianness::Little);
+            let order = dfg.mem_flags[flags].endianness(config.byte_order);
             operands[0].to_bytes(order).read(0, ty, order)
         }
         InstructionData::IntAddTrap { code, .. } => {
@@ -59,7 +64,7 @@ pub fn single(
                 (_, true) => return Err(Stop::Trap(code)),
             }
         }
-        _ => plain(data.opcode(), operands, ty, nans)?,
+        _ => plain(data.opcode(), operands, ty, config.nans)?,
     })
 }
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use cranelift_codegen::ir::{AbiParam, Endianness, Signature};
+use cranelift_codegen::ir::{AbiParam, Signature};
 use eyot::Target;
+use eyot::internals::{dynamic, vector_scale};
 use eyot_reference::{Config, Datum, Evaluator, Nans};
 
 use crate::clif::{Choice, ClifFile, Expectation, NamedTarget, RunLine, value};
@@ -96,29 +97,38 @@ pub fn allowed_nans(target: &Target) -> Nans {
     if target.flags().enable_nan_canonicalization() { Nans::Canonical } else { Nans::Any }
 }
 
-/// Runs the file's lines on the reference evaluator, as a machine with the pointers, byte order and NaNs of `target`.
+/// Runs the file's lines on the reference evaluator, as a machine with the pointers, byte order, NaNs and
+/// vector scale of `target`.
 pub fn interpret(file: &ClifFile, target: &Target) -> Report {
+    let file = &match file.for_target(target) {
+        Ok(file) => file,
+        Err(error) => return Report::of_error(error, line_count(file)),
+    };
+    let config = Config {
+        pointer: target.pointer_type(),
+        byte_order: target.isa().endianness(),
+        nans: allowed_nans(target),
+        vector_scale: vector_scale(target),
+        ..Config::default()
+    };
     for (index, function) in file.functions.iter().enumerate() {
+        // Only the checks use this copy. The evaluator runs the function as it was written.
         let check = |()| {
-            eyot_legalize::check(function)
+            let mut copy = function.clone();
+            dynamic::fix(&mut copy, config.vector_scale, config.byte_order)
+                .and_then(|()| eyot_legalize::check(&copy))
                 .map_err(|error| Failure { entity: error.entity(), message: error.to_string() })
         };
         if let Err(failure) = verify(target, function).and_then(check) {
             return Report::of_error(file.at_entity(index, failure.entity, &failure), line_count(file));
         }
     }
-    let is_big = target.triple().endianness() == Ok(target_lexicon::Endianness::Big);
-    let config = Config {
-        pointer: target.pointer_type(),
-        byte_order: if is_big { Endianness::Big } else { Endianness::Little },
-        nans: allowed_nans(target),
-        ..Config::default()
-    };
     let mut evaluator = Evaluator::new(&file.functions, config);
     let mut report = Report::default();
-    for (index, function) in file.functions.iter().enumerate() {
+    for index in 0..file.functions.len() {
+        let signature = file.run_signature(index);
         check_lines(file, index, "the reference evaluator", &mut report, |line| {
-            let params = function.signature.params.iter().zip(&line.arguments);
+            let params = signature.params.iter().zip(&line.arguments);
             let arguments: Vec<_> =
                 params.map(|(param, bytes)| Datum::from_le_bytes(param.value_type, bytes)).collect();
             let results = evaluator.call(index, &arguments).map_err(|stop| format!("stopped: {stop}"))?;
@@ -149,7 +159,7 @@ fn check_lines(
     mut call: impl FnMut(&RunLine) -> Result<Vec<Vec<u8>>, String>,
 ) {
     let function = &file.functions[index];
-    let Signature { params, returns, .. } = &function.signature;
+    let Signature { params, returns, .. } = &file.run_signature(index);
     let show = |results: &[Vec<u8>]| match list(results, returns) {
         text if returns.len() == 1 => text,
         text => format!("[{text}]"),

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::{Result, bail};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{ExtFuncData, ExternalName, Function, InstBuilder, UserFuncName};
+use cranelift_codegen::ir::{ExtFuncData, ExternalName, Function, InstBuilder, Signature, UserFuncName};
 use cranelift_codegen::settings::{self, Flags};
 use eyot::{Compiler, Target};
 use rayon::prelude::*;
@@ -42,9 +42,9 @@ pub fn legalized_clif(file: &ClifFile, target: &Target) -> Result<String> {
     let mut text = format!("{}{}", if has_run_lines { "test run\n" } else { "" }, header(target)?);
     for (index, function) in functions.iter().enumerate() {
         write!(text, "\n{}", function_text(function))?;
-        let original = &file.functions[index];
-        if function.signature != original.signature && file.run_lines(index).next().is_some() {
-            let wrapper = function_text(&wrapper_for_run_lines(file, original));
+        let original = file.run_signature(index);
+        if function.signature != original && file.run_lines(index).next().is_some() {
+            let wrapper = function_text(&wrapper_for_run_lines(file, &function.name, original));
             write!(text, "\n; Takes the types of the run lines, so it is left as it is.\n{wrapper}")?;
         }
         for (line, _) in file.run_lines(index) {
@@ -82,22 +82,22 @@ pub fn header(target: &Target) -> Result<String> {
     Ok(text + "\n")
 }
 
-/// A wrapper that calls `original` with its signature from before legalization. Compiling the wrapper flattens that
-/// call in the same way as `original`'s own signature.
-fn wrapper_for_run_lines(file: &ClifFile, original: &Function) -> Function {
-    let mut name = format!("run_{}", symbol_of(&original.name).replace(':', "_"));
+/// A wrapper that calls `callee` with its signature from before legalization. Compiling the wrapper flattens that
+/// call in the same way as `callee`'s own signature.
+fn wrapper_for_run_lines(file: &ClifFile, callee: &UserFuncName, original: Signature) -> Function {
+    let mut name = format!("run_{}", symbol_of(callee).replace(':', "_"));
     while file.functions.iter().any(|function| symbol_of(&function.name) == name) {
         name.push('_');
     }
-    let mut wrapper = Function::with_name_signature(UserFuncName::testcase(name), original.signature.clone());
-    let name = match &original.name {
+    let mut wrapper = Function::with_name_signature(UserFuncName::testcase(name), original.clone());
+    let name = match callee {
         UserFuncName::User(name) => ExternalName::user(wrapper.declare_imported_user_function(name.clone())),
         UserFuncName::Testcase(name) => ExternalName::TestCase(name.clone()),
     };
-    let signature = wrapper.import_signature(original.signature.clone());
+    let signature = wrapper.import_signature(original.clone());
     let callee = wrapper.import_function(ExtFuncData { name, signature, colocated: true, patchable: false });
     let block = wrapper.dfg.make_block();
-    let params = original.signature.params.iter();
+    let params = original.params.iter();
     let arguments: Vec<_> =
         params.map(|param| wrapper.dfg.append_block_param(block, param.value_type)).collect();
     let mut cursor = FuncCursor::new(&mut wrapper);

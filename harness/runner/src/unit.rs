@@ -16,7 +16,7 @@ use target_lexicon::Architecture;
 #[derive(Clone, Debug)]
 pub struct Unit {
     pub symbol: String,
-    /// The signature that the function declared.
+    /// The signature that the function declared, with its dynamic vectors as fixed ones.
     pub signature: Signature,
     pub code: CompiledFunction,
     pub definition: Definition,
@@ -68,7 +68,8 @@ impl Unit {
     fn of(target: &Target, function: &Function, code: CompiledFunction) -> Self {
         let symbol = symbol_of(&function.name);
         let definition = internals::definition(target, &code, symbol.clone(), function);
-        Self { symbol, signature: function.signature.clone(), code, definition }
+        let signature = internals::fixed_signature(target, &function.signature).expect("it has compiled");
+        Self { symbol, signature, code, definition }
     }
 
     /// Compiles, in parallel, functions that will be linked together. The results are in the same order.
@@ -128,7 +129,7 @@ pub(crate) fn verify(target: &Target, function: &Function) -> Result<(), Failure
     let verified = verify_function(function, target.isa());
     verified.map_err(|errors| Failure {
         entity: Some(errors.0[0].location),
-        message: errors.0[0].message.clone(),
+        message: internals::dynamic::respelled(&errors.0[0].message),
     })
 }
 

@@ -5,14 +5,15 @@ use cranelift_codegen::ir::{
     ArgumentPurpose, ExceptionTableItem, Function, GlobalValueData, Inst, InstructionData, Opcode, Signature,
     Type, types,
 };
-use eyot_ir::calls::{declared_types, signatures};
+use eyot_ir::calls::signatures;
 use eyot_ir::working::instructions;
 use eyot_ir::{Error, ErrorKind, Result};
 
 /// The most instructions that a function may have, before legalizing and after.
 pub const MAX_INSTRUCTIONS: usize = 2_000_000;
 
-/// Refuses a function that is ill-typed in a way that the verifier misses, unsupported, or too large.
+/// Refuses a function that is ill-typed in a way that the verifier misses, unsupported, or too large. Its dynamic
+/// vectors must have been rewritten as fixed ones.
 pub fn check(func: &Function) -> Result<()> {
     if func.layout.entry_block().is_none() {
         return Err(Error::new(ErrorKind::Invalid, "the function has no blocks"));
@@ -21,9 +22,6 @@ pub fn check(func: &Function) -> Result<()> {
         if let Some((kind, problem)) = problem(func, inst) {
             return Err(Error::new(kind, problem).at(inst));
         }
-    }
-    if !func.dfg.dynamic_types.is_empty() || declared_types(func).any(Type::is_dynamic_vector) {
-        return Err(Error::new(ErrorKind::Unsupported, NO_DYNAMIC_VECTORS));
     }
     for (entity, signature) in signatures(func) {
         if let Some(problem) = signature_problem(signature) {
@@ -37,8 +35,6 @@ pub fn check(func: &Function) -> Result<()> {
     Ok(())
 }
 
-const NO_DYNAMIC_VECTORS: &str = "dynamic vectors are not supported";
-
 fn problem(func: &Function, inst: Inst) -> Option<(ErrorKind, String)> {
     use Opcode::*;
     let dfg = &func.dfg;
@@ -50,9 +46,6 @@ fn problem(func: &Function, inst: Inst) -> Option<(ErrorKind, String)> {
         return None;
     }
     let result = dfg.inst_results(inst).first().map(|&result| dfg.value_type(result));
-    if matches!(opcode, ExtractVector | DynamicStackAddr) || result.is_some_and(Type::is_dynamic_vector) {
-        return Some((ErrorKind::Unsupported, NO_DYNAMIC_VECTORS.to_owned()));
-    }
     match opcode {
         SymbolValue | TlsValue => match dfg.insts[inst] {
             InstructionData::UnaryGlobalValue { global_value, .. }

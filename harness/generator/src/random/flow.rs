@@ -48,7 +48,7 @@ impl Body<'_, '_> {
         for _ in 1..count {
             // The first parameter is a fuel counter. No back edge is taken once it reaches zero.
             let most = self.dice.pick(&[2, 2, 6]);
-            let parameters = [vec![I32], self.any_types(most)].concat();
+            let parameters = [vec![I32], self.passed_types(most)].concat();
             blocks.push(self.writer.new_block(&parameters));
             if self.dice.one_in(8) {
                 self.writer.function.layout.set_cold(blocks[blocks.len() - 1]);
@@ -166,7 +166,7 @@ impl Body<'_, '_> {
     fn callee(&mut self, call_conv: CallConv, results: &[Type]) -> (FuncRef, Vec<Value>) {
         // Pulley has the most argument registers to exhaust. Wide vectors exhaust them sooner.
         let most = self.dice.pick(&[3, 3, 3, 3, 14, if self.style.widest > 128 { 14 } else { 36 }]);
-        let parameters = self.any_types(most);
+        let parameters = self.passed_types(most);
         let style = Style { depth: self.style.depth + 1, ..self.style.clone() };
         let callee = self.writer.callee(call_conv, &parameters, results, |writer, parameters| {
             Body::new(writer, self.dice, style, parameters).write();
@@ -190,7 +190,7 @@ impl Body<'_, '_> {
         let call_conv =
             self.dice.pick(&[SystemV, SystemV, SystemV, Tail, Tail, Fast, WindowsFastcall, PreserveAll]);
         let most = if call_conv == PreserveAll { 0 } else { self.dice.pick(&[1, 2, 5]) };
-        let types = self.any_types(most);
+        let types = self.passed_types(most);
         let (callee, arguments) = self.callee(call_conv, &types);
         let signature = self.writer.function.dfg.ext_funcs[callee].signature;
         let address = self.sometimes_address(callee);

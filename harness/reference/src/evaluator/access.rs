@@ -32,7 +32,7 @@ impl Evaluator<'_> {
             true => (operands[0], dfg.first_result(frame.inst)),
             false => (operands[1], operands[0]),
         };
-        let ty = dfg.value_type(value);
+        let ty = frame.type_of(value);
         let stored = stored_type(opcode, ty);
         let (size, width) = (u64::from(stored.bytes()), stored.lane_bits());
         let flags = data.memflags_data(dfg).expect("an access has flags");

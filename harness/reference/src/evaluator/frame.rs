@@ -1,8 +1,8 @@
 //! The values of a running function, and its current instruction.
 
-use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Function, Inst, Value};
+use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Function, Inst, Type, Value};
 
-use crate::{Datum, Lane, Stop};
+use crate::{Config, Datum, Lane, Stop};
 
 /// One activation of a function.
 pub(super) struct Frame<'a> {
@@ -10,6 +10,8 @@ pub(super) struct Frame<'a> {
     /// The instruction being executed: in a caller's frame, the call.
     pub inst: Inst,
     pub values: Vec<Datum>,
+    pub config: Config,
+    /// The addresses of the sized stack slots, and then of the dynamic ones.
     pub slots: Vec<u64>,
     pub memory_mark: usize,
 }
@@ -17,6 +19,10 @@ pub(super) struct Frame<'a> {
 impl Frame<'_> {
     pub fn get(&self, value: Value) -> &Datum {
         &self.values[self.function.dfg.resolve_aliases(value).as_u32() as usize]
+    }
+
+    pub fn type_of(&self, value: Value) -> Type {
+        self.config.actual_type(self.function.dfg.value_type(value)).expect("the call has checked the types")
     }
 
     pub fn get_all(&self, values: &[Value]) -> Vec<Datum> {
@@ -37,7 +43,7 @@ impl Frame<'_> {
     pub fn fill_results(&mut self, lanes: &[Lane]) {
         let dfg = &self.function.dfg;
         for (&value, &lane) in dfg.inst_results(self.inst).iter().zip(lanes) {
-            self.values[value.as_u32() as usize] = Datum::filled(dfg.value_type(value), lane);
+            self.values[value.as_u32() as usize] = Datum::filled(self.type_of(value), lane);
         }
     }
 

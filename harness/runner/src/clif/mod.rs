@@ -1,5 +1,6 @@
 //! `.clif` files: Cranelift's text format, with its `test`, `set` and `target` lines and its run lines.
 
+mod dynamic;
 mod header;
 mod print;
 mod run_line;
@@ -15,10 +16,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use cranelift_codegen::entity::packed_option::ReservedValue;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{Function, Signature, SourceLoc};
+use cranelift_codegen::ir::{Function, Inst, Signature, SourceLoc};
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::{ParseOptions, SourceMap};
+pub use dynamic::takes;
 use eyot::Target;
+use eyot::internals::dynamic::fixed_signature;
+use eyot::internals::vector_scale;
 use header::Fault;
 pub use header::{Choice, Line, NamedTarget};
 pub use print::function_text;
@@ -32,6 +36,8 @@ pub struct ClifFile {
     path: PathBuf,
     text: String,
     call_conv: CallConv,
+    /// The scale at which run lines spell dynamic vectors.
+    vector_scale: u32,
     header: header::Header,
     /// The functions, in the file's order.
     pub functions: Vec<Function>,
@@ -65,12 +71,17 @@ impl ClifFile {
         Self::parse_with(path.as_ref(), text, CallConv::SystemV)
     }
 
-    /// The file with `target`'s C convention on every signature that names no calling convention.
+    /// The file with `target`'s C convention on every signature that names no calling convention, and with its
+    /// scale for the run lines.
     pub fn for_target(&self, target: &Target) -> Result<Cow<'_, Self>> {
-        match target.default_call_conv() {
-            same if same == self.call_conv => Ok(Cow::Borrowed(self)),
-            other => Self::parse_with(&self.path, &self.text, other).map(Cow::Owned),
+        let mut file = match target.default_call_conv() {
+            same if same == self.call_conv => Cow::Borrowed(self),
+            other => Cow::Owned(Self::parse_with(&self.path, &self.text, other)?),
+        };
+        if file.vector_scale != vector_scale(target) {
+            file.to_mut().vector_scale = vector_scale(target);
         }
+        Ok(file)
     }
 
     fn parse_with(path: &Path, text: &str, call_conv: CallConv) -> Result<Self> {
@@ -79,7 +90,15 @@ impl ClifFile {
         if functions.is_empty() {
             bail!("{}: the file has no function", path.display());
         }
-        Ok(Self { path: path.to_owned(), text: text.to_owned(), call_conv, header, functions, sources })
+        Ok(Self {
+            path: path.to_owned(),
+            text: text.to_owned(),
+            call_conv,
+            vector_scale: 1,
+            header,
+            functions,
+            sources,
+        })
     }
 
     /// Gives each instruction its line in the file as its source location, in place of any that it has.
@@ -118,11 +137,18 @@ impl ClifFile {
         self.header.targets(choice, &self.path)
     }
 
+    /// The signature of function `index`, with the fixed vectors that its run lines spell. If the scale gives one too many
+    /// lanes, the function does not compile, and this is its signature at scale 1.
+    pub fn run_signature(&self, index: usize) -> Signature {
+        let at = |scale| fixed_signature(&self.functions[index].signature, scale);
+        at(self.vector_scale).or_else(|_| at(1)).expect("a base is a vector")
+    }
+
     /// The run lines under function `index`, each with its line.
     pub fn run_lines(&self, index: usize) -> impl Iterator<Item = (&Line, Result<RunLine, String>)> {
-        let signature = &self.functions[index].signature;
+        let signature = self.run_signature(index);
         let comments = self.sources[index].comments.iter();
-        comments.filter_map(|comment| Some((comment, RunLine::parse(&comment.text, signature)?)))
+        comments.filter_map(move |comment| Some((comment, RunLine::parse(&comment.text, &signature)?)))
     }
 
     /// Prefixes `message` with the file's name and `line`.
@@ -161,7 +187,8 @@ fn parse_parts(
 
     let (mut functions, mut sources) = (Vec::new(), Vec::<Source>::new());
     let mut first_lines = HashMap::new();
-    for ((mut function, details), last_line) in parsed.functions.into_iter().zip(screened.closing_lines) {
+    let ends = screened.closing_lines.into_iter().zip(screened.erased);
+    for ((mut function, details), (last_line, erased)) in parsed.functions.into_iter().zip(ends) {
         let first_line = details.location.line_number;
         let symbol = symbol_of(&function.name);
         if symbol.is_empty() {
@@ -171,6 +198,11 @@ fn parse_parts(
             return Err((first_line, format!("{} is defined twice, first on line {earlier}", function.name)));
         }
         fill_callee_gaps(&mut function);
+        if let Some(erased) = erased {
+            let line =
+                |inst: Inst| details.map.location(inst.into()).map_or(first_line, |own| own.line_number);
+            erased.restore(&mut function).map_err(|(inst, message)| (line(inst), message))?;
+        }
         functions.push(function);
         sources.push(Source { first_line, last_line, comments: Vec::new(), map: details.map.into() });
     }

@@ -6,19 +6,29 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Block, Function, GlobalValueData, Inst, InstructionData, Value, types};
 use cranelift_codegen::write::{FuncWriter, PlainWriter, decorate_function};
+use eyot::internals::dynamic;
 
 use super::value;
 
-/// The text of `function`. Unlike its `Display` form, this keeps wide constants, symbols' names and atomics' flags.
+/// The text of `function`. Unlike its `Display` form, this keeps wide constants, symbols' names, atomics' flags and
+/// dynamic types.
 pub fn function_text(function: &Function) -> String {
     let mut text = String::new();
     decorate_function(&mut Writer, &mut text, function).expect("a string takes any text");
-    text
+    if dynamic::is_used(function) { dynamic::respelled(text) } else { text }
 }
 
 struct Writer;
 
 impl FuncWriter for Writer {
+    fn write_preamble(&mut self, w: &mut dyn Write, function: &Function) -> Result<bool, fmt::Error> {
+        let types = &function.dfg.dynamic_types;
+        for (name, data) in types {
+            writeln!(w, "    {name} = {}*{}", data.base_vector_ty, data.dynamic_scale)?;
+        }
+        Ok(self.super_preamble(w, function)? || !types.is_empty())
+    }
+
     fn write_block_header(
         &mut self,
         w: &mut dyn Write,

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::ops::Range;
 
+use super::dynamic::{self, Erased};
 use super::tokens::{Token, tokens};
 use super::{Fault, Line, value};
 
@@ -16,9 +18,10 @@ const LONGEST_LIST: usize = 16_000;
 const MOST_ACCESS_FLAGS: usize = 60_000;
 
 /// The entities whose numbers must be limited: the reader either allocates up to the number or packs it into fewer bits.
-const NUMBERED: [&str; 10] = ["v", "block", "ss", "gv", "sig", "fn", "const", "region", "ret", "exn"];
+const NUMBERED: [&str; 12] =
+    ["v", "block", "ss", "dss", "dt", "gv", "sig", "fn", "const", "region", "ret", "exn"];
 /// The entities that Cranelift may look up without checking that they exist.
-const DECLARED: [&str; 5] = ["block", "ss", "gv", "sig", "region"];
+const DECLARED: [&str; 6] = ["block", "ss", "dt", "gv", "sig", "region"];
 
 /// Text that is safe to parse, with the details that Cranelift's reader does not report.
 pub(super) struct Screened<'a> {
@@ -26,13 +29,19 @@ pub(super) struct Screened<'a> {
     pub comments: Vec<Line>,
     /// The line of each function's closing brace.
     pub closing_lines: Vec<usize>,
+    /// What each function needs to get its dynamic vectors back.
+    pub erased: Vec<Option<Erased>>,
 }
 
+/// Part of the text, and what replaces it.
+pub(super) type Edit = (Range<usize>, String);
+
 pub(super) fn screen(text: &str) -> Result<Screened<'_>, Fault> {
-    let mut screened = Screened { text: text.into(), comments: Vec::new(), closing_lines: Vec::new() };
+    let mut screened =
+        Screened { text: text.into(), comments: Vec::new(), closing_lines: Vec::new(), erased: Vec::new() };
     let mut allowance = text.len() + SKIPPED_NUMBERS;
     let mut function = Vec::new();
-    let mut insertions = Vec::new();
+    let mut edits = Vec::new();
     let mut tokens = tokens(text).peekable();
     while let Some(token) = tokens.next() {
         if token.text.starts_with(';') {
@@ -46,7 +55,8 @@ pub(super) fn screen(text: &str) -> Result<Screened<'_>, Fault> {
             if token.text == "}" {
                 check_declarations(&function)?;
                 check_access_flags(&function)?;
-                insertions.extend(missing_constants(&function));
+                edits.extend(missing_constants(&function));
+                screened.erased.push(dynamic::erase(&function, &mut edits)?);
                 screened.closing_lines.push(token.line);
             } else if let Some(first) = function.first().filter(|first| first.text == "function") {
                 return Err((first.line, "the file ends before this function's closing `}`".to_owned()));
@@ -54,10 +64,20 @@ pub(super) fn screen(text: &str) -> Result<Screened<'_>, Fault> {
             function.clear();
         }
     }
-    for (offset, declarations) in insertions.into_iter().rev() {
-        screened.text.to_mut().insert_str(offset, &declarations);
+    if !edits.is_empty() {
+        screened.text = edited(text, edits).into();
     }
     Ok(screened)
+}
+
+fn edited(text: &str, mut edits: Vec<Edit>) -> String {
+    edits.sort_by_key(|(range, _)| (range.start, range.end));
+    let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
+    for (range, replacement) in edits {
+        result.extend([&text[copied..range.start], &replacement]);
+        copied = range.end;
+    }
+    result + &text[copied..]
 }
 
 fn check_tokens(tokens: &[Token]) -> Result<(), Fault> {
@@ -66,13 +86,11 @@ fn check_tokens(tokens: &[Token]) -> Result<(), Fault> {
         let fault = |message: String| Err((token.line, message));
         let text = token.text;
         match token.entity {
-            Some(("dt" | "dss", _)) => return fault(format!("`{text}`: dynamic vectors are not supported")),
             Some(("userextname", _)) => return fault(format!("`{text}` names nothing: write it as `u0:1`")),
             Some(("tag", u32::MAX)) => return fault(format!("`{text}` is past the highest tag")),
             _ => {}
         }
         match text {
-            "dyn_scale_target_const" => return fault(format!("`{text}`: dynamic vectors are not supported")),
             "," if list_length >= LONGEST_LIST => {
                 return fault(format!("a list is past the limit of {LONGEST_LIST} items"));
             }
@@ -187,14 +205,14 @@ fn check_access_flags(tokens: &[Token]) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Declarations for the `const` numbers that a function skips, and the offset at which to insert them. Cranelift
+/// Declarations for the `const` numbers that a function skips. Cranelift
 /// numbers a new constant by counting the existing ones, and panics if that number is taken.
-fn missing_constants(tokens: &[Token]) -> Option<(usize, String)> {
+fn missing_constants(tokens: &[Token]) -> Option<Edit> {
     let declarations = tokens.windows(2).filter(|pair| pair[1].text == "=").filter_map(|pair| pair[0].entity);
     let declared: HashSet<u32> =
         declarations.filter(|(kind, _)| *kind == "const").map(|(_, number)| number).collect();
     let missing = (0..*declared.iter().max()?).filter(|number| !declared.contains(number));
     let text: String = missing.map(|number| format!(" const{number} = 0x00 ")).collect();
     let brace = tokens.iter().find(|token| token.text == "{")?;
-    (!text.is_empty()).then_some((brace.offset + 1, text))
+    (!text.is_empty()).then_some((brace.offset + 1..brace.offset + 1, text))
 }

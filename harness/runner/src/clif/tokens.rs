@@ -1,5 +1,7 @@
 //! Splits CLIF into the same tokens as Cranelift's lexer, which is private.
 
+use std::ops::Range;
+
 /// A word, number, name, string or comment, or one other character.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Token<'a> {
@@ -8,6 +10,12 @@ pub(super) struct Token<'a> {
     pub line: usize,
     /// The prefix and number of an entity's name, such as `v12` or `block3`.
     pub entity: Option<(&'a str, u32)>,
+}
+
+impl Token<'_> {
+    pub fn range(&self) -> Range<usize> {
+        self.offset..self.offset + self.text.len()
+    }
 }
 
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {

@@ -12,6 +12,16 @@ pub fn parse_type(name: &str) -> Option<Type> {
     lane.by(count.parse().ok().filter(|&count| count <= 256)?)
 }
 
+/// As [`parse_type`], but also takes a dynamic vector, such as `f16x4xN`.
+pub fn parse_any_type(name: &str) -> Option<Type> {
+    name.strip_suffix("xN").map_or_else(|| parse_type(name), |base| made_dynamic(parse_type(base)?))
+}
+
+/// The dynamic vector with this base, if CLIF has one.
+pub(super) fn made_dynamic(base: Type) -> Option<Type> {
+    base.is_vector().then(|| base.vector_to_dynamic())?
+}
+
 /// Reads a scalar, a vector's lanes between brackets, or a vector as one hexadecimal number.
 pub fn parse(text: &str, ty: Type) -> Result<Vec<u8>, String> {
     if !ty.is_vector() {

@@ -27,7 +27,37 @@ fn refuses_what_cranelift_would_panic_on() {
         ("fn0 = userextname3()", "", "a.clif:2: `userextname3` names nothing"),
         ("", "v1 = vconst.i8x2 0x010203", "a.clif:4: the constant 0x010203 is too long for i8x2"),
         ("const0 = i8x2 0x010203", "", "a.clif:2: the constant 0x010203 is too long for i8x2"),
-        ("gv0 = dyn_scale_target_const.i8", "", "a.clif:2: `dyn_scale_target_const`: dynamic vectors"),
+        ("gv0 = dyn_scale_target_const.i8", "", "a.clif:2: `dyn_scale_target_const` takes a fixed vector"),
+        (
+            "gv0 = vmctx dt0 = i32*gv0",
+            "",
+            "a.clif:2: a dynamic vector's base is a vector of at most 256 bits",
+        ),
+        ("sig0 = (i64x8xN)", "", "a.clif:2: a dynamic vector's base is a vector of at most 256 bits"),
+        ("gv0 = vmctx dt4000000000 = i8x8*gv0", "", "a.clif:2: `dt4000000000` is numbered too high"),
+        ("dss0 = explicit_dynamic_slot dt1", "", "a.clif:2: `dt1` is not defined"),
+        (
+            "gv0 = vmctx dt0 = i8x8*gv0 dss0 = explicit_slot dt0",
+            "",
+            "a.clif:2: `dss0` must be an `explicit_dyn",
+        ),
+        ("", "v1 = splat.dt0 v0", "a.clif:4: `dt0` is not defined"),
+        ("", "v1 = vconst.i8x2xN 0x010203", "a.clif:4: `vconst` does not take the type i8x2xN"),
+        (
+            "",
+            "v1 = splat.i32x2xN v0 v2 = swiden_low v1",
+            "a.clif:4: `swiden_low` does not take the type i32x2xN",
+        ),
+        (
+            "",
+            "v1 = splat.i32x2xN v0 v2 = uwiden_low.i32x4 v1",
+            "a.clif:4: `uwiden_low` does not take the type",
+        ),
+        (
+            "",
+            "v1 = splat.i32x4 v0 v2 = extract_vector v1, 0",
+            "a.clif:4: `extract_vector` does not take the type",
+        ),
         (&format!("sig0 = ({many})"), "", "a.clif:2: a list is past the limit of 16000 items"),
         ("", "v1 =\u{a0}iconst.i8 0", "a.clif:4: unexpected character `\\u{a0}`"),
     ] {
