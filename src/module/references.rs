@@ -19,15 +19,16 @@ impl CompiledFunction {
         function: &Function,
         declared: &dyn Fn(&ExternalName) -> Option<Referent>,
     ) -> Definition {
+        let fixed = |signature: &_| target.fixed_signature(signature).expect("the function has compiled");
         let kind = definition::Kind::Function {
-            signature: function.signature.clone(),
+            signature: fixed(&function.signature),
             unwind: self.unwind.clone(),
             windows_unwind: self.windows_unwind.clone(),
         };
         let callees = function.dfg.ext_funcs.values().map(|callee| (&callee.name, callee.signature));
         let callees: HashMap<_, _> = callees.collect();
         // On Wasm, the type of a variadic function has a parameter that its declaration lacks.
-        let variadic = eyot_abi::variadic::buffered_callees(function);
+        let variadic = eyot_abi::variadic::buffered_callees(function, target.pointer_type());
         let reference = |&Relocation { offset, kind, target: ref to, addend }: &Relocation| {
             let kind = match kind {
                 RelocationKind::Cranelift(kind) => Kind::Cranelift(kind),
@@ -50,7 +51,7 @@ impl CompiledFunction {
                 }
             };
             let signature =
-                signature.filter(|_| matches!(kind, Kind::Wasm(_) | Kind::Ptx)).cloned().map(Box::new);
+                signature.filter(|_| matches!(kind, Kind::Wasm(_) | Kind::Ptx)).map(|it| Box::new(fixed(it)));
             Reference { offset, kind, referent, addend, signature }
         };
         let references = self.relocations.iter().map(reference).collect();

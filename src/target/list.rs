@@ -1,6 +1,8 @@
 //! The one list of targets. Everything else about a target is in its own crate's description.
 
 use eyot_target::Description;
+#[cfg(feature = "wasm64")]
+use eyot_wasm::wasm64;
 use target_lexicon::Architecture;
 
 use crate::error::{Error, Result};
@@ -26,6 +28,7 @@ static TARGETS: &[(&str, Option<&Description>)] = &[
     gated!("sparc64", eyot_sparc64),
     ("riscv64", Some(&eyot_riscv64::DESCRIPTION)),
     gated!("wasm32", eyot_wasm),
+    gated!("wasm64", wasm64),
     gated!("nvptx64", eyot_nvptx),
     gated!("amdgcn", eyot_amdgpu),
     ("s390x", Some(&eyot_stock::targets::s390x::DESCRIPTION)),

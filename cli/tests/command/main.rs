@@ -4,6 +4,7 @@ mod atomics;
 mod compile;
 mod conventions;
 mod debugging;
+mod dynamic;
 mod emulators;
 mod explain;
 mod frames;
@@ -19,6 +20,7 @@ mod run;
 mod test;
 mod tutorial;
 mod wasm;
+mod wasm64;
 mod wasmtime;
 
 use std::fs;
