@@ -6,7 +6,7 @@
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::Opcode::*;
 use cranelift_codegen::ir::types::I32;
-use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Value};
+use cranelift_codegen::ir::{AbiParam, ArgumentExtension, DataFlowGraph, Function, Inst, Value};
 use eyot_ir::working::{instructions, uniform_bits};
 use eyot_machine::order::block_arguments;
 
@@ -31,12 +31,25 @@ fn inputs(dfg: &DataFlowGraph, inst: Inst) -> Option<&[Value]> {
     }
 }
 
+/// The arguments or results that the other side of a call has extended. None is found if some are split into pieces.
+fn promised<'a>(values: &'a [Value], declared: &'a [AbiParam]) -> impl Iterator<Item = Value> + 'a {
+    let is_extended =
+        move |own: &AbiParam| values.len() == declared.len() && own.extension == ArgumentExtension::Sext;
+    values.iter().zip(declared).filter(move |pair| is_extended(pair.1)).map(|pair| *pair.0)
+}
+
 pub fn find(func: &Function, extended: &mut EntitySet<Value>) {
     let dfg = &func.dfg;
     let is_word = |value: &Value| dfg.value_type(*value) == I32;
     // Each input, with the value that depends on it.
     let (mut dependencies, mut lost) = (Vec::new(), Vec::new());
+    let entry = func.layout.entry_block().map_or(&[][..], |block| dfg.block_params(block));
+    extended.extend(promised(entry, &func.signature.params).filter(is_word));
     for inst in instructions(func) {
+        if let Some(callee) = dfg.call_signature(inst) {
+            extended
+                .extend(promised(dfg.inst_results(inst), &dfg.signatures[callee].returns).filter(is_word));
+        }
         if let &[result] = dfg.inst_results(inst)
             && let Some(inputs) = is_word(&result).then(|| inputs(dfg, inst)).flatten()
         {

@@ -19,7 +19,7 @@ const COMPRESSED: &[&str] = &[PLAIN[0], PLAIN[1], "--mattr=+c,+zcb"];
 
 /// Numbers at the limits of each field, and with each bit of the compressed offsets.
 const NUMBERS: [i64; 36] = [
-    0, 1, 2, 3, 4, 8, 12, 15, 16, 31, 32, 48, 63, 64, 0x49, 0x57, 0x5d, 124, 128, 248, 255, 256, 496, 504,
+    0, 1, 2, 3, 4, 8, 12, 15, 16, 31, 32, 48, 63, 64, 0x49, 0x57, 0x45, 124, 128, 248, 255, 256, 496, 504,
     512, 1020, 2047, 0xf_ffe0, 0x1234, -1, -16, -32, -33, -512, -528, -2048,
 ];
 
