@@ -75,6 +75,7 @@ fn outcomes(loaded: &mut Loaded, index: usize, trial: &Trial) -> Vec<Outcome> {
 /// Loads the code of all the trials as one program, and makes their calls.
 pub fn run(
     target: &Target,
+    qemu_cpu: &[String],
     trials: &[&Trial],
     compiled: Vec<Result<Vec<Unit>, String>>,
 ) -> Vec<Option<Finding>> {
@@ -87,7 +88,9 @@ pub fn run(
     let entries: Vec<Result<usize, String>> = compiled.into_iter().map(|units| units.map(&mut add)).collect();
     let program = Program::from_units(target, all);
     // Always simulate a GPU: a real one cannot put a guard page after a buffer, and has no room for the largest frames.
-    let runner = match if is_gpu(target) { Runner::emulating(target) } else { Runner::find(target) } {
+    let found =
+        if is_gpu(target) { Runner::emulating(target) } else { Runner::with_qemu_cpu(target, qemu_cpu) };
+    let runner = match found {
         Ok(runner) => runner,
         Err(why) => return vec![Some(Finding::Refused(why.to_string())); trials.len()],
     };

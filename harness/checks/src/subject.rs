@@ -10,7 +10,7 @@ use eyot::target_lexicon;
 use eyot::{Compiler, Target};
 use eyot_generator::random::Lacks;
 use eyot_generator::{Case, colocate_callees};
-use eyot_harness::clif::Choice;
+use eyot_harness::clif::{Choice, NamedTarget};
 use eyot_harness::execute::{Program, Runner};
 use eyot_harness::object::is_gpu;
 use eyot_harness::testing::note;
@@ -30,6 +30,8 @@ pub struct Subject {
     model: Model,
     legalizing: Option<Legalizing>,
     engine: Engine,
+    /// Further properties of the CPU, if QEMU runs the code.
+    qemu_cpu: Vec<String>,
 }
 
 enum Legalizing {
@@ -55,11 +57,11 @@ impl Subject {
             byte_order: if is_big { Endianness::Big } else { Endianness::Little },
             nans: eyot_harness::run::allowed_nans(&named.target),
         };
-        let (header, engine) = (
-            format!("test run\n{}", eyot_harness::text::header(&named.target)?),
-            Engine::Machine(named.target),
-        );
-        Ok(Self { name: line.to_owned(), header, model, legalizing: None, engine })
+        let NamedTarget { target, qemu_cpu, .. } = named;
+        let cpu: String = qemu_cpu.iter().map(|property| format!(" qemu_cpu={property}")).collect();
+        let header = format!("test run\n{}{cpu}\n", eyot_harness::text::header(&target)?.trim_end());
+        let engine = Engine::Machine(target);
+        Ok(Self { name: line.to_owned(), header, model, legalizing: None, engine, qemu_cpu })
     }
 
     /// The CLIF that Eyot legalizes for a target, run on the reference evaluator.
@@ -104,6 +106,7 @@ impl Subject {
             model: Model { pointer, byte_order, nans: Nans::Any },
             legalizing: Some(Legalizing::Minimal { table, stand_in }),
             engine: Engine::Evaluator,
+            qemu_cpu: Vec::new(),
         })
     }
 
@@ -162,7 +165,7 @@ impl Subject {
 
     /// Fails with the reason if this machine cannot run the subject.
     pub fn check_available(&self) -> Result<()> {
-        self.target().map(Runner::find).transpose()?;
+        self.target().map(|target| Runner::with_qemu_cpu(target, &self.qemu_cpu)).transpose()?;
         Ok(())
     }
 
@@ -243,7 +246,7 @@ impl Subject {
                 |function| Unit::compile(&mut compiler, function).map_err(|failure| failure.message);
             functions.iter().map(compile).collect()
         });
-        machine::run(target, trials, compiled.collect())
+        machine::run(target, &self.qemu_cpu, trials, compiled.collect())
     }
 
     fn check_as_clif(&self, trial: &Trial) -> Option<Finding> {

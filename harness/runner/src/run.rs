@@ -8,7 +8,7 @@ use eyot::Target;
 use eyot_reference::{Config, Datum, Evaluator, Nans};
 
 use crate::clif::{Choice, ClifFile, Expectation, NamedTarget, RunLine, value};
-use crate::execute::{Argument, Executor, Outcome, Program, Runner};
+use crate::execute::{Argument, Executor, Outcome, Program};
 use crate::object::is_gpu;
 use crate::unit::{Failure, verify};
 
@@ -62,7 +62,7 @@ pub fn run_on(file: &ClifFile, target: &NamedTarget, executor: &mut Executor) ->
     let mut run = || -> Result<Report> {
         let file = file.for_target(&target.target)?;
         let program = Program::compile(&target.target, &file.functions);
-        let (runner, mut report) = (Runner::find(&target.target)?.careful(), Report::default());
+        let (runner, mut report) = (target.runner()?.careful(), Report::default());
         if is_gpu(&target.target) {
             report.runners.insert(format!("{} ran on {runner}", target.target.triple().architecture));
         }

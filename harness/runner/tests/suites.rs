@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use eyot::Engine;
 use eyot_harness::clif::{Choice, ClifFile, NamedTarget};
-use eyot_harness::execute::{Executor, Runner, Unavailable};
+use eyot_harness::execute::{Executor, Unavailable};
 use eyot_harness::filetest::find_files;
 use eyot_harness::machines::MACHINES;
 use eyot_harness::run::{Report, run_on};
@@ -16,8 +16,7 @@ use rayon::prelude::*;
 fn check(folder: PathBuf, choose: impl Fn(&ClifFile) -> Vec<NamedTarget> + Sync) {
     let run = |executor: &mut Executor, path| {
         let file = ClifFile::read(path).unwrap();
-        let run =
-            |target: NamedTarget| Runner::find(&target.target).map(|_| run_on(&file, &target, executor));
+        let run = |target: NamedTarget| target.runner().map(|_| run_on(&file, &target, executor));
         choose(&file).into_iter().map(run).collect::<Vec<_>>()
     };
     let results: Vec<_> =

@@ -7,6 +7,8 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use eyot::{Engine, Target, TargetBuilder};
 
+use crate::execute::{Runner, Unavailable};
+
 /// An error's line number and message. The file's name is added later.
 pub(super) type Fault = (usize, String);
 
@@ -37,6 +39,15 @@ pub struct Choice {
 pub struct NamedTarget {
     pub name: String,
     pub target: Target,
+    /// The properties of QEMU's CPU that the words `qemu_cpu=NAME=VALUE` give, such as a longer vector length.
+    pub qemu_cpu: Vec<String>,
+}
+
+impl NamedTarget {
+    /// What runs the target's code.
+    pub fn runner(&self) -> Result<Runner, Unavailable> {
+        Runner::with_qemu_cpu(&self.target, &self.qemu_cpu)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -127,15 +138,19 @@ fn build(choice: &Choice, line: Option<&Line>, sets: &[Line], path: &Path) -> Re
         .chain(from_sets)
         .chain(words.map(|word| (line, word)))
         .chain(choice.settings.iter().map(|word| (None, word.as_str())));
+    let mut qemu_cpu = Vec::new();
     for (line, setting) in settings {
-        apply(&mut builder, setting).map_err(|error| located(line, error))?;
+        match setting.strip_prefix("qemu_cpu=") {
+            Some(property) => qemu_cpu.push(property.to_owned()),
+            None => apply(&mut builder, setting).map_err(|error| located(line, error))?,
+        }
     }
     if let Some(engine) = choice.engine {
         builder.engine(engine);
     }
     let target = builder.finish().map_err(|error| located(line, error))?;
 
-    Ok(NamedTarget { name: text.unwrap_or("the host").to_owned(), target })
+    Ok(NamedTarget { name: text.unwrap_or("the host").to_owned(), target, qemu_cpu })
 }
 
 /// Applies a flag or `engine=…`, so that a file can choose its engine like a flag.

@@ -68,6 +68,20 @@ impl Runner {
         }
     }
 
+    /// As [`find`](Self::find), but any `properties` are added to QEMU's `-cpu`, and override those that it has.
+    pub fn with_qemu_cpu(target: &Target, properties: &[String]) -> Result<Self, Unavailable> {
+        if properties.is_empty() {
+            return Self::find(target);
+        }
+        match Self::emulating(target)? {
+            Self::Qemu(emulator) => {
+                let cpu = format!("{},{}", emulator.cpu, properties.join(","));
+                Ok(Self::Qemu(Emulator { cpu, ..emulator }))
+            }
+            other => Err(Unavailable::OtherMachine(format!("`qemu_cpu` is for QEMU, and not for {other}"))),
+        }
+    }
+
     /// The emulator for `target`, whether or not the host could run its code.
     pub fn emulating(target: &Target) -> Result<Self, Unavailable> {
         let machine = Machine::of(target);

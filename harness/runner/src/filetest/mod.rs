@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use filecheck::{CheckerBuilder, NO_VARIABLES};
 
 use crate::clif::{Choice, ClifFile, Line, NamedTarget, function_text};
-use crate::execute::{Executor, Runner, Unavailable};
+use crate::execute::{Executor, Unavailable};
 use crate::output::replace_file;
 use crate::run::{self, Report};
 use crate::text::{all_or_errors, legalize_all};
@@ -110,7 +110,7 @@ fn run_tests(path: &Path, options: Options, executor: &mut Executor, verdict: &m
             Test::Interpret => report = run::interpret(&file, &targets[0].target),
             Test::Run => {
                 for target in &targets {
-                    match Runner::find(&target.target) {
+                    match target.runner() {
                         Err(Unavailable::NotInstalled(reason)) if options.skip_missing_emulators => {
                             verdict.skipped.push(format!("{}: {reason}", target.name));
                         }

@@ -33,6 +33,8 @@ pub static MACHINES: &[&Machine] = &[
 ];
 
 /// How a target is run and tested. Each configuration is spelled as in a `.clif` file's `target` line.
+///
+/// The word `qemu_cpu=NAME=VALUE` sets a property of QEMU's CPU, so that one target can run on several CPUs.
 pub struct Machine {
     /// One of the names in the target's `Description`.
     pub name: &'static str,

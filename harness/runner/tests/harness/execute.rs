@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::TrapCode;
 use eyot::Target;
-use eyot_harness::clif::ClifFile;
+use eyot_harness::clif::{Choice, ClifFile};
 use eyot_harness::execute::Argument::{Bytes, Pointer};
 use eyot_harness::execute::{Executor, Loaded, Outcome, Program, Runner};
 use eyot_harness::testing::{can_run, skip};
@@ -223,6 +223,21 @@ fn an_emulated_cpu_lacks_the_features_that_its_target_lacks() {
                 outcome => assert_eq!((cpu, outcome), (rich, returned(1 << 27))),
             }
         }
+    }
+}
+
+#[test]
+fn a_target_line_can_change_the_emulated_cpu() {
+    let text = "function %f(i32) -> i32 {\nblock0(v0: i32):\nv1 = clz v0\nreturn v1\n}";
+    for (words, runs) in [("", true), ("qemu_cpu=zbb=false", false)] {
+        let named = Choice::of(&format!("riscv64 has_zbb {words}")).resolve().unwrap();
+        let runner = match named.runner() {
+            Ok(runner) => runner,
+            Err(why) => return skip(why),
+        };
+        let (program, mut executor) = (program(&named.target, text), Executor::default());
+        let outcome = executor.load_on(runner, &program).unwrap().call(0, &[Bytes(&[1, 0, 0, 0])], &mut []);
+        assert_eq!(outcome.unwrap() == returned(31), runs, "{words}");
     }
 }
 
