@@ -40,6 +40,11 @@ pub fn table() -> Result<String> {
                 })
             }
         };
+        let added = description.added_flags.iter().flat_map(|flag| match flag.words {
+            [] => std::slice::from_ref(&flag.name),
+            words => words,
+        });
+        let features = features + &wrapped(added.copied());
         for (heading, names) in [("features", features), ("presets", presets)] {
             if !names.is_empty() {
                 write!(text, "\n{architecture} {heading}:\n{names}")?;

@@ -5,6 +5,7 @@ use cranelift_codegen::settings::{Configurable, SetError};
 use eyot_target::{Description, Flags};
 use target_lexicon::{Environment, Triple};
 
+use super::added::AddedFlags;
 use super::list;
 use crate::error::{Error, Result};
 
@@ -16,6 +17,7 @@ pub(super) struct Machine {
     pub isa: isa::Builder,
     /// The flags of an architecture that Cranelift has no backend for.
     pub own_flags: Option<OwnFlags>,
+    pub added_flags: AddedFlags,
 }
 
 /// Each flag's name, and whether it is on.
@@ -36,7 +38,13 @@ impl Machine {
             Flags::Own(flags) => (stand_in(triple.clone()), Some(OwnFlags(flags.to_vec()))),
         };
         let isa = isa.ok_or_else(|| list::unavailable(architecture))?;
-        Ok(Self { triple, description, isa, own_flags })
+        Ok(Self {
+            triple,
+            description,
+            isa,
+            own_flags,
+            added_flags: AddedFlags::new(description.added_flags),
+        })
     }
 
     /// The flags that Eyot enables by default and Cranelift does not.

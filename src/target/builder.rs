@@ -27,6 +27,8 @@ use crate::error::{Error, Result};
 /// | `has_cmpxchg16b` | on |
 /// | The features of the oldest Mac, for a macOS triple | on |
 ///
+/// AArch64 also has Eyot's own `has_sve`, `has_sve2` and `sve_bits`.
+///
 /// ```
 /// use eyot::{Engine, Target};
 ///
@@ -63,6 +65,11 @@ impl TargetBuilder {
     pub(super) fn host() -> Result<Self> {
         let mut builder = Self::new(Triple::host())?;
         cranelift_native::infer_native_flags(&mut builder.machine.isa).map_err(Error::settings)?;
+        // A thread can shorten its vectors at any time, so only the switches are taken from the host.
+        let added = (builder.machine.description.host.added_features)();
+        for switch in added.into_iter().filter(|word| !word.contains('=')) {
+            builder.enable(switch)?;
+        }
         Ok(builder.within_hosts_means())
     }
 
@@ -122,7 +129,7 @@ impl TargetBuilder {
         let triple = self.machine.triple.clone();
         let features: Vec<_> = match &self.machine.own_flags {
             Some(flags) => flags.enabled().collect(),
-            None => features_of(&*isa),
+            None => features_of(&*isa).into_iter().chain(self.machine.added_flags.features()).collect(),
         };
         let settings = Settings { triple: &triple, flags: isa.flags(), features: &features };
         let description = self.machine.description;
@@ -156,6 +163,10 @@ impl TargetBuilder {
                 "Cranelift has no backend for {architecture}: use the native engine"
             )));
         }
+        // A switch only permits instructions, but a vector length also gives dynamic vectors their size.
+        if let Some(word) = self.machine.added_flags.features().find(|word| word.contains('=')) {
+            return Err(Error::settings(format!("`{word}` needs the native engine")));
+        }
         Target::on_stock(
             self.isa_with(&[eyot_stock::required_flag(architecture)])?,
             self.machine.description,
@@ -188,6 +199,10 @@ impl TargetBuilder {
     ) -> Result<()> {
         let result = match change(&mut self.shared) {
             Err(SetError::BadName(_)) => change(self.machine.flags()),
+            result => result,
+        };
+        let result = match result {
+            Err(SetError::BadName(_)) => change(&mut self.machine.added_flags),
             result => result,
         };
         result.map_err(|error| {

@@ -1,5 +1,6 @@
 //! Targets: a machine, its flags, and the engine that compiles for it.
 
+mod added;
 mod architecture;
 mod builder;
 pub(crate) mod list;
@@ -178,7 +179,8 @@ impl Target {
         self.isa.flags()
     }
 
-    /// The names of the enabled architecture-specific flags, such as `has_avx2`.
+    /// The names of the enabled architecture-specific flags, such as `has_avx2`. A flag with a value is listed as
+    /// [`TargetBuilder::apply`] takes it, such as `sve_bits=256`.
     pub fn features(&self) -> impl Iterator<Item = &'static str> + use<> {
         Vec::from(&*self.features).into_iter()
     }

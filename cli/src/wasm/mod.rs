@@ -57,6 +57,13 @@ pub fn execute(command: Command) -> Result<ExitCode> {
 )]
 fn config_for(words: &str) -> Result<Config> {
     let (target, mut config) = (words.parse::<Target>()?, Config::new());
+    let added = eyot::internals::description(&target).added_flags;
+    if let Some(flag) = added.iter().find(|flag| target.features().any(|name| name == flag.name)) {
+        anyhow::bail!(
+            "Wasmtime has no flag `{}`, so it could not check that a CPU runs the module",
+            flag.name
+        );
+    }
     let mut triple = target.triple().clone();
     // Wasmtime loads only code that was compiled for its own operating system, so an unknown one defaults to Linux.
     if triple.operating_system == OperatingSystem::Unknown {

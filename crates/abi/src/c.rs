@@ -83,6 +83,12 @@ pub trait CAbi: Sync {
     /// the same lanes, widened. Where GCC and Clang differ, follow GCC, except on Apple's systems and Windows.
     fn vector_carrier(&self, policy: &dyn Policy, ty: Type, is_result: bool) -> Option<Type>;
 
+    /// The width of the parts in which the other conventions pass a vector that is held in a wider register, so that
+    /// they do not depend on the length of the registers.
+    fn vector_part_bits(&self) -> Option<u32> {
+        None
+    }
+
     /// The type that C returns a scalar as.
     fn scalar_result_carrier(&self, ty: Type) -> Type {
         ty

@@ -4,6 +4,7 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, Type};
 use cranelift_codegen::isa::CallConv;
 use eyot_ir::policy::pieces;
+use eyot_ir::working::resized;
 use eyot_ir::{Error, ErrorKind, Result};
 use smallvec::SmallVec;
 
@@ -22,6 +23,8 @@ pub(crate) enum Form {
     Widened,
     /// Two `i64` for each 128-bit lane, low half first.
     Halves,
+    /// Narrower vectors, low lanes first. Only the native engine has this form, since it needs the working IR.
+    Parts,
     /// The value's bytes in memory, as a series of integers. If the last carrier is an `sarg`, it holds
     /// the rest of a struct.
     Words,
@@ -174,6 +177,11 @@ impl<'a> Convention<'a> {
     /// count of the parameter or result list.
     pub fn accepted(self, param: AbiParam, lanes: u32) -> (Form, AbiParam, u32) {
         let ty = param.value_type;
+        if let Some(bits) = self.abi.c.and_then(CAbi::vector_part_bits)
+            && pieces(self.abi.policy, ty)[0].bits() > bits
+        {
+            return (Form::Parts, AbiParam::new(resized(ty, bits)), ty.bits() / bits);
+        }
         // A vector of 128-bit lanes is split into scalars.
         let held = if ty.lane_bits() == 128 { ty.lane_type() } else { ty };
         match self.abi.stock.is_none_or(|stock| stock.passes(self.call_conv, held, lanes)) {

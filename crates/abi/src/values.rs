@@ -1,8 +1,11 @@
 //! Converts values to their carriers, and back.
 
 use cranelift_codegen::ir::types::I128;
-use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Type, Value};
+use cranelift_codegen::ir::{
+    AbiParam, InstBuilder, InstInserterBase, InstructionData, MemFlagsData, Opcode, Type, Value,
+};
 use eyot_ir::calls::struct_bytes;
+use eyot_ir::working::{half, make_value};
 
 use crate::memory::Writer;
 use crate::plan::{Carried, Form};
@@ -48,6 +51,7 @@ impl Writer<'_> {
             (Form::Cast, _) => vec![self.cast(value, carriers[0].value_type)],
             (Form::Widened, _) => vec![self.cast_lanes(value, carriers[0].value_type)],
             (Form::Halves, _) => (0..ty.lane_count()).flat_map(|index| self.halves(value, index)).collect(),
+            (Form::Parts, _) => self.parts(value, carriers[0].value_type),
             (Form::Copy, Some(bytes)) => vec![self.copy_of_struct(value, bytes)],
             (Form::AlignedCopy, _) => {
                 let copy = self.aligned_temporary(ty.bytes(), ty.bytes());
@@ -70,6 +74,7 @@ impl Writer<'_> {
             (Form::Cast, _) => self.cast(carriers[0], ty),
             (Form::Widened, _) => self.cast_lanes(carriers[0], ty),
             (Form::Halves, _) => self.join_halves(ty, carriers),
+            (Form::Parts, _) => self.join_parts(ty, carriers),
             (Form::Copy, None) | (Form::AlignedCopy, _) => self.load(ty, carriers[0], 0),
             (Form::Words, Some(bytes)) => self.write_words(bytes, carriers),
             (Form::Words, None) => {
@@ -148,6 +153,30 @@ impl Writer<'_> {
         let lane = if is_vector { self.cursor.ins().extractlane(value, lane as u8) } else { value };
         let bits = self.bitcast(lane, I128);
         self.cursor.ins().isplit(bits).into()
+    }
+
+    fn parts(&mut self, arg: Value, part: Type) -> Vec<Value> {
+        let starts = (0..self.type_of(arg).lane_count()).step_by(part.lane_count() as usize);
+        let subvector =
+            |first| InstructionData::BinaryImm8 { opcode: Opcode::ExtractVector, arg, imm: first as u8 };
+        starts.map(|first| self.working(part, subvector(first))).collect()
+    }
+
+    fn join_parts(&mut self, ty: Type, parts: &[Value]) -> Value {
+        if let [only] = *parts {
+            return only;
+        }
+        let (low, high) = parts.split_at(parts.len() / 2);
+        let args = [low, high].map(|parts| self.join_parts(half(ty), parts));
+        self.working(ty, InstructionData::Binary { opcode: Opcode::Iconcat, args })
+    }
+
+    /// Inserts an instruction of the working IR.
+    fn working(&mut self, ty: Type, data: InstructionData) -> Value {
+        let value = make_value(&mut self.cursor.func.dfg, data, ty);
+        let inst = self.cursor.func.dfg.value_def(value).unwrap_inst();
+        (&mut self.cursor).insert_built_inst(inst);
+        value
     }
 
     fn join_halves(&mut self, ty: Type, halves: &[Value]) -> Value {

@@ -29,6 +29,12 @@ pub trait Encode: Sized + 'static {
     /// listing.
     fn is_sequence(&self) -> bool;
 
+    /// A set of the things that the frame must set up for this row, such as reserved predicates. The target gives the
+    /// bits their meaning.
+    fn prerequisites(&self, _: Type) -> u8 {
+        0
+    }
+
     /// The operands are in the order of the row's slots.
     fn encode(assembler: &mut Assembler<Self>, row: &Row<Self>, ty: Type, operands: &[Operand]);
 

@@ -18,6 +18,8 @@ pub struct Usage {
     pub takes_addresses: bool,
     /// The registers that its callees clobber, counting only the bytes that its own convention preserves.
     pub(crate) lost: PRegSet,
+    /// The union of its rows' [`prerequisites`](crate::assembler::Encode::prerequisites).
+    pub prerequisites: u8,
     pub needs_frame_pointer: bool,
     pub outgoing_bytes: u32,
     pub outgoing_alignment: u32,

@@ -25,6 +25,8 @@ pub struct Description {
     /// What `eyot targets` lists: each name, and the sets of flags that change the code most.
     pub variants: &'static [&'static str],
     pub flags: Flags,
+    /// The flags that Eyot adds to Cranelift's. Only the native engine uses them.
+    pub added_flags: &'static [AddedFlag],
     /// For a soft-float triple, which Eyot refuses, the hard-float one to suggest.
     pub hard_float_triple: fn(&Triple) -> Option<&'static str>,
     /// `None` if the backend's own convention is all there is.
@@ -48,6 +50,20 @@ pub enum Flags {
     },
     /// Here, each with its default.
     Own(&'static [(&'static str, bool)]),
+}
+
+/// A flag that Cranelift lacks, of an architecture that it has a backend for.
+pub struct AddedFlag {
+    pub name: &'static str,
+    /// `NAME=VALUE` for each value, starting with the default. Any other is listed in this form among a target's
+    /// features. A switch has no words, and is off by default.
+    pub words: &'static [&'static str],
+}
+
+impl AddedFlag {
+    pub const fn switch(name: &'static str) -> Self {
+        Self { name, words: &[] }
+    }
 }
 
 /// Eyot's own backend for an architecture.
@@ -86,6 +102,8 @@ pub struct Host {
     pub is_interpreted: bool,
     /// Whether Cranelift detects all the host's `has_*` flags, so that a target's can be checked against them.
     pub detects_features: bool,
+    /// The added switches that this CPU has, and the words of the other added flags that it satisfies.
+    pub added_features: fn() -> Vec<&'static str>,
     /// Whether this CPU has the features that the native backend assumes and that have no flag.
     pub has_unnamed_features: fn() -> bool,
     /// Makes instructions that were stored at these addresses visible to fetch, once they are executable.
@@ -116,6 +134,7 @@ impl Description {
             is_for,
             variants: names,
             flags: Flags::Cranelift { defaults: |_| &[], implied: &[] },
+            added_flags: &[],
             hard_float_triple: |_| None,
             c_abi: None,
             native: None,
@@ -153,6 +172,7 @@ impl Host {
     pub const DEFAULT: Self = Self {
         is_interpreted: false,
         detects_features: false,
+        added_features: Vec::new,
         has_unnamed_features: || true,
         flush_caches: |_| Ok(()),
     };

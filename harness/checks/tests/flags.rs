@@ -26,6 +26,7 @@ const FURTHER: &[&str] = &[
     "x86_64-pc-windows-msvc haswell",
     "aarch64 sign_return_address",
     "aarch64 sign_return_address engine=stock",
+    "aarch64 has_sve sve_bits=256",
     "aarch64-apple-darwin",
     "aarch64-apple-darwin engine=stock",
     "aarch64-pc-windows-msvc",
@@ -146,7 +147,7 @@ fn spellings(setting: Setting) -> Vec<String> {
 /// The shared flags and the target's own, each with all its values.
 fn flags_of(line: &str) -> [Vec<Vec<String>>; 2] {
     let target = Choice::of(line).resolve().unwrap().target;
-    let own = match description(&target).flags {
+    let mut own: Vec<Vec<String>> = match description(&target).flags {
         Flags::Cranelift { .. } => {
             isa::lookup(target.triple().clone()).unwrap().iter().map(spellings).collect()
         }
@@ -154,6 +155,10 @@ fn flags_of(line: &str) -> [Vec<Vec<String>>; 2] {
             flags.iter().map(|(name, default)| vec![format!("{name}={}", !default)]).collect()
         }
     };
+    own.extend(description(&target).added_flags.iter().map(|flag| match flag.words {
+        [] => vec![format!("{}=true", flag.name)],
+        words => words.iter().map(|&word| word.to_owned()).collect(),
+    }));
     [settings::builder().iter().map(spellings).collect(), own]
 }
 

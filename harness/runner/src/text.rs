@@ -69,7 +69,7 @@ pub fn header(target: &Target) -> Result<String> {
     }
     write!(text, "target {}", target.triple())?;
     for feature in target.features() {
-        builder.enable(feature)?;
+        builder.apply(feature)?;
         write!(text, " {feature}")?;
     }
     for feature in baseline.features().filter(|&name| target.features().all(|own| own != name)) {

@@ -6,7 +6,7 @@ fn main() -> Result<()> {
     }
     compile_legality(&["eyot-risc", "eyot-neon"])?;
     Rules::new(Dialect::Select)?
-        .instructions(&["operands", "integer", "vector"])?
+        .instructions(&["operands", "integer", "vector", "sve"])?
         .wide_operations()
         .dot_products()
         .shared_paths("eyot-risc", &["rules/common", "rules/simd", "rules/counters.isle"])?

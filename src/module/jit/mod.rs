@@ -220,7 +220,12 @@ fn check_runs_here(target: &Target) -> Result<&'static Linking> {
         static HOSTS: OnceLock<Result<Vec<&str>>> = OnceLock::new();
         let host = HOSTS.get_or_init(|| Ok(Target::host()?.finish()?.features().collect()));
         let host = host.as_ref().map_err(Error::clone)?;
-        if let Some(name) = target.features().find(|name| name.starts_with("has_") && !host.contains(name)) {
+        let added = (description.host.added_features)();
+        let is_missing = |name: &&str| match name.contains('=') {
+            true => !added.contains(name),
+            false => name.starts_with("has_") && !host.contains(name),
+        };
+        if let Some(name) = target.features().find(is_missing) {
             return Err(Error::settings(format!("the target has `{name}`, and this CPU does not")));
         }
     }

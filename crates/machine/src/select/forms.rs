@@ -9,6 +9,7 @@ use regalloc2::{Operand as Constraint, VReg};
 
 use super::loads::Piece;
 use super::{Pending, Select, Selector};
+use crate::assembler::Encode;
 use crate::operand::{Address, Area, Base, Condition, Operand, Register};
 use crate::table::{Accepts, Instruction, Kind, Role, Row, Slot};
 use crate::vcode::{Action, Traits, WHOLE};
@@ -278,6 +279,7 @@ impl<T: Select> Selector<'_, T> {
             self.error.get_or_insert(instruction.no_row(ty, &self.state.inputs[request.inputs.clone()]));
             return None;
         };
+        self.code.usage.prerequisites |= row.encoding.prerequisites(ty);
         let mut fits = fits[usize::from(swapped)].iter();
         let (start, first_constraint) = (self.code.operands.len(), self.code.constraints.len());
         let (mut results, mut commuting) = (request.results.into_iter(), [None; 2]);

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::{LazyLock, Mutex};
 
 use anyhow::{Result, bail};
+use eyot::internals::description;
 use eyot::{Engine, Target};
 
 use super::gpu::{Device, PtxSimulator, RdnaSimulator};
@@ -131,9 +132,9 @@ impl Runner {
 fn runs_on_host(target: &Target) -> bool {
     static HOST: LazyLock<Option<Target>> = LazyLock::new(|| Target::host().ok()?.finish().ok());
     let Some(host) = HOST.as_ref().filter(|_| guard::CATCHES_FAULTS) else { return false };
-    let features: Vec<_> = host.features().collect();
+    let features: Vec<_> = host.features().chain((description(host).host.added_features)()).collect();
     host.triple().architecture == target.triple().architecture
-        && target.features().all(|name| features.contains(&name) || !name.starts_with("has_"))
+        && target.features().all(|name| features.contains(&name) || !(name.starts_with("has_") || name.contains('=')))
         // A native backend also uses features that have no flag.
         && (target.engine() == Engine::Stock || host.engine() == Engine::Native)
 }

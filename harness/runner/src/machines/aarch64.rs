@@ -16,6 +16,8 @@ pub(super) static MACHINE: Machine = Machine {
         "aarch64 has_fp16 has_lse engine=stock",
         "aarch64-apple-darwin is_pic sign_return_address sign_return_address_with_bkey use_bti",
         "aarch64-pc-windows-msvc regalloc_checker",
+        "aarch64 has_sve2 sve_bits=256 regalloc_checker qemu_cpu=sve-default-vector-length=64",
+        "aarch64 has_sve sve_bits=512 regalloc_checker",
     ],
     conformance: &[
         "aarch64",
@@ -24,17 +26,31 @@ pub(super) static MACHINE: Machine = Machine {
         "aarch64 has_fp16 engine=stock",
         "aarch64-apple-darwin",
         "aarch64-pc-windows-msvc",
+        "aarch64 has_sve qemu_cpu=sve-default-vector-length=32",
+        "aarch64 has_sve2 sve_bits=512 qemu_cpu=sve-default-vector-length=256",
     ],
     upstream: Some("aarch64"),
     action_pages: &[
         ("aarch64", "aarch64"),
         ("aarch64-fp16", "aarch64 has_fp16"),
+        ("aarch64-sve2", "aarch64 has_sve2 sve_bits=256"),
         ("stock-aarch64", "aarch64 engine=stock"),
     ],
 };
 
 fn cpu(target: &Target) -> Result<String, &'static str> {
     let extensions = || target.features().filter(|name| name.starts_with("has_"));
+    if super::has(target, "has_sve") {
+        let bits = target.features().find_map(|word| word.strip_prefix("sve_bits=")?.parse().ok());
+        let bytes: u32 = bits.unwrap_or(128) / 8;
+        // The A64FX has no SVE2.
+        let suits_a64fx =
+            bytes <= 64 && extensions().all(|name| matches!(name, "has_lse" | "has_fp16" | "has_sve"));
+        return Ok(format!(
+            "{},sve-default-vector-length={bytes}",
+            if suits_a64fx { "a64fx" } else { "max" }
+        ));
+    }
     let cpu = if extensions().count() == 0 {
         "cortex-a72"
     } else if extensions().all(|name| matches!(name, "has_lse" | "has_fp16" | "has_dotprod")) {

@@ -9,7 +9,7 @@
 
 use std::marker::PhantomData;
 
-use cranelift_codegen::ir::types::{F64, I8X16, INVALID};
+use cranelift_codegen::ir::types::{F64, I8X16, I8X32, I8X64, INVALID};
 use cranelift_codegen::ir::{TrapCode, Type};
 use eyot_ir::Result;
 use eyot_machine::Call;
@@ -41,6 +41,7 @@ pub struct LinkFrame<A, P> {
     calls: bool,
     /// A type as wide as the widest value in a vector register. Moves and spills use it.
     vector: Type,
+    prerequisites: u8,
     protection: P,
     signs: bool,
     machine: PhantomData<A>,
@@ -73,7 +74,13 @@ impl<A: Arm, P: Protection<A>> LinkFrame<A, P> {
             stack_limit,
             probes,
             calls: usage.calls,
-            vector: if usage.widest(RegClass::Float) > 8 { I8X16 } else { F64 },
+            vector: match usage.widest(RegClass::Float) {
+                ..=8 => F64,
+                9..=16 => I8X16,
+                17..=32 => I8X32,
+                _ => I8X64,
+            },
+            prerequisites: usage.prerequisites,
             signs: protection.signs(has_frame_pointer),
             protection,
             machine: PhantomData,
@@ -233,10 +240,10 @@ impl<A: Arm, P: Protection<A>> Frame for LinkFrame<A, P> {
         self.realignment.is_none().then_some((self.pushed_bytes() + self.body_bytes) as u32)
     }
 
-    /// ARMv7 numbers only the two halves of a vector register.
+    /// ARMv7 numbers only the two halves of a vector register, and AArch64's number stands for its low 16 bytes.
     fn dwarf_register(register: PReg, ty: Type) -> Option<u16> {
         let numbers = A::dwarf_numbers(register);
-        (numbers.len() == 1 || ty.bytes() <= 8).then_some(numbers.start)
+        (ty.bytes() <= if numbers.len() == 1 { 16 } else { 8 }).then_some(numbers.start)
     }
 
     fn spill_origin(&self, _: Type) -> Option<i32> {
@@ -286,6 +293,11 @@ impl<A: Arm, P: Protection<A>> Frame for LinkFrame<A, P> {
         if self.calls && self.probes.is_some_and(|probes| untouched > probes.gap()) {
             stack::touch(assembler, 0);
         }
+        A::enter_body(assembler, self.prerequisites, self.vector);
+    }
+
+    fn land(&self, assembler: &mut Assembler<A>) {
+        A::resume_body(assembler);
     }
 
     fn admit_indirect_jump(&self, assembler: &mut Assembler<A>) {
@@ -303,6 +315,7 @@ impl<A: Arm, P: Protection<A>> Frame for LinkFrame<A, P> {
         if call.popped_bytes > 0 {
             A::set(assembler, A::SP, A::SP, -(call.popped_bytes as i32));
         }
+        A::resume_body(assembler);
         [start, end]
     }
 

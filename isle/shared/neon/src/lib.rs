@@ -29,6 +29,12 @@ pub trait Arm: Risc {
     fn push(assembler: &mut Assembler<Self>, group: &Group);
     fn pop(assembler: &mut Assembler<Self>, group: &Group);
 
+    /// Sets up the [`prerequisites`](eyot_machine::assembler::Encode::prerequisites) of a function's instructions, and
+    /// those of its moves and spills, which have the type `widest`.
+    fn enter_body(_: &mut Assembler<Self>, _prerequisites: u8, _widest: Type) {}
+    /// Sets them up again after a call.
+    fn resume_body(_: &mut Assembler<Self>) {}
+
     /// The DWARF numbers of a register's parts, in memory order.
     fn dwarf_numbers(register: PReg) -> std::ops::Range<u16>;
 }

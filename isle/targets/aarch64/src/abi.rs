@@ -13,6 +13,7 @@ use eyot_risc::operands::{v, x};
 use eyot_target::target_lexicon::BinaryFormat;
 use regalloc2::{PReg, PRegSet};
 
+use crate::features;
 use crate::legality::Legality;
 use crate::protection::BranchProtection;
 use crate::registers::PINNED;
@@ -37,9 +38,15 @@ impl Target {
         let is_free = |&register: &PReg| register != PINNED || !flags.enable_pinned_reg();
         let volatile = (0..16).map(x).chain((0..8).chain(16..32).map(v)).collect();
         let kept = (19..29).map(x).filter(is_free).chain((8..16).map(v)).collect();
+        let has_sve = settings.has("has_sve");
         Self {
             flags,
-            legality: Legality { has_fp16: settings.has("has_fp16"), has_lse: settings.has("has_lse") },
+            legality: Legality {
+                has_fp16: settings.has("has_fp16") || has_sve,
+                has_lse: settings.has("has_lse"),
+                has_sve2: settings.has("has_sve2") && has_sve,
+                sve_bits: if has_sve { features::sve_bits(settings.features) } else { 0 },
+            },
             format: settings.triple.binary_format,
             has_dotprod: settings.has("has_dotprod"),
             has_i8mm: settings.has("has_i8mm"),

@@ -4,14 +4,25 @@ use std::sync::Arc;
 
 use cranelift_codegen::ir::Type;
 use eyot_ir::tuning::{AddressingModes, Displacement, LoopAddressing, Tuning};
-use eyot_ir::{Policy, Result};
+use eyot_ir::{Error, Policy, Result};
 use eyot_machine::abi::Conventions;
 use eyot_machine::backend::{Backend, Emitter, Settings};
 use eyot_neon::frame::LinkFrame;
 
 use crate::abi::Target;
+use crate::features;
 
 pub(crate) fn new(settings: &Settings) -> Result<Arc<dyn Backend>> {
+    let (has_sve, bits) = (settings.has("has_sve"), features::sve_bits(settings.features));
+    if bits > 128 && !has_sve {
+        return Err(Error::settings(format!("`sve_bits={bits}` needs `has_sve` or `has_sve2`")));
+    }
+    if has_sve && settings.triple.operating_system.is_like_darwin() {
+        return Err(Error::settings(format!(
+            "Apple's CPUs have no SVE, so {} cannot have `has_sve`",
+            settings.triple
+        )));
+    }
     Ok(Arc::new(Target::new(settings)))
 }
 
@@ -21,9 +32,14 @@ impl Backend for Target {
     }
 
     fn tuning(&self) -> Option<Tuning> {
+        let modes = if self.legality.sve_bits > 128 { modes_with_sve } else { modes };
         let loops =
             LoopAddressing { modes, reach: 1024, post_increments: true, registers: 20, product_registers: 4 };
         Some(Tuning { registers: self.registers().counts(), loops, widens_parameters: false })
+    }
+
+    fn vector_scale(&self) -> u32 {
+        self.legality.sve_bits.max(128) / 128
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {
@@ -39,4 +55,12 @@ fn modes(ty: Type) -> AddressingModes {
         _ => &[0],
     };
     AddressingModes { index_shifts, displacement: Displacement::WithoutIndex }
+}
+
+/// SVE's displacements count whole registers, whose size is unknown.
+fn modes_with_sve(ty: Type) -> AddressingModes {
+    match ty.bytes() {
+        ..=16 => modes(ty),
+        _ => AddressingModes { index_shifts: &[0], displacement: Displacement::Never },
+    }
 }

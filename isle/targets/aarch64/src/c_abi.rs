@@ -43,6 +43,10 @@ impl CAbi for Aapcs64 {
         }
     }
 
+    fn vector_part_bits(&self) -> Option<u32> {
+        Some(128)
+    }
+
     fn pass_value(&self, list: &mut Parameters, declared: AbiParam) -> Option<Passed> {
         if declared.value_type == I128 {
             if list.free_registers() == 1 {

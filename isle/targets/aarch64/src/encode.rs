@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use cranelift_codegen::ir::types::INVALID;
 use cranelift_codegen::ir::{ArgumentExtension, Type};
 use eyot_machine::Pool;
 use eyot_machine::assembler::{Assembler, Encode};
@@ -19,7 +20,8 @@ use object::pe::IMAGE_REL_ARM64_SECREL_HIGH12A;
 
 use crate::encoding::Encoding;
 use crate::immediates::{halfword, logical};
-use crate::{print, sequences};
+use crate::table::ADDRESS_OF_LABEL;
+use crate::{print, sequences, sve};
 
 const JUMP: u32 = 0x1400_0000;
 
@@ -48,13 +50,23 @@ fn form(words: &[u32], reference: &'static Reference) -> Form {
     eyot_risc::encoding::form(words, u32::to_le_bytes, reference)
 }
 
+#[derive(Default)]
+pub struct State {
+    /// A bit for each of SVE's predicates that the function keeps set.
+    pub predicates: u8,
+}
+
 impl Encode for Encoding {
-    type State = ();
+    type State = State;
 
     const RETURN_ADDRESS: u16 = 30;
 
     fn is_sequence(&self) -> bool {
         matches!(self, Self::Sequence(_))
+    }
+
+    fn prerequisites(&self, ty: Type) -> u8 {
+        if let Self::Word(word) = *self { sve::predicates_of(word, ty) } else { 0 }
     }
 
     fn encode(assembler: &mut Assembler<Self>, row: &Row<Self>, ty: Type, operands: &[Operand]) {
@@ -69,17 +81,21 @@ impl Encode for Encoding {
     }
 
     fn spell(text: &'static str, ty: Type) -> Cow<'static, str> {
-        text.replace("{b}", ["", "b", "h"].get(ty.bytes() as usize).unwrap_or(&"")).into()
+        sve::spell(text, ty).replace("{b}", ["", "b", "h"].get(ty.bytes() as usize).unwrap_or(&"")).into()
     }
 
     fn reach(assembler: &mut Assembler<Self>, row: &Row<Self>, ty: Type, address: Address) -> Address {
         let Self::Word(word) = row.encoding else { return address };
-        let Some(place) = word.places().find(|place| b"MPB".contains(place)) else { return address };
-        if address_field(place, ty, address).is_some() {
+        let Some(place) = word.places().find(|place| b"MPB1HWR".contains(place)) else { return address };
+        if address_field(place, ty, address, word.bits).is_some() {
             return address;
         }
+        if let Base::Label(_) = address.base {
+            assembler.emit(&ADDRESS_OF_LABEL, INVALID, &[Self::SCRATCH.into(), address.into()]);
+            return Address::at(Self::SCRATCH, 0);
+        }
         let low = Address::at(Self::SCRATCH, address.offset & 0xfff);
-        let offset = if address_field(place, ty, low).is_some() { low.offset } else { 0 };
+        let offset = if address_field(place, ty, low, word.bits).is_some() { low.offset } else { 0 };
         Self::through_scratch(assembler, address, offset)
     }
 
@@ -106,7 +122,7 @@ fn encode_word(assembler: &mut Assembler<Encoding>, word: Word, ty: Type, operan
                 assembler.relocate(symbol, 0);
             }
             Operand::Memory(address) => {
-                bits ^= address_field(place, ty, address).expect("it has been reached")
+                bits ^= address_field(place, ty, address, bits).expect("it has been reached")
             }
             _ if place == b's' => bits ^= u32::from(value(operand) == 0) << word.sign_bit.unwrap_or(29),
             _ => bits ^= field(place, ty, operand, bits),
@@ -158,7 +174,7 @@ fn type_field(letter: u8, ty: Type) -> u32 {
         (b'F', _) => ((size + 2) % 4) << 22,
         (b'Y', _) => 0x0060_c000,
         (b'Z', _) => 0x0058_0000,
-        _ => unreachable!("`{}` is no field of a type", letter as char),
+        _ => sve::type_field(letter, ty),
     }
 }
 
@@ -204,7 +220,7 @@ fn field(place: u8, ty: Type, operand: Operand, bits: u32) -> u32 {
         b'y' => number << 11,
         b'[' | b']' => shift_field(8 * lane, number, place == b'[') << 16,
         b')' => shift_field(4 * lane, number, false) << 16,
-        _ => unreachable!("`{}` is no place for {operand:?}", place as char),
+        _ => sve::field(place, ty, operand),
     }
 }
 
@@ -218,7 +234,10 @@ pub fn index_extension(address: Address) -> u8 {
 }
 
 /// The fields for an address, if an instruction with this letter can encode it.
-fn address_field(place: u8, ty: Type, address: Address) -> Option<u32> {
+fn address_field(place: u8, ty: Type, address: Address, bits: u32) -> Option<u32> {
+    if !matches!(place, b'M' | b'P' | b'B') {
+        return sve::address_field(place, ty, address, bits);
+    }
     let Base::Register(base) = address.base else { unreachable!("the frame has been placed") };
     let (size, offset) = (ty.bytes() as i32, address.offset);
     let scaled = Some(offset / size).filter(|_| offset % size == 0);

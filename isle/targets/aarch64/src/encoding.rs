@@ -24,6 +24,22 @@
 //! | `T`, `W`, `E` | the size of an access; of a pair's registers; the top bit of a field |
 //! | `S`, `H`, `U`, `I`, `V` | the size of a lane: at bit 22, halved there, at bit 10, in bytes, halved as a shift |
 //! | `F`, `Y`, `Z` | the format of a scalar float, or of vectors with two sources or one |
+//!
+//! SVE has these places too:
+//!
+//! | | |
+//! | --- | --- |
+//! | `=`, `U` | a register as both `d` and `n`; a shuffle's first or second result |
+//! | `1`, `H`, `W`, `R` | the address of bytes, halfwords or words; that of one lane to repeat |
+//! | `8`, `D`, `F` | a constant for each lane: a signed byte, a logical immediate, a float |
+//! | `E`, `Q`, `{`, `}` | the index of a lane, or of 128 bits; a shift of lanes, left or right |
+//!
+//! And these fields of the type, of which a predicate must come first:
+//!
+//! | | |
+//! | --- | --- |
+//! | `G`, `g`, `P` | the predicate of its bytes, or of half of them; the predicate to set, and its pattern |
+//! | `L`, `C`, `K` | the size of a lane: in an access, in a conversion, or as it narrows |
 
 /// `sequences.rs` explains each.
 #[derive(Clone, Copy)]

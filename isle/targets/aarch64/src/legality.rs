@@ -10,6 +10,9 @@ eyot_ir::include_rules!(mod rules = "legality.rs");
 pub struct Legality {
     pub has_fp16: bool,
     pub has_lse: bool,
+    pub has_sve2: bool,
+    /// The vector length that is guaranteed, or 0 without SVE.
+    pub sve_bits: u32,
 }
 
 impl Legality {
@@ -27,6 +30,14 @@ impl rules::Context for Legality {
 
     fn has_lse(&mut self) -> bool {
         self.has_lse
+    }
+
+    fn has_sve2(&mut self) -> bool {
+        self.has_sve2
+    }
+
+    fn sve_bits(&mut self) -> u32 {
+        self.sve_bits
     }
 }
 

@@ -89,7 +89,7 @@ fn address(names: &mut Lister, address: Address) -> String {
     }
 }
 
-fn size(bytes: u32) -> char {
+pub fn size(bytes: u32) -> char {
     SIZES[bytes.ilog2() as usize]
 }
 

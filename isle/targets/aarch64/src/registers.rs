@@ -12,6 +12,7 @@ use eyot_target::target_lexicon::BinaryFormat;
 use regalloc2::{PReg, PRegSet, RegClass};
 
 use crate::encoding::Encoding;
+use crate::sve;
 use crate::table::*;
 
 pub const PINNED: PReg = x(21);
@@ -64,6 +65,17 @@ impl Arm for Encoding {
 
     fn pop(assembler: &mut Assembler<Self>, group: &Group) {
         assembler.emit(&POP, group.ty, &pair_moving_by(group, 2));
+    }
+
+    /// Spills use the predicate of the widest vector.
+    fn enter_body(assembler: &mut Assembler<Self>, prerequisites: u8, widest: Type) {
+        let for_spills = u8::from(widest.bytes() > 16) << sve::predicate(widest.bytes());
+        assembler.state.predicates = prerequisites | for_spills;
+        sve::set_predicates(assembler);
+    }
+
+    fn resume_body(assembler: &mut Assembler<Self>) {
+        sve::set_predicates(assembler);
     }
 
     fn dwarf_numbers(register: PReg) -> std::ops::Range<u16> {

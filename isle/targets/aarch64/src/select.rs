@@ -3,6 +3,7 @@
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::ArgumentExtension;
 use eyot_ir::terms::*;
+use eyot_ir::working::sign_extend;
 use eyot_machine::code::RelocationKind;
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
@@ -49,6 +50,20 @@ impl Select for Target {
     }
 }
 
+/// A pooled vector, each of whose lanes is a function of a shuffle's index for that lane.
+fn constant_for_lanes(
+    selector: &mut Selector<Target>,
+    ty: Type,
+    lanes: Immediate,
+    bits: impl Fn(u64) -> u64,
+) -> Address {
+    let lane =
+        |&index: &u8| bits(index.into()).to_le_bytes().into_iter().take(ty.lane_type().bytes() as usize);
+    let mut bytes: Vec<u8> = selector.dfg().immediates[lanes].iter().flat_map(lane).collect();
+    bytes.resize(ty.bytes() as usize, 0);
+    selector.pool.constant(&bytes)
+}
+
 impl rules::Context for Selector<'_, Target> {
     eyot_machine::machine_terms!();
     eyot_neon::neon_terms!();
@@ -56,6 +71,26 @@ impl rules::Context for Selector<'_, Target> {
 
     fn has_lse(&mut self) -> bool {
         self.target.legality.has_lse
+    }
+
+    fn has_sve(&mut self) -> bool {
+        self.target.legality.sve_bits > 0
+    }
+
+    fn has_sve2(&mut self) -> bool {
+        self.target.legality.has_sve2
+    }
+
+    fn signed_byte(&mut self, ty: Type, bits: i64) -> Option<i64> {
+        i8::try_from(sign_extend(bits as u128, ty.lane_bits())).ok().map(i64::from)
+    }
+
+    fn lane_indices(&mut self, ty: Type, lanes: Immediate) -> Address {
+        constant_for_lanes(self, ty, lanes, |lane| lane % u64::from(ty.lane_count()))
+    }
+
+    fn lanes_of_first(&mut self, ty: Type, lanes: Immediate) -> Address {
+        constant_for_lanes(self, ty, lanes, |lane| if lane < ty.lane_count().into() { u64::MAX } else { 0 })
     }
 
     fn has_dotprod(&mut self) -> bool {

@@ -28,10 +28,13 @@ pub fn emit(assembler: &mut Assembler, sequence: Sequence, ty: Type, operands: &
         (Sequence::SymbolAddress, &[result, Operand::Symbol(symbol)]) => {
             symbol_address(assembler, result, symbol)
         }
-        (Sequence::TlsAddress, &[result, Operand::Symbol(symbol)]) => match assembler.pool[symbol].kind {
-            Cranelift(Reloc::MachOAarch64TlsAdrPage21) => macho_tls_address(assembler, result, symbol),
-            _ => elf_tls_address(assembler, result, symbol),
-        },
+        (Sequence::TlsAddress, &[result, Operand::Symbol(symbol)]) => {
+            match assembler.pool[symbol].kind {
+                Cranelift(Reloc::MachOAarch64TlsAdrPage21) => macho_tls_address(assembler, result, symbol),
+                _ => elf_tls_address(assembler, result, symbol),
+            }
+            Encoding::resume_body(assembler);
+        }
         (Sequence::SectionOffset, &[result, start, Operand::Symbol(high)]) => {
             let low = assembler.rekind(high, Coff(IMAGE_REL_ARM64_SECREL_LOW12A));
             assembler.emit(&ADD_LOW, INVALID, &[result, start, high.into()]);

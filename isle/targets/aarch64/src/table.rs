@@ -12,5 +12,6 @@ use crate::encoding::Sequence::*;
 use crate::encoding::{Encoding, op, sequence};
 use crate::immediates::{halfword, logical};
 use crate::print;
+use crate::sve::{self, HALF_LANE, LANE};
 
 include!(concat!(env!("OUT_DIR"), "/table.rs"));

@@ -22,13 +22,16 @@ fn immediate(place: u8, fits: fn(i64) -> bool, ty: Type, sample: usize) -> i64 {
         b'f' | b'-' => 1 + sample % (width / 2),
         b'b' => sample % (width / 16) * 16,
         b'y' => sample % ty.bytes().max(8) as usize,
-        b'[' => sample % lane,
-        b']' => 1 + sample % lane,
+        b'E' => sample % (512 / lane),
+        b'Q' => sample % 4,
+        b'[' | b'{' => sample % lane,
+        b']' | b'}' => 1 + sample % lane,
         b')' => 1 + sample % (lane / 2),
         b'p' => return [-2, 2][sample % 2] * i64::from(ty.bytes()),
         b'9' => return [-256, -1, 1, 255][sample % 4],
-        b'l' => return fitting(fits, 64, sample),
-        _ => return fitting(fits, if matches!(place, b'v' | b'g') { lane } else { width }, sample),
+        b'8' => return [-128, -1, 0, 127, 37][sample % 5],
+        b'l' | b'D' => return fitting(fits, 64, sample),
+        _ => return fitting(fits, if matches!(place, b'v' | b'g' | b'F') { lane } else { width }, sample),
     };
     small as i64
 }
@@ -48,6 +51,17 @@ fn address(ty: Type, sample: usize) -> Address {
     }
 }
 
+fn sve_address(place: u8, ty: Type, sample: usize) -> Address {
+    let plain = Address::at(x([31, 30, 29][sample % 3]), 0);
+    match b"1HW".iter().position(|&own| own == place) {
+        None => Address { offset: (sample % 65 * ty.lane_type().bytes() as usize) as i32, ..plain },
+        Some(_) if sample.is_multiple_of(2) => plain,
+        Some(shift) => {
+            Address { index: Some(Register::Physical(x(sample % 29))), shift: shift as u8, ..plain }
+        }
+    }
+}
+
 fn operand(kind: &Kind, place: u8, ty: Type, sample: usize, position: usize) -> Operand {
     // The registers of one instruction differ, as some require, and leave X16 and the bases alone.
     let number = (sample * 7 + position) % usize::from(kind.nameable).min(28);
@@ -64,6 +78,7 @@ fn operand(kind: &Kind, place: u8, ty: Type, sample: usize, position: usize) -> 
         }
         Accepts::Flexible(class, _) => shifted(register(class), sample as u8 % 3, 1 + sample as u32 % 31),
         Accepts::Immediate(fits) => immediate(place, fits, ty, sample).into(),
+        Accepts::Memory if b"1HWR".contains(&place) => sve_address(place, ty, sample).into(),
         Accepts::Memory => address(ty, sample).into(),
         Accepts::Condition => Condition::new((sample % if place == b'z' { 2 } else { 14 }) as u8).into(),
         _ => TrapCode::INTEGER_OVERFLOW.into(),
@@ -92,7 +107,7 @@ fn operands(
 
 #[test]
 fn every_row_agrees_with_llvm() {
-    if let Some(llvm) = Llvm::find(&["--triple=aarch64", "--mattr=+fullfp16,+lse,+dotprod,+i8mm"]) {
+    if let Some(llvm) = Llvm::find(&["--triple=aarch64", "--mattr=+fullfp16,+lse,+dotprod,+i8mm,+sve2"]) {
         llvm.expect_same_bytes(samples(ALL, operands));
     }
 }
