@@ -4,6 +4,9 @@
 //!
 //! LLVM has no setting that keeps f32 vectors off NEON, which flushes subnormals. So where it uses NEON for f32 arithmetic,
 //! the column `armv7+exact` has its count after `opt -passes=scalarizer`. Its `fmin` and `fmax` flush even then.
+//!
+//! `data/llvm-sve.tsv` has the operations on 256-bit vectors, from
+//! `llc-22 -O2 -mtriple=aarch64 -mattr=+sve2 -aarch64-sve-vector-bits-min=256`.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -14,11 +17,12 @@ use eyot_harness::clif::ClifFile;
 use eyot_harness::text::all_or_errors;
 use eyot_harness::unit::Unit;
 
-/// Each native target, its column of `llvm.tsv`, and the file of operations for its pointer width.
-const TARGETS: [(&str, &str, &str); 13] = [
+/// Each native target, its column of LLVM's counts, and the file of operations for its pointer width.
+const TARGETS: &[(&str, &str, &str)] = &[
     (NATIVE, "x86_64", "ops64.clif"),
     ("aarch64", "aarch64", "ops64.clif"),
     ("aarch64 has_fp16", "aarch64+fp16", "ops64.clif"),
+    ("aarch64 has_sve2 sve_bits=256", "aarch64+sve2-256", "ops64.clif"),
     ("armv7", "armv7+exact", "ops32.clif"),
     ("armv7 flush_subnormals", "armv7", "ops32.clif"),
     ("armv7 flush_subnormals has_fp16", "armv7", "ops32.clif"),
@@ -36,12 +40,13 @@ fn main() -> Result<()> {
     let shown = if std::env::args().any(|argument| argument == "--all") { usize::MAX } else { WORST_SHOWN };
     let families: HashMap<_, _> =
         table("ops.tsv")?.iter().map(|row| (row["name"].clone(), row["family"].clone())).collect();
-    let llvm = table("llvm.tsv")?;
-    for (target, column, file) in TARGETS {
+    let tables = [table("llvm.tsv")?, table("llvm-sve.tsv")?];
+    for &(target, column, file) in TARGETS {
+        let llvm = tables.iter().find(|rows| rows[0].contains_key(column)).context("a column is missing")?;
         let file = ClifFile::read(data(file))?;
         let units = all_or_errors(&file, Unit::compile_all(&target.parse()?, &file.functions, true))?;
         let mut rows = Vec::new();
-        for row in &llvm {
+        for row in llvm {
             // There is no count where LLVM calls a library or fails.
             let Ok(theirs) = row[column].parse::<usize>() else { continue };
             let unit = units.iter().find(|unit| unit.symbol == row["name"]);

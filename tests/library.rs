@@ -277,6 +277,34 @@ fn aarch64_is_native_on_every_system_and_with_branch_protection() {
 }
 
 #[test]
+#[cfg(feature = "aarch64")]
+fn aarch64_has_flags_for_sve() {
+    let features = |target: &str| target.parse::<Target>().unwrap().features().collect::<Vec<_>>();
+    assert_eq!(
+        features("aarch64 has_sve2 sve_bits=256"),
+        ["has_fp16", "has_sve", "has_sve2", "sve_bits=256"]
+    );
+    assert_eq!(features("aarch64 sve_bits=512 has_sve=on sve_bits=128"), ["has_fp16", "has_sve"]);
+    for (target, expected) in [
+        ("aarch64 has_sve sve_bits=384", "`sve_bits`: expected any among 128, 256, 512, 1024, 2048"),
+        ("aarch64 has_sve sve_bits=", "bad value for the flag `sve_bits`"),
+        ("aarch64 has_sve sve_bits", "the flag `sve_bits` needs a value"),
+        ("aarch64 has_sve=2", "bad value for the flag `has_sve`"),
+        ("aarch64 sve_bits=256", "`sve_bits=256` needs `has_sve`"),
+        ("aarch64-apple-darwin has_sve2", "Apple's CPUs have no SVE"),
+        ("x86_64 has_sve", "x86_64 has no flag `has_sve`"),
+    ] {
+        let error = target.parse::<Target>().unwrap_err();
+        assert!(error.kind() == ErrorKind::Settings && error.to_string().contains(expected), "{error}");
+    }
+    let mut builder = Target::lookup_by_name("aarch64").unwrap();
+    let stock = builder.enable("has_sve").unwrap().engine(Engine::Stock).finish().unwrap();
+    assert_eq!(stock.features().collect::<Vec<_>>(), ["has_fp16"]);
+    let error = builder.set("sve_bits", "256").unwrap().finish().unwrap_err();
+    assert_eq!(error.to_string(), "`sve_bits=256` needs the native engine");
+}
+
+#[test]
 #[cfg(feature = "armv7")]
 fn armv7_has_its_own_flags_and_relocations() {
     let target: Target = "armv7-unknown-linux-gnueabihf flush_subnormals is_pic".parse().unwrap();

@@ -11,6 +11,7 @@ mod clif;
 mod printf;
 mod signature;
 mod structs;
+mod sve;
 mod variadic;
 mod with_c;
 mod with_clang_elsewhere;

@@ -18,6 +18,7 @@ pub(super) static MACHINE: Machine = Machine {
         "aarch64-pc-windows-msvc regalloc_checker",
         "aarch64 has_sve2 sve_bits=256 regalloc_checker qemu_cpu=sve-default-vector-length=64",
         "aarch64 has_sve sve_bits=512 regalloc_checker",
+        "aarch64 has_sve regalloc_checker qemu_cpu=sve-default-vector-length=32",
     ],
     conformance: &[
         "aarch64",
@@ -26,7 +27,7 @@ pub(super) static MACHINE: Machine = Machine {
         "aarch64 has_fp16 engine=stock",
         "aarch64-apple-darwin",
         "aarch64-pc-windows-msvc",
-        "aarch64 has_sve qemu_cpu=sve-default-vector-length=32",
+        "aarch64 has_sve sve_bits=256 qemu_cpu=sve-default-vector-length=64",
         "aarch64 has_sve2 sve_bits=512 qemu_cpu=sve-default-vector-length=256",
     ],
     upstream: Some("aarch64"),
