@@ -135,6 +135,7 @@ fn a_plain_wasmtime_loads_what_compile_writes() {
         (&["a.cwasm"][..], "a.cwasm is the input"),
         (&["a.wat", "--target", "x86_64"], "needs `x86_64 x86-64-v3`"),
         (&["a.wat", "--target", "riscv64"], "its target is riscv64"),
+        (&["a.wat", "--target", "aarch64 has_sve2"], "Wasmtime has no flag `has_sve`"),
     ] {
         let output = folder.eyot(&[&["wasm", "compile", "-o", "a.cwasm"], arguments].concat());
         assert!(output.code == 1 && output.stderr.contains(message), "{}", output.stderr);
