@@ -81,6 +81,17 @@ impl rules::Context for Selector<'_, Target> {
         self.target.legality.has_sve2
     }
 
+    fn is_post_indexed(&mut self, loaded: Value) -> bool {
+        let dfg = self.dfg();
+        let load = dfg.value_def(loaded).unwrap_inst();
+        let advances = |next| {
+            dfg.insts[next].opcode() == Opcode::Iadd && dfg.inst_args(next)[0] == dfg.inst_args(load)[0]
+        };
+        let mut later =
+            std::iter::successors(Some(load), |&inst| self.func.layout.next_inst(inst)).skip(1).take(2);
+        later.any(advances)
+    }
+
     fn signed_byte(&mut self, ty: Type, bits: i64) -> Option<i64> {
         i8::try_from(sign_extend(bits as u128, ty.lane_bits())).ok().map(i64::from)
     }
