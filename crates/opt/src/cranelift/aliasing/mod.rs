@@ -9,6 +9,7 @@
 //! | lets an access with no region miss a store that has one | start a new state between the two |
 //! | confuses the states before and after a block's first instruction | never start a block with an `atomic_load` |
 //! | drops an `atomic_store` that repeats the previous one | start a new state before each |
+//! | drops a `notrap` store that repeats a trapping one, and fails an assertion at a later store to a region | start a new state before it |
 //! | in a cycle, misses that a call or a later store observes a store with no region | add a read at the block's end |
 //! | assumes that every cycle terminates, and so loses a store's trap | make sure that each cycle reads memory |
 //! | drops a store of the value that was just loaded, and its trap | [`write_backs`] hides that value |
@@ -50,6 +51,8 @@ struct Survey {
     effects: Vec<(Inst, Effect)>,
     loaded: FxHashSet<Shape>,
     stores: FxHashMap<Shape, u32>,
+    /// The stores that can trap and have no region.
+    trapping: FxHashSet<Shape>,
     atomic_stores: u32,
     /// One more than the highest region that is stored to.
     region_bound: usize,
@@ -71,6 +74,9 @@ impl Survey {
                     InstructionData::Store { flags, offset, args, .. } => {
                         let (flags, shape) = (dfg.mem_flags[flags], (offset.into(), dfg.value_type(args[0])));
                         *survey.stores.entry(shape).or_default() += 1;
+                        if !flags.notrap() && flags.alias_region().is_none() {
+                            survey.trapping.insert(shape);
+                        }
                         let bound = flags.alias_region().map_or(0, |region| region.index() + 1);
                         survey.region_bound = survey.region_bound.max(bound);
                         Effect::Store(flags, shape)
@@ -106,6 +112,12 @@ impl Survey {
         for &(inst, effect) in &self.effects {
             match effect {
                 Effect::Store(flags, _) if flags.alias_region().is_some() => is_mixed = true,
+                Effect::Store(flags, shape)
+                    if flags.notrap() && self.region_bound > 0 && self.trapping.contains(&shape) =>
+                {
+                    places.push(inst);
+                    is_mixed = false;
+                }
                 Effect::Load(flags) if flags.alias_region().is_some() || flags.readonly() => {}
                 Effect::Load(_) | Effect::Store(..) => {
                     places.extend(std::mem::take(&mut is_mixed).then_some(inst));
