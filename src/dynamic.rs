@@ -3,16 +3,13 @@
 use cranelift_codegen::ir::{Function, Signature};
 use eyot_opt::dynamic;
 
-use crate::target::{Backend, Target};
+use crate::target::Target;
 use crate::{Error, Result};
 
 impl Target {
     /// How many of its base vector a dynamic vector holds.
     pub(crate) fn vector_scale(&self) -> u32 {
-        match &self.backend {
-            Backend::Native { backend, .. } => backend.vector_scale(),
-            Backend::Stock(_) => 1,
-        }
+        (self.description.vector_scale)(&self.features)
     }
 
     /// Rewrites the dynamic vectors of a verified function as fixed ones.

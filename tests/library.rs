@@ -212,13 +212,18 @@ fn bodies_that_cranelift_would_panic_on_are_refused() {
         ("x86_64", "gv0 = symbol %x\nstack_limit = gv0", "nop", "stack limits other than `vmctx`"),
         ("pulley64", "gv0 = vmctx\nstack_limit = gv0", "nop", "does not have stack limits"),
         ("pulley64", "gv0 = symbol tls %x", "v1 = tls_value.i64 gv0", "does not have thread-local storage"),
-        ("s390x enable_pinned_reg", "", "set_pinned_reg v0", "does not have a pinned register"),
     ] {
         if target == "x86_64" || cfg!(feature = "all-targets") {
             let text = format!("function %f(i64 vmctx) {{\n{preamble}\nblock0(v0: i64):\n{inst}\nreturn\n}}");
             let error = compiler(target).compile(&function(&text)).unwrap_err();
             assert!(error.to_string().contains(expected), "{error}");
         }
+    }
+    if let Ok(mut builder) = Target::lookup_by_name("riscv64") {
+        let stock = builder.enable("enable_pinned_reg").unwrap().engine(Engine::Stock).finish().unwrap();
+        let pinning = function("function %f(i64) {\nblock0(v0: i64):\nset_pinned_reg v0\nreturn\n}");
+        let error = Compiler::new(&stock).compile(&pinning).unwrap_err();
+        assert!(error.to_string().contains("does not have a pinned register"), "{error}");
     }
 }
 
@@ -300,8 +305,8 @@ fn aarch64_has_flags_for_sve() {
     let mut builder = Target::lookup_by_name("aarch64").unwrap();
     let stock = builder.enable("has_sve").unwrap().engine(Engine::Stock).finish().unwrap();
     assert_eq!(stock.features().collect::<Vec<_>>(), ["has_fp16"]);
-    let error = builder.set("sve_bits", "256").unwrap().finish().unwrap_err();
-    assert_eq!(error.to_string(), "`sve_bits=256` needs the native engine");
+    let longer = builder.set("sve_bits", "256").unwrap().finish().unwrap();
+    assert_eq!(longer.features().collect::<Vec<_>>(), ["has_fp16", "sve_bits=256"]);
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn parameters_start_in_their_abi_registers() {
             v5 = fadd v1, v4
             return v3, v5
         }";
-    let expected = [[5, 17, 18], [0, 64, 65], [0, 256, 0], [3, 33, 34], [8, 34, 37]];
+    let expected = [[5, 17, 18], [0, 64, 65], [10, 42, 43], [0, 256, 0], [3, 33, 34], [8, 34, 37]];
     for (cpu, registers) in CPUS.into_iter().zip(expected) {
         for mode in MODES {
             let code = compile(
@@ -138,7 +138,7 @@ fn frame_offsets_count_from_the_cfa() {
         block1:
             return v1
         }";
-    for (cpu, cfa_above_frame_pointer) in CPUS.into_iter().zip([16, 16, 8, 0, 2047]) {
+    for (cpu, cfa_above_frame_pointer) in CPUS.into_iter().zip([16, 16, 16, 8, 0, 2047]) {
         for mode in MODES {
             let code = compile(&format!("{cpu} {mode}"), Engine::Native, &labelled(text, cpu, &[(1, 0)]));
             let site = &code.call_sites()[0];

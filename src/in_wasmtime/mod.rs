@@ -121,9 +121,17 @@ impl WasmtimeEngine {
         let wasm = wasm.as_ref();
         let binary =
             wat::parse_bytes(wasm.strip_prefix("\u{feff}".as_bytes()).unwrap_or(wasm)).map_err(invalid)?;
-        let payloads = wasmparser::Parser::new(0).parse_all(&binary).map_while(|payload| payload.ok());
+        let payloads = || wasmparser::Parser::new(0).parse_all(&binary).map_while(|payload| payload.ok());
+        let machine = self.target.description.wasmtime.as_ref();
+        if let Some(flag) = machine.and_then(|machine| machine.vector_flag)
+            && !self.target.features.contains(&flag)
+            && payloads().any(passes_vectors)
+        {
+            let message = format!("a function type of the module passes a `v128`, which needs `{flag}`");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
         let functions =
-            payloads.filter(|payload| matches!(payload, wasmparser::Payload::CodeSectionEntry(_))).count();
+            payloads().filter(|payload| matches!(payload, wasmparser::Payload::CodeSectionEntry(_))).count();
         let threads = if self.is_parallel { rayon::current_num_threads().min(functions).max(1) } else { 1 };
         Self::run(Job::new(functions, Box::new(progress)), threads, || build(&self.engine, &binary))
     }
@@ -138,6 +146,13 @@ impl WasmtimeEngine {
         let built = job::on_own_pool(Some(job.clone()), threads, build)?.map_err(invalid)?;
         job.verdict().map(|()| built)
     }
+}
+
+fn passes_vectors(payload: wasmparser::Payload) -> bool {
+    use wasmparser::{CompositeInnerType::Func, Payload::TypeSection, RecGroup, ValType::V128};
+    let TypeSection(groups) = payload else { return false };
+    let mut types = groups.into_iter().map_while(|group| group.ok()).flat_map(RecGroup::into_types);
+    types.any(|own| matches!(own.composite_type.inner, Func(ty) if ty.params().contains(&V128) || ty.results().contains(&V128)))
 }
 
 fn invalid(error: impl std::fmt::Display) -> Error {

@@ -163,15 +163,11 @@ impl TargetBuilder {
                 "Cranelift has no backend for {architecture}: use the native engine"
             )));
         }
-        // A switch only permits instructions, but a vector length also gives dynamic vectors their size.
-        if let Some(word) = self.machine.added_flags.features().find(|word| word.contains('=')) {
-            return Err(Error::settings(format!("`{word}` needs the native engine")));
-        }
-        Target::on_stock(
-            self.isa_with(&[eyot_stock::required_flag(architecture)])?,
-            self.machine.description,
-            false,
-        )
+        let isa = self.isa_with(&[eyot_stock::required_flag(architecture)])?;
+        let target = Target::on_stock(isa, self.machine.description, false)?;
+        // A vector length gives dynamic vectors their size on either engine. A switch only permits instructions.
+        let lengths = self.machine.added_flags.features().filter(|word| word.contains('='));
+        Ok(Target { features: target.features().chain(lengths).collect(), ..target })
     }
 
     fn isa_with(&self, overrides: &[(&str, &str)]) -> Result<OwnedTargetIsa> {

@@ -71,7 +71,7 @@ impl FromStr for Engine {
 pub struct Target {
     triple: Triple,
     pub(crate) description: &'static Description,
-    features: Arc<[&'static str]>,
+    pub(crate) features: Arc<[&'static str]>,
     /// Holds the shared flags, and is passed to the verifier. Only the stock engine compiles with it.
     isa: OwnedTargetIsa,
     pub(crate) backend: Backend,
@@ -149,7 +149,10 @@ impl Target {
         let isa = eyot_stock::with_flags(&*self.isa, &[("is_pic", "on")]);
         let (Backend::Native { stand_in, .. }, Some(native)) = (&self.backend, &self.description.native)
         else {
-            return Self::on_stock(isa, self.description, true);
+            return Ok(Self {
+                features: self.features.clone(),
+                ..Self::on_stock(isa, self.description, true)?
+            });
         };
         let settings = eyot_machine::backend::Settings {
             triple: &self.triple,

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use eyot::cranelift_codegen::gimli::leb128;
 use eyot::cranelift_module::{DataDescription, DataId, FuncId, Linkage, Module};
 use eyot::{CompiledFunction, Handler, ObjectModule};
+use eyot_harness::clif::Choice;
 use eyot_harness::testing::has_program;
 
 use crate::modules::{define, jit_modules, parse};
@@ -72,7 +73,7 @@ fn table(code: &CompiledFunction) -> DataDescription {
 }
 
 fn object(target: &str, personality: &str, has_sections: bool) -> Vec<u8> {
-    let mut module = ObjectModule::new(&target.parse().unwrap());
+    let mut module = ObjectModule::new(&Choice::of(target).resolve().unwrap().target);
     module.per_function_section(has_sections).per_data_object_section(has_sections);
     let (guarded, routine, data) = define_guarded(&mut module, personality);
     module.define_data(data, &table(module.compiled_function(guarded).unwrap())).unwrap();

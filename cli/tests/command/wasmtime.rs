@@ -150,9 +150,11 @@ fn bounds_checks_keep_their_spectre_guards() {
         return;
     }
     let folder = Folder::with(&[("a.wat", ARITHMETIC)]);
-    for (target, guards) in
-        [(NATIVE, &["cmov"][..]), ("aarch64 use_csdb", &["csel", "csdb"]), ("riscv64", &["sltu", "and"])]
-    {
+    for (target, guards) in [
+        (NATIVE, &["cmov"][..]),
+        ("aarch64 use_csdb", &["csel", "csdb"]),
+        ("riscv64 has_v", &["sltu", "and"]),
+    ] {
         folder.quietly("eyot", &["wasm", "compile", "a.wat", "--target", target, "-o", "a.cwasm"]);
         let listing =
             folder.quietly("llvm-objdump-22", &["--disassemble-symbols=wasm[0]::function[1]", "a.cwasm"]);

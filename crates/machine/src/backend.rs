@@ -31,11 +31,6 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// The vector length that the target guarantees, in units of 128 bits. It is the scale of CLIF's dynamic vectors.
-    fn vector_scale(&self) -> u32 {
-        1
-    }
-
     /// The names of the intrinsics: imports whose calls the backend replaces with instructions.
     fn built_ins(&self) -> &'static [&'static str] {
         &[]

@@ -25,8 +25,10 @@ pub struct Description {
     /// What `eyot targets` lists: each name, and the sets of flags that change the code most.
     pub variants: &'static [&'static str],
     pub flags: Flags,
-    /// The flags that Eyot adds to Cranelift's. Only the native engine uses them.
+    /// The flags that Eyot adds to Cranelift's.
     pub added_flags: &'static [AddedFlag],
+    /// The vector length that these features guarantee, in units of 128 bits. It is the scale of CLIF's dynamic vectors.
+    pub vector_scale: fn(&[&str]) -> u32,
     /// For a soft-float triple, which Eyot refuses, the hard-float one to suggest.
     pub hard_float_triple: fn(&Triple) -> Option<&'static str>,
     /// `None` if the backend's own convention is all there is.
@@ -120,6 +122,8 @@ pub struct Wasmtime {
     pub return_address: u16,
     /// Cranelift's register for the DWARF number of a callee-saved one.
     pub register: fn(u16) -> PReg,
+    /// The flag without which Cranelift, which compiles Wasmtime's trampolines, cannot pass a `v128`.
+    pub vector_flag: Option<&'static str>,
 }
 
 impl Description {
@@ -135,6 +139,7 @@ impl Description {
             variants: names,
             flags: Flags::Cranelift { defaults: |_| &[], implied: &[] },
             added_flags: &[],
+            vector_scale: |_| 1,
             hard_float_triple: |_| None,
             c_abi: None,
             native: None,

@@ -308,7 +308,8 @@ fn listings_assemble() {
         let is_padding = |word: &[u8]| {
             matches!(
                 word,
-                [0, 0, 0, 0]
+                [0 | 1 | 0x13, 0]
+                    | [0, 0, 0, 0]
                     | [0x1f, 0x20, 3, 0xd5]
                     | [0, 0xf0, 0x20, 0xe3]
                     | [0, 0, 0, 0x60]
@@ -316,7 +317,8 @@ fn listings_assemble() {
             )
         };
         let differs = |(a, b): (&[u8], &[u8])| a != b && !(is_padding(a) && is_padding(b));
-        let first = theirs.chunks(4).zip(ours.chunks(4)).position(differs);
+        let unit = if machine == RISCV64_EXTENDED { 2 } else { 4 };
+        let first = theirs.chunks(unit).zip(ours.chunks(unit)).position(differs);
         assert_eq!((theirs.len(), first), (ours.len(), None), "{}", machine.target);
     }
 }

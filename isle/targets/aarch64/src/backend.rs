@@ -38,10 +38,6 @@ impl Backend for Target {
         Some(Tuning { registers: self.registers().counts(), loops, widens_parameters: false })
     }
 
-    fn vector_scale(&self) -> u32 {
-        self.legality.sve_bits.max(128) / 128
-    }
-
     fn emitter(self: Arc<Self>) -> Emitter {
         eyot_machine::emitter(self, |needs, target| LinkFrame::new(needs, target, target.protection))
     }

@@ -11,7 +11,6 @@ pub(crate) const ADDED_FLAGS: &[AddedFlag] = &[
 ];
 
 /// The vector length that these features guarantee.
-#[cfg(feature = "native")]
 pub(crate) fn sve_bits(features: &[&str]) -> u32 {
     128 << LENGTHS.iter().position(|word| features.contains(word)).unwrap_or(0)
 }

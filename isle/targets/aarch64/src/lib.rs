@@ -55,6 +55,7 @@ use regalloc2::{PReg, RegClass};
 pub static DESCRIPTION: Description = Description {
     variants: &["aarch64", "aarch64 has_fp16", "aarch64 has_sve2 sve_bits=256"],
     flags: Flags::Cranelift { defaults: baseline, implied: IMPLIED },
+    vector_scale: |features| features::sve_bits(features) / 128,
     added_flags: features::ADDED_FLAGS,
     c_abi: Some(|_| &c_abi::Aapcs64::GCC),
     #[cfg(feature = "native")]
@@ -73,6 +74,7 @@ pub static DESCRIPTION: Description = Description {
         call: (Reloc::Arm64Call, 0),
         frame_pointer: 29,
         return_address: 30,
+        vector_flag: None,
         register: |number| match usize::from(number) {
             number @ 64.. => PReg::new(number - 64, RegClass::Float),
             number => PReg::new(number, RegClass::Int),

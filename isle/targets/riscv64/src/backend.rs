@@ -9,7 +9,6 @@ use eyot_machine::abi::Conventions;
 use eyot_machine::backend::{Backend, Emitter, Settings};
 
 use crate::abi::Target;
-use crate::extensions::Extension;
 use crate::frame::RecordFrame;
 
 pub(crate) fn new(settings: &Settings) -> Result<Arc<dyn Backend>> {
@@ -23,10 +22,6 @@ impl Backend for Target {
 
     fn emitter(self: Arc<Self>) -> Emitter {
         eyot_machine::emitter(self, RecordFrame::new)
-    }
-
-    fn vector_scale(&self) -> u32 {
-        if self.extensions.has(Extension::V) { self.extensions.register_bytes / 16 } else { 1 }
     }
 
     fn tuning(&self) -> Option<Tuning> {

@@ -34,26 +34,13 @@ const FLAGS: [&str; 12] = [
     "has_zcd",
 ];
 
-/// The flags that guarantee a vector length, and the bytes of it that are used. V alone guarantees 16.
-const LENGTHS: [(&str, u32); 9] = [
-    ("has_zvl256b", 32),
-    ("has_zvl512b", 64),
-    ("has_zvl1024b", MOST_BYTES),
-    ("has_zvl2048b", MOST_BYTES),
-    ("has_zvl4096b", MOST_BYTES),
-    ("has_zvl8192b", MOST_BYTES),
-    ("has_zvl16384b", MOST_BYTES),
-    ("has_zvl32768b", MOST_BYTES),
-    ("has_zvl65536b", MOST_BYTES),
-];
-
 /// The widest register that the machine kit allocates.
 const MOST_BYTES: u32 = 128;
 
 #[derive(Clone, Copy, Default)]
 pub struct Extensions {
     members: u16,
-    /// The guaranteed length of a vector register.
+    /// The guaranteed length of a vector register, as far as it is used.
     pub register_bytes: u32,
 }
 
@@ -64,8 +51,7 @@ impl Extensions {
 
     pub fn among(features: &[&str]) -> Self {
         let members = FLAGS.iter().rev().fold(0, |all, flag| all << 1 | u16::from(features.contains(flag)));
-        let lengths = LENGTHS.iter().filter(|(flag, _)| features.contains(flag));
-        Self { members, register_bytes: lengths.map(|length| length.1).max().unwrap_or(16) }
+        Self { members, register_bytes: MOST_BYTES.min(16 * crate::vector_scale(features)) }
     }
 
     #[inline]

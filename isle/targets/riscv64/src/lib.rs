@@ -62,6 +62,7 @@ use regalloc2::{PReg, RegClass};
 pub static DESCRIPTION: Description = Description {
     variants: &["riscv64", "riscv64 has_c has_zba has_zbb has_zbs", "riscv64 has_v has_zfh has_zvfh"],
     flags: Flags::Cranelift { defaults: baseline, implied: &[(&["has_zfh", "has_zvfh"], &["has_zfhmin"])] },
+    vector_scale,
     hard_float_triple: |triple| {
         (triple.architecture == Architecture::Riscv64(Riscv64imac)).then_some("riscv64gc")
     },
@@ -77,6 +78,7 @@ pub static DESCRIPTION: Description = Description {
         call: (Reloc::RiscvCallPlt, 0),
         frame_pointer: 8,
         return_address: 1,
+        vector_flag: Some("has_v"),
         register: |number| match usize::from(number) {
             number @ 32.. => PReg::new(number - 32, RegClass::Float),
             number => PReg::new(number, RegClass::Int),
@@ -92,6 +94,13 @@ pub static DESCRIPTION: Description = Description {
 /// `riscv64gc` and the profiles have the compressed instructions. Plain `riscv64` is RV64G, as in Cranelift.
 fn baseline(triple: &Triple) -> &'static [&'static str] {
     if triple.architecture == Architecture::Riscv64(Riscv64) { &[] } else { &["has_zca", "has_zcd"] }
+}
+
+/// V alone guarantees 128 bits.
+fn vector_scale(features: &[&str]) -> u32 {
+    let lengths =
+        features.iter().filter_map(|name| name.strip_prefix("has_zvl")?.strip_suffix('b')?.parse().ok());
+    lengths.filter(|_| features.contains(&"has_v")).fold(128, u32::max) / 128
 }
 
 fn directives(features: &[&str]) -> Vec<&'static str> {

@@ -60,6 +60,7 @@ pub static DESCRIPTION: Description = Description {
         call: (Reloc::X86CallPCRel4, -4),
         frame_pointer: 6,
         return_address: 16,
+        vector_flag: None,
         register: |number| PReg::new(general_register(number).into(), RegClass::Int),
     }),
     ..Description::new(&["x86_64"], |machine| machine == Architecture::X86_64, Output::Object(&link::LINKING))
