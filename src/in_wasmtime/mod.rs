@@ -26,7 +26,7 @@ use crate::{Error, ErrorKind, Result, Target};
 /// `(module (func))`
 const PROBE: &[u8] = b"\0asm\x01\0\0\0\x01\x04\x01\x60\0\0\x03\x02\x01\0\x0a\x04\x01\x02\0\x0b";
 
-/// A Wasmtime engine whose Wasm functions are compiled by Eyot's x86-64 or AArch64 backend.
+/// A Wasmtime engine whose Wasm functions are compiled by Eyot's x86-64, AArch64 or RISC-V backend.
 ///
 /// The engine installs the `log` crate's global logger. An application that has its own logger must pass it to
 /// [`wrap_logger`](Self::wrap_logger) instead of installing it.

@@ -24,7 +24,7 @@ pub enum Command {
     /// Compile a .wasm or .wat module to a .cwasm file, for the release of Wasmtime 48 that this command was built with
     Compile {
         module: PathBuf,
-        /// The machine, as in 'x86_64 x86-64-v3' or aarch64 [default: the host]
+        /// The machine, as in 'x86_64 x86-64-v3', aarch64 or 'riscv64 has_v' [default: the host]
         #[arg(long, value_name = "T")]
         target: Option<String>,
         /// The file to write, or - for standard output

@@ -174,8 +174,10 @@ impl<'a, E: Encode> Assembler<'a, E> {
                 lister.instruction(&text);
             }
         }
+        let start = self.buffer.position();
         E::encode(self, row, ty, operands);
-        self.first_end.get_or_insert(self.buffer.position());
+        // A sequence may be empty.
+        self.first_end = self.first_end.or(Some(self.buffer.position()).filter(|&end| end != start));
     }
 
     pub fn bind(&mut self, label: Label) {

@@ -111,7 +111,7 @@ fn stock_aarch64() {
     check(AARCH64, "stock", MANY);
 }
 
-/// Checks only the guard page, since `red_zone.c` cannot step through these machines' variable-length instructions.
+/// Checks only the guard page, since `red_zone.c` cannot step through variable-length instructions.
 #[test]
 fn stock_riscv64_and_s390x() {
     let with_extensions = Machine { target: "riscv64 has_v has_zca", ..RISCV64 };

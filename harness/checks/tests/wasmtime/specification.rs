@@ -95,8 +95,22 @@ pub fn modules(file: &TestFile) -> Vec<Vec<u8>> {
 
 #[test]
 fn every_module_compiles_for_aarch64() {
+    check_modules_compile("aarch64-unknown-linux-gnu", &[]);
+}
+
+#[test]
+fn every_module_compiles_for_riscv64() {
+    check_modules_compile("riscv64gc-unknown-linux-gnu", &["has_v"]);
+}
+
+#[expect(unsafe_code, reason = "Wasmtime takes flags for the code that it calls only on trust")]
+fn check_modules_compile(triple: &str, flags: &[&str]) {
     let mut config = config();
-    config.target("aarch64-unknown-linux-gnu").unwrap();
+    config.target(triple).unwrap();
+    for flag in flags {
+        // SAFETY: the code is never run.
+        unsafe { config.cranelift_flag_enable(flag) };
+    }
     let (engine, compiled) = (WasmtimeEngine::new(&config).unwrap(), AtomicUsize::new(0));
     let stock = Engine::new(&config).unwrap();
     files().par_iter().for_each(|(name, file)| {
@@ -107,6 +121,6 @@ fn every_module_compiles_for_aarch64() {
             }
         }
     });
-    note(format_args!("{compiled:?} modules compile for AArch64"));
+    note(format_args!("{compiled:?} modules compile for {triple}"));
     assert!(compiled.into_inner() > 0);
 }
