@@ -129,6 +129,18 @@ fn legalized_functions_are_plain_clif() {
     }
 }
 
+/// The legalizer narrows this comparison's mask at more lanes than CLIF's `snarrow` takes.
+#[cfg(feature = "riscv64")]
+#[test]
+fn a_wide_narrow_is_plain_clif() {
+    let mut function = function(
+        "function %f(f16x32) -> i16x32 fast {\nblock0(v0: f16x32):\nv1 = fcmp uno v0, v0\nreturn v1\n}",
+    );
+    compiler("riscv64 has_v has_zvl256b").legalize(&mut function).unwrap();
+    verify_function(&function, &*plain_cranelift()).unwrap();
+    assert!(function.to_string().contains("snarrow"));
+}
+
 #[test]
 fn a_flag_that_cranelift_would_panic_without_is_asked_for() {
     let tail = function("function %f() tail {\nfn0 = %g() tail\nblock0:\nreturn_call fn0()\n}");
