@@ -3,7 +3,11 @@
 #![cfg(all(
     feature = "jit",
     feature = "object",
-    any(all(feature = "x86_64", target_arch = "x86_64"), all(feature = "aarch64", target_arch = "aarch64"))
+    any(
+        all(feature = "x86_64", target_arch = "x86_64"),
+        all(feature = "aarch64", target_arch = "aarch64"),
+        all(feature = "riscv64", target_arch = "riscv64")
+    )
 ))]
 #![expect(unsafe_code, reason = "calls compiled code")]
 #![allow(clippy::result_large_err, reason = "`ModuleError` is Cranelift's")]
