@@ -45,7 +45,7 @@ fn operands(row: &Row<Encoding>, ty: Type, sample: usize, assembler: &mut Assemb
     let operands = places.map(|(position, (place, slot))| {
         let drawn = draw(sample, position);
         match slot.kind.accepts {
-            Accepts::Register(RegClass::Int) if place == b't' && drawn % 7 == 0 => x(0).into(),
+            Accepts::Register(RegClass::Int) if place == b't' && drawn.is_multiple_of(7) => x(0).into(),
             Accepts::Register(RegClass::Int) => x(register(sample, drawn)).into(),
             Accepts::Register(RegClass::Float) => v(register(sample, drawn)).into(),
             // Groups start at even registers, and may not overlap.
