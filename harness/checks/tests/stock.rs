@@ -43,6 +43,8 @@ const REWRITTEN: &[(&str, &str)] = &[
     ("aarch64", "fcvt_from_uint_f32x2,fcvt_from_sint_f32x2"),
     // Its swap loses updates, and its other loops may never succeed.
     ("riscv64", "atomic_cas_i8,atomic_cas_i16,atomic_rmw_i8,atomic_rmw_i16"),
+    // Its constant may misalign the code.
+    ("riscv64", "const_i8x2$"),
     // It takes 256 to 0.
     ("s390x", "fcvt_to_uint_sat_i8_"),
     // It does not trap on the minimum over -1.
