@@ -14,11 +14,13 @@ pub(super) static MACHINE: Machine = Machine {
     action_pages: &[("wasm32", "wasm32 has_atomics")],
 };
 
-/// It shares all but its addresses with `wasm32`, so one configuration is enough.
 pub(super) static MACHINE64: Machine = Machine {
     name: "wasm64",
     execution: Execution::Wasmtime,
-    checked: &["wasm64 has_tail_call has_exceptions has_atomics"],
+    checked: &[
+        "wasm64 has_tail_call has_exceptions has_atomics",
+        "wasm64 has_tail_call has_exceptions is_pic",
+    ],
     conformance: &["wasm64 has_tail_call"],
     upstream: Some("pulley64"),
     action_pages: &[("wasm64", "wasm64 has_atomics")],
