@@ -45,6 +45,8 @@ const REWRITTEN: &[(&str, &str)] = &[
     ("riscv64", "atomic_cas_i8,atomic_cas_i16,atomic_rmw_i8,atomic_rmw_i16"),
     // Its constant may misalign the code.
     ("riscv64", "const_i8x2$"),
+    // Its gathers read past the vector on a longer machine.
+    ("riscv64", "^shuffle,^swizzle"),
     // It takes 256 to 0.
     ("s390x", "fcvt_to_uint_sat_i8_"),
     // It does not trap on the minimum over -1.

@@ -1,6 +1,6 @@
 //! RISC-V.
 
-use eyot::{Engine, Target};
+use eyot::Target;
 use object::elf;
 
 use super::{Execution, Linux, Machine};
@@ -15,7 +15,7 @@ pub(super) static MACHINE: Machine = Machine {
         "riscv64 has_v has_zvl1024b has_zvfh has_zfh has_zfa has_c enable_nan_canonicalization",
         "riscv64 has_v has_zvfh qemu_cpu=vlen=256 is_pic",
         "riscv64 engine=stock",
-        "riscv64 has_v engine=stock",
+        "riscv64 has_v engine=stock qemu_cpu=vlen=256",
         "riscv64 has_v has_zfh has_zfhmin has_zvfh engine=stock",
     ],
     conformance: &[
@@ -50,8 +50,8 @@ fn cpu(target: &Target) -> Result<String, &'static str> {
     if has("v") || has("zvfh") || has("zvbb") {
         let length = [1024, 512, 256].into_iter().find(|bits| has(&format!("zvl{bits}b"))).unwrap_or(128);
         cpu += &format!(",v=true,vlen={length},vext_spec=v1.0");
-        // A machine may fill an agnostic tail with ones, and QEMU otherwise leaves it alone.
-        cpu += &format!(",rvv_ta_all_1s={}", target.engine() == Engine::Native);
+        // A machine may fill agnostic elements with ones, and QEMU otherwise leaves them alone.
+        cpu += ",rvv_ta_all_1s=true,rvv_ma_all_1s=true";
     }
     Ok(cpu)
 }

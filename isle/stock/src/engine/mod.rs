@@ -4,6 +4,7 @@ mod addresses;
 mod atomics;
 mod extensions;
 mod frames;
+mod gathers;
 mod limits;
 mod probes;
 mod pulley;
@@ -77,6 +78,7 @@ impl Stock {
         }
         eyot_abi::for_stock(function, &self.rules, self.c_abi)?;
         pipeline.for_stock(function, &self.rules, self.isa.flags())?;
+        gathers::bound_indices(&*self.isa, function);
         vector_count::set(&*self.isa, function, &uncounted)?;
         probes::prepare(&*self.isa, function);
         refusals::check_function(&*self.isa, function)?;
