@@ -97,6 +97,12 @@ pub fn make_value(dfg: &mut DataFlowGraph, data: InstructionData, ty: Type) -> V
     dfg.first_result(inst)
 }
 
+/// The instruction that defines a value, or `None` for a block parameter.
+#[inline]
+pub fn definition(dfg: &DataFlowGraph, value: Value) -> Option<InstructionData> {
+    Some(dfg.insts[dfg.value_def(value).inst()?])
+}
+
 /// The block that defines a value, or `None` if its instruction is not in the layout.
 #[inline]
 pub fn defining_block(func: &Function, value: Value) -> Option<Block> {

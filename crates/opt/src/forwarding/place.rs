@@ -4,7 +4,7 @@ use cranelift_codegen::ir::types::{I8, I16, I32};
 use cranelift_codegen::ir::{
     DataFlowGraph, Function, Inst, InstructionData, MemFlagsData, Opcode, StackSlot, Type, Value,
 };
-use eyot_ir::working::uniform_bits;
+use eyot_ir::working::{definition, uniform_bits};
 
 /// How many additions of a constant are looked through.
 const DEPTH: usize = 4;
@@ -95,10 +95,6 @@ impl Place {
         let [own, others] = [self, other].map(|place| place.wrapped.wrapping_add(place.offset as u32));
         others.wrapping_sub(own) < self.ty.bytes() || own.wrapping_sub(others) < other.ty.bytes()
     }
-}
-
-fn definition(dfg: &DataFlowGraph, value: Value) -> Option<InstructionData> {
-    Some(dfg.insts[dfg.value_def(value).inst()?])
 }
 
 /// Splits a value into another and a constant that is added to it.

@@ -8,7 +8,7 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Opcode, Value};
-use eyot_ir::working::{instructions, uniform_bits};
+use eyot_ir::working::{definition, instructions, uniform_bits};
 
 const HALF: u128 = 1 << 32;
 const WORD: u128 = 1 << 64;
@@ -241,7 +241,7 @@ impl Algebra<'_> {
     /// The sum that `value` is the carry of. A sum carries exactly when it is below an addend.
     fn carried(&self, value: Value) -> Option<Value> {
         let flag = self.unary(Opcode::Uextend, value)?;
-        let [sum, addend] = match self.definition(self.unary(Opcode::Uextend, flag).unwrap_or(flag))? {
+        let [sum, addend] = match definition(self.0, self.unary(Opcode::Uextend, flag).unwrap_or(flag))? {
             InstructionData::IntCompare { cond: IntCC::UnsignedLessThan, args, .. } => args,
             InstructionData::IntCompare { cond: IntCC::UnsignedGreaterThan, args: [x, y], .. } => [y, x],
             _ => return None,
@@ -250,16 +250,12 @@ impl Algebra<'_> {
     }
 
     fn binary(&self, wanted: Opcode, value: Value) -> Option<[Value; 2]> {
-        let InstructionData::Binary { opcode, args } = self.definition(value)? else { return None };
+        let InstructionData::Binary { opcode, args } = definition(self.0, value)? else { return None };
         (opcode == wanted && self.0.value_type(value) == I64).then_some(args)
     }
 
     fn unary(&self, wanted: Opcode, value: Value) -> Option<Value> {
-        let InstructionData::Unary { opcode, arg } = self.definition(value)? else { return None };
+        let InstructionData::Unary { opcode, arg } = definition(self.0, value)? else { return None };
         (opcode == wanted).then_some(arg)
-    }
-
-    fn definition(&self, value: Value) -> Option<InstructionData> {
-        Some(self.0.insts[self.0.value_def(value).inst()?])
     }
 }

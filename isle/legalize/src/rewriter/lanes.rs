@@ -3,7 +3,7 @@
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{DataFlowGraph, Function};
 use eyot_ir::terms::*;
-use eyot_ir::working::{for_each_operand, from_bytes, instructions, uniform_bits};
+use eyot_ir::working::{definition, for_each_operand, from_bytes, instructions, uniform_bits};
 
 /// Bounds the recursion of the rules, which recurse once for each conversion of a lane.
 const MAX_CONVERSIONS: u32 = 4;
@@ -125,10 +125,6 @@ pub(super) fn commonest<T: Copy + PartialEq>(
         }
     }
     counts.into_iter().rev().max_by_key(|&(_, count)| count).map(|(key, _)| key)
-}
-
-fn definition(dfg: &DataFlowGraph, value: Value) -> Option<InstructionData> {
-    Some(dfg.insts[dfg.value_def(value).inst()?])
 }
 
 fn scalar_lane(dfg: &DataFlowGraph, scalar: Value) -> Lane {

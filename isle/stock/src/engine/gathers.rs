@@ -10,6 +10,7 @@ use cranelift_codegen::ir::{
     DataFlowGraph, Function, InstBuilder, InstructionData, MemFlagsData, Opcode, Value,
 };
 use cranelift_codegen::isa::TargetIsa;
+use eyot_ir::working::definition;
 use target_lexicon::Architecture;
 
 const LAST_LANE: u8 = 15;
@@ -59,14 +60,13 @@ fn constant(cursor: &mut FuncCursor, bytes: impl IntoIterator<Item = u8>) -> Val
 
 /// Recognizes what [`bound_indices`] writes, so that legalizing again changes nothing.
 fn is_bounded(dfg: &DataFlowGraph, indices: Value) -> bool {
-    let definition = |value| dfg.value_def(dfg.resolve_aliases(value)).inst().map(|inst| dfg.insts[inst]);
     let is_small = |value| {
-        matches!(definition(value), Some(InstructionData::UnaryConst { constant_handle, .. })
+        matches!(definition(dfg, value), Some(InstructionData::UnaryConst { constant_handle, .. })
             if dfg.constants.get(constant_handle).iter().all(|&byte| byte <= LAST_LANE))
     };
-    match definition(indices) {
+    match definition(dfg, indices) {
         Some(InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. }) => matches!(
-            definition(arg),
+            definition(dfg, arg),
             Some(InstructionData::Binary { opcode: Opcode::Band, args: [_, mask] }) if is_small(mask)
         ),
         _ => is_small(indices),
