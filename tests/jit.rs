@@ -5,7 +5,7 @@
     any(
         all(feature = "x86_64", target_arch = "x86_64"),
         all(feature = "aarch64", target_arch = "aarch64"),
-        all(feature = "riscv64", target_arch = "riscv64")
+        target_arch = "riscv64"
     )
 ))]
 #![expect(unsafe_code, reason = "calls compiled code")]
