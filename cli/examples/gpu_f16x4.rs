@@ -87,7 +87,8 @@ fn square_and_add(target: &str, rows: &mut [[f32; 4]], addend: u16) -> Result<Ru
     memory.bytes.as_chunks_mut().0.iter_mut().zip(&*floats).for_each(|(bytes, x)| *bytes = x.to_le_bytes());
     let parameters =
         [&memory.address.to_le_bytes()[..], &count.to_le_bytes(), &addend.to_le_bytes()].concat();
-    let shape = Launch { grid: [count.div_ceil(BLOCK_SIZE), 1, 1], block: [BLOCK_SIZE, 1, 1] };
+    let shape =
+        Launch { grid: [count.div_ceil(BLOCK_SIZE), 1, 1], block: [BLOCK_SIZE, 1, 1], shared_bytes: 0 };
     if let Ending::Stopped(reason) | Ending::Lost(reason) = device.launch(KERNEL, shape, &parameters)? {
         return Err(reason.into());
     }

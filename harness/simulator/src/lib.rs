@@ -19,6 +19,8 @@ pub struct Launch {
     pub grid: [u32; 3],
     /// How many threads (work-items) a block has along each axis.
     pub block: [u32; 3],
+    /// The dynamic shared memory of each block.
+    pub shared_bytes: u32,
 }
 
 impl Launch {

@@ -109,7 +109,7 @@ fn variables_hold_addresses() {
         [memory.bytes(a, 2), memory.bytes(a, 3), memory.bytes(c, 1)],
         [Some(&[1, 2][..]), None, Some(&[7])]
     );
-    let launch = Launch { grid: [1; 3], block: [1; 3] };
+    let launch = Launch { grid: [1; 3], block: [1; 3], shared_bytes: 0 };
     assert_stops(module.launch(&mut memory, "k", launch, &[0; 4], Options::default()), "takes 8 bytes");
     assert_stops(module.launch(&mut memory, "f", launch, &[], Options::default()), "no kernel `f`");
     assert_stops(module.load(&mut memory, CODE), "overlap");

@@ -194,7 +194,7 @@ fn three_dimensions() {
     let symbols =
         rdna::load(&mut memory, &tool("ld.lld-22 -shared", &assemble(DESCRIPTOR, body)), CODE).unwrap();
     memory.map(64, 8).unwrap();
-    let launch = Launch { grid: [2, 3, 4], block: [5, 6, 7] };
+    let launch = Launch { grid: [2, 3, 4], block: [5, 6, 7], shared_bytes: 0 };
     rdna::launch(&mut memory, symbols["k.kd"], launch, &64u64.to_le_bytes(), Options::default()).unwrap();
     // Each sum is the 5,040 threads times the mean of their indices, which is half of the greatest.
     let sums = [6 << 20 | 5 << 10 | 4, 0x321].map(|greatest: u32| greatest.wrapping_mul(5040 / 2));
@@ -212,8 +212,10 @@ fn damaged_objects_and_random_code_never_panic() {
         "not an object for AMDGPU",
     );
     let object = tool("ld.lld-22 -shared", &relocatable);
-    let (launch, options) =
-        (Launch { grid: [1; 3], block: [3, 1, 1] }, Options { step_limit: 50, ..Options::default() });
+    let (launch, options) = (
+        Launch { grid: [1; 3], block: [3, 1, 1], shared_bytes: 0 },
+        Options { step_limit: 50, ..Options::default() },
+    );
     let (mut random, mut outcomes) = (fastrand::Rng::with_seed(1), [0; 2]);
     for round in 0..200_000 {
         let (mut memory, mut object) = (Memory::new(), [&object, &relocatable][round / 10 % 2].clone());

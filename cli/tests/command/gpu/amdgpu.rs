@@ -54,7 +54,8 @@ block0(v0: i64):
 }";
 
 fn check_divergent_calls(object: &[u8]) {
-    let memory = launch(TARGET, object, "k", Launch { grid: [1; 3], block: [40, 1, 1] }, 160, &[]);
+    let memory =
+        launch(TARGET, object, "k", Launch { grid: [1; 3], block: [40, 1, 1], shared_bytes: 0 }, 160, &[]);
     let expected = (0..40).map(|n| if n % 2 == 1 { n * n } else { (1..=n).fold(1, u32::wrapping_mul) });
     assert_eq!(words(&memory), expected.collect::<Vec<_>>());
 }
@@ -167,7 +168,7 @@ fn a_kernel_has_its_parameters_in_scalar_registers_and_its_pointers_are_global()
     for expected in ["s_mul_i32", "s_addc_u32", "global_load_i8", "off offset:904"] {
         assert!(listing.contains(expected), "{expected} in {listing}");
     }
-    let shape = Launch { grid: [3, 1, 1], block: [2, 1, 1] };
+    let shape = Launch { grid: [3, 1, 1], block: [2, 1, 1], shared_bytes: 0 };
     let memory = launch(TARGET, &compiled(TARGET, text, "k"), "k", shape, 916, &[4, 0, 0, 0]);
     assert_eq!(words(&memory[904..]), [0, 4, 8]);
 }

@@ -18,7 +18,7 @@ use eyot_harness::execute::gpu::{Ending, Launch};
 use crate::{Folder, HALVE, NATIVE};
 
 const GPUS: &[&str] = &["nvptx64 sm_90", "amdgcn gfx1100"];
-const ONE_THREAD: Launch = Launch { grid: [1; 3], block: [1; 3] };
+const ONE_THREAD: Launch = Launch { grid: [1; 3], block: [1; 3], shared_bytes: 0 };
 
 fn functions(text: &str) -> Vec<Function> {
     ClifFile::parse("gpu.clif", text).unwrap().functions
@@ -31,7 +31,7 @@ fn compiled(target: &str, text: &str, kernel: &str) -> Vec<u8> {
 }
 
 fn threads(count: u32) -> Launch {
-    Launch { grid: [1; 3], block: [count, 1, 1] }
+    Launch { grid: [1; 3], block: [count, 1, 1], shared_bytes: 0 }
 }
 
 /// Launches a kernel on a simulator, with the address of `data` and then `rest`. Returns its ending and final data.
@@ -87,7 +87,7 @@ fn each_thread_reads_its_place_in_a_kernel_and_in_a_device_function() {
         .flat_map(|thread| points(grid).map(move |own| [thread, own, block, grid].concat()))
         .collect();
     for (target, text) in GPUS.iter().flat_map(|target| [(target, &direct), (target, &called)]) {
-        let shape = Launch { grid: grid.map(u32::from), block: block.map(u32::from) };
+        let shape = Launch { grid: grid.map(u32::from), block: block.map(u32::from), shared_bytes: 0 };
         let memory = launch(target, &compiled(target, text, "k"), "k", shape, 8 + 12 * expected.len(), &[]);
         let mut places: Vec<&[u8]> = memory[8..].chunks(12).collect();
         places.sort();
@@ -147,7 +147,7 @@ fn atomics_of_each_width_count_every_thread() {
             target,
             &compiled(target, &text, "k"),
             "k",
-            Launch { grid: [3, 1, 1], block: [40, 1, 1] },
+            Launch { grid: [3, 1, 1], block: [40, 1, 1], shared_bytes: 0 },
             32,
             &[],
         );

@@ -41,7 +41,7 @@ fn check(ty: &str, operation: &str, pairs: &[[u64; 2]], expected: impl Fn(u64, u
         let descriptor = rdna::load(&mut memory, &object, 1 << 36).unwrap()["k.kd"];
         memory.map(DATA, inputs.len()).unwrap();
         memory.bytes_mut(DATA, inputs.len()).unwrap().copy_from_slice(&inputs);
-        let shape = Launch { grid: [pairs.len() as u32 / 32, 1, 1], block: [32, 1, 1] };
+        let shape = Launch { grid: [pairs.len() as u32 / 32, 1, 1], block: [32, 1, 1], shared_bytes: 0 };
         let options = Options { bias, ..Options::default() };
         rdna::launch(&mut memory, descriptor, shape, &DATA.to_le_bytes(), options).unwrap();
         let words = memory.bytes(DATA, inputs.len()).unwrap().as_chunks().0;

@@ -78,7 +78,7 @@ impl Descriptor {
     }
 
     /// The HSA kernel dispatch packet, whose grid is counted in work-items.
-    fn packet(&self, Launch { grid, block }: Launch) -> Option<Vec<u8>> {
+    fn packet(&self, Launch { grid, block, .. }: Launch) -> Option<Vec<u8>> {
         let (kernel_dispatch, dimensions) = (2, 3);
         let mut words = vec![dimensions << 16 | kernel_dispatch, block[1] << 16 | block[0], block[2]];
         for axis in 0..3 {

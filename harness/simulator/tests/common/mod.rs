@@ -103,7 +103,8 @@ impl Device {
 
     /// Runs `kernel` on `data`, and returns the data afterwards.
     pub fn run(&mut self, kernel: &str, blocks: u32, threads: u32, data: &[u8]) -> Result<Vec<u8>, Stop> {
-        let (memory, launch) = (&mut self.memory, Launch { grid: [blocks, 1, 1], block: [threads, 1, 1] });
+        let (memory, launch) =
+            (&mut self.memory, Launch { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes: 0 });
         memory.unmap(DATA);
         memory.map(DATA, data.len())?;
         memory.bytes_mut(DATA, data.len()).unwrap().copy_from_slice(data);

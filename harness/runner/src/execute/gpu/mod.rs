@@ -54,7 +54,7 @@ impl Gpu {
     }
 
     fn launch(&mut self, kernel: &str, threads: usize, parameters: [u64; 2]) -> Result<Ending> {
-        let shape = Launch { grid: [1; 3], block: [threads as u32, 1, 1] };
+        let shape = Launch { grid: [1; 3], block: [threads as u32, 1, 1], shared_bytes: 0 };
         self.device.launch(kernel, shape, parameters.map(u64::to_le_bytes).as_flattened())
     }
 

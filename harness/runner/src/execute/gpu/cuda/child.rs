@@ -50,8 +50,8 @@ fn answer(context: &mut Context, file: &File, request: Request) -> Result<Reply>
     match request {
         Request::Share(extent) => context.share(extent.map(file)?).map(Reply::SharedAt),
         Request::Load(text) => context.load(text).map(|()| Reply::Done),
-        Request::Launch { kernel, grid, block, parameters } => {
-            context.launch(kernel, Launch { grid, block }, &parameters)?;
+        Request::Launch { kernel, grid, block, shared_bytes, parameters } => {
+            context.launch(kernel, Launch { grid, block, shared_bytes }, &parameters)?;
             Ok(context.wait().map_or_else(|error| Reply::LaunchFailed(error.to_string()), |()| Reply::Done))
         }
     }

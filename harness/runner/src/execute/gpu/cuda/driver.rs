@@ -149,7 +149,7 @@ impl Context {
         let (name, mut function, size) = (CString::new(kernel)?, null_mut(), parameters.len());
         let [buffer, size] = [parameters.as_ptr().expose_provenance(), (&raw const size).expose_provenance()];
         let extra = [PARAMETER_BUFFER, buffer, PARAMETER_SIZE, size, 0];
-        let Launch { grid: [grid_x, grid_y, grid_z], block: [x, y, z] } = shape;
+        let Launch { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes } = shape;
         // SAFETY: the module is loaded, and `extra` points to values that outlive the call. The only host memory that
         // the kernel can reach is what was shared.
         unsafe {
@@ -162,7 +162,7 @@ impl Context {
                 x,
                 y,
                 z,
-                0,
+                shared_bytes,
                 null_mut(),
                 null_mut(),
                 extra.as_ptr(),

@@ -55,7 +55,7 @@ impl Extent {
 enum Request {
     Share(Extent),
     Load(String),
-    Launch { kernel: String, grid: [u32; 3], block: [u32; 3], parameters: Vec<u8> },
+    Launch { kernel: String, grid: [u32; 3], block: [u32; 3], shared_bytes: u32, parameters: Vec<u8> },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -185,9 +185,15 @@ impl Device for Cuda {
         Window { bytes: memory, address: *address }
     }
 
-    fn launch(&mut self, kernel: &str, Launch { grid, block }: Launch, parameters: &[u8]) -> Result<Ending> {
+    fn launch(
+        &mut self,
+        kernel: &str,
+        Launch { grid, block, shared_bytes }: Launch,
+        parameters: &[u8],
+    ) -> Result<Ending> {
         let (kernel, parameters) = (eyot_nvptx::spelled(kernel), parameters.to_vec());
-        let Reply::LaunchFailed(reason) = self.ask(&Request::Launch { kernel, grid, block, parameters })?
+        let Reply::LaunchFailed(reason) =
+            self.ask(&Request::Launch { kernel, grid, block, shared_bytes, parameters })?
         else {
             return Ok(Ending::Finished);
         };
