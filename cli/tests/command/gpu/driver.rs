@@ -1,5 +1,7 @@
 //! `eyot run` with NVIDIA's driver, which these tests replace with a mock.
 
+#![cfg(target_os = "linux")]
+
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
@@ -8,6 +10,8 @@ use std::time::Duration;
 use eyot_harness::testing::has_program;
 
 use crate::{Folder, finish};
+
+const MOCK: &str = include_str!("mock_driver.c");
 
 /// The mock computes 1000 / x instead, which shows whether the mock or the simulator ran.
 const DIVIDE: &str = "function %divide(i32) -> i32 {
@@ -25,9 +29,14 @@ block0(v0: i32):
 
 /// A folder with these files and the mock.
 fn with_mock(files: &[(&str, &str)]) -> Folder {
-    let folder = Folder::with(&[files, &[("mock.c", include_str!("mock_driver.c"))]].concat());
-    folder.quietly("cc", &["-shared", "-fPIC", "mock.c", "-o", "libcuda.so.1"]);
+    let folder = Folder::with(&[files, &[("mock.c", MOCK)]].concat());
+    build_mock(&folder, &[]);
     folder
+}
+
+/// Compiles `mock.c`, under the first name that `cudarc` tries, so that it hides a real driver.
+fn build_mock(folder: &Folder, options: &[&str]) {
+    folder.quietly("cc", &[&["-shared", "-fPIC", "mock.c", "-o", "libcuda.so"], options].concat());
 }
 
 fn on_mock(folder: &Folder, arguments: &[&str]) -> Command {
@@ -53,13 +62,13 @@ fn run_uses_a_device_that_can_take_the_target() {
     );
     for line in [
         "(0) trapped with `int_divz`",
-        "(-1) faulted: cuCtxSynchronize gave LAUNCH_FAILED",
+        "(-1) faulted: the launch gave LAUNCH_FAILED",
         "ran on this machine's NVIDIA GPU",
     ] {
         assert!(device.stderr.contains(line), "{}", device.stderr);
     }
     let refused = finish(&mut eyot(&["run", "b.clif", "--target", "nvptx64"])).stderr;
-    assert!(refused.contains("cuModuleLoadDataEx gave error 218: not this one"), "{refused}");
+    assert!(refused.contains("loading the PTX gave error 218: not this one"), "{refused}");
 
     let too_new = finish(&mut eyot(&["run", "a.clif", "--target", "nvptx64 sm_90"]));
     let no_device = finish(eyot(&["run", "a.clif", "--target", "nvptx64"]).env("MOCK_HAS_NO_DEVICE", "1"));
@@ -71,6 +80,26 @@ fn run_uses_a_device_that_can_take_the_target() {
         );
         assert!(simulated.stderr.contains("(0) trapped with `int_divz`"), "{}", simulated.stderr);
         assert!(simulated.stderr.contains("nvptx64 ran on Eyot's PTX simulator, not hardware"));
+    }
+}
+
+#[test]
+fn a_driver_that_lacks_any_function_leaves_the_simulator() {
+    if !has_program("cc") {
+        return;
+    }
+    let folder = with_mock(&[("a.clif", DIVIDE)]);
+    let functions: Vec<_> =
+        MOCK.lines().filter_map(|line| line.strip_prefix("int ")?.split('(').next()).collect();
+    assert!(functions.contains(&"cuInit"));
+    for function in functions {
+        build_mock(&folder, &[&format!("-D{function}=renamed")]);
+        let output = finish(&mut on_mock(&folder, &["run", "a.clif", "--target", "nvptx64"]));
+        assert!(
+            output.stdout.starts_with("%divide(5) -> 20\n") && !output.stderr.contains("panicked"),
+            "{function}: {}",
+            output.stderr
+        );
     }
 }
 
@@ -153,18 +182,18 @@ fn the_mock_refuses_a_new_context_after_a_trap() {
         size_t size = 16;
         uint64_t arguments[2];
         void *extra[] = {(void *)1, arguments, (void *)2, &size, 0};
-        int first = cuCtxCreate_v2(&context, 8, 7);
+        int first = cuDevicePrimaryCtxRetain(&context, 7);
+        cuCtxSetCurrent(context);
         cuMemHostRegister_v2((char *)&memory, sizeof memory, 2);
         cuModuleLoadDataEx(&module, ".version", 2, (int[]){5, 6}, 0);
         arguments[0] = arguments[1] = (uint64_t)&memory + context->shift;
-        cuLaunchKernel("prepare", 1, 1, 1, 1, 1, 1, 0, 0, 0, extra);
+        cuLaunchKernel(&(Function){"prepare"}, 1, 1, 1, 1, 1, 1, 0, 0, 0, extra);
         memory.callee = memory.table[0], arguments[0] = memory.table[1], arguments[1] += 64;
-        cuLaunchKernel("call", 1, 1, 1, 1, 1, 1, 0, 0, 0, extra);
+        cuLaunchKernel(&(Function){"call"}, 1, 1, 1, 1, 1, 1, 0, 0, 0, extra);
         int launch = cuCtxSynchronize();
-        cuCtxDestroy_v2(context);
-        printf("%d %d %d", first, launch, cuCtxCreate_v2(&context, 8, 7));
+        printf("%d %d %d", first, launch, cuDevicePrimaryCtxRetain(&context, 7));
     }"#;
-    let folder = Folder::with(&[("mock.c", include_str!("mock_driver.c")), ("again.c", program)]);
+    let folder = Folder::with(&[("mock.c", MOCK), ("again.c", program)]);
     folder.quietly("cc", &["again.c", "-o", "again"]);
     assert_eq!(folder.quietly(folder.path("again").to_str().unwrap(), &[]), "0 719 719");
 }

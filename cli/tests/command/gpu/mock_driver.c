@@ -1,7 +1,8 @@
-// A stand-in for libcuda.so.1. It enforces the driver's rules about contexts and memory, but runs no PTX:
+// A stand-in for libcuda.so. It enforces the driver's rules about contexts and memory, but runs no PTX:
 // every function takes an i32 x and returns 1000 / x, or traps as a division by zero does. A negative x faults.
 // If the module has a symbol `counter`, it first counts the call there, and multiplies x by the count.
 // With x = ENDLESS, it writes the process ID to standard error and never ends.
+// It has only the functions that `eyot` calls.
 
 #include <stdint.h>
 #include <stdio.h>
@@ -10,7 +11,7 @@
 #include <unistd.h>
 
 enum { OK = 0, INVALID_VALUE = 1, NO_DEVICE = 100, INVALID_CONTEXT = 201, INVALID_PTX = 218, NOT_FOUND = 500, FAILED = 719 };
-enum { DIVISION_BY_ZERO = 254, ENDLESS = 7777 };
+enum { DIVISION_BY_ZERO = 254, ENDLESS = 7777, MOST_SHARED_BYTES = 99 << 10 };
 
 typedef struct {
     int region_count;
@@ -21,6 +22,10 @@ typedef struct {
     uint32_t *trap_code, *counter;
 } Context;
 
+// The driver allows 48 KiB until the limit is set. This allows nothing, so that small launches show whether it is set.
+typedef struct { char *name; int shared_limit; } Function;
+
+static Context *primary;
 static _Thread_local Context *current;
 // "To continue using CUDA, the process must be terminated and relaunched", as the reference says of LAUNCH_FAILED.
 // A child that is only forked inherits this.
@@ -37,21 +42,26 @@ static void *on_host(uint64_t address) {
 
 int cuInit(unsigned flags) { return flags ? INVALID_VALUE : getenv("MOCK_HAS_NO_DEVICE") ? NO_DEVICE : OK; }
 int cuDeviceGet(int *device, int ordinal) { *device = 7; return ordinal ? INVALID_VALUE : OK; }
-int cuGetErrorName(int status, const char **name) { *name = status == FAILED ? "LAUNCH_FAILED" : 0; return OK; }
+
+int cuGetErrorName(int status, const char **name) {
+    *name = status == FAILED ? "LAUNCH_FAILED" : 0;
+    return *name ? OK : INVALID_VALUE;
+}
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     *value = attribute == 75 ? 8 : 6;
     return device == 7 && (attribute == 75 || attribute == 76) ? OK : INVALID_VALUE;
 }
 
-int cuCtxCreate_v2(Context **context, unsigned flags, int device) {
+int cuDevicePrimaryCtxRetain(Context **context, int device) {
     if (has_failed) return FAILED;
-    *context = current = calloc(1, sizeof(Context));
-    current->shift = (uint64_t)getpid() << 40;
-    return device == 7 && flags == 8 ? OK : INVALID_VALUE;
+    if (!primary) primary = calloc(1, sizeof(Context));
+    primary->shift = (uint64_t)getpid() << 40;
+    *context = primary;
+    return device == 7 ? OK : INVALID_VALUE;
 }
 
-int cuCtxDestroy_v2(Context *context) { current = 0; return OK; }
+int cuCtxSetCurrent(Context *context) { current = context; return OK; }
 int cuCtxSetLimit(int limit, size_t value) { USABLE; return limit == 0 && value > 0 ? OK : INVALID_VALUE; }
 
 // The driver waits for a launch when the process exits, too.
@@ -84,20 +94,28 @@ int cuModuleLoadDataEx(char **module, const char *text, unsigned count, int *opt
 
 int cuModuleUnload(char *module) { USABLE; return module == current->module ? OK : INVALID_VALUE; }
 
-int cuModuleGetFunction(char **function, char *module, const char *name) {
+int cuModuleGetFunction(Function **function, char *module, const char *name) {
     USABLE;
     char entry[64] = ".entry ";
-    *function = strdup(name);
+    *function = malloc(sizeof(Function));
+    **function = (Function){strdup(name), -1};
     return module == current->module && strstr(module, strcat(entry, name)) ? OK : NOT_FOUND;
 }
 
-int cuLaunchKernel(char *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y, unsigned z,
-                   unsigned shared_bytes, void *stream, void **parameters, void **extra) {
+int cuFuncSetAttribute(Function *function, int attribute, int value) {
     USABLE;
-    if (grid_x * grid_y * grid_z * x * y * z != 1 || shared_bytes || stream || parameters) return INVALID_VALUE;
+    function->shared_limit = value;
+    return attribute == 8 && value <= MOST_SHARED_BYTES ? OK : INVALID_VALUE;
+}
+
+int cuLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y,
+                   unsigned z, unsigned shared_bytes, void *stream, void **parameters, void **extra) {
+    USABLE;
+    if (grid_x * grid_y * grid_z * x * y * z != 1 || stream || parameters) return INVALID_VALUE;
+    if ((int)shared_bytes > function->shared_limit) return INVALID_VALUE;
     if (extra[0] != (void *)1 || extra[2] != (void *)2 || *(size_t *)extra[3] != 16 || extra[4]) return INVALID_VALUE;
     uint64_t *arguments = extra[1];
-    if (strstr(function, "prepare")) {
+    if (strstr(function->name, "prepare")) {
         current->trap_code = on_host(arguments[0]);
         for (int i = 0; i < 8; i++) ((uint64_t *)on_host(arguments[1]))[i] = current->shift + i;
         return OK;

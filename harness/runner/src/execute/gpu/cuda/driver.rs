@@ -1,178 +1,156 @@
-//! NVIDIA's driver library, which is loaded at run time.
+//! NVIDIA's driver, which `cudarc` loads at run time.
+//!
+//! This uses its lower layers. The safe one cannot pin a given mapping, read the log of a refused module, or pass
+//! parameters as one buffer.
 
 #![expect(unsafe_code, reason = "calls the driver, which runs code")]
 
-use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::mem::ManuallyDrop;
-use std::ptr::{null, null_mut};
+use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::LazyLock;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow};
+use cudarc::driver::result::{self, DriverError, ctx, device, function, module, primary_ctx};
+use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUlimit};
 use eyot_simulator::Launch;
-use libloading::Library;
 use memmap2::MmapMut;
 
 /// The stack size of each GPU thread. The driver reserves it for every thread that can be resident on the device.
 const STACK_BYTES: usize = 16 << 10;
 
-// The driver's constants.
-const CAPABILITY_MAJOR: c_int = 75;
-const CAPABILITY_MINOR: c_int = 76;
-const CONTEXT_MAPS_HOST: c_uint = 8;
-const LIMIT_STACK: c_int = 0;
-const REGISTER_FOR_DEVICE: c_uint = 2;
-const ERROR_LOG: [c_int; 2] = [5, 6];
-const PARAMETER_BUFFER: usize = 1;
-const PARAMETER_SIZE: usize = 2;
+/// Every function that this module reaches. `cudarc` panics when it calls one that the driver lacks.
+const FUNCTIONS: &[&str] = &[
+    "cuCtxSetCurrent",
+    "cuCtxSetLimit",
+    "cuCtxSynchronize",
+    "cuDeviceGet",
+    "cuDeviceGetAttribute",
+    "cuDevicePrimaryCtxRetain",
+    "cuFuncSetAttribute",
+    "cuGetErrorName",
+    "cuInit",
+    "cuLaunchKernel",
+    "cuMemHostGetDevicePointer_v2",
+    "cuMemHostRegister_v2",
+    "cuModuleGetFunction",
+    "cuModuleLoadDataEx",
+    "cuModuleUnload",
+];
 
-type Handle = *mut c_void;
+/// Makes the error for a failed `step`. The driver names the status, since it may be newer than `cudarc`.
+fn failed(step: &str) -> impl FnOnce(DriverError) -> anyhow::Error {
+    move |error| match error.error_name() {
+        Ok(name) => anyhow!("{step} gave {}", name.to_string_lossy()),
+        Err(_) => anyhow!("{step} gave error {}", error.0 as u32),
+    }
+}
 
-/// Declares the driver's functions. Each becomes a method that turns the status into a `Result`.
-macro_rules! driver {
-    ($($method:ident = $symbol:literal ($($name:ident: $ty:ty),*);)*) => {
-        impl Driver {$(
-            /// The arguments must be as the driver's reference says.
-            #[allow(clippy::too_many_arguments, reason = "they are the driver's")]
-            unsafe fn $method(&self, $($name: $ty),*) -> Result<()> {
-                // SAFETY: this is the function's type, and the caller vouches for the arguments.
-                let status = unsafe { self.0.get::<unsafe extern "C" fn($($ty),*) -> c_int>($symbol.as_bytes())?($($name),*) };
-                ensure!(status == 0, "{} gave {}", $symbol, self.name_of(status));
-                Ok(())
-            }
-        )*}
+/// The driver's first device, and its `sm_` version.
+static FOUND: LazyLock<Option<(sys::CUdevice, u32)>> = LazyLock::new(|| {
+    // SAFETY: a library of this name is NVIDIA's driver, and nothing calls the addresses that this looks up.
+    let is_complete = unsafe {
+        sys::is_culib_present()
+            && FUNCTIONS.iter().all(|&name| sys::culib().get::<*const c_void>(name).is_ok())
     };
-}
-
-struct Driver(Library);
-
-driver! {
-    start = "cuInit"(flags: c_uint);
-    device = "cuDeviceGet"(device: &mut c_int, ordinal: c_int);
-    attribute = "cuDeviceGetAttribute"(value: &mut c_int, attribute: c_int, device: c_int);
-    create_context = "cuCtxCreate_v2"(context: &mut Handle, flags: c_uint, device: c_int);
-    set_limit = "cuCtxSetLimit"(limit: c_int, value: usize);
-    wait = "cuCtxSynchronize"();
-    register = "cuMemHostRegister_v2"(memory: *mut u8, bytes: usize, flags: c_uint);
-    address_of = "cuMemHostGetDevicePointer_v2"(address: &mut u64, memory: *mut u8, flags: c_uint);
-    load = "cuModuleLoadDataEx"(module: &mut Handle, text: *const c_char, count: c_uint, options: *const c_int, values: *mut usize);
-    unload = "cuModuleUnload"(module: Handle);
-    function = "cuModuleGetFunction"(function: &mut Handle, module: Handle, name: *const c_char);
-    launch = "cuLaunchKernel"(
-        function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, x: c_uint, y: c_uint, z: c_uint,
-        shared_bytes: c_uint, stream: Handle, parameters: Handle, extra: *const usize
-    );
-}
-
-impl Driver {
-    fn name_of(&self, status: c_int) -> String {
-        let mut name: *const c_char = null();
-        // SAFETY: this is the function's type. It stores a pointer to a static string, or leaves the pointer null.
-        unsafe {
-            if let Ok(get) =
-                self.0.get::<unsafe extern "C" fn(c_int, &mut *const c_char) -> c_int>(b"cuGetErrorName")
-            {
-                get(status, &mut name);
-            }
-            if name.is_null() {
-                format!("error {status}")
-            } else {
-                CStr::from_ptr(name).to_string_lossy().into_owned()
-            }
-        }
+    if !is_complete {
+        return None;
     }
-}
-
-/// The driver, its first device, and the device's `sm_` version.
-static FOUND: LazyLock<Option<(Driver, c_int, u32)>> = LazyLock::new(|| {
-    let (mut device, mut major, mut minor) = (0, 0, 0);
-    // SAFETY: a library of this name is NVIDIA's driver, and these calls write only their results.
-    unsafe {
-        let driver = Driver(Library::new("libcuda.so.1").ok()?);
-        driver.start(0).and_then(|()| driver.device(&mut device, 0)).ok()?;
-        driver.attribute(&mut major, CAPABILITY_MAJOR, device).ok()?;
-        driver.attribute(&mut minor, CAPABILITY_MINOR, device).ok()?;
-        Some((driver, device, (10 * major + minor) as u32))
-    }
+    let first = result::init().and_then(|()| device::get(0)).ok()?;
+    // SAFETY: the driver gave this device.
+    let attribute = |attribute| unsafe { device::get_attribute(first, attribute) }.ok();
+    let major = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    Some((first, (10 * major + minor) as u32))
 });
 
 /// The `sm_` version of this machine's first NVIDIA GPU, if it has one and its driver.
 pub fn version_of_device() -> Option<u32> {
-    FOUND.as_ref().map(|&(.., version)| version)
+    FOUND.map(|(_, version)| version)
 }
 
-/// A CUDA context. It is current on the thread that created it, and is never destroyed.
+/// The device's primary context. It is current on the thread that created this, and is never released.
 pub struct Context {
-    driver: &'static Driver,
-    /// Null if no module is loaded.
-    module: Handle,
+    module: Option<sys::CUmodule>,
 }
 
 impl Context {
     pub fn create() -> Result<Self> {
-        let &(ref driver, device, _) = FOUND.as_ref().context("there is no NVIDIA driver with a device")?;
-        // SAFETY: the context's handle is only written.
-        unsafe {
-            driver.create_context(&mut null_mut(), CONTEXT_MAPS_HOST, device)?;
-            driver.set_limit(LIMIT_STACK, STACK_BYTES)?;
-        }
-        Ok(Self { driver, module: null_mut() })
+        let (device, _) = FOUND.context("there is no NVIDIA driver with a device")?;
+        // SAFETY: the driver gave the device and the context.
+        unsafe { primary_ctx::retain(device).and_then(|context| ctx::set_current(context)) }
+            .map_err(failed("creating a context"))?;
+        ctx::set_limit(CUlimit::CU_LIMIT_STACK_SIZE, STACK_BYTES).map_err(failed("reserving the stack"))?;
+        Ok(Self { module: None })
     }
 
     /// Pins `memory` and returns its device address.
     pub fn share(&self, memory: MmapMut) -> Result<u64> {
         let (mut memory, mut address) = (ManuallyDrop::new(memory), 0);
+        let start = memory.as_mut_ptr().cast();
         // SAFETY: the memory stays mapped, and nothing in this process refers to it again.
         unsafe {
-            self.driver.register(memory.as_mut_ptr(), memory.len(), REGISTER_FOR_DEVICE)?;
-            self.driver.address_of(&mut address, memory.as_mut_ptr(), 0)?;
+            sys::cuMemHostRegister_v2(start, memory.len(), sys::CU_MEMHOSTREGISTER_DEVICEMAP)
+                .result()
+                .and_then(|()| sys::cuMemHostGetDevicePointer_v2(&mut address, start, 0).result())
+                .map_err(failed("sharing memory with the GPU"))?;
         }
         Ok(address)
     }
 
     pub fn load(&mut self, text: String) -> Result<()> {
-        let (text, mut log) = (CString::new(text)?, vec![0u8; 4096]);
-        let mut values = [log.as_mut_ptr().expose_provenance(), log.len()];
-        let old = std::mem::take(&mut self.module);
-        // SAFETY: no launch is running, the text is NUL-terminated, and the log is as long as its option says.
-        let loaded = unsafe {
-            if !old.is_null() {
-                self.driver.unload(old)?;
-            }
-            self.driver.load(&mut self.module, text.as_ptr(), 2, ERROR_LOG.as_ptr(), values.as_mut_ptr())
+        if let Some(old) = self.module.take() {
+            // SAFETY: no launch is running.
+            unsafe { module::unload(old) }.map_err(failed("unloading the PTX"))?;
+        }
+        let (text, mut log, mut module) = (CString::new(text)?, vec![0u8; 4096], null_mut());
+        let mut options =
+            [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values = [log.as_mut_ptr().cast(), without_provenance_mut(log.len())];
+        // SAFETY: the text is NUL-terminated, and the log is as long as its option says.
+        let status = unsafe {
+            sys::cuModuleLoadDataEx(
+                &mut module,
+                text.as_ptr().cast(),
+                2,
+                options.as_mut_ptr(),
+                values.as_mut_ptr(),
+            )
         };
-        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
-        loaded.map_err(|error| anyhow!("{error}: {}", log.to_string_lossy()))
+        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+        status.result().map_err(failed("loading the PTX")).map_err(|error| anyhow!("{error}: {log}"))?;
+        self.module = Some(module);
+        Ok(())
     }
 
     pub fn launch(&self, kernel: String, shape: Launch, parameters: &[u8]) -> Result<()> {
-        ensure!(!self.module.is_null(), "no program is loaded");
-        let (name, mut function, size) = (CString::new(kernel)?, null_mut(), parameters.len());
-        let [buffer, size] = [parameters.as_ptr().expose_provenance(), (&raw const size).expose_provenance()];
-        let extra = [PARAMETER_BUFFER, buffer, PARAMETER_SIZE, size, 0];
+        let module = self.module.context("no program is loaded")?;
+        let (name, mut size) = (CString::new(kernel)?, parameters.len());
+        let mut extra = [
+            without_provenance_mut(sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as usize),
+            parameters.as_ptr().cast_mut().cast(),
+            without_provenance_mut(sys::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT as usize),
+            (&raw mut size).cast(),
+            null_mut(),
+        ];
         let Launch { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes } = shape;
-        // SAFETY: the module is loaded, and `extra` points to values that outlive the call. The only host memory that
-        // the kernel can reach is what was shared.
+        // SAFETY: the module is loaded, and `extra` points to values that outlive the call, which only reads them.
+        // The only host memory that the kernel can reach is what was shared.
         unsafe {
-            self.driver.function(&mut function, self.module, name.as_ptr())?;
-            self.driver.launch(
-                function,
-                grid_x,
-                grid_y,
-                grid_z,
-                x,
-                y,
-                z,
-                shared_bytes,
-                null_mut(),
-                null_mut(),
-                extra.as_ptr(),
-            )
+            let kernel = module::get_function(module, name).map_err(failed("finding the kernel"))?;
+            // Without this, the limit is 48 KiB.
+            let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            function::set_function_attribute(kernel, limit, shared_bytes.try_into()?)
+                .map_err(failed(&format!("asking for {shared_bytes} bytes of shared memory")))?;
+            let (stream, list, extra) = (null_mut(), null_mut(), extra.as_mut_ptr());
+            sys::cuLaunchKernel(kernel, grid_x, grid_y, grid_z, x, y, z, shared_bytes, stream, list, extra)
+                .result()
+                .map_err(failed("launching the kernel"))
         }
     }
 
     /// Waits for the launch to finish. After a failed launch, every later CUDA call in this process fails too.
     pub fn wait(&self) -> Result<()> {
-        // SAFETY: the function takes no arguments.
-        unsafe { self.driver.wait() }
+        ctx::synchronize().map_err(failed("the launch"))
     }
 }
