@@ -7,7 +7,7 @@ pub const VECTOR_COUNT: u8 = 1;
 /// `lgkmcnt`, which counts scalar loads and flat ones.
 pub const SCALAR_COUNT: u8 = 2;
 
-type Other = &'static Instruction<Encoding>;
+pub type Other = &'static Instruction<Encoding>;
 
 #[derive(Clone, Copy)]
 pub struct Encoding {
@@ -84,6 +84,8 @@ pub enum Sequence {
     FrameAddress,
     Load(Spaces),
     Store,
+    AtomicOrLoad(Other),
+    StoreIfScratch,
     CopyToFrame,
     SendByMask,
     SendByTable,

@@ -10,9 +10,9 @@ use eyot_machine::assembler::Assembler;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::operand::{Address, Base, Operand, Symbol};
 
-use crate::encoding::{Encoding, Sequence, Spaces};
+use crate::encoding::{Encoding, Other, Sequence, Spaces};
 use crate::print::number;
-use crate::registers::{NEXT, SCALAR_TEMPORARIES, VECTOR_TEMPORARIES, further, is_in_lanes};
+use crate::registers::{EXEC, NEXT, SCALAR_TEMPORARIES, VECTOR_TEMPORARIES, further, is_in_lanes};
 use crate::table::*;
 use crate::traps;
 
@@ -54,6 +54,16 @@ pub fn emit(out: Out, sequence: Sequence, ty: Type, operands: &[Operand]) {
             }
             [base, offset] => out.emit(&SCRATCH_STORE, ty, &[value, base, offset]),
         },
+        (Sequence::AtomicOrLoad(atomic), &[old, pointer, _]) => {
+            in_scratch_lanes(out, pointer, &FLAT_LOAD, ty, &[old, pointer, 0.into()]);
+            out.emit(&S_XOR, I32, &[EXEC, EXEC, scalar]);
+            out.emit(atomic, ty, operands);
+            out.emit(&S_MOV, I32, &[EXEC, scalar]);
+        }
+        (Sequence::StoreIfScratch, &[pointer, value]) => {
+            in_scratch_lanes(out, pointer, &FLAT_STORE, ty, &[pointer, value, 0.into()]);
+            out.emit(&S_MOV, I32, &[EXEC, scalar]);
+        }
         (Sequence::CopyToFrame, &[count, Operand::Memory(to), from, bytes]) => {
             copy_to_frame(out, count, to, from, number(bytes));
         }
@@ -115,6 +125,18 @@ fn advanced(out: Out, pointer: Operand, by_low: Operand, by_high: Operand) -> Op
     out.emit(&V_ADD_CO, I32, &[low, carry, pointer, by_low]);
     out.emit(&V_ADD_CI, I32, &[high, further(pointer, 4), by_high, carry]);
     low
+}
+
+/// Narrows the EXEC mask to the lanes whose `pointer` is in scratch, and makes an access in those. The first temporary
+/// SGPR then holds the earlier mask.
+fn in_scratch_lanes(out: Out, pointer: Operand, access: Other, ty: Type, operands: &[Operand]) {
+    let ([lanes, aperture], done) = (SCALAR_TEMPORARIES, out.pool.label());
+    out.emit(&S_PRIVATE_BASE, INVALID, &[lanes]);
+    out.emit(&S_MOV, I32, &[lanes, EXEC]);
+    out.emit(&V_CMPX_EQ, I32, &[aperture, further(pointer, 4)]);
+    out.emit(&S_CBRANCH_EXECZ, INVALID, &[done.into()]);
+    out.emit(access, ty, operands);
+    out.bind(done);
 }
 
 fn copy_to_frame(out: Out, count: Operand, to: Address, from: Operand, bytes: u32) {

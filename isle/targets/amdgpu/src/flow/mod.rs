@@ -1,6 +1,5 @@
 //! Prepares a legalized function for SIMT execution: block order, uniformity and spin loops.
 
-mod atomics;
 mod order;
 mod sharing;
 mod waiting;
@@ -23,11 +22,6 @@ pub fn prepare<'a>(func: &'a Function, target: &mut Target) -> Cow<'a, Function>
         && !instructions(func).any(|inst| is_real_call(func, inst));
     let polls = Polls::of(func);
     let mut func = Cow::Borrowed(func);
-    if !target.has_only_global_pointers {
-        atomics::wide_updates(&func)
-            .into_iter()
-            .for_each(|inst| atomics::spare_the_stack(func.to_mut(), inst));
-    }
     let has_branches = func.layout.entry_block() != func.layout.last_block();
     let (loops, is_reducible) = if has_branches { order::arrange(func.to_mut()) } else { (Vec::new(), true) };
     if is_reducible && !loops.is_empty() {

@@ -77,6 +77,10 @@ impl rules::Context for Selector<'_, Target> {
         offsets_from_pointer(self.target.has_only_global_pointers).contains(&offset)
     }
 
+    fn may_be_in_scratch(&mut self, _: Value) -> Option<()> {
+        (!self.target.has_only_global_pointers).then_some(())
+    }
+
     fn not_taken(&mut self) -> Label {
         Selector::not_taken(self)
     }
