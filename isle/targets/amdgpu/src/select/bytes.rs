@@ -1,107 +1,113 @@
-//! Where the bytes of a value come from. A *view* is a constant, or a value that only rearranges the bytes of others.
+//! Follows bytes through the views that `views.isle` defines.
 
-use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Value};
-use eyot_ir::working::uniform_bits;
+use cranelift_codegen::ir::Value;
+use eyot_machine::select::Selector;
+use smallvec::SmallVec;
 
-/// How many nested views a byte is traced through, which keeps the time linear.
-pub const DEPTH: usize = 40;
+use super::rules;
+use crate::abi::Target;
 
+/// How many nested views a byte is followed through, which keeps the time linear.
+const DEPTH: usize = 40;
+
+/// Where a byte or a word comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Byte {
-    Any,
-    Known(u8),
-    Of(Value, u32),
+pub enum Origin {
+    Undefined,
+    Known { bits: u32 },
+    Of { value: Value, index: u32 },
 }
 
-pub fn is_view(dfg: &DataFlowGraph, value: Value) -> bool {
-    step(dfg, value, 0).is_some()
+/// Some bytes of a value.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub value: Value,
+    pub start: u32,
+    pub size: u32,
 }
 
-/// Whether a view may hold some bytes of an operand several times.
-pub fn repeats(dfg: &DataFlowGraph, view: Value) -> bool {
-    let opcode = dfg.value_def(view).inst().map(|inst| dfg.insts[inst].opcode());
-    matches!(opcode, Some(Opcode::Splat | Opcode::Shuffle))
-}
+type Origins = SmallVec<[Origin; 16]>;
 
-/// Where a view takes one of its bytes from.
-pub fn step(dfg: &DataFlowGraph, view: Value, index: u32) -> Option<Byte> {
-    let (inst, ty) = (dfg.value_def(view).inst()?, dfg.value_type(view));
-    let size = ty.lane_type().bytes();
-    let (lane, within) = (index / size, index % size);
-    let bytes = |value| dfg.value_type(value).bytes();
-    let lane_bytes = |value| dfg.value_type(value).lane_type().bytes();
-    let or_zero = |byte: Option<(Value, u32)>| byte.map_or(Byte::Known(0), |(value, at)| Byte::Of(value, at));
-    let of_either = |[x, y]: [Value; 2], at: u32| match at / bytes(x) {
-        0 => Byte::Of(x, at),
-        1 => Byte::Of(y, at - bytes(x)),
-        _ => Byte::Any,
-    };
-    Some(match dfg.insts[inst] {
-        InstructionData::UnaryConst { constant_handle, .. } => {
-            Byte::Known(dfg.constants.get(constant_handle).as_slice()[index as usize])
-        }
-        InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. } if dfg.value_type(arg) != ty => {
-            Byte::Of(arg, index)
-        }
-        InstructionData::BinaryImm8 { opcode: Opcode::Extractlane | Opcode::ExtractVector, arg, imm } => {
-            let at = u32::from(imm) * size + index;
-            if at < bytes(arg) { Byte::Of(arg, at) } else { Byte::Any }
-        }
-        InstructionData::TernaryImm8 { args: [vector, scalar], imm, .. } => {
-            if lane == u32::from(imm) {
-                Byte::Of(scalar, within)
-            } else {
-                Byte::Of(vector, index)
-            }
-        }
-        InstructionData::Shuffle { args, imm, .. } => {
-            of_either(args, u32::from(dfg.immediates[imm].as_slice()[lane as usize]) * size + within)
-        }
-        InstructionData::Binary { opcode: Opcode::Iconcat, args } => of_either(args, index),
-        InstructionData::Binary { opcode, args: [x, y] } if ty == I64 => {
-            match (opcode, uniform_bits(dfg, y)?) {
-                (Opcode::Ushr, 32) => or_zero((index < 4).then_some((x, index + 4))),
-                (Opcode::Ishl, 32) => or_zero(index.checked_sub(4).map(|at| (x, at))),
-                (Opcode::Band, 0xffff_ffff) => or_zero((index < 4).then_some((x, index))),
-                _ => return None,
-            }
-        }
-        InstructionData::Unary { opcode, arg } => match opcode {
-            Opcode::Splat => Byte::Of(arg, within),
-            Opcode::ScalarToVector => or_zero((lane == 0).then_some((arg, within))),
-            Opcode::Bswap => Byte::Of(arg, lane * size + size - 1 - within),
-            Opcode::Ireduce | Opcode::Uextend => {
-                or_zero((within < lane_bytes(arg)).then_some((arg, lane * lane_bytes(arg) + within)))
-            }
-            _ => return None,
-        },
-        _ => Byte::Known((uniform_bits(dfg, view)? >> (8 * index)) as u8),
-    })
-}
-
-/// Traces a byte through views to its source.
-pub fn origin(dfg: &DataFlowGraph, value: Value, index: u32) -> Byte {
-    if index >= dfg.value_type(value).bytes() {
-        return Byte::Any;
+fn byte(selector: &Selector<Target>, value: Value, index: u32) -> Origin {
+    if index < selector.dfg().value_type(value).bytes() {
+        Origin::Of { value, index }
+    } else {
+        Origin::Undefined
     }
-    let next = |&byte: &Byte| if let Byte::Of(value, index) = byte { step(dfg, value, index) } else { None };
-    std::iter::successors(Some(Byte::Of(value, index)), next).take(DEPTH).last().unwrap_or(Byte::Any)
 }
 
-/// The constant in `size` bytes of a value from `start`, if they are all known.
-pub fn known(dfg: &DataFlowGraph, value: Value, start: u32, size: u32) -> Option<i64> {
-    (start..start + size).rev().try_fold(0, |number: i64, index| match origin(dfg, value, index) {
-        Byte::Any => Some(number << 8),
-        Byte::Known(byte) => Some(number << 8 | i64::from(byte)),
-        Byte::Of(..) => None,
-    })
+/// Where a view takes one of its bytes from. Other values give `None`.
+pub fn step(selector: &mut Selector<Target>, view: Value, index: u32) -> Option<Origin> {
+    let size = selector.dfg().value_type(view).lane_type().bytes();
+    match rules::constructor_byte_of(selector, view, index / size, index % size) {
+        Origin::Of { value, index } => (value != view).then(|| byte(selector, value, index)),
+        other => Some(other),
+    }
 }
 
 /// The value that holds these bytes contiguously and in order, and their offset in it.
-pub fn run(bytes: &[Byte]) -> Option<(Value, u32)> {
-    let mut placed = (0..).zip(bytes).filter(|&(_, &byte)| byte != Byte::Any);
-    let (position, &Byte::Of(value, index)) = placed.next()? else { return None };
+pub fn run(bytes: &[Origin]) -> Option<(Value, u32)> {
+    let mut placed = (0..).zip(bytes).filter(|&(_, &byte)| byte != Origin::Undefined);
+    let (position, &Origin::Of { value, index }) = placed.next()? else { return None };
     let start = index.checked_sub(position)?;
-    placed.all(|(position, &byte)| byte == Byte::Of(value, start + position)).then_some((value, start))
+    placed
+        .all(|(position, &byte)| byte == Origin::Of { value, index: start + position })
+        .then_some((value, start))
+}
+
+impl Span {
+    /// Where each byte comes from in the end.
+    pub fn origins(self, selector: &mut Selector<Target>) -> impl DoubleEndedIterator<Item = Origin> {
+        (self.start..self.start + self.size).map(move |index| {
+            let own = byte(selector, self.value, index);
+            let next = |&byte: &Origin| match byte {
+                Origin::Of { value, index } => step(selector, value, index),
+                _ => None,
+            };
+            std::iter::successors(Some(own), next).take(DEPTH).last().unwrap_or(own)
+        })
+    }
+
+    pub fn known(self, selector: &mut Selector<Target>) -> Option<i64> {
+        self.origins(selector).try_rfold(0, |number: i64, byte| match byte {
+            Origin::Undefined => Some(number << 8),
+            Origin::Known { bits } => Some(number << 8 | i64::from(bits)),
+            Origin::Of { .. } => None,
+        })
+    }
+
+    /// Follows the bytes for as long as they stay together. `views.isle` describes the result, as `held`.
+    pub fn held(self, selector: &mut Selector<Target>) -> (Value, u32, bool) {
+        let (dfg, shared, size) = (selector.dfg(), &selector.target.shared, self.size);
+        let (mut view, mut is_alone) = (self.value, !shared[self.value]);
+        let mut best = (view, self.start, is_alone);
+        let mut bytes: Origins = (self.start..self.start + size).map(|at| byte(selector, view, at)).collect();
+        for _ in 0..DEPTH {
+            for byte in &mut bytes {
+                let Origin::Of { value, index } = *byte else { continue };
+                let Some(earlier) = step(selector, value, index) else { return best };
+                *byte = earlier;
+            }
+            let Some((value, start)) = run(&bytes) else { break };
+            is_alone &= !shared[value]
+                && selector.only_use(value).is_some()
+                && rules::constructor_repeats(selector, view).is_none();
+            view = value;
+            // An instruction cannot name the high half of an SGPR.
+            let alignment = if shared[value] && size > 1 { size.max(4) } else { size.min(4) };
+            if start % alignment == 0 && (size <= 4 || start + size <= dfg.value_type(value).bytes()) {
+                best = (value, start, is_alone);
+            }
+        }
+        best
+    }
+
+    /// For each word that another value holds at the same offset, that value.
+    pub fn words_in_place(self, selector: &mut Selector<Target>) -> SmallVec<[Value; 4]> {
+        let in_place = |start| {
+            let (value, at, _) = Self { start, size: 4, ..self }.held(selector);
+            (value != self.value && at == start).then_some(value)
+        };
+        (self.start..self.start + self.size).step_by(4).filter_map(in_place).collect()
+    }
 }

@@ -1,8 +1,8 @@
 //! The primitives of the selection rules.
 
 mod bytes;
-mod gather;
 mod operands;
+mod permute;
 
 use crate::elf::{GOTPCREL32_LO, REL32_LO};
 use cranelift_codegen::ir::Function;
@@ -12,6 +12,7 @@ use eyot_machine::gpu::Coordinate;
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
 
+use self::operands::terms::*;
 use crate::abi::Target;
 use crate::encoding::Encoding;
 use crate::registers::{self, DISPATCH_PACKET, KERNEL_PARAMETERS, THREAD_INDICES};
@@ -42,11 +43,11 @@ impl Select for Target {
     }
 
     fn settled(selector: &mut Selector<Self>, value: Value, given: Operand) -> Operand {
-        operands::settled(selector, value, given)
+        rules::constructor_settled(selector, value, given)
     }
 
     fn passed(selector: &mut Selector<Self>, value: Value) -> Operand {
-        operands::passed(selector, value)
+        rules::constructor_whole(selector, value)
     }
 
     fn is_built_in(func: &Function, inst: Inst) -> bool {
