@@ -3,14 +3,17 @@
 //!
 //! This crate is internal to Eyot and changes without notice.
 
+mod barrier;
 mod float;
 mod memory;
 pub mod ptx;
+mod races;
 pub mod rdna;
+mod shared;
 mod stop;
 
 pub use memory::Memory;
-pub use stop::Stop;
+pub use stop::{Racer, Stop};
 
 /// The shape of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,11 +43,13 @@ pub struct Options {
     pub step_limit: u64,
     /// The direction of the error in gfx1100's approximate instructions.
     pub bias: Bias,
+    /// Whether gfx1100's flat accesses complete in order. LLVM assumes so, and the manual does not promise it.
+    pub is_flat_in_order: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { step_limit: 1 << 30, bias: Bias::Nearest }
+        Options { step_limit: 1 << 30, bias: Bias::Nearest, is_flat_in_order: false }
     }
 }
 
@@ -87,6 +92,13 @@ fn signed(value: u64, bits: u32) -> i64 {
 /// The little-endian number in up to eight bytes.
 fn from_bytes(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
+/// The little-endian number in up to 16 bytes.
+fn from_wide_bytes(bytes: &[u8]) -> u128 {
+    let mut all = [0; 16];
+    all[..bytes.len()].copy_from_slice(bytes);
+    u128::from_le_bytes(all)
 }
 
 /// Fills up to eight bytes with the low end of `value`.

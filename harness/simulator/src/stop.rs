@@ -31,9 +31,23 @@ pub enum Stop {
         rule: String,
         pc: u64,
     },
+    /// Two threads access the byte at `offset` of their block's shared memory, and nothing orders them.
+    Race {
+        offset: u64,
+        racers: [Racer; 2],
+    },
     StepLimit,
     /// The text, object, mapping or launch is malformed.
     BadInput(String),
+}
+
+/// One side of a race.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Racer {
+    /// The thread's index in its block, with the first axis changing fastest.
+    pub thread: u32,
+    pub pc: u64,
+    pub writes: bool,
 }
 
 impl fmt::Display for Stop {
@@ -48,6 +62,12 @@ impl fmt::Display for Stop {
             Stop::StackOverflow { pc } => write!(f, "stack overflow {}", at(pc)),
             Stop::Unknown { instruction, pc } => write!(f, "unknown instruction `{instruction}` {}", at(pc)),
             Stop::Rule { rule, pc } => write!(f, "{rule} {}", at(pc)),
+            Stop::Race { offset, racers } => {
+                let [first, second] = racers.map(|Racer { thread, pc, writes }| {
+                    format!("thread {thread} {} it {}", if writes { "writes" } else { "reads" }, at(&pc))
+                });
+                write!(f, "race on the byte at offset {offset} of shared memory: {first}, and {second}")
+            }
             Stop::StepLimit => write!(f, "the launch reached its step limit"),
             Stop::BadInput(reason) => write!(f, "{reason}"),
         }

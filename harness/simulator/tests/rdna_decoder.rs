@@ -30,7 +30,7 @@ fn agrees(ours: &Description, text: &str) -> bool {
         name.trim_end_matches("_e32").trim_end_matches("_e64").replace("_dual", "")
     });
     // The mnemonic implies which half of the register these instructions use.
-    let implies_half = ours.names[0].contains("_hi_") || ours.names[0].contains("_mix");
+    let implies_half = ours.names[0].contains("_hi") || ours.names[0].contains("_mix");
     let our_words =
         ours.registers.iter().map(|word| if implies_half { word.trim_end_matches(".h") } else { word });
     names.eq(ours.names.iter().cloned()) && registers(words()) == registers(our_words)

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::Module;
 use super::declaration::Declaration;
-use super::program::{Function, Instruction, Operand};
+use super::declare::shared_variable;
+use super::program::{Function, Instruction, Operand, Symbol};
 use super::table::Form;
 use super::tokens::Tokens;
 use super::types::Type;
@@ -21,6 +22,7 @@ pub enum Name {
         size: u32,
         is_parameter: bool,
     },
+    Shared(Symbol),
     Label(u32),
     /// An index into `prototypes`.
     Prototype(usize),
@@ -128,6 +130,10 @@ impl<'a, 'b> Body<'a, 'b> {
                 space @ (".local" | ".param") => {
                     self.variable(space == ".param")?;
                     self.tokens.expect(";")?;
+                }
+                ".shared" => {
+                    let (name, symbol) = shared_variable(self.module, self.tokens, false)?;
+                    self.define(name, Name::Shared(symbol))?;
                 }
                 ".pragma" => self.tokens.skip_statement()?,
                 ".loc" => self.tokens.skip_line(),

@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Module;
 use super::body::Body;
 use super::declaration::Declaration;
 use super::program::{Function, Patch, Symbol, fits};
 use super::tokens::Tokens;
 use super::types::Type;
+use super::{Module, SHARED_LIMIT, SHARED_START};
 use crate::Stop;
 
 pub fn module(text: &str) -> Result<Module, Stop> {
@@ -26,6 +26,12 @@ pub fn module(text: &str) -> Result<Module, Stop> {
         let directive = tokens;
         match tokens.take() {
             ".global" | ".const" => variable(&mut module, &mut tokens, is_external)?,
+            ".shared" => {
+                let (name, symbol) = shared_variable(&mut module, &mut tokens, is_external)?;
+                if module.symbols.insert(name.into(), symbol).is_some() {
+                    return tokens.broken(format_args!("`{name}` is defined twice"));
+                }
+            }
             kind @ (".entry" | ".func") => {
                 function(Body::new(&mut module, &mut tokens, &mut known_forms), kind == ".entry")?;
             }
@@ -73,6 +79,26 @@ fn function(mut body: Body, is_kernel: bool) -> Result<(), Stop> {
         body.module.functions[index as usize] = Function { is_defined: true, ..body.function };
     }
     Ok(())
+}
+
+pub fn shared_variable<'a>(
+    module: &mut Module,
+    tokens: &mut Tokens<'a>,
+    is_external: bool,
+) -> Result<(&'a str, Symbol), Stop> {
+    let Declaration { name, alignment, size, .. } = Declaration::read(tokens)?;
+    tokens.expect(";")?;
+    let address = (SHARED_START + module.static_shared_bytes).next_multiple_of(alignment);
+    // The limit is for one kernel, and all the kernels of a module share this layout.
+    if size.max(alignment) > SHARED_LIMIT || address > 64 * SHARED_LIMIT {
+        return tokens.broken(format_args!("`{name}` does not fit in shared memory"));
+    }
+    if is_external {
+        module.dynamic_shared_alignment = module.dynamic_shared_alignment.max(alignment);
+        return Ok((name, Symbol::DynamicShared));
+    }
+    module.static_shared_bytes = address + size - SHARED_START;
+    Ok((name, Symbol::Shared(address)))
 }
 
 fn variable(module: &mut Module, tokens: &mut Tokens, is_external: bool) -> Result<(), Stop> {
@@ -123,6 +149,9 @@ fn element(module: &mut Module, tokens: &mut Tokens, ty: Type, offset: u64) -> R
     let Some(&symbol) = module.symbols.get(name) else {
         return tokens.broken(format_args!("`{name}` is not declared"));
     };
+    if symbol.is_shared() {
+        return tokens.broken(format_args!("an initializer cannot hold the address of the shared `{name}`"));
+    }
     if is_generic {
         tokens.expect(")")?;
     }

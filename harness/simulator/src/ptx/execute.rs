@@ -1,10 +1,14 @@
 //! Runs one thread.
 
+use super::block::{Request, State, WARP};
 use super::meaning::{Action, Formula, Inputs, Meaning, Space};
 use super::program::{Function, Instruction, Operand, fits};
 use super::semantics::convert;
 use super::{FUNCTIONS, LOCAL_WINDOW, Module, is_local};
-use crate::{JUNK_BYTE, Memory, STACK_LIMIT, Stop, from_bytes, junk, ones, to_bytes};
+use crate::barrier::Barrier;
+use crate::races::{Access, Effect, Kind};
+use crate::shared::{SHARED_WINDOW, SharedMemory, is_shared};
+use crate::{JUNK_BYTE, Memory, STACK_LIMIT, Stop, from_bytes, from_wide_bytes, junk, ones, to_bytes};
 
 /// The gap between frames, in bytes. Gaps count against the stack limit, so any endless recursion overflows.
 const FRAME_GAP: usize = 64;
@@ -29,14 +33,17 @@ pub struct Thread<'a> {
     local: Vec<u8>,
     carry: i128,
     /// The line of the current instruction.
-    pc: u64,
-    pub has_exited: bool,
+    pub pc: u64,
+    /// The position in the block, with the first axis changing fastest.
+    pub index: u32,
+    pub state: State,
 }
 
 impl<'a> Thread<'a> {
     pub fn new(
         module: &'a Module,
         kernel: &'a Function,
+        index: u32,
         special: [[u32; 3]; 4],
         arguments: &[u8],
     ) -> Result<Self, Stop> {
@@ -49,7 +56,8 @@ impl<'a> Thread<'a> {
             local: Vec::new(),
             carry: 1,
             pc: 0,
-            has_exited: false,
+            index,
+            state: State::Running,
         };
         thread.enter(kernel)?;
         let size = match kernel.parameters.last() {
@@ -64,10 +72,30 @@ impl<'a> Thread<'a> {
         Ok(thread)
     }
 
+    pub fn is_running(&self) -> bool {
+        matches!(self.state, State::Running)
+    }
+
+    pub fn lane(&self) -> u32 {
+        self.index % WARP
+    }
+
+    pub fn is_among(&self, members: u32) -> bool {
+        members >> self.lane() & 1 != 0
+    }
+
+    /// Completes the collective instruction that the thread waits at.
+    pub fn resume(&mut self, results: [u32; 2]) {
+        let function = self.frame.function;
+        let (destinations, _) = function.operands(&function.code[self.frame.next - 1]);
+        destinations.iter().zip(results).for_each(|(&to, result)| self.write(to, result.into()));
+        self.state = State::Running;
+    }
+
     /// Executes up to `steps` instructions, and returns how many it did.
-    pub fn run(&mut self, memory: &mut Memory, steps: u64) -> Result<u64, Stop> {
+    pub fn run(&mut self, memory: &mut Memory, shared: &mut SharedMemory, steps: u64) -> Result<u64, Stop> {
         for step in 0..steps {
-            if self.has_exited {
+            if !self.is_running() {
                 return Ok(step);
             }
             let Some(instruction) = self.frame.function.code.get(self.frame.next) else {
@@ -80,13 +108,13 @@ impl<'a> Thread<'a> {
             };
             if instruction.guard.is_none_or(holds) {
                 self.pc = instruction.line.into();
-                self.execute(instruction, memory)?;
+                self.execute(instruction, memory, shared)?;
             }
         }
         Ok(steps)
     }
 
-    fn broken<T>(&self, rule: String) -> Result<T, Stop> {
+    pub fn broken<T>(&self, rule: String) -> Result<T, Stop> {
         Err(Stop::Rule { rule, pc: self.pc })
     }
 
@@ -99,6 +127,7 @@ impl<'a> Thread<'a> {
             Operand::Symbol(symbol) => self.module.resolve(symbol),
             Operand::Frame { offset, .. } => self.frame.base as u64 + u64::from(offset),
             Operand::Special { register, axis } => self.special[register as usize][axis as usize].into(),
+            Operand::Lane => self.lane().into(),
             Operand::Sink => 0,
         }
     }
@@ -132,7 +161,12 @@ impl<'a> Thread<'a> {
         Inputs { values, ty: meaning.ty.lane(), meaning, carry: self.carry }
     }
 
-    fn execute(&mut self, instruction: &Instruction, memory: &mut Memory) -> Result<(), Stop> {
+    fn execute(
+        &mut self,
+        instruction: &Instruction,
+        memory: &mut Memory,
+        shared: &mut SharedMemory,
+    ) -> Result<(), Stop> {
         let form = &self.module.forms[instruction.form as usize];
         let meaning @ &Meaning { ty, .. } = &form.meaning;
         let (destinations, sources) = self.frame.function.operands(instruction);
@@ -151,7 +185,10 @@ impl<'a> Thread<'a> {
             Action::Move => {
                 let value = match *sources {
                     [
-                        base @ (Operand::Symbol(_) | Operand::Frame { .. } | Operand::Special { .. }),
+                        base @ (Operand::Symbol(_)
+                        | Operand::Frame { .. }
+                        | Operand::Special { .. }
+                        | Operand::Lane),
                         offset,
                     ] => self.read(base).wrapping_add(self.read(offset)).into(),
                     _ => self.join(sources, ty.bits),
@@ -159,35 +196,53 @@ impl<'a> Thread<'a> {
                 self.split(destinations, ty.bits, value);
             }
             Action::Load => {
-                let mut loaded = [0; 4];
-                let parts = self.access(memory, sources, meaning)?.chunks(ty.bits.min(64) as usize / 8);
-                loaded.iter_mut().zip(parts).for_each(|(value, part)| *value = from_bytes(part));
-                for (&destination, value) in destinations.iter().zip(loaded) {
-                    self.write(destination, ty.integer(value) as u64);
+                let loaded = self.access(memory, shared, sources, meaning, |old| old)?;
+                for (&destination, index) in destinations.iter().zip(0..) {
+                    let value = (loaded >> (index * ty.bits.min(64))) as u64;
+                    self.write(destination, if ty.bits < 64 { ty.integer(value) as u64 } else { value });
                 }
             }
             Action::Store => {
                 let value = self.join(&sources[2..], ty.bits * meaning.lanes);
-                let bytes = self.access(memory, sources, meaning)?;
-                bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]);
+                self.access(memory, shared, sources, meaning, |_| value)?;
             }
             Action::Atomic(formula) => {
                 let mut inputs = self.inputs(&sources[1..], meaning);
-                let bytes = self.access(memory, sources, meaning)?;
-                inputs.values[0] = from_bytes(bytes);
-                to_bytes(bytes, formula(&mut inputs) as u64);
-                self.split(destinations, ty.bits, inputs.values[0].into());
+                let old = self.access(memory, shared, sources, meaning, |old| {
+                    inputs.values[0] = old as u64;
+                    formula(&mut inputs) as u128
+                })?;
+                self.split(destinations, ty.bits, old);
             }
             Action::Exchange => {
                 let (expected, new) = sources[2..].split_at(sources.len() - 2 - destinations.len());
                 let expected = (!expected.is_empty()).then(|| self.join(expected, ty.bits));
                 let new = self.join(new, ty.bits);
-                let bytes = self.access(memory, sources, meaning)?;
-                let old = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte));
-                if expected.is_none_or(|expected| expected == old) {
-                    bytes.copy_from_slice(&new.to_le_bytes()[..bytes.len()]);
-                }
+                let exchange = |old| if expected.is_none_or(|expected| expected == old) { new } else { old };
+                let old = self.access(memory, shared, sources, meaning, exchange)?;
                 self.split(destinations, ty.bits, old);
+            }
+            Action::Barrier => match self.read(sources[0]) {
+                0 => {
+                    let position = std::ptr::from_ref(instruction).addr();
+                    self.state = State::AtBarrier(Barrier { pc: self.pc, position });
+                }
+                number => {
+                    return Err(Stop::Unknown {
+                        instruction: format!("{} {number}", form.text),
+                        pc: self.pc,
+                    });
+                }
+            },
+            Action::Collective(collective) => {
+                let values = self.inputs(sources, meaning).values.map(|value| value as u32);
+                let ([sources @ .., _], members) = (values, values[sources.len() - 1]);
+                if !self.is_among(members) {
+                    let (index, name) = (self.index, &form.text);
+                    return self
+                        .broken(format!("thread {index} is not in the mask {members:#x} of its `{name}`"));
+                }
+                self.state = State::InWarp(Request { form: instruction.form, collective, members, sources });
             }
             Action::Branch => self.frame.next = self.read(sources[0]) as usize,
             Action::BranchIndexed => {
@@ -199,7 +254,7 @@ impl<'a> Thread<'a> {
             }
             Action::Call => self.call(destinations, self.read(sources[0]), &sources[1..])?,
             Action::Return => self.leave(),
-            Action::Exit => self.has_exited = true,
+            Action::Exit => self.state = State::Exited,
             Action::Trap => return Err(Stop::Trap { pc: self.pc }),
             Action::Nothing => {}
             Action::Unknown => return Err(Stop::Unknown { instruction: form.text.clone(), pc: self.pc }),
@@ -231,14 +286,17 @@ impl<'a> Thread<'a> {
         }
     }
 
-    /// The bytes at the sum of the first two sources, which are a base and an offset.
-    fn access<'m>(
-        &'m mut self,
-        memory: &'m mut Memory,
+    /// Passes the value in memory through `update`, and returns what it was. Its address is the sum of the first two
+    /// sources.
+    fn access(
+        &mut self,
+        memory: &mut Memory,
+        shared: &mut SharedMemory,
         sources: &[Operand],
         meaning: &Meaning,
-    ) -> Result<&'m mut [u8], Stop> {
-        let (address, pc) = (self.read(sources[0]).wrapping_add(self.read(sources[1])), self.pc);
+        update: impl FnOnce(u128) -> u128,
+    ) -> Result<u128, Stop> {
+        let (mut address, pc) = (self.read(sources[0]).wrapping_add(self.read(sources[1])), self.pc);
         let size = (meaning.ty.bits / 8 * meaning.lanes) as usize;
         if address & (size as u64 - 1) != 0 {
             return Err(Stop::Misaligned { address, alignment: size as u64, pc });
@@ -246,17 +304,39 @@ impl<'a> Thread<'a> {
         let local = match meaning.space {
             Space::Local | Space::Parameter => Some(address),
             Space::Generic if is_local(address) => Some(address - LOCAL_WINDOW),
-            Space::Generic | Space::Global => None,
+            Space::Generic | Space::Global | Space::Shared => None,
         };
-        let bytes = match local {
-            Some(_) if !matches!(meaning.action, Action::Load | Action::Store) => {
+        let bytes = match (local, meaning.space) {
+            (Some(_), _) if !matches!(meaning.action, Action::Load | Action::Store) => {
                 return self.broken("an atomic cannot address local memory".into());
             }
-            Some(offset) if offset < FRAME_GAP as u64 => None,
-            Some(offset) => self.local.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..size)),
-            None => memory.bytes_mut(address, size),
+            (Some(offset), _) if offset < FRAME_GAP as u64 => None,
+            (Some(offset), _) => self.local.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..size)),
+            (None, Space::Shared) => {
+                let bits = if sources[0].size() == Some(4) { 32 } else { 64 };
+                address = SHARED_WINDOW.wrapping_add(address & ones(bits));
+                Some(shared.bytes_mut(address, size, pc)?)
+            }
+            (None, Space::Generic) if is_shared(address) => Some(shared.bytes_mut(address, size, pc)?),
+            (None, _) => memory.bytes_mut(address, size),
         };
-        bytes.ok_or(Stop::Fault { address, pc })
+        let Some(bytes) = bytes else { return Err(Stop::Fault { address, pc }) };
+        let old = from_wide_bytes(bytes);
+        let new = update(old);
+        if new != old {
+            bytes.copy_from_slice(&new.to_le_bytes()[..size]);
+        }
+        if local.is_none() {
+            let effect = match (meaning.action, meaning.is_strong) {
+                (Action::Load, false) => Effect::Transfer(Kind::Load),
+                (Action::Load, true) => Effect::Transfer(Kind::AtomicLoad),
+                (Action::Store, false) => Effect::Transfer(Kind::Store),
+                (Action::Store, true) => Effect::Transfer(Kind::AtomicStore),
+                _ => Effect::Update { flipped: old ^ new, compares: meaning.signature == "t=att" },
+            };
+            shared.note(Access { thread: self.index, pc, address, size, effect })?;
+        }
+        Ok(old)
     }
 
     fn enter(&mut self, function: &'a Function) -> Result<(), Stop> {
@@ -297,7 +377,7 @@ impl<'a> Thread<'a> {
 
     fn leave(&mut self) {
         let Some(caller) = self.callers.pop() else {
-            self.has_exited = true;
+            self.state = State::Exited;
             return;
         };
         let callee = std::mem::replace(&mut self.frame, caller);

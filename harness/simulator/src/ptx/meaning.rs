@@ -25,6 +25,8 @@ pub enum Action {
     /// The formula takes the old value and then the operands.
     Atomic(Formula),
     Exchange,
+    Barrier,
+    Collective(Collective),
     Branch,
     BranchIndexed,
     Call,
@@ -35,10 +37,26 @@ pub enum Action {
     Unknown,
 }
 
+/// An instruction that the threads of a mask execute together.
+#[derive(Clone, Copy)]
+pub enum Collective {
+    Shuffle(Shuffle),
+    Ballot,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shuffle {
+    Up,
+    Down,
+    Butterfly,
+    Index,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Space {
     Generic,
     Global,
+    Shared,
     Local,
     Parameter,
 }
@@ -53,6 +71,8 @@ pub struct Meaning {
     pub from: Type,
     pub space: Space,
     pub lanes: u32,
+    /// Whether a load or store is atomic.
+    pub is_strong: bool,
     pub round: Round,
     pub rounds_to_integer: bool,
     pub saturates: bool,

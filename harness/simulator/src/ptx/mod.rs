@@ -1,5 +1,6 @@
 //! A simulator of PTX for sm_90 with 64-bit addresses.
 
+mod block;
 mod body;
 mod declaration;
 mod declare;
@@ -14,6 +15,7 @@ mod types;
 
 use rustc_hash::FxHashMap;
 
+use crate::shared::{SHARED_WINDOW, SharedMemory};
 use crate::{Launch, Memory, Options, Stop, points, to_bytes};
 use execute::Thread;
 use program::{Function, Patch, Symbol};
@@ -22,6 +24,11 @@ use program::{Function, Patch, Symbol};
 const FUNCTIONS: u64 = 0xffff_fd00_0000_0000;
 /// The window of generic addresses that maps to a thread's local memory.
 const LOCAL_WINDOW: u64 = 0xffff_fe00_0000_0000;
+
+/// The first address of the shared state space that a block may use. It is not zero, and not aligned beyond 16 bytes.
+const SHARED_START: u32 = 1040;
+/// The most shared memory that a block may have on sm_90.
+const SHARED_LIMIT: u32 = 227 << 10;
 
 fn is_local(address: u64) -> bool {
     address >> 32 == LOCAL_WINDOW >> 32
@@ -37,6 +44,9 @@ pub struct Module {
     variables: Vec<(u64, usize, Vec<u8>)>,
     patches: Vec<Patch>,
     base: Option<u64>,
+    /// The size of the static shared variables of all functions. The dynamic shared memory follows them.
+    static_shared_bytes: u32,
+    dynamic_shared_alignment: u32,
 }
 
 impl Module {
@@ -60,10 +70,14 @@ impl Module {
         Ok(())
     }
 
-    /// The address of a function, or of a variable once the module is loaded.
+    /// The address of a function, or of a global variable once the module is loaded.
     pub fn address(&self, name: &str) -> Option<u64> {
         let symbol = *self.symbols.get(name)?;
-        (self.base.is_some() || !matches!(symbol, Symbol::Variable(_))).then(|| self.resolve(symbol))
+        match symbol {
+            Symbol::Variable(_) if self.base.is_none() => None,
+            Symbol::Shared(_) | Symbol::DynamicShared => None,
+            _ => Some(self.resolve(symbol)),
+        }
     }
 
     /// Runs `kernel`. `arguments` holds each parameter at its declared alignment.
@@ -85,32 +99,41 @@ impl Module {
         if self.base.is_none() && !self.variables.is_empty() {
             return Err(Stop::BadInput("the module's variables are not loaded".into()));
         }
-        launch.threads_per_block()?;
+        let mut shared = self.shared_memory(launch)?;
         let mut steps_left = options.step_limit;
         for block in points(launch.grid) {
-            let mut threads = points(launch.block)
-                .map(|thread| {
-                    Thread::new(self, function, [thread, launch.block, block, launch.grid], arguments)
-                })
-                .collect::<Result<Vec<_>, _>>()?;
-            // Time slices of varying length expose races, and let a thread release a lock that others spin on.
-            let mut turn = 0;
-            while !threads.is_empty() {
-                for thread in &mut threads {
-                    turn = (turn + 37) % 101;
-                    steps_left =
-                        steps_left.checked_sub(thread.run(memory, turn + 1)?).ok_or(Stop::StepLimit)?;
-                }
-                threads.retain(|thread| !thread.has_exited);
-            }
+            let threads = points(launch.block).zip(0..).map(|(thread, index)| {
+                Thread::new(self, function, index, [thread, launch.block, block, launch.grid], arguments)
+            });
+            block::run(threads.collect::<Result<_, _>>()?, memory, &mut shared, &mut steps_left)?;
         }
         Ok(())
+    }
+
+    fn shared_memory(&self, launch: Launch) -> Result<SharedMemory, Stop> {
+        if launch.shared_bytes > SHARED_LIMIT {
+            return Err(Stop::BadInput(format!(
+                "{launch:?} has more than {SHARED_LIMIT} bytes of shared memory"
+            )));
+        }
+        let dynamic = self.resolve(Symbol::DynamicShared);
+        let start = if self.static_shared_bytes == 0 { dynamic } else { SHARED_START.into() };
+        let size = match launch.shared_bytes {
+            0 => self.static_shared_bytes as usize,
+            bytes => (dynamic - start) as usize + bytes as usize,
+        };
+        Ok(SharedMemory::new(SHARED_WINDOW + start, size, launch.threads_per_block()?))
     }
 
     fn resolve(&self, symbol: Symbol) -> u64 {
         match symbol {
             Symbol::Function(index) => FUNCTIONS + 16 * u64::from(index),
             Symbol::Variable(offset) => self.base.unwrap_or(0).wrapping_add(offset.into()),
+            Symbol::Shared(address) => address.into(),
+            Symbol::DynamicShared => {
+                let end = SHARED_START + self.static_shared_bytes;
+                end.next_multiple_of(self.dynamic_shared_alignment.max(1)).into()
+            }
             Symbol::External => 0,
         }
     }

@@ -5,6 +5,11 @@ use super::meaning::{Action, Meaning, Space};
 use super::program::{Operand, Symbol, fits};
 use super::types::{Class, Type};
 use crate::Stop;
+use crate::shared::SHARED_WINDOW;
+
+fn is_shared(operand: Operand) -> bool {
+    matches!(operand, Operand::Symbol(symbol) if symbol.is_shared())
+}
 
 impl Body<'_, '_> {
     /// Reads up to the semicolon, and returns how many of the operands are destinations.
@@ -49,6 +54,10 @@ impl Body<'_, '_> {
                     self.value(Type::PREDICATE, true, false)?;
                 }
                 Ok(())
+            }
+            'o' => {
+                self.value(ty, true, false)?;
+                if self.tokens.eat("|") { self.value(Type::PREDICATE, true, false) } else { Ok(()) }
             }
             'v' if meaning.lanes == 1 && self.tokens.next != "{" => self.value(ty, is_output, true),
             'v' => self.vector(ty, meaning.lanes, is_output, true),
@@ -127,6 +136,7 @@ impl Body<'_, '_> {
     fn variable_address(&self, name: &str) -> Option<Operand> {
         match self.find(name) {
             Some(Name::Variable { offset, size, .. }) => Some(Operand::Frame { offset, size }),
+            Some(Name::Shared(symbol)) => Some(Operand::Symbol(symbol)),
             Some(_) => None,
             None => self.module.symbols.get(name).copied().map(Operand::Symbol),
         }
@@ -141,11 +151,13 @@ impl Body<'_, '_> {
             let axis = ["x", "y", "z"].iter().position(|&known| known == axis)?;
             Some(Operand::Special { register: register as u8, axis: axis as u8 })
         });
+        let special = special.or((name == "%laneid").then_some(Operand::Lane));
         let Some(operand) = special.or_else(|| self.variable_address(name)) else {
             return self.value(ty, false, false);
         };
         self.tokens.take();
-        if !ty.accepts(if special.is_some() { Type::U32 } else { Type::U64 }, false) {
+        let is_short = special.is_some() || (is_shared(operand) && ty.bits == 32);
+        if !ty.accepts(if is_short { Type::U32 } else { Type::U64 }, false) {
             return self.tokens.broken(format_args!("`{name}` cannot be an operand of type {ty}"));
         }
         let offset = self.tokens.offset()?;
@@ -163,7 +175,11 @@ impl Body<'_, '_> {
                 self.tokens.take();
                 self.push(base)?;
             }
-            None => self.value(Type::U64, false, false)?,
+            None => {
+                let is_short = matches!(self.find(name), Some(Name::Register { ty, .. }) if ty.bits == 32);
+                let ty = if is_short && meaning.space == Space::Shared { Type::U32 } else { Type::U64 };
+                self.value(ty, false, false)?;
+            }
         }
         let mut offset = self.tokens.offset()?;
         if i32::try_from(offset as i64).is_err() {
@@ -178,6 +194,11 @@ impl Body<'_, '_> {
                 allows_frame
             }
             (Some(Name::Variable { is_parameter, .. }), space) => !is_parameter && space == Space::Local,
+            (_, Space::Generic) if base.is_some_and(is_shared) => {
+                offset = offset.wrapping_add(SHARED_WINDOW);
+                true
+            }
+            (_, space) if base.is_some_and(is_shared) => space == Space::Shared,
             (_, space) => base.is_none() || matches!(space, Space::Generic | Space::Global),
         };
         if !is_in_space {

@@ -7,6 +7,16 @@ pub enum Symbol {
     Variable(u32),
     /// A variable of another module, which has the null address.
     External,
+    /// At this address of the shared state space.
+    Shared(u32),
+    /// Any `.extern .shared` array.
+    DynamicShared,
+}
+
+impl Symbol {
+    pub fn is_shared(self) -> bool {
+        matches!(self, Symbol::Shared(_) | Symbol::DynamicShared)
+    }
 }
 
 /// An address in a variable's initializer.
@@ -40,6 +50,8 @@ pub enum Operand {
         register: u8,
         axis: u8,
     },
+    /// `%laneid`.
+    Lane,
     Sink,
 }
 

@@ -1,10 +1,13 @@
 //! The instructions that the simulator knows, one row each.
 
+use super::meaning::Collective::{Ballot, Shuffle};
+use super::meaning::Shuffle::{Butterfly, Down, Index, Up};
 use super::meaning::{Action, Meaning, Space};
 use super::semantics as does;
 use super::types::Type;
 use super::{LOCAL_WINDOW, is_local};
 use crate::float::{Arithmetic, NEAREST, Round};
+use crate::shared::{SHARED_WINDOW, is_shared};
 use Action::*;
 
 /// An opcode with its modifiers, such as `cvt.rzi.s32.f32`.
@@ -33,17 +36,18 @@ const FLOATS: &str = "f16 f16x2 f32 f64";
 const ROUNDING: &str = "rn rz rm rp";
 const CONDITIONS: &str = "lt eq le gt ne ge num nan ltu equ leu gtu neu geu";
 const LOADING: &str =
-    "global local param const v2 v4 weak volatile relaxed acquire cta cluster gpu sys nc ca cg cs cv";
+    "global shared local param const v2 v4 weak volatile relaxed acquire cta cluster gpu sys nc ca cg cs cv";
 const STORING: &str =
-    "global local param v2 v4 weak volatile relaxed release cta cluster gpu sys wb cg cs wt";
-const ATOMIC: &str = "global relaxed acquire release acq_rel cta cluster gpu sys";
+    "global shared local param v2 v4 weak volatile relaxed release cta cluster gpu sys wb cg cs wt";
+const ATOMIC: &str = "global shared relaxed acquire release acq_rel cta cluster gpu sys";
 
 /// The name with its required modifiers, its optional modifiers, the choices for each of its types, its operands, and
 /// its action.
 ///
 /// Operands before `=` are outputs. `t` has the first type, `f` the second and `w` twice the width; `T` and `F` also
 /// allow a wider register. `u` is a u32, `q` a u64, `p` a predicate and `P` one or two predicates. `v` is the data of a
-/// load or store, `m` an operand of `mov`, `a` an address, `l` a label and `L` a list of labels.
+/// load or store, `m` an operand of `mov`, `a` an address, `l` a label and `L` a list of labels. `o` is `t` with an
+/// optional predicate.
 type Row = (&'static str, &'static [&'static str], &'static [&'static str], &'static str, Action);
 
 #[rustfmt::skip]
@@ -147,8 +151,11 @@ const ROWS: &[Row] = &[
     ("cvta.to", &["global const"], &["u64"], "t=t", Compute(|x| x.bits(0))),
     ("cvta", &["local param"], &["u64"], "t=m", Compute(|x| x.bits(0) + x.bits(1) + i128::from(LOCAL_WINDOW))),
     ("cvta.to", &["local param"], &["u64"], "t=t", Compute(|x| x.bits(0) - i128::from(LOCAL_WINDOW))),
+    ("cvta", &["shared"], &["u64"], "t=m", Compute(|x| x.bits(0) + x.bits(1) + i128::from(SHARED_WINDOW))),
+    ("cvta.to", &["shared"], &["u64"], "t=t", Compute(|x| if is_shared(x.values[0]) { x.bits(0) - i128::from(SHARED_WINDOW) } else { x.junk() })),
+    ("isspacep.shared", &[], &[], "p=q", Compute(|x| is_shared(x.values[0]).into())),
     ("isspacep.local", &[], &[], "p=q", Compute(|x| is_local(x.values[0]).into())),
-    ("isspacep.global", &[], &[], "p=q", Compute(|x| (!is_local(x.values[0])).into())),
+    ("isspacep.global", &[], &[], "p=q", Compute(|x| (!is_local(x.values[0]) && !is_shared(x.values[0])).into())),
     ("ld", &[LOADING], &[STORED], "v=a", Load),
     ("st", &[STORING], &[STORED], "av", Store),
     ("atom.add", &[ATOMIC], &["u32 s32 u64"], "t=at", Atomic(|x| x.int(0) + x.int(1))),
@@ -164,6 +171,14 @@ const ROWS: &[Row] = &[
     ("fence", &["sc acq_rel acquire release cta cluster gpu sys"], &[], "", Nothing),
     ("membar", &["cta gl sys"], &[], "", Nothing),
     ("nanosleep", &[], &["u32"], "t", Nothing),
+
+    ("bar.sync", &["cta"], &[], "u", Barrier),
+    ("barrier.sync", &["cta aligned"], &[], "u", Barrier),
+    ("shfl.sync.up", &[], &["b32"], "o=tuuu", Collective(Shuffle(Up))),
+    ("shfl.sync.down", &[], &["b32"], "o=tuuu", Collective(Shuffle(Down))),
+    ("shfl.sync.bfly", &[], &["b32"], "o=tuuu", Collective(Shuffle(Butterfly))),
+    ("shfl.sync.idx", &[], &["b32"], "o=tuuu", Collective(Shuffle(Index))),
+    ("vote.sync.ballot", &[], &["b32"], "t=pu", Collective(Ballot)),
 
     ("bra", &["uni"], &[], "l", Branch),
     ("brx.idx", &["uni"], &[], "uL", BranchIndexed),
@@ -209,15 +224,16 @@ impl Form {
         let ty = types.first().and_then(|name| Type::parse(name)).unwrap_or(Type::B32);
         let roundings = [NEAREST, Round::TowardZero, Round::TowardNegative, Round::TowardPositive];
         let combiners: [fn(bool, bool) -> bool; 3] = [|a, b| a & b, |a, b| a | b, |a, b| a ^ b];
-        let spaces = [Space::Global, Space::Global, Space::Local, Space::Parameter];
+        let spaces = [Space::Global, Space::Global, Space::Shared, Space::Local, Space::Parameter];
         let unsigned_condition = choice("lo ls hi hs").map(|index| [1, 3, 4, 6][index]);
         let mut meaning = Meaning {
             action,
             signature,
             ty,
             from: types.get(1).and_then(|name| Type::parse(name)).unwrap_or(ty),
-            space: choice("global const local param").map_or(Space::Generic, |index| spaces[index]),
+            space: choice("global const shared local param").map_or(Space::Generic, |index| spaces[index]),
             lanes: choice("v2 v4").map_or(1, |index| 2 << index),
+            is_strong: has("volatile relaxed acquire release"),
             round: roundings[choice(ROUNDING).or(choice("rni rzi rmi rpi")).unwrap_or(0)],
             rounds_to_integer: has("rni rzi rmi rpi"),
             saturates: has("sat"),

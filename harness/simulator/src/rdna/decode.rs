@@ -11,6 +11,8 @@ pub enum Segment {
     Flat,
     Scratch,
     Global,
+    /// LDS, through a DS instruction.
+    Shared,
 }
 
 /// VOP3 modifiers. Each mask has one bit per source.
@@ -29,7 +31,7 @@ pub struct Modifiers {
 pub struct Operation {
     pub entry: &'static Entry,
     pub outputs: [Operand; 2],
-    /// A flat access has its vector address, scalar address and data here.
+    /// A memory access has its vector address, scalar address, data and second data here.
     pub inputs: [Operand; 4],
     pub modifiers: Modifiers,
     /// The literal, the immediate or the offset.
@@ -93,6 +95,7 @@ impl Instruction {
                 }
                 0b11_0011 if at(23, 3) == 0 => (packed_vector(word)?, None, 8),
                 0b11_0101 => (long_vector(word)?, None, 8),
+                0b11_0110 => (data_share(word)?, None, 8),
                 0b11_0111 => (flat(word)?, None, 8),
                 0b11_1000 => (Operation::new(Family::Buffer, at(18, 8), [0; 2], [0; 3])?, None, 8),
                 0b11_1101 => {
@@ -130,7 +133,7 @@ impl Operation {
         sources: [u16; 3],
     ) -> Option<Operation> {
         let entry = index::find(family, opcode)?;
-        let is_vector = matches!(family, Family::Valu | Family::Vop3p | Family::Flat);
+        let is_vector = matches!(family, Family::Valu | Family::Vop3p | Family::Flat | Family::Ds);
         let (mut outputs, mut inputs) = ([Operand::NONE; 2], [Operand::NONE; 4]);
         for (output, &letter) in outputs.iter_mut().zip(entry.outputs) {
             let code = match letter {
@@ -174,7 +177,8 @@ impl Operation {
     }
 
     pub fn name(&self) -> String {
-        let prefix = self.segment.map_or("", |segment| ["flat_", "scratch_", "global_"][segment as usize]);
+        let prefix =
+            self.segment.map_or("", |segment| ["flat_", "scratch_", "global_", "ds_"][segment as usize]);
         format!("{prefix}{}", self.entry.name)
     }
 
@@ -269,6 +273,20 @@ fn dual(opcode: u16, destination: u16, first: u16, second: u16) -> Option<Operat
     Operation::new(Family::Valu, opcode, [destination; 2], [first, VGPR + second, VCC])
 }
 
+/// DS, unless it addresses GDS.
+fn data_share(word: u64) -> Option<Operation> {
+    let at = |low, count| field(word, low, count);
+    let mut operation =
+        Operation::new(Family::Ds, at(18, 8), [at(56, 8); 2], [VGPR + at(40, 8), VGPR + at(48, 8), 0])?;
+    if operation.entry.name.ends_with("_hi") {
+        operation.narrow_operands().for_each(|(_, operand)| operand.half = Half::High);
+    }
+    let inputs =
+        [Operand::new(VGPR + at(32, 8), b'u'), Operand::NONE, operation.inputs[0], operation.inputs[1]];
+    let (literal, segment) = (at(0, 16).into(), Some(Segment::Shared));
+    (at(17, 1) == 0).then_some(Operation { inputs, literal, segment, ..operation })
+}
+
 /// FLAT, SCRATCH and GLOBAL.
 fn flat(word: u64) -> Option<Operation> {
     let at = |low, count| field(word, low, count);
@@ -293,7 +311,7 @@ fn flat(word: u64) -> Option<Operation> {
         }
         _ if scalar == NULL => [Operand::new(vector, b'U'), Operand::NONE],
         Segment::Global => [Operand::new(vector, b'u'), Operand::new(scalar, b'U')],
-        Segment::Flat => return None,
+        Segment::Flat | Segment::Shared => return None,
     };
     let literal = if segment == Segment::Flat { at(0, 12).into() } else { signed(word, 13) as u32 };
     let inputs = [vector, scalar, operation.inputs[0], Operand::NONE];

@@ -2,12 +2,17 @@
 
 use super::wave::Wave;
 use super::{LANES, field};
+use crate::barrier::all_have_arrived;
+use crate::shared::{SHARED_WINDOW, SharedMemory};
 use crate::{Launch, Memory, Options, STACK_LIMIT, Stop, from_bytes, points};
 
 /// During a launch, this region holds the dispatch packet, the queue and the kernel arguments.
 const PACKET: u64 = 0xffff_fc00_0000_0000;
 const QUEUE: u64 = PACKET + 64;
 const ARGUMENTS: u64 = QUEUE + 256;
+
+/// The most LDS that a workgroup may have.
+const SHARED_LIMIT: u32 = 64 << 10;
 
 struct Descriptor {
     address: u64,
@@ -77,22 +82,26 @@ impl Descriptor {
             + STACK_LIMIT * usize::from(field(self.properties, 11, 1))
     }
 
+    fn shared_bytes(&self, launch: Launch) -> u32 {
+        self.group_size.saturating_add(launch.shared_bytes)
+    }
+
     /// The HSA kernel dispatch packet, whose grid is counted in work-items.
-    fn packet(&self, Launch { grid, block, .. }: Launch) -> Option<Vec<u8>> {
+    fn packet(&self, launch @ Launch { grid, block, .. }: Launch) -> Option<Vec<u8>> {
         let (kernel_dispatch, dimensions) = (2, 3);
         let mut words = vec![dimensions << 16 | kernel_dispatch, block[1] << 16 | block[0], block[2]];
         for axis in 0..3 {
             words.push(grid[axis].checked_mul(block[axis])?);
         }
-        words.extend([self.scratch_bytes() as u32, self.group_size]);
+        words.extend([self.scratch_bytes() as u32, self.shared_bytes(launch)]);
         let words = words.into_iter().flat_map(u32::to_le_bytes);
         Some(words.chain(self.address.to_le_bytes()).chain(ARGUMENTS.to_le_bytes()).collect())
     }
 
-    fn wave(&self, group: [u32; 3], items: &[[u32; 3]], options: Options) -> Wave {
+    fn wave(&self, group: [u32; 3], index: u32, items: &[[u32; 3]], options: Options) -> Wave {
         let vector_registers = 8 * (usize::from(field(self.resources1, 0, 6)) + 1);
         let scratch = self.scratch_bytes() * usize::from(field(self.resources2, 0, 1));
-        let mut wave = Wave::new(self.entry, items.len(), vector_registers, scratch, options.bias);
+        let mut wave = Wave::new(self.entry, index, items.len(), vector_registers, scratch, options);
         let user = self.user_registers();
         wave.scalars[..user.len()].copy_from_slice(&user);
         let enabled = (0..3).filter(|&axis| field(self.resources2, 7 + axis as u32, 1) == 1);
@@ -109,18 +118,27 @@ impl Descriptor {
     fn run(&self, memory: &mut Memory, launch: Launch, options: Options) -> Result<(), Stop> {
         let items: Vec<_> = points(launch.block).collect();
         let mut steps_left = options.step_limit;
+        let mut shared =
+            SharedMemory::new(SHARED_WINDOW, self.shared_bytes(launch) as usize, items.len() as u32);
         for group in points(launch.grid) {
+            let waves = items.chunks(LANES).zip(0..);
             let mut waves: Vec<_> =
-                items.chunks(LANES).map(|items| self.wave(group, items, options)).collect();
-            let mut turn = 0;
+                waves.map(|(items, index)| self.wave(group, index, items, options)).collect();
+            let (total, mut turn) = (waves.len(), 0);
+            shared.begin_block();
             while !waves.is_empty() {
                 for wave in &mut waves {
                     turn = (turn + 13) % 31;
-                    steps_left =
-                        steps_left.checked_sub(wave.run(memory, turn + 1)?).ok_or(Stop::StepLimit)?;
+                    let steps = wave.run(memory, &mut shared, turn + 1)?;
+                    steps_left = steps_left.checked_sub(steps).ok_or(Stop::StepLimit)?;
                 }
                 waves.retain(|wave| !wave.has_ended);
+                if all_have_arrived("wave", total, waves.iter().map(|wave| (wave.index, wave.barrier)))? {
+                    shared.synchronize()?;
+                    waves.iter_mut().for_each(|wave| wave.barrier = None);
+                }
             }
+            shared.synchronize()?;
         }
         Ok(())
     }
@@ -136,6 +154,12 @@ pub fn launch(
 ) -> Result<(), Stop> {
     launch.threads_per_block()?;
     let descriptor = Descriptor::read(memory, descriptor)?;
+    if descriptor.shared_bytes(launch) > SHARED_LIMIT {
+        let fixed = descriptor.group_size;
+        return Err(Stop::BadInput(format!(
+            "{launch:?} and the kernel's own {fixed} bytes make more than {SHARED_LIMIT} bytes of shared memory"
+        )));
+    }
     let too_large =
         || Stop::BadInput(format!("{launch:?} has more work-items than a dispatch packet can count"));
     let mut contents = descriptor.packet(launch).ok_or_else(too_large)?;

@@ -1,7 +1,8 @@
 //! The hazards that the hardware leaves to the compiler. Results are never late in the simulator; instead, code that
 //! violates a hazard stops the wave.
 
-use super::decode::{Instruction, Operation, Segment};
+use super::counters::Counters;
+use super::decode::{Instruction, Operation};
 use super::operand::{Class, EXEC, LITERAL, NULL, Operand, SCC, TTMP2, VCC, VGPR};
 use super::table::Action;
 
@@ -9,71 +10,25 @@ use super::table::Action;
 /// ones, whichever ends first.
 const WINDOW: (u64, u64) = (5, 1);
 
-/// A wait counter for accesses that complete in order.
-#[derive(Default)]
-struct Counter {
-    issued: u64,
-    finished: u64,
-}
-
-impl Counter {
-    fn issue(&mut self) -> u64 {
-        self.issued += 1;
-        self.issued
-    }
-
-    fn wait(&mut self, outstanding: u64) {
-        self.finished = self.finished.max(self.issued.saturating_sub(outstanding));
-    }
-}
-
-/// A load that no `s_waitcnt` has covered yet. Each ticket is its sequence number in a counter, or 0 for none.
-struct Pending {
-    register: Operand,
-    vector_ticket: u64,
-    flat_ticket: u64,
-}
-
 #[derive(Default)]
 pub struct Hazards {
-    vector_loads: Counter,
-    flat_accesses: Counter,
-    pending: Vec<Pending>,
     /// Recent transcendental results, each with the two instruction counts that `WINDOW` limits.
     transcendentals: Vec<(Operand, u64, u64)>,
 }
 
 impl Hazards {
-    /// `vmcnt`.
-    pub fn wait_for_vector_memory(&mut self, outstanding: u64) {
-        self.vector_loads.wait(outstanding);
-        self.retire();
-    }
-
-    /// `lgkmcnt`. Scalar loads return in any order, so only a count of zero covers them.
-    pub fn wait_for_scalar_memory(&mut self, outstanding: u64) {
-        self.flat_accesses.wait(outstanding);
-        self.pending.retain(|load| load.register.is_vector() || outstanding > 0);
-        self.retire();
-    }
-
     /// `va_vdst(0)`.
     pub fn wait_for_vector_results(&mut self) {
         self.transcendentals.clear();
     }
 
-    fn retire(&mut self) {
-        self.pending.retain(|load| {
-            !load.register.is_vector()
-                || load.vector_ticket > self.vector_loads.finished
-                || load.flat_ticket > self.flat_accesses.finished
-        });
-    }
-
     /// Checks `instruction` for hazards with earlier instructions, and records its own pending results.
-    pub fn issue(&mut self, instruction: &Instruction) -> Result<(), String> {
+    pub fn issue(&mut self, instruction: &Instruction, counters: &Counters) -> Result<(), String> {
         for operation in instruction.operations() {
-            self.check(operation).map_err(|problem| format!("`{}` {problem}", operation.name()))?;
+            counters
+                .check(operation)
+                .and_then(|()| self.check(operation))
+                .map_err(|problem| format!("`{}` {problem}", operation.name()))?;
         }
         let first @ &Operation { outputs: [register, _], segment, .. } = &instruction.first;
         if first.is_valu() {
@@ -86,36 +41,11 @@ impl Hazards {
             self.transcendentals.extend(is_transcendental.then_some((register, 0, 0)));
         } else if segment.is_some() {
             self.wait_for_vector_results();
-            let flat_ticket = if segment == Some(Segment::Flat) { self.flat_accesses.issue() } else { 0 };
-            if register.is_vector() {
-                self.pending.retain(|load| load.register != register);
-                self.pending.push(Pending {
-                    register,
-                    vector_ticket: self.vector_loads.issue(),
-                    flat_ticket,
-                });
-            }
-        } else if matches!(first.entry.action, Action::ScalarLoad | Action::Request) && register.is_scalar() {
-            self.pending.push(Pending { register, vector_ticket: 0, flat_ticket: 0 });
         }
         Ok(())
     }
 
     fn check(&self, operation: &Operation) -> Result<(), String> {
-        for load in &self.pending {
-            let touches =
-                |operands: &[Operand]| operands.iter().any(|operand| operand.overlaps(load.register));
-            // Global and scratch loads write their registers in order.
-            let is_in_order =
-                load.flat_ticket == 0 && operation.segment.is_some_and(|segment| segment != Segment::Flat);
-            let verb = match (touches(&operation.inputs), touches(&operation.outputs) && !is_in_order) {
-                (true, _) => "reads",
-                (_, true) => "overwrites",
-                _ => continue,
-            };
-            let counter = if load.vector_ticket > self.vector_loads.finished { "vmcnt" } else { "lgkmcnt" };
-            return Err(format!("{verb} {} before an s_waitcnt {counter} covers its load", load.register));
-        }
         let is_read = |result: Operand| {
             operation.is_valu() && operation.inputs.iter().any(|input| input.overlaps(result))
         };

@@ -20,6 +20,7 @@ static INDEX: LazyLock<Vec<Option<Box<Entry>>>> = LazyLock::new(|| {
         (Family::Vop3p, integer_rows::VOP3P),
         (Family::Vop3p, float_rows::VOP3P),
         (Family::Flat, memory_rows::FLAT),
+        (Family::Ds, memory_rows::DS),
         (Family::Buffer, memory_rows::BUFFER),
     ];
     let rows = tables.into_iter().flat_map(|(family, rows)| {
@@ -28,7 +29,9 @@ static INDEX: LazyLock<Vec<Option<Box<Entry>>>> = LazyLock::new(|| {
         })
     });
     let mut index: Vec<_> = (0..OPCODES * (Family::Buffer as usize + 1)).map(|_| None).collect();
-    for (family, entry) in rows.chain(comparisons().into_iter().map(|entry| (Family::Valu, entry))) {
+    let comparisons = comparisons().into_iter().map(|entry| (Family::Valu, entry));
+    let atomics = memory_rows::ds_arithmetic().map(|entry| (Family::Ds, entry));
+    for (family, entry) in rows.chain(comparisons).chain(atomics) {
         let position = family as usize * OPCODES + usize::from(entry.opcode);
         index[position] = Some(Box::new(entry));
     }

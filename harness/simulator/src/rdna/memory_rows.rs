@@ -1,8 +1,8 @@
-//! Loads, stores and atomics. The signatures of flat rows list only data operands, and their names omit the `flat_`,
-//! `scratch_` or `global_` prefix.
+//! Loads, stores and atomics. The signatures of flat and DS rows list only data operands, and their names omit the
+//! `flat_`, `scratch_`, `global_` or `ds_` prefix.
 
 use super::table::Action::{self, *};
-use super::table::{Inputs, Row};
+use super::table::{Entry, Formula, Inputs, Row};
 
 const fn load(bytes: usize) -> Action {
     Load { bytes, is_signed: false }
@@ -34,7 +34,7 @@ pub const SMEM: &[Row] = &[
     (33, "s_dcache_inv", "", Nothing),
 ];
 
-pub const BUFFER: &[Row] = &[(43, "buffer_gl0_inv", "", Nothing), (44, "buffer_gl1_inv", "", Nothing)];
+pub const BUFFER: &[Row] = &[(43, "buffer_gl0_inv", "", Invalidate), (44, "buffer_gl1_inv", "", Invalidate)];
 
 pub const FLAT: &[Row] = &[
     (16, "load_u8", "u=", load(1)),
@@ -86,3 +86,72 @@ pub const FLAT: &[Row] = &[
     (76, "atomic_inc_u64", "U=U", Atomic(increment)),
     (77, "atomic_dec_u64", "U=U", Atomic(decrement)),
 ];
+
+pub const DS: &[Row] = &[
+    (13, "store_b32", "u", Store { bytes: 4 }),
+    (14, "store_2addr_b32", "uu", StorePair { bytes: 4, stride: 4 }),
+    (15, "store_2addr_stride64_b32", "uu", StorePair { bytes: 4, stride: 256 }),
+    (16, "cmpstore_b32", "uu", Atomic(compare_and_swap)),
+    (30, "store_b8", "w", Store { bytes: 1 }),
+    (31, "store_b16", "w", Store { bytes: 2 }),
+    (45, "storexchg_rtn_b32", "u=u", Atomic(|x| x.b)),
+    (48, "cmpstore_rtn_b32", "u=uu", Atomic(compare_and_swap)),
+    (54, "load_b32", "u=", load(4)),
+    (55, "load_2addr_b32", "U=", LoadPair { bytes: 4, stride: 4 }),
+    (56, "load_2addr_stride64_b32", "U=", LoadPair { bytes: 4, stride: 256 }),
+    (57, "load_i8", "u=", load_signed(1)),
+    (58, "load_u8", "u=", load(1)),
+    (59, "load_i16", "u=", load_signed(2)),
+    (60, "load_u16", "u=", load(2)),
+    (77, "store_b64", "U", Store { bytes: 8 }),
+    (78, "store_2addr_b64", "UU", StorePair { bytes: 8, stride: 8 }),
+    (79, "store_2addr_stride64_b64", "UU", StorePair { bytes: 8, stride: 512 }),
+    (80, "cmpstore_b64", "UU", Atomic(compare_and_swap)),
+    (109, "storexchg_rtn_b64", "U=U", Atomic(|x| x.b)),
+    (112, "cmpstore_rtn_b64", "U=UU", Atomic(compare_and_swap)),
+    (118, "load_b64", "U=", load(8)),
+    (119, "load_2addr_b64", "4=", LoadPair { bytes: 8, stride: 8 }),
+    (120, "load_2addr_stride64_b64", "4=", LoadPair { bytes: 8, stride: 512 }),
+    (160, "store_b8_d16_hi", "w", Store { bytes: 1 }),
+    (161, "store_b16_d16_hi", "w", Store { bytes: 2 }),
+    (162, "load_u8_d16", "w=", load(1)),
+    (163, "load_u8_d16_hi", "w=", load(1)),
+    (164, "load_i8_d16", "w=", load_signed(1)),
+    (165, "load_i8_d16_hi", "w=", load_signed(1)),
+    (166, "load_u16_d16", "w=", load(2)),
+    (167, "load_u16_d16_hi", "w=", load(2)),
+    (179, "bpermute_b32", "u=u", Permute),
+    (222, "store_b96", "3", Store { bytes: 12 }),
+    (223, "store_b128", "4", Store { bytes: 16 }),
+    (254, "load_b96", "3=", load(12)),
+    (255, "load_b128", "4=", load(16)),
+];
+
+/// The DS atomics that have four forms. The opcode grows by 32 to return the old value, and by 64 for 64 bits.
+pub fn ds_arithmetic() -> impl Iterator<Item = Entry> {
+    let rows: [(u16, &str, char, Formula); 11] = [
+        (0, "add", 'u', |x| x.a + x.b),
+        (1, "sub", 'u', |x| x.a - x.b),
+        (3, "inc", 'u', increment),
+        (4, "dec", 'u', decrement),
+        (5, "min", 'i', |x| x.a.min(x.b)),
+        (6, "max", 'i', |x| x.a.max(x.b)),
+        (7, "min", 'u', |x| x.a.min(x.b)),
+        (8, "max", 'u', |x| x.a.max(x.b)),
+        (9, "and", 'b', |x| x.a & x.b),
+        (10, "or", 'b', |x| x.a | x.b),
+        (11, "xor", 'b', |x| x.a ^ x.b),
+    ];
+    rows.into_iter().flat_map(|(opcode, name, class, formula)| {
+        let signatures = if class == 'i' { ["i", "i=i", "I", "I=I"] } else { ["u", "u=u", "U", "U=U"] };
+        signatures.into_iter().zip(0..).map(move |(signature, form)| {
+            let (returns, bits) = (if form % 2 == 1 { "_rtn" } else { "" }, 32 << (form / 2));
+            Entry::new(
+                opcode + 32 * form,
+                format!("{name}{returns}_{class}{bits}"),
+                signature,
+                Atomic(formula),
+            )
+        })
+    })
+}

@@ -1,6 +1,7 @@
 //! A simulator of gfx1100 (RDNA3) machine code, in waves of 32 lanes.
 
 mod access;
+mod counters;
 mod decode;
 mod dispatch;
 mod elf;
@@ -12,6 +13,7 @@ mod integer_rows;
 mod memory_rows;
 mod messages;
 mod operand;
+mod ordering;
 mod scalar_rows;
 mod table;
 mod wave;
@@ -24,8 +26,6 @@ const LANES: usize = 32;
 
 /// The aperture of flat addresses that maps to a lane's scratch memory.
 const PRIVATE_APERTURE: u64 = 0xffff_fe00_0000_0000;
-/// The aperture of LDS, which is not modelled, so accesses fault.
-const SHARED_APERTURE: u64 = 0xffff_fd00_0000_0000;
 
 /// `count` bits of `word`, from bit `low`.
 fn field(word: u64, low: u32, count: u32) -> u16 {

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::{PRIVATE_APERTURE, SHARED_APERTURE};
+use super::PRIVATE_APERTURE;
 use crate::float::{Format, NEAREST};
+use crate::shared::SHARED_WINDOW;
 use crate::{ones, signed};
 
 pub const VCC: u16 = 106;
@@ -126,8 +127,8 @@ impl Operand {
             NULL => 0,
             code @ 128..=192 => (code - 128).into(),
             code @ 193..=208 => (192 - i64::from(code)) as u64,
-            235 => SHARED_APERTURE,
-            236 => SHARED_APERTURE + 0xffff_ffff,
+            235 => SHARED_WINDOW,
+            236 => SHARED_WINDOW + 0xffff_ffff,
             237 => PRIVATE_APERTURE,
             238 => PRIVATE_APERTURE + 0xffff_ffff,
             code @ 240..=247 => format.round(FLOATS[usize::from(code - 240)], NEAREST),

@@ -203,4 +203,5 @@ pub const SOPP: &[Row] = &[
     (48, "s_endpgm", "", End),
     (53, "s_setprio", "k", Nothing),
     (54, "s_sendmsg", "k", Message),
+    (61, "s_barrier", "", Barrier),
 ];

@@ -57,6 +57,9 @@ pub enum Action {
     Message,
     /// A message that returns a reply.
     Request,
+    Barrier,
+    /// Invalidates a vector cache.
+    Invalidate,
     Halt,
     End,
     Nothing,
@@ -78,6 +81,17 @@ pub enum Action {
     Store {
         bytes: usize,
     },
+    /// Two loads or stores of `bytes` each, whose 8-bit offsets count units of `stride` bytes.
+    LoadPair {
+        bytes: usize,
+        stride: u32,
+    },
+    StorePair {
+        bytes: usize,
+        stride: u32,
+    },
+    /// Each lane reads the data of the lane that its address selects.
+    Permute,
     /// The formula takes the old value, the data and the compare value.
     Atomic(Formula),
 }
@@ -102,6 +116,7 @@ pub enum Family {
     Valu,
     Vop3p,
     Flat,
+    Ds,
     Buffer,
 }
 

@@ -1,15 +1,23 @@
 //! The registers of one wave, and the instructions that work on them.
 
+use super::counters::Counters;
 use super::decode::{Instruction, Modifiers, Operation};
 use super::floats::convert;
 use super::hazards::{Hazards, check_form};
 use super::operand::{Class, EXEC, Half, Operand, SCC, VGPR};
+use super::ordering::Fence;
 use super::table::{Action, Formula, Inputs};
 use super::{LANES, field, lanes};
+use crate::barrier::Barrier;
 use crate::float::{Format, NEAREST};
-use crate::{Bias, Memory, Stop, from_bytes, junk, ones};
+use crate::shared::SharedMemory;
+use crate::{Bias, Memory, Options, Stop, from_bytes, junk, ones};
 
 pub struct Wave {
+    /// The position in the workgroup.
+    pub index: u32,
+    /// The lanes that have a work-item.
+    pub launched: u32,
     /// The SGPRs, indexed by operand code, so VCC, M0 and EXEC are included.
     pub scalars: [u32; 128],
     pub vectors: Vec<[u32; LANES]>,
@@ -20,6 +28,10 @@ pub struct Wave {
     next_pc: u64,
     scc: bool,
     hazards: Hazards,
+    pub counters: Counters,
+    pub fence: Fence,
+    /// The barrier that the wave waits at.
+    pub barrier: Option<Barrier>,
     bias: Bias,
     /// The latest store, unless a wait has covered it: each lane's address and size, and the bytes that it overwrote.
     pub store_under_way: Vec<(u64, usize, [u8; 16])>,
@@ -32,11 +44,21 @@ pub struct Wave {
 type Results = ([u64; LANES], u32);
 
 impl Wave {
-    pub fn new(entry: u64, active: usize, vector_registers: usize, scratch_limit: usize, bias: Bias) -> Wave {
+    pub fn new(
+        entry: u64,
+        index: u32,
+        active: usize,
+        vector_registers: usize,
+        scratch_limit: usize,
+        options: Options,
+    ) -> Wave {
+        let launched = ones(active as u32) as u32;
         let mut scalars = std::array::from_fn(|index| junk(index as u64) as u32);
-        scalars[usize::from(EXEC)..].copy_from_slice(&[ones(active as u32) as u32, 0]);
+        scalars[usize::from(EXEC)..].copy_from_slice(&[launched, 0]);
         let register = |index| std::array::from_fn(|lane| junk((128 + LANES * index + lane) as u64) as u32);
         Wave {
+            index,
+            launched,
             scalars,
             vectors: (0..vector_registers).map(register).collect(),
             scratch: Default::default(),
@@ -45,7 +67,10 @@ impl Wave {
             next_pc: entry,
             scc: true,
             hazards: Hazards::default(),
-            bias,
+            counters: Counters::new(options.is_flat_in_order),
+            fence: Fence::None,
+            barrier: None,
+            bias: options.bias,
             store_under_way: Vec::new(),
             has_interrupted: false,
             has_ended: false,
@@ -53,16 +78,17 @@ impl Wave {
     }
 
     /// Executes up to `steps` instructions, and returns how many it did.
-    pub fn run(&mut self, memory: &mut Memory, steps: u64) -> Result<u64, Stop> {
+    pub fn run(&mut self, memory: &mut Memory, shared: &mut SharedMemory, steps: u64) -> Result<u64, Stop> {
         for step in 0..steps {
-            if self.has_ended {
+            if self.has_ended || self.barrier.is_some() {
                 return Ok(step);
             }
             let instruction = self.fetch(memory)?;
-            let checked =
-                check_form(&instruction, self.vectors.len()).and_then(|()| self.hazards.issue(&instruction));
+            let checked = check_form(&instruction, self.vectors.len())
+                .and_then(|()| self.hazards.issue(&instruction, &self.counters));
             checked.map_err(|rule| Stop::Rule { rule, pc: self.pc })?;
-            self.execute(&instruction, memory)?;
+            self.execute(&instruction, memory, shared)?;
+            self.counters.issue(&instruction.first);
         }
         Ok(steps)
     }
@@ -81,6 +107,11 @@ impl Wave {
         };
         (self.pc, self.next_pc) = (address, address + instruction.size as u64);
         Ok(instruction)
+    }
+
+    /// The work-item of `lane`, by its index in the workgroup.
+    pub fn thread(&self, lane: usize) -> Option<u32> {
+        (self.launched >> lane & 1 != 0).then_some(self.index * LANES as u32 + lane as u32)
     }
 
     pub fn exec(&self) -> u32 {
@@ -158,7 +189,12 @@ impl Wave {
         }
     }
 
-    fn execute(&mut self, instruction: &Instruction, memory: &mut Memory) -> Result<(), Stop> {
+    fn execute(
+        &mut self,
+        instruction: &Instruction,
+        memory: &mut Memory,
+        shared: &mut SharedMemory,
+    ) -> Result<(), Stop> {
         let operation @ &Operation { entry, outputs: [output, _], inputs, literal, .. } = &instruction.first;
         let source = |index: usize| self.scalar(inputs[index], literal);
         match entry.action {
@@ -170,13 +206,20 @@ impl Wave {
                 self.set_scalar(output, result as u64);
             }
             Action::Wait => {
-                self.hazards.wait_for_vector_memory(field(literal.into(), 10, 6).into());
-                self.hazards.wait_for_scalar_memory(field(literal.into(), 4, 6).into());
+                self.counters.wait_for_vmcnt(field(literal.into(), 10, 6).into());
+                self.wait_for_lgkmcnt(field(literal.into(), 4, 6).into());
             }
-            Action::WaitVectorMemory => self.hazards.wait_for_vector_memory(source(0) + source(1)),
-            Action::WaitScalarMemory => self.hazards.wait_for_scalar_memory(source(0) + source(1)),
-            Action::WaitStores if source(0) + source(1) == 0 => self.store_under_way.clear(),
-            Action::WaitIdle => (self.hazards, self.store_under_way) = Default::default(),
+            Action::WaitVectorMemory => self.counters.wait_for_vmcnt(source(0) + source(1)),
+            Action::WaitScalarMemory => self.wait_for_lgkmcnt(source(0) + source(1)),
+            Action::WaitStores if source(0) + source(1) == 0 => self.wait_for_stores(),
+            Action::WaitIdle => {
+                self.counters.wait_for_vmcnt(0);
+                self.wait_for_lgkmcnt(0);
+                self.wait_for_stores();
+                self.hazards.wait_for_vector_results();
+            }
+            Action::Barrier => self.arrive_at_barrier()?,
+            Action::Invalidate => self.invalidate(shared),
             Action::WaitDependencies if field(literal.into(), 12, 4) == 0 => {
                 self.hazards.wait_for_vector_results()
             }
@@ -201,9 +244,19 @@ impl Wave {
             }
             Action::WriteLane => self.set_lane(output, source(1) as usize % LANES, source(0).into()),
             Action::ScalarLoad => self.scalar_load(operation, memory)?,
-            Action::Load { .. } | Action::Store { .. } | Action::Atomic(_) => {
-                self.access(operation, memory)?
+            Action::Permute => {
+                let [addresses, data] = [0, 2].map(|index| self.read(inputs[index], 0));
+                for lane in lanes(self.exec()) {
+                    let from = ((addresses[lane] as u32).wrapping_add(literal) / 4) as usize % LANES;
+                    let is_enabled = self.exec() >> from & 1 != 0;
+                    self.set_lane(output, lane, if is_enabled { data[from].into() } else { 0 });
+                }
             }
+            Action::Load { .. }
+            | Action::Store { .. }
+            | Action::LoadPair { .. }
+            | Action::StorePair { .. }
+            | Action::Atomic(_) => self.access(operation, memory, shared)?,
         }
         Ok(())
     }

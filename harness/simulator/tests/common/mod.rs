@@ -66,13 +66,18 @@ pub struct Device {
 }
 
 impl Device {
-    /// Compiles LLVM IR in which `KERNEL` is the calling convention of kernels, `@THREAD` and `@BLOCK` give
-    /// indices, and `CAST` makes a pointer into the address space `STACK` generic.
+    /// Compiles LLVM IR in which `KERNEL` is the calling convention of kernels, `@THREAD`, `@ROW` and `@BLOCK`
+    /// give indices, `CAST` makes a pointer into the address space `STACK` generic, `SCOPE` is a block's scope, and
+    /// `REGISTER` is the constraint for a thread's own register.
     pub fn compile(gpu: Gpu, ir: &str) -> Device {
         let spellings = [
             ("KERNEL", ["ptx_kernel", "amdgpu_kernel"]),
             ("THREAD", ["llvm.nvvm.read.ptx.sreg.tid.x", "llvm.amdgcn.workitem.id.x"]),
             ("BLOCK", ["llvm.nvvm.read.ptx.sreg.ctaid.x", "llvm.amdgcn.workgroup.id.x"]),
+            ("ROW", ["llvm.nvvm.read.ptx.sreg.tid.y", "llvm.amdgcn.workitem.id.y"]),
+            ("IS_SHARED", ["llvm.nvvm.isspacep.shared", "llvm.amdgcn.is.shared"]),
+            ("SCOPE", ["block", "workgroup"]),
+            ("REGISTER", ["r", "v"]),
             ("STACK", ["0", "5"]),
             ("CAST", ["bitcast", "addrspacecast"]),
         ];
@@ -85,7 +90,10 @@ impl Device {
                 let text = llc("-mtriple=nvptx64-nvidia-cuda -mcpu=sm_90 -mattr=+ptx83");
                 Device::from_ptx(&String::from_utf8(text).unwrap()).unwrap()
             }
-            Gpu::Rdna => Device::link(&llc("-mtriple=amdgcn-amd-amdhsa -mcpu=gfx1100 -filetype=obj")),
+            Gpu::Rdna => Device {
+                options: Options { is_flat_in_order: true, ..Options::default() },
+                ..Device::link(&llc("-mtriple=amdgcn-amd-amdhsa -mcpu=gfx1100 -filetype=obj"))
+            },
         }
     }
 
@@ -103,8 +111,11 @@ impl Device {
 
     /// Runs `kernel` on `data`, and returns the data afterwards.
     pub fn run(&mut self, kernel: &str, blocks: u32, threads: u32, data: &[u8]) -> Result<Vec<u8>, Stop> {
-        let (memory, launch) =
-            (&mut self.memory, Launch { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes: 0 });
+        self.launch(kernel, Launch { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes: 0 }, data)
+    }
+
+    pub fn launch(&mut self, kernel: &str, launch: Launch, data: &[u8]) -> Result<Vec<u8>, Stop> {
+        let memory = &mut self.memory;
         memory.unmap(DATA);
         memory.map(DATA, data.len())?;
         memory.bytes_mut(DATA, data.len()).unwrap().copy_from_slice(data);
@@ -138,7 +149,7 @@ pub fn assert_stops<T: std::fmt::Debug>(result: Result<T, Stop>, expected: &str)
 /// Twelve bytes that start like some gfx1100 encoding. Reserved fields must be zero, so random bits are often cleared.
 pub fn random_instruction(random: &mut fastrand::Rng) -> Vec<u8> {
     // The fixed bits, the opcode, and the operands that need few zeros.
-    let encodings: [(u32, u32, u32); 15] = [
+    let encodings: [(u32, u32, u32); 16] = [
         (0x0000_0000, 0x7e00_0000, 0x01ff_ffff),
         (0x7e00_0000, 0x0000_fe00, 0x01fe_01ff),
         (0x7c00_0000, 0x01fe_0000, 0x0001_ffff),
@@ -151,6 +162,7 @@ pub fn random_instruction(random: &mut fastrand::Rng) -> Vec<u8> {
         (0xcc00_0000, 0x003f_0000, 0x0000_ffff),
         (0xd400_0000, 0x01ff_0000, 0x0000_ffff),
         (0xd600_0000, 0x017f_0000, 0x0000_ffff),
+        (0xd800_0000, 0x03fc_0000, 0x0000_ffff),
         (0xdc00_0000, 0x01ff_0000, 0x0000_ffff),
         (0xe0a0_0000, 0x001c_0000, 0x0000_0000),
         (0xf400_0000, 0x009c_0000, 0x0000_1fff),
