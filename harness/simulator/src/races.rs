@@ -146,10 +146,11 @@ impl Races {
             Effect::Transfer(Kind::Store) => return self.record(access, Kind::Store),
             Effect::Transfer(kind) => self.record(access, kind)?,
             Effect::Update { flipped, .. } => {
-                self.releases_at(access).iter().for_each(|release| self.clocks[thread].acquire(release));
                 for (address, _) in access.addresses().zip(flipped.to_le_bytes()).filter(|byte| byte.1 != 0) {
                     self.record(Access { address, size: 1, ..access }, Kind::AtomicStore)?;
                 }
+                // Only now, or a race with the store that initializes the atomic would depend on who came first.
+                self.releases_at(access).iter().for_each(|release| self.clocks[thread].acquire(release));
             }
         }
         let clock = &mut self.clocks[thread];
@@ -181,10 +182,11 @@ impl Races {
 
     fn close_load(&mut self, thread: usize) -> Result<(), Stop> {
         let Some(OpenLoad { access, kind, releases }) = self.open_loads[thread].take() else { return Ok(()) };
+        self.record(access, kind)?;
         if kind == Kind::AtomicLoad {
             releases.iter().for_each(|release| self.clocks[thread].acquire(release));
         }
-        self.record(access, kind)
+        Ok(())
     }
 
     /// Checks `access` against the history of its bytes, if they are shared, and adds it.

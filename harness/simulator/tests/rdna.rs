@@ -2,26 +2,11 @@
 
 mod common;
 
-use common::{CODE, DATA, Device, assert_stops, has_llvm, tool, words};
+use common::assembly::{DESCRIPTOR, assemble};
+use common::{CODE, DATA, Device, assert_only_wrong_stops, assert_stops, has_llvm, tool, words};
 use eyot_simulator::{Bias, Launch, Memory, Options, Stop, rdna};
 
-/// s[0:1] points to the dispatch packet and s[2:3] to the arguments. The workgroup's indices start at s13.
-const DESCRIPTOR: &str = "next_free_vgpr 16, next_free_sgpr 32, wavefront_size32 1, float_denorm_mode_32 3, \
-    user_sgpr_dispatch_ptr 1, user_sgpr_kernarg_segment_ptr 1, user_sgpr_count 13, system_sgpr_workgroup_id_y 1, \
-    system_sgpr_workgroup_id_z 1, system_vgpr_workitem_id 2, enable_private_segment 1, private_segment_fixed_size 16";
-
 const DOORBELL: &str = "s_sendmsg_rtn_b32 s6, sendmsg(MSG_RTN_GET_DOORBELL)";
-
-/// A kernel that runs `body` with its data's address in s[4:5], and stores each lane's v1 there.
-fn assemble(descriptor: &str, body: &str) -> Vec<u8> {
-    let (descriptor, body) = (descriptor.replace(", ", "\n.amdhsa_"), body.replace("; ", "\n"));
-    let text = format!(
-        ".p2align 8\nk:\ns_load_b64 s[4:5], s[2:3], 0\nv_lshlrev_b32 v15, 2, v0\ns_waitcnt 0\n{body}
-        s_waitcnt 0\nglobal_store_b32 v15, v1, s[4:5]\ns_endpgm
-        .rodata\n.p2align 6\n.amdhsa_kernel k\n.amdhsa_{descriptor}\n.end_amdhsa_kernel"
-    );
-    tool("llvm-mc-22 -triple=amdgcn-amd-amdhsa -mcpu=gfx1100 -filetype=obj", text.as_bytes())
-}
 
 fn run(body: &str) -> Result<Vec<u32>, Stop> {
     Device::link(&assemble(DESCRIPTOR, body)).run("k", 1, 4, &[0; 16]).map(|data| words(&data))
@@ -88,7 +73,7 @@ fn bias_moves_a_reciprocal() {
     }
 }
 
-/// Each case has `<wrong/right>` in one place. Cases that the assembler refuses are written as `.long` words.
+/// Cases that the assembler refuses are written as `.long` words.
 #[test]
 fn refusals_name_their_cause() {
     let load = "global_load_b32 v1, v15, s[4:5]; global_load_b32 v2, v15, s[4:5]";
@@ -100,6 +85,23 @@ fn refusals_name_their_cause() {
         (load, "s_waitcnt vmcnt(<2/1>); v_mov_b32 v1, 0", "overwrites v1 before an s_waitcnt vmcnt"),
         (flat, "s_waitcnt vmcnt(0) lgkmcnt(<1/0>); v_mov_b32 v3, v1", "reads v1 before an s_waitcnt lgkmcnt"),
         (flat, "s_waitcnt vmcnt(<1/0>) lgkmcnt(0); v_mov_b32 v3, v1", "reads v1 before an s_waitcnt vmcnt"),
+        (
+            flat,
+            "global_load_b32 v4, v15, s[4:5]; s_waitcnt vmcnt(<1/0>) lgkmcnt(0); v_mov_b32 v3, v1",
+            "vmcnt",
+        ),
+        (flat, "flat_load_b32 v4, v[2:3]; s_waitcnt vmcnt(0) lgkmcnt(<1/0>); v_mov_b32 v3, v1", "lgkmcnt"),
+        (
+            load,
+            "v_mov_b32 v4, s4; v_mov_b32 v5, s5; flat_load_b32 v3, v[4:5]; s_waitcnt vmcnt(<1/0>); v_mov_b32 v2, 0",
+            "vmcnt",
+        ),
+        (
+            load,
+            ".rept 70; global_load_b32 v3, v15, s[4:5]; .endr; s_waitcnt vmcnt(<63/62>); v_mov_b32 v2, 0",
+            "vmcnt",
+        ),
+        (load, "s_branch 1; s_waitcnt 0; s_waitcnt vmcnt(<2/1>); v_mov_b32 v3, v1", "vmcnt"),
         (scalar, "s_waitcnt lgkmcnt(<1/0>); s_mov_b32 s8, s6", "reads s6 before an s_waitcnt lgkmcnt"),
         (
             "v_rcp_f32 v1, 1.0",
@@ -140,12 +142,7 @@ fn refusals_name_their_cause() {
         ),
     ];
     for (setup, code, expected) in cases.into_iter().filter(|_| has_llvm()) {
-        let code = format!("{setup}; {code}");
-        let [start, wrong, right, end] = code.split(['<', '/', '>']).collect::<Vec<_>>()[..] else {
-            panic!("{code}")
-        };
-        assert_stops(run(&[start, wrong, end].concat()), expected);
-        assert!(run(&[start, right, end].concat()).is_ok(), "{code}");
+        assert_only_wrong_stops(run, &format!("{setup}; {code}"), expected);
     }
 }
 

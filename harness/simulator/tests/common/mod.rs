@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test file uses a part")]
 
+pub mod assembly;
+
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -144,6 +146,21 @@ pub fn words(bytes: &[u8]) -> Vec<u32> {
 pub fn assert_stops<T: std::fmt::Debug>(result: Result<T, Stop>, expected: &str) {
     let message = result.expect_err(expected).to_string();
     assert!(message.contains(expected), "`{message}` lacks `{expected}`");
+}
+
+/// `code` has `<wrong/right>` in one place. Asserts that only the wrong version stops, and with `expected`.
+#[track_caller]
+pub fn assert_only_wrong_stops<T: std::fmt::Debug>(
+    run: impl Fn(&str) -> Result<T, Stop>,
+    code: &str,
+    expected: &str,
+) {
+    let [start, wrong, right, end] = code.split(['<', '/', '>']).collect::<Vec<_>>()[..] else {
+        panic!("{code}")
+    };
+    println!("{code}");
+    assert_stops(run(&[start, wrong, end].concat()), expected);
+    run(&[start, right, end].concat()).unwrap();
 }
 
 /// Twelve bytes that start like some gfx1100 encoding. Reserved fields must be zero, so random bits are often cleared.
