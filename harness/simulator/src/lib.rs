@@ -95,10 +95,14 @@ fn from_bytes(bytes: &[u8]) -> u64 {
 }
 
 /// The little-endian number in up to 16 bytes.
+#[inline]
 fn from_wide_bytes(bytes: &[u8]) -> u128 {
-    let mut all = [0; 16];
-    all[..bytes.len()].copy_from_slice(bytes);
-    u128::from_le_bytes(all)
+    // The usual sizes take one load.
+    match *bytes {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]).into(),
+        _ => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte)),
+    }
 }
 
 /// Fills up to eight bytes with the low end of `value`.
