@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use crate::{Finding, Model, Subject, Trial, filetest, reduce, targets};
 
 /// Findings beyond this many in one run are listed, but neither reduced nor written out.
-const MOST_SAVED: usize = 8;
+pub const MOST_SAVED: usize = 8;
 /// The cases of a batch are loaded together, which matters under an emulator.
 const MOST_IN_A_BATCH: usize = 64;
 
@@ -27,7 +27,7 @@ pub fn setting(name: &str, default: usize) -> usize {
 
 /// Chooses the cases of a sampled run. It is `EYOT_SAMPLE`, or else the commit's hash, so that over time every subject
 /// sees every case.
-static SAMPLE_SEED: LazyLock<String> = LazyLock::new(|| {
+pub static SAMPLE_SEED: LazyLock<String> = LazyLock::new(|| {
     env::var("EYOT_SAMPLE").unwrap_or_else(|_| {
         let git = Command::new("git")
             .args(["rev-parse", "--short=8", "HEAD"])
@@ -38,7 +38,7 @@ static SAMPLE_SEED: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// Which of `share` groups of subjects takes a case.
-fn group_of(case: &str, share: usize, seed: &str) -> usize {
+pub fn group_of(case: &str, share: usize, seed: &str) -> usize {
     Dice::named(&format!("{seed} {case}")).below(share as u32) as usize
 }
 

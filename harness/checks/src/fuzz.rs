@@ -4,10 +4,12 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use eyot::{Compiler, Engine};
+use eyot_generator::kernels::Kernel;
 use eyot_generator::{Dice, random};
 use eyot_harness::clif::{Choice, ClifFile, NamedTarget, function_text};
 
 use crate::differential::reduce_and_save;
+use crate::kernels::KernelTrial;
 use crate::{Subject, Trial, targets};
 
 const INPUTS: usize = 6;
@@ -90,6 +92,18 @@ pub fn foreign(bytes: &[u8]) {
         runnable(targets::compiled().map(|all| all.into_iter().filter(|x| !is_for_the_host(x)).collect()))
     });
     compare_one_of(&SUBJECTS, bytes);
+}
+
+/// Compares the generator's oracle with a kernel of cooperating threads on a GPU simulator.
+pub fn kernels(bytes: &[u8]) {
+    static SUBJECTS: LazyLock<Vec<Subject>> = LazyLock::new(|| runnable(crate::kernels::subjects()));
+    let mut dice = Dice::fuzzed(bytes);
+    let subject = &SUBJECTS[dice.below(SUBJECTS.len() as u32) as usize];
+    let trial = KernelTrial::new(Kernel::random(&mut dice));
+    if trial.check(subject).is_some() {
+        let saved = trial.reduce_and_save(subject, "fuzzed_kernel");
+        panic!("[{}] {}", subject.name(), saved.unwrap_or_else(|error| format!("{error:#}")));
+    }
 }
 
 /// Checks that any text compiles or is refused with an error, and that what compiles round-trips through printing.

@@ -7,6 +7,7 @@ pub mod differential;
 mod filetest;
 pub mod fuzz;
 mod interpreter;
+pub mod kernels;
 mod machine;
 mod reduce;
 pub mod smith;

@@ -17,7 +17,7 @@ fn structured_targets_take_any_bytes() {
     let mut dice = Dice::seeded(0);
     for len in (0..1000).step_by(50) {
         let bytes: Vec<u8> = (0..len).map(|_| dice.below(256) as u8).collect();
-        [fuzz::legalize, fuzz::native, fuzz::foreign].iter().for_each(|target| target(&bytes));
+        [fuzz::legalize, fuzz::native, fuzz::foreign, fuzz::kernels].iter().for_each(|target| target(&bytes));
     }
 }
 

@@ -1,13 +1,15 @@
 //! Internal to Eyot: generates valid CLIF functions and their inputs.
 //!
-//! Everything here is a [`Case`]: a function of one pointer that loads its operands from a buffer and stores its
+//! Most of it makes a [`Case`]: a function of one pointer that loads its operands from a buffer and stores its
 //! results there. [`cases`] lists small ones systematically, and [`random`] makes large ones from [`Dice`].
+//! [`kernels`] makes whole GPU launches.
 
 mod case;
 pub mod cases;
 mod dice;
 mod dynamic;
 pub mod forms;
+pub mod kernels;
 mod offsets;
 pub mod random;
 mod shapes;
