@@ -3,6 +3,7 @@
 #![allow(clippy::result_large_err, reason = "`ModuleError` is Cranelift's")]
 
 mod amdgpu;
+mod atomics;
 mod driver;
 mod locks;
 mod ptx;

@@ -66,9 +66,6 @@ macro_rules! operand_terms {
             let size = span.size / 2;
             (Span { size, ..span }, Span { start: span.start + size, size, ..span })
         }
-        fn undefined(&mut self, span: Span) -> Option<()> {
-            span.origins(self).all(|byte| byte == Origin::Undefined).then_some(())
-        }
         fn known(&mut self, span: Span) -> Option<i64> {
             span.known(self)
         }

@@ -35,7 +35,7 @@ impl Picks {
         words
     }
 
-    /// `high` is the word that selectors 4 to 7 pick from. `other` gives the rest, from a position and its own selector.
+    /// Selectors 4 to 7 pick from `high`. `other` gives the rest, from a position and its own selector.
     fn selector(self, high: Origin, other: fn(usize, u32) -> u32) -> u32 {
         u32::from_le_bytes(std::array::from_fn(|position| match self.pick(position) {
             (word, at) if word == Some(high) => 4 + at as u8,
