@@ -5,7 +5,9 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use cranelift_codegen::ir::{Function, types};
-use eyot_checks::Subject;
+use eyot_checks::targets::OPT_LEVELS;
+use eyot_checks::{Subject, kernels};
+use eyot_generator::kernels::Kernel;
 use eyot_generator::{Case, Dice, cases, random};
 use eyot_harness::object;
 use eyot_harness::testing::has_program;
@@ -13,6 +15,16 @@ use eyot_harness::unit::Unit;
 use rayon::prelude::*;
 
 const CASES_IN_A_MODULE: usize = 100;
+
+fn accept(version: &str, ptx: &[u8]) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("cases.ptx"), ptx)?;
+    let arguments = ["-c", "-O0", "-arch", version, "cases.ptx"];
+    let output = Command::new("ptxas").args(arguments).current_dir(&folder).output()?;
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success() && errors.is_empty(), "in {}: {errors}", folder.keep().display());
+    Ok(())
+}
 
 fn assemble(version: &str, cases: impl Fn(&Subject) -> Vec<Case>) -> Result<()> {
     if !has_program("ptxas") {
@@ -25,13 +37,7 @@ fn assemble(version: &str, cases: impl Fn(&Subject) -> Vec<Case>) -> Result<()> 
         let functions: Vec<Function> = cases.iter().flat_map(|case| case.functions.clone()).collect();
         let units: Vec<Unit> =
             Unit::compile_all(target, &functions, false).into_iter().collect::<Result<_, _>>()?;
-        let folder = tempfile::tempdir()?;
-        fs::write(folder.path().join("cases.ptx"), object::write(target, &units)?)?;
-        let arguments = ["-c", "-O0", "-arch", version, "cases.ptx"];
-        let output = Command::new("ptxas").args(arguments).current_dir(&folder).output()?;
-        let errors = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success() && errors.is_empty(), "in {}: {errors}", folder.keep().display());
-        Ok(())
+        accept(version, &object::write(target, &units)?)
     })
 }
 
@@ -52,5 +58,17 @@ fn random_functions_for_the_earliest_version() -> Result<()> {
             random::case_without(subject.lacks(), &format!("seed{seed}"), types::I64, &mut Dice::seeded(seed))
         };
         (0..30).map(case).collect()
+    })
+}
+
+#[test]
+fn cooperative_kernels() -> Result<()> {
+    if !has_program("ptxas") {
+        return Ok(());
+    }
+    (0..24).into_par_iter().try_for_each(|seed| {
+        let (version, level) = (["sm_70", "sm_90"][seed % 2], OPT_LEVELS[seed / 2 % 2]);
+        let kernel = Kernel::random(&mut Dice::seeded(seed as u64));
+        accept(version, &kernels::compile(&format!("nvptx64 {version} {level}").parse()?, &kernel)?)
     })
 }
