@@ -6,6 +6,8 @@
 mod arithmetic;
 mod memory;
 mod nest;
+#[cfg(test)]
+mod tests;
 
 use cranelift_codegen::ir::AtomicRmwOp;
 
