@@ -61,7 +61,8 @@ struct Features {
     atomics: bool,
     locks: bool,
     irreducible: bool,
-    divergence: bool,
+    /// Of every eight conditions, how many differ between lanes.
+    divergence: u32,
     shuffled_layout: bool,
 }
 
@@ -113,11 +114,11 @@ impl Kernel {
             waves: !dice.one_in(4),
             shared: !dice.one_in(3),
             stack: dice.one_in(3),
-            calls: dice.one_in(3),
+            calls: dice.below(5) >= 3,
             atomics: dice.one_in(3),
-            locks: dice.one_in(5),
+            locks: dice.one_in(4),
             irreducible: dice.one_in(6),
-            divergence: !dice.one_in(6),
+            divergence: dice.pick(&[4, 2, 6, 0, 4, 6]),
             shuffled_layout: dice.one_in(2),
         };
         let layout = Layout::random(block.iter().product(), dice);

@@ -54,8 +54,11 @@ impl Generator<'_, '_> {
 
     /// How widely a new condition differs.
     fn spread(&mut self) -> Spread {
-        let all = [Spread::Block, Spread::Wave, Spread::Block, Spread::Lane, Spread::Control, Spread::Lane];
-        self.dice.pick(if self.features.divergence { &all } else { &all[..3] })
+        if self.dice.below(8) < self.features.divergence {
+            return Spread::Lane;
+        }
+        let uniform = [Spread::Block, Spread::Wave, Spread::Block, Spread::Control];
+        self.dice.pick(if self.features.divergence > 0 { &uniform } else { &uniform[..3] })
     }
 
     fn nested(&self, spread: Spread) -> Context {
@@ -74,31 +77,38 @@ impl Generator<'_, '_> {
         let may_loop = may_nest && 4 * context.trips <= MOST_TRIPS;
         let is_whole_block = context.may_cooperate && context.control == Spread::Block;
         self.budget = self.budget.saturating_sub(1);
-        match self.dice.below(32) {
-            4..=7 if may_nest => self.conditional(),
+        let may_vote = features.waves && context.may_cooperate;
+        match self.dice.below(40) {
+            4..=7 | 39 if may_nest => self.conditional(),
             8 if may_nest => self.table(),
-            9..=12 if may_loop => self.counted_loop(),
+            9..=12 | 38 if may_loop => self.counted_loop(),
             13 if may_nest => self.labelled_block(),
             14..=16 if context.depth > 0 => self.early_exit(),
             17 if may_nest => self.long_lives(),
-            18 | 19 if may_nest && features.calls => self.call(),
+            18 | 19 | 37 if may_nest && features.calls => self.call(),
             20 if may_loop && features.irreducible => self.irreducible_loop(),
             21 | 22 if may_nest && is_whole_block && !context.is_exchanging => self.exchange(),
             23 if is_whole_block => self.emit(Op::Barrier, []),
             24 | 25 if features.atomics => self.atomic(),
             26 | 27 if features.locks && context.trips <= 4 => self.critical_section(),
             28 | 29 if !context.is_exchanging => self.store(),
-            2 | 3 | 30 if features.waves && context.may_cooperate => {
-                let result = self.wave_operation(Spread::Lane, 1);
-                self.observe(result);
-            }
+            2 | 3 | 30 if may_vote => self.vote(),
             31 => {
                 let (kind, spread) = (self.data_kind(), self.spread());
                 let value = self.value(kind, spread, 2);
                 self.observe(value);
             }
+            // Cooperation inside other constructs would otherwise be rare.
+            32 | 33 if may_vote && context.control >= Spread::Control => self.vote(),
+            32..=34 if is_whole_block && context.depth > 0 => self.emit(Op::Barrier, []),
+            35 | 36 if features.locks && context.trips <= 4 && context.depth > 0 => self.critical_section(),
             _ => self.assignment(),
         }
+    }
+
+    fn vote(&mut self) {
+        let result = self.wave_operation(Spread::Lane, 1);
+        self.observe(result);
     }
 
     /// The least spread of a variable that is assigned here.

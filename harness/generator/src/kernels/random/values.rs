@@ -75,6 +75,10 @@ impl Generator<'_, '_> {
         let read = |coordinate| Op::Coordinate(coordinate, axis).of(Kind::I32, []);
         let value = match choice {
             11 => self.constant(kind),
+            0..=2 if spread == Spread::Lane => {
+                let scattered = self.get(self.draft.thread).with_constant(Imul, self.dice.bits());
+                scattered.with_constant(Rotl, 16)
+            }
             10 if spread == Spread::Lane => Op::LaneIndex.of(Kind::I32, []),
             9 if spread == Spread::Lane => read(Coordinate::ThreadIndex),
             9 => read(self.dice.pick(&[Coordinate::BlockIndex, Coordinate::BlockSize, Coordinate::GridSize])),
@@ -83,7 +87,7 @@ impl Generator<'_, '_> {
             }
             _ => {
                 let exact = self.choose(|each| each.spread == spread && each.kind != Kind::Pointer);
-                let variable = exact.filter(|_| choice < 6);
+                let variable = exact.filter(|_| choice < 7);
                 let variable = variable
                     .or_else(|| self.choose(|each| each.spread <= spread && each.kind != Kind::Pointer));
                 self.get(variable.map_or(self.draft.block, |variable| variable.index))
