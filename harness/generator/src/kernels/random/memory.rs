@@ -210,7 +210,7 @@ impl Generator<'_, '_> {
             8 => {
                 (cell.plus_constant(-i64::from(NEAR_WRAP)).plus(index.with(Opcode::Iadd, self.get(WRAP))), 0)
             }
-            _ => (cell.plus(index.with_constant(Opcode::Iadd, far.abs() as u128)), -far.abs()),
+            _ => (cell.plus(index.with_constant(Opcode::Iadd, far.unsigned_abs().into())), -far.abs()),
         };
         let aligned = is_aligned && !self.dice.one_in(6);
         (pointer, Access { offset: (offset + moved) as i32, aligned, notrap: self.dice.one_in(3) })
