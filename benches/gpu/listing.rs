@@ -56,7 +56,7 @@ pub fn of_gfx1100(object: &[u8], kernel: &str) -> Result<Vec<Instruction>> {
     link(code.lines().take_while(|line| !line.starts_with('<') || line.starts_with("<L")).filter_map(
         |line| {
             let Some((text, _encoding)) = line.split_once("//") else {
-                return Some(Line::Label(line.strip_prefix('<')?.strip_suffix(">:")?));
+                return line.strip_prefix('<')?.strip_suffix(">:").map(Line::Label);
             };
             let text = text.trim();
             let (mnemonic, operands) = text.split_once(' ').unwrap_or((text, ""));
