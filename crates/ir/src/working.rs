@@ -88,6 +88,12 @@ pub fn uniform_bits(dfg: &DataFlowGraph, value: Value) -> Option<u128> {
     }
 }
 
+pub fn is_constant(dfg: &DataFlowGraph, value: Value) -> bool {
+    use Opcode::{F16const, F32const, F64const, F128const, Iconst, Vconst};
+    let opcode = definition(dfg, value).map(|data| data.opcode());
+    matches!(opcode, Some(Iconst | F16const | F32const | F64const | F128const | Vconst))
+}
+
 /// Creates an instruction with one result of type `ty`, whether or not CLIF allows that type there.
 pub fn make_value(dfg: &mut DataFlowGraph, data: InstructionData, ty: Type) -> Value {
     // Cranelift derives a result's type from the opcode. This opcode accepts any controlling type as its result type.

@@ -62,6 +62,14 @@ pub trait Encode: Sized + 'static {
     /// Emits any waits or copies that must precede the row, and may replace its operands.
     fn prepare(_: &mut Assembler<Self>, _: &Row<Self>, _: Type, _: &mut [Operand]) {}
 
+    /// Emits any waits that must precede a label, and takes account of the branches to it.
+    fn arrive(_: &mut Assembler<Self>, _: Label) {}
+
+    /// The state in which to emit the function again, if a loop has shown that the code can be better.
+    fn second_pass(_: &mut Self::State) -> Option<Self::State> {
+        None
+    }
+
     /// Fills `bytes` with instructions that do nothing.
     fn nops(bytes: &mut [u8]);
 }
@@ -181,6 +189,7 @@ impl<'a, E: Encode> Assembler<'a, E> {
     }
 
     pub fn bind(&mut self, label: Label) {
+        E::arrive(self, label);
         self.buffer.bind(label);
         self.list(|lister| lister.bind(label));
     }

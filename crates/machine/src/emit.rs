@@ -168,8 +168,8 @@ impl<F: Frame> Emitter<'_, F> {
         self.assembler.unwind(UnwindStep::Recall);
     }
 
-    /// Emits the out-of-line traps and the data. With `numbers_blocks`, jump tables hold block numbers, not offsets.
-    pub fn emit_rest(&mut self, numbers_blocks: bool) {
+    /// Emits the out-of-line traps and the data.
+    pub fn emit_rest(&mut self) {
         self.assembler.emit_deferred();
         for index in (0..self.assembler.pool.traps.len()).rev() {
             let (label, code, location) = self.assembler.pool.traps[index];
@@ -178,7 +178,7 @@ impl<F: Frame> Emitter<'_, F> {
             F::trap(&mut self.assembler, code);
         }
         self.assembler.locate(SourceLoc::default());
-        self.emit_data(numbers_blocks);
+        self.emit_data();
     }
 
     fn emit_block(&mut self, block: Label, next: Option<Label>) {
@@ -401,7 +401,7 @@ impl<F: Frame> Emitter<'_, F> {
     }
 
     /// The constants and jump tables. The largest come first, so that one alignment serves all.
-    fn emit_data(&mut self, numbers_blocks: bool) {
+    fn emit_data(&mut self) {
         let pool = &mut *self.assembler.pool;
         let mut constants: Vec<_> = pool.constants.drain().collect();
         constants.sort_unstable_by_key(|(bytes, label)| (std::cmp::Reverse(bytes.len()), label.0));
@@ -427,7 +427,8 @@ impl<F: Frame> Emitter<'_, F> {
             let (default, others) = self.function.order.destinations(block).split_first().expect("a default");
             for (index, &target) in others.iter().chain([default]).enumerate() {
                 let target = self.landing(target);
-                if numbers_blocks {
+                // The lanes of a divergent branch record the numbers of their targets.
+                if self.function.path.is_some_and(|path| path.diverges(block)) {
                     self.assembler.data(&target.0.to_le_bytes());
                     continue;
                 }
@@ -457,7 +458,7 @@ pub(crate) fn add_calls(code: &mut Code, calls: Vec<([Position; 2], bool, CallSi
     }
 }
 
-pub(crate) fn class_of_move(to: Allocation, from: Allocation) -> RegClass {
+fn class_of_move(to: Allocation, from: Allocation) -> RegClass {
     from.as_reg().or(to.as_reg()).expect("a move has a register").class()
 }
 

@@ -8,6 +8,7 @@ use regalloc2::{Edit, Inst, OperandKind, PRegSet, ProgPoint, RegClass};
 use crate::abi::{Assignment, StackArea};
 use crate::allocate::{Assigned, SPILL_UNIT};
 use crate::early_exits::EarlyExits;
+use crate::gpu::path::Path;
 use crate::operand::Label;
 use crate::order::{Order, Origin};
 use crate::placement;
@@ -23,6 +24,8 @@ pub struct Needs<'a> {
     pub locals: StackArea,
     /// The registers that the function or its callees write.
     pub written: PRegSet,
+    /// Those that the function writes itself.
+    pub defined: PRegSet,
 }
 
 /// The stack area that holds a function's incoming arguments, and that its tail calls reuse for theirs.
@@ -83,8 +86,8 @@ pub(crate) struct Allocated<'a, E: 'static> {
     pub code: &'a VCode<E>,
     pub order: &'a Order,
     pub assigned: Assigned<'a>,
-    /// Whether the function's own blocks stay even if they are empty, so that only edge blocks are dropped.
-    pub keeps_blocks: bool,
+    /// The wave's path, on a lockstep machine.
+    pub path: Option<&'a Path>,
     /// Whether the blocks that enter loops stay even if they are empty, since they may have to set a mode.
     pub keeps_preheaders: bool,
 }
@@ -102,8 +105,8 @@ impl<'a, E> Allocated<'a, E> {
             && self.assigned.output.inst_allocs(Inst::new(inst))[0].is_stack()
     }
 
-    fn written(&self) -> PRegSet {
-        let mut written = self.code.usage.lost;
+    fn defined(&self) -> PRegSet {
+        let mut written = PRegSet::empty();
         for (index, inst) in self.code.insts.iter().enumerate() {
             if matches!(inst.action, Action::Entry) {
                 continue;
@@ -117,11 +120,12 @@ impl<'a, E> Allocated<'a, E> {
                 }
             }
         }
+        written.union_from(self.assigned.gate_moves.iter().filter_map(|own| own.to.as_reg()).collect());
         written
             | self.assigned.output.edits.iter().filter_map(|(_, Edit::Move { to, .. })| to.as_reg()).collect()
     }
 
-    fn only_jumps(&self, block: usize) -> bool {
+    pub fn only_jumps(&self, block: usize) -> bool {
         let insts = &self.code.blocks[block].insts;
         matches!(self.code.insts[insts.end - 1].action, Action::Jump)
             && (insts.start..insts.end - 1).all(|inst| self.is_deferred(inst))
@@ -151,7 +155,8 @@ impl Layout {
         for (slot, data) in func.sized_stack_slots.iter() {
             self.slots.push(locals.take_slot(slot, data, stack_alignment)?);
         }
-        Ok(Needs { func, assignment, usage, locals, written: function.written() })
+        let defined = function.defined();
+        Ok(Needs { func, assignment, usage, locals, written: defined | usage.lost, defined })
     }
 
     /// Takes the early exits out of the sequence, and returns whether there are any.
@@ -187,6 +192,9 @@ impl Layout {
         let (order, count) = (function.order, function.code.blocks.len());
         self.landing.clear();
         self.landing.extend((0..count as u32).map(Label));
+        if let Some(path) = function.path {
+            return self.order_for_wave(function, path);
+        }
         // A backward jump is skipped only in an edge block, so that a loop of empty blocks does not vanish.
         for edges in [false, true] {
             for block in (0..count).rev() {
@@ -196,19 +204,37 @@ impl Layout {
                     let target = order.successors(Label(block as u32))[0].0 as usize;
                     let is_kept =
                         function.keeps_preheaders && target > block && order.nodes[target].loop_end.is_some();
-                    if !is_kept && (edges || target > block && !function.keeps_blocks) {
+                    if !is_kept && (edges || target > block) {
                         self.landing[block] = self.landing[target];
                     }
                 }
             }
         }
-        self.sequence.clear();
-        self.sequence
-            .extend((0..count as u32).map(Label).filter(|&block| self.landing[block.0 as usize] == block));
-        if !function.keeps_blocks {
-            placement::arrange(order, &self.landing, &mut self.sequence);
-        }
+        self.list_blocks();
+        placement::arrange(order, &self.landing, &mut self.sequence);
         self.find_loop_heads(order);
+    }
+
+    fn list_blocks(&mut self) {
+        self.sequence.clear();
+        let blocks = (0..).map(Label).zip(&self.landing);
+        self.sequence.extend(blocks.filter(|&(block, &landing)| block == landing).map(|own| own.0));
+    }
+
+    /// Keeps the order, and each loop's header, so that a loop of empty blocks does not vanish.
+    fn order_for_wave<E>(&mut self, function: &Allocated<E>, path: &Path) {
+        self.is_loop_head.clear();
+        self.is_loop_head.resize(self.landing.len(), false);
+        for (index, label) in (0..self.landing.len()).map(|index| (index, Label(index as u32))).rev() {
+            path.order
+                .header_of(label)
+                .into_iter()
+                .for_each(|header| self.is_loop_head[header.0 as usize] = true);
+            if !self.is_loop_head[index] && function.only_jumps(index) && path.may_bypass(label) {
+                self.landing[index] = self.landing[path.order.successors(label)[0].0 as usize];
+            }
+        }
+        self.list_blocks();
     }
 
     /// The blocks that are reached mostly by backward branches, and seldom through their padding.

@@ -1,161 +1,214 @@
-//! Divergent control flow for a SIMT machine, where the lanes of a wave execute together under an execution mask.
+//! Emits the [path of a wave](crate::gpu::path) on a SIMT machine, whose lanes execute together under an execution mask.
 //!
-//! The wave runs the blocks in layout order. A lane that leaves a block records its next block, and is masked off until
-//! the wave gets there. The wave branches back only from a loop's latch, and only if some lane is active in it. The
-//! target may suspend those lanes there and go on without them, so a call may return with no active lanes.
-//!
-//! The target lays the function out so that:
-//!
-//! - a loop header has two predecessors: a preheader just before it, and its latch;
-//! - only their two jumps pass wave-uniform values, which are those in register class `Int`;
-//! - at most one block returns, and it is the last.
+//! Register class `Int` is the scalar one. No block runs without an active lane, except the edges of a divergent branch
+//! and the code that returns. The target may suspend lanes, at a gate or in a callee, and go on without them.
 
 use cranelift_codegen::ir::{Block, Function};
 use eyot_ir::Result;
-use regalloc2::{Edit, Inst, Output, ProgPoint, RegClass};
+use regalloc2::{Edit, Inst, ProgPoint};
 
 use crate::Scratch;
+use crate::allocate::GateMove;
 use crate::assembler::Assembler;
 use crate::code::Code;
-use crate::emit::{Emitter, Frame, Needs, class_of_move};
+use crate::emit::{Emitter, Frame, Needs};
+use crate::gpu::path::{Entry, Path};
 use crate::operand::Label;
 use crate::order::Origin;
 use crate::pipeline;
 use crate::select::Select;
 use crate::vcode::Action;
 
-/// How a machine sets its execution mask. The rule for a conditional branch records each lane's next block itself, as
-/// the number of the block's label.
+/// How a machine sets its execution mask. The rule for a divergent branch records each lane's target itself, as the
+/// number of the block's label.
 pub trait Lanes: Frame {
     /// Activates every lane that entered the function and is not suspended.
     fn enable_all(&self, assembler: &mut Assembler<Self::Encoding>);
-    /// Masks off the lanes whose next block is not `block`.
+    /// Masks off the lanes whose target is not `block`.
     fn keep_bound_for(assembler: &mut Assembler<Self::Encoding>, block: Label);
     fn send(assembler: &mut Assembler<Self::Encoding>, block: Label);
     fn jump_if_idle(assembler: &mut Assembler<Self::Encoding>, target: Label);
-    /// Starts a latch that has active lanes. If it suspends them, the wave continues at `past`.
-    fn before_repeating(&self, assembler: &mut Assembler<Self::Encoding>, latch: Block, past: Label);
-    /// Ends a function that has no return. The wave gets here only if every lane that entered is suspended.
-    fn run_off_end(&self, assembler: &mut Assembler<Self::Encoding>);
+    fn jump_if_active(assembler: &mut Assembler<Self::Encoding>, target: Label);
+    /// Whether the gate of this block waits for the suspended lanes, and takes them back.
+    fn rejoins_at(&self, block: Block) -> bool;
+    /// Does that. It preserves the lanes' targets, but not the mask.
+    fn rejoin(&self, assembler: &mut Assembler<Self::Encoding>);
+    /// Whether the gate of this block may suspend its active lanes.
+    fn yields_at(&self, block: Block) -> bool;
+    /// If it does, the wave continues at `past` with no active lanes.
+    fn offer_to_yield(&self, assembler: &mut Assembler<Self::Encoding>, block: Block, past: Label);
+    /// Whether the wave may go on when all the lanes that entered the function are suspended. It then returns.
+    fn may_lose_all_lanes(&self) -> bool;
 }
 
-/// Compiles `func` for a target whose [`Select::IS_LOCKSTEP`] is set.
 pub fn compile<T: Select, F: Lanes<Encoding = T::Encoding>>(
     target: &T,
     func: &Function,
+    path: &Path,
     scratch: &mut Scratch<T::Encoding>,
     listing: bool,
-    plan_frame: impl FnOnce(Needs, &Output) -> Result<F>,
+    plan_frame: impl FnOnce(Needs) -> Result<F>,
 ) -> Result<Code> {
-    pipeline::compile(target, func, scratch, listing, plan_frame, |emitter| {
-        Walk { emitter, skip: None, has_lanes: true }.run()
+    pipeline::compile(target, func, Some(path), scratch, listing, plan_frame, |emitter| {
+        let (end, sources) = (emitter.assembler.pool.label(), sources_of(emitter));
+        Walk { emitter, path, sources, end, detours: Vec::new() }.run()
     })
+}
+
+/// The first and the last predecessor of each block that is emitted.
+fn sources_of<F: Frame>(emitter: &Emitter<F>) -> Vec<Option<(Label, Label)>> {
+    let order = emitter.function.order;
+    let mut sources = vec![None; order.nodes.len()];
+    for &block in &emitter.layout.sequence {
+        for &successor in order.successors(block) {
+            sources[emitter.landing(successor).0 as usize].get_or_insert((block, block)).1 = block;
+        }
+    }
+    sources
 }
 
 struct Walk<'a, 'b, F: Lanes> {
     emitter: &'a mut Emitter<'b, F>,
-    /// The end of the code that the wave is skipping if no lane is active.
-    skip: Option<Label>,
-    /// Whether some lane is known to be active.
-    has_lanes: bool,
+    path: &'a Path,
+    sources: Vec<Option<(Label, Label)>>,
+    /// The code that returns.
+    end: Label,
+    /// The skips that move scalar registers: each one's label, moves and target.
+    detours: Vec<(Label, &'b [GateMove], Label)>,
 }
 
-impl<F: Lanes> Walk<'_, '_, F> {
+impl<'b, F: Lanes> Walk<'_, 'b, F> {
     fn run(&mut self) {
-        let (function, layout) = (self.emitter.function, self.emitter.layout);
-        // The first and the last predecessor of each block.
-        let mut sources = vec![None; function.order.nodes.len()];
-        for &block in &layout.sequence {
-            for &successor in function.order.successors(block) {
-                sources[self.emitter.landing(successor).0 as usize].get_or_insert((block, block)).1 = block;
+        let (function, sequence) = (self.emitter.function, &self.emitter.layout.sequence);
+        for (index, &block) in sequence.iter().enumerate() {
+            let next = sequence.get(index + 1).copied();
+            self.emitter.assembler.bind(block);
+            if self.path[block].entry == Entry::Direct || self.enter(block, sequence[index - 1], next) {
+                self.emit_block(block, next);
             }
         }
-        let follows = |block: Label, previous| {
-            layout.is_loop_head[block.0 as usize] || sources[block.0 as usize] == Some((previous, previous))
+        let returns = function.code.insts.last().is_some_and(|last| matches!(last.action, Action::Return));
+        if !returns {
+            self.emitter.assembler.bind(self.end);
+            if self.emitter.frame.may_lose_all_lanes() {
+                self.emitter.frame.leave(&mut self.emitter.assembler);
+            }
+        }
+        for (label, moves, target) in std::mem::take(&mut self.detours) {
+            self.emitter.assembler.bind(label);
+            moves.iter().for_each(|own| self.emitter.emit_move(own.to, own.from));
+            F::jump(&mut self.emitter.assembler, target);
+        }
+    }
+
+    fn block_of(&self, label: Label) -> Option<Block> {
+        match self.path.order[label].origin {
+            Origin::Block(block) => Some(block),
+            Origin::Edge { .. } => None,
+        }
+    }
+
+    /// Whether the lanes that are bound for `block` can only be among those that have just run `previous`.
+    fn follows(&self, block: Label, previous: Label) -> bool {
+        self.sources[block.0 as usize] == Some((previous, previous))
+            && !self.path[block].is_unskippable
+            && !self.block_of(block).is_some_and(|own| self.emitter.frame.rejoins_at(own))
+    }
+
+    /// Sets the mask for a block, and skips it if it has no lanes. Returns false if that code stands for the block too.
+    fn enter(&mut self, label: Label, previous: Label, next: Option<Label>) -> bool {
+        let (visit, function, follows) =
+            (self.path[label], self.emitter.function, self.follows(label, previous));
+        let (block, has_parted) = (self.block_of(label), self.path.diverges(previous));
+        let Emitter { frame, assembler, .. } = &mut *self.emitter;
+        if block.is_some_and(|block| frame.rejoins_at(block)) {
+            frame.rejoin(assembler);
+        }
+        if !follows {
+            frame.enable_all(assembler);
+        }
+        if (!follows || has_parted) && !self.path.admits_all(label) {
+            F::keep_bound_for(assembler, label);
+        }
+        let Some(block) = block else { return true };
+
+        let calls = |own: Label| {
+            function.code.insts[function.code.blocks[own.0 as usize].insts.clone()]
+                .iter()
+                .any(|own| own.action.calls())
         };
-        let mut has_fallen = true;
-        for (index, &block) in layout.sequence.iter().enumerate() {
-            let last = &function.code.insts[function.code.blocks[block.0 as usize].insts.end - 1];
-            let header = function.order.header_of(block);
-            if matches!(last.action, Action::Return) && index > 0 {
-                self.end_skip();
-                self.emitter.frame.enable_all(&mut self.emitter.assembler);
-                self.has_lanes = true;
-            } else if !has_fallen {
-                self.end_skip();
-                if !follows(block, layout.sequence[index - 1]) {
-                    self.emitter.frame.enable_all(&mut self.emitter.assembler);
-                }
-                F::keep_bound_for(&mut self.emitter.assembler, block);
-                self.has_lanes = false;
-            }
-            if let (Some(_), Origin::Block(latch)) = (header, function.order[block].origin) {
-                self.end_skip();
-                let past = self.skip_if_idle();
-                self.emitter.frame.before_repeating(&mut self.emitter.assembler, latch, past);
-            } else if layout.is_loop_head[block.0 as usize] {
-                self.start_skip();
-                self.emitter.assembler.bind(block);
-            }
-            let onward = self.emit_block(block, header.is_some());
-            has_fallen =
-                onward.is_some_and(|to| layout.sequence.get(index + 1) == Some(&to) && follows(to, block));
-            match (header, onward) {
-                (Some(header), _) => F::jump(&mut self.emitter.assembler, header),
-                (None, Some(target)) if !has_fallen => F::send(&mut self.emitter.assembler, target),
-                _ => {}
-            }
+        let has_lanes =
+            follows && !has_parted && self.path[previous].entry != Entry::Edge && !calls(previous);
+        let may_be_idle = !has_lanes && (visit.waiting.is_some() || frame.may_lose_all_lanes());
+        let (yields, past) = (frame.yields_at(block), self.move_scalars(label));
+        let header = self.path.order.header_of(label).filter(|_| function.only_jumps(label.0 as usize));
+        if let Some(header) = header.filter(|_| may_be_idle && !yields) {
+            F::jump_if_active(&mut self.emitter.assembler, header);
+            self.go_to(past, next);
+            return false;
         }
-        self.end_skip();
-        if !function.code.insts.last().is_some_and(|last| matches!(last.action, Action::Return)) {
-            self.emitter.frame.run_off_end(&mut self.emitter.assembler);
+        if may_be_idle {
+            F::jump_if_idle(&mut self.emitter.assembler, past);
         }
+        if yields {
+            self.emitter.frame.offer_to_yield(&mut self.emitter.assembler, block, past);
+        }
+        true
     }
 
-    /// Returns where the wave goes if no lane is active.
-    fn skip_if_idle(&mut self) -> Label {
-        let end = *self.skip.get_or_insert_with(|| self.emitter.assembler.pool.label());
-        F::jump_if_idle(&mut self.emitter.assembler, end);
-        self.has_lanes = true;
-        end
+    /// Emits the moves of a gate, and returns where the wave goes to skip its block.
+    fn move_scalars(&mut self, block: Label) -> Label {
+        let all: &'b [GateMove] = self.emitter.function.assigned.gate_moves;
+        let before = |block: u32, is_on_skip| {
+            all.partition_point(|own| (own.block.0, own.is_on_skip) < (block, is_on_skip))
+        };
+        let [start, middle, end] =
+            [before(block.0, false), before(block.0, true), before(block.0 + 1, false)];
+        all[start..middle].iter().for_each(|own| self.emitter.emit_move(own.to, own.from));
+        let target = self.path[block].waiting.unwrap_or(self.end);
+        if middle == end {
+            return target;
+        }
+        let detour = self.emitter.assembler.pool.label();
+        self.detours.push((detour, &all[middle..end], target));
+        detour
     }
 
-    fn start_skip(&mut self) {
-        if !self.has_lanes {
-            self.skip_if_idle();
+    fn go_to(&mut self, target: Label, next: Option<Label>) {
+        if Some(target) != next {
+            F::jump(&mut self.emitter.assembler, target);
         }
     }
 
-    fn end_skip(&mut self) {
-        if let Some(end) = self.skip.take() {
-            self.emitter.assembler.bind(end);
-            self.has_lanes = false;
-        }
-    }
-
-    /// Returns the block's target if it ends in an unconditional jump.
-    fn emit_block(&mut self, block: Label, is_latch: bool) -> Option<Label> {
-        let function = self.emitter.function;
+    fn emit_block(&mut self, block: Label, next: Option<Label>) {
+        let (function, onward) = (self.emitter.function, self.path[block].onward);
         let insts = function.code.blocks[block.0 as usize].insts.clone();
-        let mut edits = function.edits_from(insts.start).iter().peekable();
+        let (mut edits, mut target) = (function.edits_from(insts.start).iter().peekable(), None);
         for index in insts {
             let (inst, point) = (&function.code.insts[index], ProgPoint::before(Inst::new(index)));
             self.emitter.assembler.locate(inst.location);
             while let Some(&(_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= point) {
-                // Later blocks rely on this scalar move, so it runs even if no lane is active here.
-                if class_of_move(to, from) == RegClass::Int && !is_latch {
-                    self.end_skip();
-                }
                 self.emitter.emit_move(to, from);
             }
-            match inst.action {
-                Action::Jump => return Some(self.emitter.landing(function.order.successors(block)[0])),
-                Action::Return => self.end_skip(),
-                _ => self.start_skip(),
+            if matches!(inst.action, Action::Return) {
+                self.emitter.assembler.bind(self.end);
             }
-            self.emitter.emit_inst(inst, function.assigned.output.inst_allocs(Inst::new(index)), block, None);
-            self.has_lanes &= !matches!(inst.action, Action::Call(_));
+            let allocations = function.assigned.output.inst_allocs(Inst::new(index));
+            target = self.emitter.emit_inst(inst, allocations, block, next.filter(|_| onward.is_none()));
         }
-        None
+        let Some(mut onward) = onward else {
+            return target.into_iter().for_each(|own| self.go_to(own, next));
+        };
+        while self.emitter.landing(onward) != onward {
+            onward = self.path[onward].onward.expect("an edge of a divergent branch leads to a gate");
+        }
+        if let Some(target) = target.filter(|_| !self.path.diverges(block)) {
+            let is_implied =
+                Some(target) == next && self.follows(target, block) || self.path.admits_all(target);
+            if target != onward || !is_implied {
+                F::send(&mut self.emitter.assembler, target);
+            }
+        }
+        self.go_to(onward, next);
     }
 }

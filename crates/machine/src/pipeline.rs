@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::settings::OptLevel;
 use eyot_ir::{Error, ErrorKind, Result};
-use regalloc2::{Output, RegClass};
+use regalloc2::RegClass;
 
 use crate::abi::check_purposes;
 use crate::allocate::Allocator;
@@ -15,6 +15,7 @@ use crate::buffer::Buffer;
 use crate::code::Code;
 use crate::early_exits::EarlyExits;
 use crate::emit::{Emitter, Frame, add_calls};
+use crate::gpu::path::Path;
 use crate::layout::{Allocated, Layout, Needs};
 use crate::listing::Lister;
 use crate::locations;
@@ -49,31 +50,31 @@ where
 {
     let mut scratch = Scratch::default();
     Box::new(move |func, listing| {
-        let plan_frame = |needs: Needs, _: &Output| plan_frame(&needs, &target);
-        compile(&*target, func, &mut scratch, listing, plan_frame, |emitter| {
+        let plan_frame = |needs: Needs| plan_frame(&needs, &target);
+        compile(&*target, func, None, &mut scratch, listing, plan_frame, |emitter| {
             emitter.emit_blocks(target.flags())
         })
     })
 }
 
-/// Compiles `func`. `plan_frame` lays out its frame once the registers are allocated.
+/// Compiles `func`, in lockstep if it has a `path`. `plan_frame` lays out its frame once the registers are allocated.
 pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
     target: &T,
     func: &Function,
+    path: Option<&Path>,
     scratch: &mut Scratch<T::Encoding>,
     listing: bool,
-    plan_frame: impl FnOnce(Needs, &Output) -> Result<F>,
+    plan_frame: impl FnOnce(Needs) -> Result<F>,
     emit_blocks: impl Fn(&mut Emitter<F>),
 ) -> Result<Code> {
     let Scratch { order, state, code, pool, allocator, layout, buffer } = scratch;
     let flags = target.flags();
     let entry = func.layout.entry_block();
     let entry = entry.ok_or_else(|| Error::new(ErrorKind::Invalid, "the function has no blocks"))?;
-    if T::IS_LOCKSTEP {
-        order.keep(func, entry)
-    } else {
-        order.compute(func, entry)
+    if path.is_none() {
+        order.compute(func, entry);
     }
+    let order = path.map_or(&*order, |path| &path.order);
     check_purposes(&func.signature)?;
     let assignment = target.assign_own(&func.signature)?;
     Selector::run(target, func, &assignment, order, state, code, pool)?;
@@ -84,13 +85,15 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
             .chain(exits.iter().flatten())
             .for_each(|block| code.blocks[block.0 as usize].is_early = true);
     }
-    let run = if T::IS_LOCKSTEP { Allocator::run_in_lockstep } else { Allocator::run };
     let registers = target.registers_in(func.signature.call_conv);
-    let assigned = run(allocator, code, order, registers, flags)?;
+    let assigned = match path {
+        Some(path) => allocator.run_in_lockstep(code, path, registers, flags)?,
+        None => allocator.run(code, order, registers, flags)?,
+    };
 
     let keeps_preheaders = T::Encoding::MODE_REGISTERS > 0 && code.usage.widest(RegClass::Vector) > 0;
-    let function = Allocated { func, code, order, assigned, keeps_blocks: T::IS_LOCKSTEP, keeps_preheaders };
-    let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?, assigned.output)?;
+    let function = Allocated { func, code, order, assigned, path, keeps_preheaders };
+    let frame = plan_frame(layout.plan(&function, &assignment, F::STACK_ALIGNMENT)?)?;
     let bare = frame.bare().filter(|_| code.blocks[0].is_early);
     let bare =
         bare.filter(|&(_, reserved)| layout.set_early_exits_apart(&function, reserved)).map(|bare| bare.0);
@@ -110,8 +113,13 @@ pub(crate) fn compile<T: Select, F: Frame<Encoding = T::Encoding>>(
         let mut assembler = Assembler::new(rehearsal.buffer, rehearsal.pool, lister());
         assembler.modes = modes;
         emitter = start(frame, None, assembler);
+    } else if let Some(state) = T::Encoding::second_pass(&mut emitter.assembler.state) {
+        let Emitter { frame, assembler: rehearsal, .. } = emitter;
+        let mut assembler = Assembler::new(rehearsal.buffer, rehearsal.pool, lister());
+        assembler.state = state;
+        emitter = start(frame, None, assembler);
     }
-    emitter.emit_rest(T::IS_LOCKSTEP);
+    emitter.emit_rest();
     let Emitter { mut assembler, calls, frame, log, .. } = emitter;
     let reordered = std::mem::take(&mut assembler.reordered);
     let mut code = assembler.finish()?;

@@ -324,7 +324,7 @@ define KERNEL void @shuffles(ptr %data) {
   %four = add i32 %two, %b
   %c = call i32 @butterfly(i32 %four, i32 4)
   %eight = add i32 %four, %c
-  %d = call i32 @butterfly(i32 %eight, i32 8)
+  %d = call i32 @eight_away(i32 %eight)
   %sixteen = add i32 %eight, %d
   %first = call i32 @shuffle(i32 %sixteen, i32 3)
   %scaled = shl i32 %first, 16

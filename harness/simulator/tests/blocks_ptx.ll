@@ -20,6 +20,11 @@ define internal i32 @butterfly(i32 %value, i32 %mask) alwaysinline convergent {
   ret i32 %result
 }
 
+define internal i32 @eight_away(i32 %value) alwaysinline convergent {
+  %result = call i32 @butterfly(i32 %value, i32 8)
+  ret i32 %result
+}
+
 define internal i32 @ballot(i1 %holds) alwaysinline convergent {
   %votes = call i32 @llvm.nvvm.vote.ballot.sync(i32 -1, i1 %holds)
   ret i32 %votes

@@ -25,6 +25,12 @@ define internal i32 @butterfly(i32 %value, i32 %mask) alwaysinline convergent {
   ret i32 %result
 }
 
+; The offset has the masks that the lane's number is XORed, ORed and ANDed with.
+define internal i32 @eight_away(i32 %value) alwaysinline convergent {
+  %result = call i32 @llvm.amdgcn.ds.swizzle(i32 %value, i32 8223)
+  ret i32 %result
+}
+
 define internal i32 @ballot(i1 %holds) alwaysinline convergent {
   %votes = call i32 @llvm.amdgcn.ballot.i32(i1 %holds)
   ret i32 %votes

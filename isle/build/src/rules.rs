@@ -139,7 +139,7 @@ impl Rules {
 
     /// Adds the terms that the GPU backends share.
     pub fn gpu(mut self) -> Self {
-        self.sources.push(prelude!("gpu.isle"));
+        self.sources.extend([prelude!("gpu.isle"), prelude!("gpu_dot_products.isle")]);
         self
     }
 

@@ -165,7 +165,7 @@ fn a_kernel_has_its_parameters_in_scalar_registers_and_its_pointers_are_global()
     }";
     let arguments = ["compile", "a.clif", "--target", TARGET, "--kernel", "k", "--emit", "asm"];
     let listing = Folder::with(&[("a.clif", text)]).quietly("eyot", &arguments);
-    for expected in ["s_mul_i32", "s_addc_u32", "global_load_i8", "off offset:904"] {
+    for expected in ["s_mul_i32", "s_addc_u32", "global_load_i8", "] offset:904"] {
         assert!(listing.contains(expected), "{expected} in {listing}");
     }
     let shape = Launch { grid: [3, 1, 1], block: [2, 1, 1], shared_bytes: 0 };

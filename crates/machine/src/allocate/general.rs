@@ -76,13 +76,7 @@ impl Function for Program<'_> {
     }
 
     fn is_ret(&self, inst: Inst) -> bool {
-        match self.is_wave {
-            true => {
-                inst.index() + 1 == self.num_insts()
-                    && self.block_succs(Block::new(self.num_blocks() - 1)).is_empty()
-            }
-            false => self.insts[inst.index()].ends == Some(Ending::Exit),
-        }
+        self.insts[inst.index()].ends == Some(Ending::Exit)
     }
 
     fn is_branch(&self, inst: Inst) -> bool {
@@ -110,6 +104,7 @@ impl Function for Program<'_> {
     }
 
     fn is_block_cold(&self, block: Block) -> bool {
-        self.order.nodes[block.index()].cold
+        // A wave's graph has more blocks than the function, and none of them is cold.
+        self.order.nodes.get(block.index()).is_some_and(|node| node.cold)
     }
 }

@@ -26,9 +26,11 @@ use self::masks::Bank;
 use self::program::{Graph, Outline, Program};
 use self::slots::Slots;
 use self::walk::Decisions;
-use self::waves::Projection;
+pub(crate) use self::waves::GateMove;
+use self::waves::{Projection, Wave};
 use self::webs::Webs;
 use crate::allocatable::Allocatable;
+use crate::gpu::path::Path;
 use crate::operand::Label;
 use crate::order::Order;
 use crate::usage::Usage;
@@ -48,6 +50,8 @@ pub(crate) struct Assigned<'a> {
     pub output: &'a Output,
     /// How many bytes of each spill slot matter, if that is known.
     pub slot_bytes: &'a [u8],
+    /// In the order of their blocks.
+    pub gate_moves: &'a [GateMove],
 }
 
 impl Assigned<'_> {
@@ -68,6 +72,7 @@ pub(crate) struct Allocator {
     homes: Homes,
     decisions: Decisions,
     slots: Slots,
+    gate_moves: Vec<GateMove>,
 }
 
 impl Allocator {
@@ -79,11 +84,11 @@ impl Allocator {
         flags: &Flags,
     ) -> Result<Assigned<'_>> {
         self.outline(code, order);
-        let Self { insts, graph, context, liveness, webs, homes, decisions, slots } = self;
+        let Self { insts, graph, context, liveness, webs, homes, decisions, slots, .. } = self;
         let (program, environment) = (program(code, order, insts, graph), registers.environment(&code.usage));
         if flags.regalloc_algorithm() == RegallocAlgorithm::SinglePass {
             general::allocate(&program, environment, flags, context)?;
-            return Ok(Assigned { output: &context.output, slot_bytes: &[] });
+            return Ok(Assigned { output: &context.output, slot_bytes: &[], gate_moves: &[] });
         }
         let mut bank = Bank::new(environment, registers.callee_saved());
         liveness.compute(&program);
@@ -93,7 +98,7 @@ impl Allocator {
         slots.place(&program, liveness, webs, decisions)?;
         let commuted = Program { constraints: &decisions.constraints, ..program };
         general::check(&commuted, environment, flags, &slots.output)?;
-        Ok(Assigned { output: &slots.output, slot_bytes: &slots.bytes })
+        Ok(Assigned { output: &slots.output, slot_bytes: &slots.bytes, gate_moves: &[] })
     }
 
     /// Allocates the scalar registers (class `Int`) over the wave's control-flow graph, and the per-lane registers over
@@ -101,24 +106,24 @@ impl Allocator {
     pub fn run_in_lockstep<E>(
         &mut self,
         code: &VCode<E>,
-        order: &Order,
+        path: &Path,
         registers: &Allocatable,
         flags: &Flags,
     ) -> Result<Assigned<'_>> {
-        self.outline(code, order);
-        let Self { insts, graph, context, .. } = self;
-        let (whole, environment) = (program(code, order, insts, graph), registers.environment(&code.usage));
+        self.outline(code, &path.order);
+        let Self { insts, graph, context, gate_moves, .. } = self;
+        let (whole, environment) =
+            (program(code, &path.order, insts, graph), registers.environment(&code.usage));
+        gate_moves.clear();
         if code.blocks.len() == 1 {
             general::allocate(&whole, environment, flags, context)?;
         } else {
             general::allocate(&Projection::of(&whole, false).program(whole), environment, flags, context)?;
-            let lanes = context.output.clone();
-            graph.connect(code.blocks.len(), order.wave_edges());
-            let whole = program(code, order, insts, graph);
-            general::allocate(&Projection::of(&whole, true).program(whole), environment, flags, context)?;
-            waves::combine(&whole, &mut context.output, lanes);
+            let (lanes, wave) = (context.output.clone(), Wave::of(&whole, path));
+            general::allocate(&wave.program(whole), environment, flags, context)?;
+            wave.combine(&whole, &mut context.output, lanes, gate_moves);
         }
-        Ok(Assigned { output: &context.output, slot_bytes: &[] })
+        Ok(Assigned { output: &context.output, slot_bytes: &[], gate_moves })
     }
 
     fn outline<E>(&mut self, code: &VCode<E>, order: &Order) {
@@ -141,18 +146,7 @@ fn program<'a, E>(
     graph: &'a Graph,
 ) -> Program<'a> {
     let VCode { blocks, block_registers, constraints, clobbers, bytes, usage, .. } = code;
-    Program {
-        insts,
-        order,
-        graph,
-        blocks,
-        block_registers,
-        constraints,
-        clobbers,
-        bytes,
-        usage,
-        is_wave: false,
-    }
+    Program { insts, order, graph, blocks, block_registers, constraints, clobbers, bytes, usage }
 }
 
 /// Empties a buffer, and fills it with `count` copies of `value`.

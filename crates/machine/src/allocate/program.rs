@@ -9,6 +9,7 @@ use crate::order::Order;
 use crate::usage::Usage;
 use crate::vcode::{Ending, MachineBlock, Traits};
 
+#[derive(Clone)]
 pub(super) struct Outline {
     pub constraints: Range<u32>,
     pub clobbers: u32,
@@ -92,9 +93,6 @@ pub(super) struct Program<'a> {
     /// How many bytes of each virtual register are read.
     pub bytes: &'a [u8],
     pub usage: &'a Usage,
-    /// Whether this is the wave's graph. There every block but the last has a successor, even if its lanes never leave
-    /// it.
-    pub is_wave: bool,
 }
 
 impl<'a> Program<'a> {

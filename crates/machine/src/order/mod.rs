@@ -74,15 +74,16 @@ impl Order {
     pub fn compute(&mut self, func: &Function, entry: Block) {
         self.search(func, entry);
         self.gather_loops(func);
-        self.place_all(func);
+        self.place_all(func, false);
         self.estimate_frequencies(func);
     }
 
-    /// Keeps the function's own layout, and treats no block as cold. Every block must be reachable.
+    /// Keeps the function's own layout, splits every conditional edge, and treats no block as cold. Every block must be
+    /// reachable.
     pub fn keep(&mut self, func: &Function, entry: Block) {
         self.search(func, entry);
         self.postorder.sort_unstable_by_key(|&block| std::cmp::Reverse(self.position[block]));
-        self.place_all(func);
+        self.place_all(func, true);
         self.nodes.iter_mut().for_each(|node| node.cold = false);
     }
 
@@ -101,7 +102,7 @@ impl Order {
         }
     }
 
-    fn place_all(&mut self, func: &Function) {
+    fn place_all(&mut self, func: &Function, splits_all: bool) {
         self.nodes.clear();
         self.successors.clear();
         self.destinations.clear();
@@ -109,7 +110,7 @@ impl Order {
         // References to blocks of the function are filled in once every block has its label.
         let mut unplaced = Vec::new();
         while let Some(block) = self.postorder.pop() {
-            self.place(func, block, &mut unplaced);
+            self.place(func, block, splits_all, &mut unplaced);
         }
         for (successor, destination, block) in unplaced {
             self.successors[successor] = self.label[block];
@@ -159,19 +160,6 @@ impl Order {
         self.successors(block).first().copied().filter(|header| header.0 <= block.0)
     }
 
-    /// The control-flow graph of a wave in lockstep. The wave runs every block in turn, but skips a latch with no
-    /// active lanes.
-    pub(crate) fn wave_edges(&self) -> impl Iterator<Item = (Label, Label)> {
-        let count = self.nodes.len() as u32;
-        (0..count).map(Label).flat_map(move |from| {
-            let back = self.header_of(from);
-            let is_reached = move |&to: &u32| {
-                back.is_none() && (to == from.0 + 1 || self.header_of(Label(to - 1)).is_some())
-            };
-            (from.0 + 1..count).take_while(is_reached).map(Label).chain(back).map(move |to| (from, to))
-        })
-    }
-
     /// Finds the postorder whose reverse stays closest to the function's layout.
     fn search(&mut self, func: &Function, entry: Block) {
         self.incoming.clear();
@@ -196,7 +184,13 @@ impl Order {
         }
     }
 
-    fn place(&mut self, func: &Function, block: Block, unplaced: &mut Vec<(usize, usize, Block)>) {
+    fn place(
+        &mut self,
+        func: &Function,
+        block: Block,
+        splits_all: bool,
+        unplaced: &mut Vec<(usize, usize, Block)>,
+    ) {
         let is_cold = |block| func.is_effectively_cold(block) && Some(block) != func.layout.entry_block();
         let (branch, destinations) = branch_of(func, block);
         let data = &func.dfg.insts[branch];
@@ -208,7 +202,7 @@ impl Order {
         for (index, &destination) in destinations.iter().enumerate() {
             let target = destination.block(&func.dfg.value_lists);
             let is_plain = destination.len(&func.dfg.value_lists) == 0 && !is_call;
-            if is_jump || (is_plain && self.incoming[target] == 1) {
+            if is_jump || (is_plain && self.incoming[target] == 1 && !splits_all) {
                 unplaced.push((self.successors.len(), self.destinations.len(), target));
                 self.successors.push(Label::default());
                 self.destinations.push(Label::default());

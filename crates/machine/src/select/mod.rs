@@ -43,9 +43,6 @@ pub trait Select: Conventions + Sized {
     /// How position-dependent code addresses a symbol that is not `colocated`.
     const FAR_REACH: Reach = Reach::Far;
 
-    /// Whether the lanes of a wave execute together, as [`lockstep`](crate::lockstep) describes.
-    const IS_LOCKSTEP: bool = false;
-
     /// How many vector registers a loop may use. Constants stay in those that its values leave free.
     const LOOP_VECTORS: usize = 0;
 

@@ -90,6 +90,11 @@ impl<T: Select> Selector<'_, T> {
         self.order.destinations(self.block)[0]
     }
 
+    /// The machine block that is being selected.
+    pub fn label(&self) -> Label {
+        self.block
+    }
+
     pub fn not_taken(&self) -> Label {
         self.order.destinations(self.block)[1]
     }

@@ -96,6 +96,7 @@ pub const DS: &[Row] = &[
     (31, "store_b16", "w", Store { bytes: 2 }),
     (45, "storexchg_rtn_b32", "u=u", Atomic(|x| x.b)),
     (48, "cmpstore_rtn_b32", "u=uu", Atomic(compare_and_swap)),
+    (53, "swizzle_b32", "u=", Swizzle),
     (54, "load_b32", "u=", load(4)),
     (55, "load_2addr_b32", "U=", LoadPair { bytes: 4, stride: 4 }),
     (56, "load_2addr_stride64_b32", "U=", LoadPair { bytes: 4, stride: 256 }),

@@ -92,6 +92,8 @@ pub enum Action {
     },
     /// Each lane reads the data of the lane that its address selects.
     Permute,
+    /// Each lane reads the address operand of the lane that the masks in the offset make of its own number.
+    Swizzle,
     /// The formula takes the old value, the data and the compare value.
     Atomic(Formula),
 }

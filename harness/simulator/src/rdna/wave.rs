@@ -244,10 +244,17 @@ impl Wave {
             }
             Action::WriteLane => self.set_lane(output, source(1) as usize % LANES, source(0).into()),
             Action::ScalarLoad => self.scalar_load(operation, memory)?,
-            Action::Permute => {
-                let [addresses, data] = [0, 2].map(|index| self.read(inputs[index], 0));
+            Action::Swizzle if literal >> 15 != 0 => {
+                return Err(Stop::Unknown { instruction: format!("ds_swizzle_b32 offset:{literal}"), pc: self.pc });
+            }
+            Action::Permute | Action::Swizzle => {
+                let [first, second] = [0, 2].map(|index| self.read(inputs[index], 0));
                 for lane in lanes(self.exec()) {
-                    let from = ((addresses[lane] as u32).wrapping_add(literal) / 4) as usize % LANES;
+                    let (from, data) = match operation.entry.action {
+                        Action::Permute => ((first[lane] as u32).wrapping_add(literal) / 4, second),
+                        _ => ((lane as u32 & literal | literal >> 5) ^ literal >> 10, first),
+                    };
+                    let from = from as usize % LANES;
                     let is_enabled = self.exec() >> from & 1 != 0;
                     self.set_lane(output, lane, if is_enabled { data[from].into() } else { 0 });
                 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose, Block, Signature, Type, Value};
 use cranelift_codegen::isa::CallConv;
@@ -12,7 +12,8 @@ use eyot_ir::Result;
 use eyot_ir::policy::pieces;
 use eyot_machine::abi::{Assignment, Conventions, Passing, Place, StackArea};
 use eyot_machine::allocatable::Allocatable;
-use eyot_machine::gpu::kernel_parameters;
+use eyot_machine::gpu::path::Path;
+use eyot_machine::gpu::{Spaces, kernel_parameters};
 use eyot_machine::operand::Operand;
 use regalloc2::{PReg, PRegSet, RegClass};
 
@@ -27,14 +28,17 @@ pub const STACK_ALIGNMENT: u32 = 16;
 pub struct Target {
     pub flags: Flags,
     pub is_kernel: bool,
-    /// Whether no pointer in the function being compiled can point into scratch memory.
-    pub has_only_global_pointers: bool,
-    /// Which values of the function being compiled are wave-uniform, and so live in SGPRs.
+    /// The analyses of the function being compiled: where its pointers point, and the wave's path.
+    pub spaces: Spaces,
+    pub path: Path,
+    /// Which of its values live in SGPRs.
     pub shared: SecondaryMap<Value, bool>,
-    /// Whether the function being compiled can observe another thread's progress, and the latches of the loops that may
+    /// Whether it can observe another thread's progress, and the latches of the loops that may
     /// spin on it.
     pub polls: bool,
     pub waiting_loops: HashMap<Block, Waiting>,
+    /// The blocks at which the groups of a wave rejoin.
+    pub rejoins: EntitySet<Block>,
     /// The subregister that the 64-bit element being selected should be computed into.
     pub answer: Cell<Option<Operand>>,
     registers: Allocatable,
@@ -45,7 +49,9 @@ impl Target {
         Self {
             flags,
             is_kernel,
-            has_only_global_pointers: false,
+            spaces: Spaces::new(),
+            path: Path::default(),
+            rejoins: EntitySet::new(),
             shared: SecondaryMap::new(),
             polls: false,
             waiting_loops: HashMap::new(),

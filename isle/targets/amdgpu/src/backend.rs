@@ -31,8 +31,8 @@ impl Gfx1100 {
         Box::new(move |func, listing| {
             let func = flow::prepare(func, &mut target);
             let mut resources = None;
-            let code = lockstep::compile(&target, &func, &mut scratch, listing, |needs, allocation| {
-                let frame = WaveFrame::new(&needs, allocation, &target);
+            let code = lockstep::compile(&target, &func, &target.path, &mut scratch, listing, |needs| {
+                let frame = WaveFrame::new(&needs, &target);
                 resources = is_kernel.then(|| frame.resources(&needs)).transpose()?;
                 Ok(frame)
             })?;
@@ -52,7 +52,7 @@ impl Backend for Gfx1100 {
     }
 
     fn built_ins(&self) -> &'static [&'static str] {
-        gpu::COORDINATE_NAMES
+        gpu::INTRINSIC_NAMES
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {

@@ -53,7 +53,6 @@ fn patch_far(bytes: &mut [u8], distance: i64) {
 #[derive(Default)]
 pub struct State {
     pub under_way: hazards::UnderWay,
-    pub has_only_global_pointers: bool,
     /// The shared tail of the function's traps, once it has been emitted.
     pub last_steps_of_trap: Option<Label>,
 }
@@ -70,6 +69,14 @@ impl Encode for Encoding {
     fn prepare(assembler: &mut Assembler<Self>, row: &Row<Self>, ty: Type, operands: &mut [Operand]) {
         sources::fit(assembler, row, ty, operands);
         hazards::wait(assembler, row, ty, operands);
+    }
+
+    fn arrive(assembler: &mut Assembler<Self>, label: Label) {
+        hazards::arrive(assembler, label);
+    }
+
+    fn second_pass(state: &mut State) -> Option<State> {
+        Some(State { under_way: state.under_way.for_second_pass()?, ..State::default() })
     }
 
     fn encode(assembler: &mut Assembler<Self>, row: &Row<Self>, ty: Type, operands: &[Operand]) {
@@ -97,21 +104,33 @@ impl Encode for Encoding {
         let words: Words = match format {
             Format::Sop1 => smallvec![sop1(opcode, result, field.unwrap_or(source(0)))],
             Format::Sop2 => smallvec![sop2(opcode, result, source(0), source(1))],
-            Format::Sopc => smallvec![0xbf00_0000 | opcode << 16 | source(1) << 8 | source(0)],
-            Format::Sopp => smallvec![sopp(opcode, field.unwrap_or(0))],
+            Format::Sopc => smallvec![0xbf00_0000 | (opcode + immediate) << 16 | source(1) << 8 | source(0)],
+            Format::Sopp => smallvec![sopp(opcode, field.unwrap_or(immediate))],
             Format::Smem => {
-                smallvec![0xf400_0000 | opcode << 18 | result << 6 | (source(0) / 2), NULL << 25 | immediate]
+                let index = sources.get(1).map_or(NULL, |index| index.code);
+                smallvec![0xf400_0000 | opcode << 18 | result << 6 | (source(0) / 2), index << 25 | immediate]
             }
             Format::Memory { segment, is_coherent, places } => {
-                let place = |letter| places.find(letter).and_then(|position| code(operands[position]));
-                let byte = |letter| place(letter).unwrap_or(0) & 0xff;
                 smallvec![
                     0xdc00_0000
                         | opcode << 18
                         | segment << 16
                         | u32::from(is_coherent) << 14
                         | immediate & 0x1fff,
-                    byte('d') << 24 | place('s').unwrap_or(NULL) << 16 | byte('v') << 8 | byte('a'),
+                    registers_of_access(places, operands, NULL),
+                ]
+            }
+            Format::Lds { places } => {
+                smallvec![0xd800_0000 | opcode << 18 | immediate, registers_of_access(places, operands, 0)]
+            }
+            Format::Dotting | Format::Mixed => {
+                let (wide, high, signs) = match format {
+                    Format::Dotting => (0b111, 0, immediate),
+                    _ => (immediate & 7, immediate >> 3, 0),
+                };
+                smallvec![
+                    0xcc00_0000 | opcode << 16 | wide >> 2 << 14 | high << 11 | result & 0xff,
+                    signs << 29 | (wide & 3) << 27 | source(2) << 18 | source(1) << 9 | source(0),
                 ]
             }
             _ => {
@@ -149,6 +168,13 @@ impl Encode for Encoding {
 
 fn bytes_of(words: &[u32]) -> SmallVec<[u8; 24]> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+/// The second word of an access. `absent` stands for an `s` operand that it does not have.
+fn registers_of_access(places: &str, operands: &[Operand], absent: u32) -> u32 {
+    let place = |letter| places.find(letter).and_then(|position| code(operands[position]));
+    let byte = |letter, absent| place(letter).unwrap_or(absent) & 0xff;
+    byte('d', 0) << 24 | byte('s', absent) << 16 | byte('v', 0) << 8 | byte('a', 0)
 }
 
 fn sop1(opcode: u32, result: u32, source: u32) -> u32 {

@@ -2,11 +2,6 @@
 
 use eyot_machine::table::Instruction;
 
-/// `vmcnt`, which counts loads into vector registers.
-pub const VECTOR_COUNT: u8 = 1;
-/// `lgkmcnt`, which counts scalar loads and flat ones.
-pub const SCALAR_COUNT: u8 = 2;
-
 pub type Other = &'static Instruction<Encoding>;
 
 #[derive(Clone, Copy)]
@@ -41,10 +36,17 @@ pub enum Format {
     /// VOP3 with a lane mask, such as a carry, as a second result.
     Carrying,
     Packed,
+    /// VOP3P, with the row's number as the sources' signs or as their halves.
+    Dotting,
+    Mixed,
     /// `places` has a letter for each operand: the `d`estination, `a`ddress, `v`alue, `s`calar base or `o`ffset.
     Memory {
         segment: u32,
         is_coherent: bool,
+        places: &'static str,
+    },
+    /// The letters are as above, with `s` for a second value.
+    Lds {
         places: &'static str,
     },
     Fixed {
@@ -58,22 +60,29 @@ pub enum Format {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     Ordinary,
-    /// Its result arrives when these counters are zero.
-    Loads(u8),
-    /// It waits until these counters are zero.
-    Awaits(u8),
+    /// Its result, if it has one, arrives later.
+    Joins(Queue),
+    Awaits,
     /// It runs on the transcendental unit.
     Approximates,
+    /// It may go to its label, or always does.
+    Branches,
+    Jumps,
     /// It may transfer control to code that does not know which results are outstanding.
     Leaves,
 }
 
-/// The flat, global and scratch forms of one access.
-#[derive(Clone, Copy)]
-pub struct Spaces {
-    pub flat: Other,
-    pub global: Other,
-    pub scratch: Other,
+/// How an access is counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Queue {
+    /// Global and scratch loads complete in order, and `vmcnt` counts them.
+    Vector,
+    /// LDS accesses complete in order, and `lgkmcnt` counts them.
+    Shared,
+    /// It also counts scalar loads, which complete in any order.
+    Scalar,
+    /// Both count a flat access, which may overtake those of either.
+    Flat,
 }
 
 #[derive(Clone, Copy)]
@@ -82,11 +91,16 @@ pub enum Sequence {
     WithCarry(Other, Other),
     SymbolAddress,
     FrameAddress,
-    Load(Spaces),
+    /// The flat and the scratch form.
+    Load(Other, Other),
     Store,
     AtomicOrLoad(Other),
     StoreIfScratch,
     CopyToFrame,
+    Choose,
+    BranchOnScalars,
+    BranchOnMask,
+    JumpByTable,
     SendByMask,
     SendByTable,
     Abort,
@@ -115,15 +129,16 @@ macro_rules! by_opcode {
     )*};
 }
 
-by_opcode!(sop1: Sop1, sop2: Sop2, sopc: Sopc, sopp: Sopp, valu: Valu, carrying: Carrying, packed: Packed);
+by_opcode!(sop1: Sop1, sop2: Sop2, sopc: Sopc, sopp: Sopp, valu: Valu, carrying: Carrying);
+by_opcode!(packed: Packed, dotting: Dotting, mixed: Mixed);
 
 pub const fn smem(opcode: u32) -> Encoding {
-    new(Format::Smem, opcode).then(Effect::Loads(SCALAR_COUNT))
+    new(Format::Smem, opcode).then(Effect::Joins(Queue::Scalar))
 }
 
 const fn access(segment: u32, is_coherent: bool, opcode: u32, places: &'static str) -> Encoding {
-    let counters = if segment == 0 { VECTOR_COUNT + SCALAR_COUNT } else { VECTOR_COUNT };
-    new(Format::Memory { segment, is_coherent, places }, opcode).then(Effect::Loads(counters))
+    let queue = if segment == 0 { Queue::Flat } else { Queue::Vector };
+    new(Format::Memory { segment, is_coherent, places }, opcode).then(Effect::Joins(queue))
 }
 
 pub const fn flat(opcode: u32, places: &'static str) -> Encoding {
@@ -140,6 +155,10 @@ pub const fn scratch(opcode: u32, places: &'static str) -> Encoding {
 
 pub const fn global(opcode: u32, places: &'static str) -> Encoding {
     access(2, false, opcode, places)
+}
+
+pub const fn lds(opcode: u32, places: &'static str) -> Encoding {
+    new(Format::Lds { places }, opcode).then(Effect::Joins(Queue::Shared))
 }
 
 pub const fn fixed_bits(bits: u32, bytes: usize) -> Encoding {
@@ -184,6 +203,9 @@ impl Encoding {
     }
 
     pub fn is_vector_arithmetic(&self) -> bool {
-        matches!(self.format, Format::Valu | Format::Carrying | Format::Packed)
+        matches!(
+            self.format,
+            Format::Valu | Format::Carrying | Format::Packed | Format::Dotting | Format::Mixed
+        )
     }
 }

@@ -3,8 +3,6 @@
 //! The stack grows upward, and all lanes share one stack pointer. A frame has its outgoing arguments, spills and slots,
 //! then the callee-saved SGPRs, and then the SGPRs of a group that is suspended in the function.
 
-use std::collections::HashMap;
-
 use cranelift_codegen::ir::types::{I32, I64, I128, INVALID};
 use cranelift_codegen::ir::{Block, SourceLoc, TrapCode};
 use eyot_ir::{Error, ErrorKind, Result};
@@ -14,14 +12,15 @@ use eyot_machine::code::Resources;
 use eyot_machine::emit::{Frame, Needs};
 use eyot_machine::lockstep::Lanes;
 use eyot_machine::operand::{Address, Label, Operand};
-use regalloc2::{Edit, Output, PReg, PRegSet, RegClass};
+use regalloc2::{PReg, PRegSet, RegClass};
 
 use crate::abi::{STACK_ALIGNMENT, Target};
 use crate::encoding::Encoding;
 use crate::flow::Waiting;
+use crate::groups::Shelf;
 use crate::registers::*;
 use crate::scalar_spills::{self, with_group};
-use crate::sequences::{FLAT_REACH, Out, symbol_address};
+use crate::sequences::{ABOVE, FLAT_REACH, Out, symbol_address};
 use crate::table::*;
 use crate::{groups, traps};
 
@@ -39,13 +38,9 @@ const HAS_CALLED: i32 = -2;
 const KEPT_FOR_CALLER: [Operand; 4] = [RETURN_ADDRESS, s(31), s(36), CALLER_LANES];
 
 pub struct WaveFrame<'a> {
-    is_kernel: bool,
-    has_only_global_pointers: bool,
+    target: &'a Target,
     calls: bool,
-    has_branches: bool,
-    polls: bool,
-    waiting_loops: &'a HashMap<Block, Waiting>,
-    /// The SGPRs that a group saves when it is suspended in one of those loops.
+    /// The SGPRs that a group saves if it is suspended in the function.
     suspended: Vec<Operand>,
     /// Whether the function has a stack at all.
     is_used: bool,
@@ -57,18 +52,14 @@ pub struct WaveFrame<'a> {
 }
 
 impl<'a> WaveFrame<'a> {
-    pub fn new(needs: &Needs, allocation: &Output, target: &'a Target) -> Self {
+    pub fn new(needs: &Needs, target: &'a Target) -> Self {
         let Needs { func, usage, locals, .. } = needs;
-        let waits = !target.waiting_loops.is_empty();
+        let waits = !target.waiting_loops.is_empty() || !target.rejoins.is_empty();
         Self {
-            is_kernel: target.is_kernel,
-            has_only_global_pointers: target.has_only_global_pointers,
+            target,
             calls: usage.calls,
-            has_branches: func.layout.entry_block() != func.layout.last_block(),
-            polls: target.polls,
-            waiting_loops: &target.waiting_loops,
             suspended: if waits {
-                scalars_in_use(allocation, usage.calls, target.is_kernel)
+                scalars_in_use(needs.defined, usage.calls, target.is_kernel)
             } else {
                 Vec::new()
             },
@@ -99,12 +90,12 @@ impl<'a> WaveFrame<'a> {
     }
 
     fn keeps_for_caller(&self) -> bool {
-        self.calls && !self.is_kernel
+        self.calls && !self.target.is_kernel
     }
 
     /// Whether lanes may be suspended while the function runs.
     fn may_split(&self) -> bool {
-        self.calls || !self.waiting_loops.is_empty()
+        self.calls || !self.suspended.is_empty()
     }
 
     fn end_of_kept(&self) -> u32 {
@@ -112,12 +103,17 @@ impl<'a> WaveFrame<'a> {
     }
 
     fn bytes(&self) -> u32 {
-        let suspended = if self.suspended.is_empty() { 0 } else { groups::bytes_for(self.suspended.len()) };
+        let suspended = if self.suspended.is_empty() { 0 } else { Shelf::bytes(self.suspended.len()) };
         (self.end_of_kept() + suspended).next_multiple_of(STACK_ALIGNMENT)
     }
 
+    fn shelf(&self) -> Shelf {
+        let place = Address::at(self.base(), self.end_of_kept() as i32);
+        Shelf { scalars: self.suspended.clone(), frame: self.base().into(), place }
+    }
+
     fn base(&self) -> PReg {
-        match (self.calls || self.is_kernel, self.alignment > STACK_ALIGNMENT) {
+        match (self.calls || self.target.is_kernel, self.alignment > STACK_ALIGNMENT) {
             (true, _) => FRAME,
             (false, true) => LEAF_FRAME,
             (false, false) => STACK_TOP,
@@ -139,8 +135,8 @@ impl<'a> WaveFrame<'a> {
         }
         let overflow = out.pool.trap(TrapCode::STACK_OVERFLOW, SourceLoc::default());
         out.emit(&S_ADD, I32, &[end, base, self.bytes().into()]);
-        out.emit(&S_CMP_ABOVE, I32, &[end, STACK_LIMIT]);
-        out.emit(&S_CBRANCH_SCC, INVALID, &[overflow.into()]);
+        out.emit(&S_CMP, I32, &[ABOVE, end, STACK_LIMIT]);
+        out.emit(&S_CBRANCH_SCC1, INVALID, &[overflow.into()]);
     }
 
     fn call_through(&self, out: Out, pointer: Operand) {
@@ -151,7 +147,6 @@ impl<'a> WaveFrame<'a> {
     /// A waterfall loop: calls the first active lane's callee with all the lanes that share it, until none is left.
     fn call_each(&self, out: Out, pointers: Operand) {
         let (again, [low, high]) = (out.pool.label(), SCALAR_TEMPORARIES);
-        out.emit(&S_WAIT_FOR_LOADS, INVALID, &[]);
         out.emit(&V_MOV, I32, &[NEXT, YET_TO_CALL.into()]);
         out.bind(again);
         out.emit(&V_READFIRSTLANE, I32, &[low, pointers]);
@@ -168,9 +163,7 @@ impl<'a> WaveFrame<'a> {
 }
 
 /// The SGPRs that may be live in the function or its caller, except the one with its own frame's address.
-fn scalars_in_use(allocation: &Output, calls: bool, is_kernel: bool) -> Vec<Operand> {
-    let moved = allocation.edits.iter().map(|(_, Edit::Move { to, .. })| to);
-    let allocated: PRegSet = allocation.allocs.iter().chain(moved).filter_map(|own| own.as_reg()).collect();
+fn scalars_in_use(allocated: PRegSet, calls: bool, is_kernel: bool) -> Vec<Operand> {
     let pairs = allocated.into_iter().filter(|own| own.class() == PAIRS).map(Operand::from);
     let with_roles: &[Operand] = match (calls, is_kernel) {
         (true, _) => &[CALLER_FRAME.into(), CALLER_LANES],
@@ -204,38 +197,42 @@ impl Frame for WaveFrame<'_> {
     }
 
     fn enter(&self, out: Out) {
-        out.state.has_only_global_pointers = self.has_only_global_pointers;
+        out.state.under_way.expect_loops(self.target.path.loop_headers());
         if self.keeps_for_caller() {
             out.emit(&S_MOV, I32, &[LEAF_FRAME.into(), FRAME.into()]);
             self.take_stack(out);
-            with_group(out, |out| scalar_spills::store(out, &KEPT_FOR_CALLER, self.return_address()));
+            with_group(out, |out| {
+                scalar_spills::store(out, &KEPT_FOR_CALLER, &[CALLER_LANES], self.return_address())
+            });
             out.emit(&S_MOV, I32, &[CALLER_FRAME.into(), LEAF_FRAME.into()]);
-        } else if self.is_used && self.is_kernel {
+        } else if self.is_used && self.target.is_kernel {
             out.emit(&S_MOV, I32, &[FRAME.into(), self.start_in_kernel().into()]);
             out.emit(&S_MOV, I32, &[GROUP, EXEC]);
         } else if self.is_used {
             self.take_stack(out);
         }
-        if self.calls && self.is_kernel {
+        if self.calls && self.target.is_kernel {
             out.emit(&S_LOAD, I32, &[STACK_LIMIT, DISPATCH_PACKET, PRIVATE_SIZE_IN_PACKET.into()]);
         }
-        match self.is_kernel {
+        match self.target.is_kernel {
             true if self.may_split() => groups::start(out),
-            false if self.polls => groups::count_poll(out),
+            false if self.target.polls => groups::count_poll(out),
             _ => {}
         }
-        if self.calls || self.has_branches {
+        if self.calls || self.target.path.has_gates() {
             out.emit(&S_MOV, I32, &[self.entry_lanes(), EXEC]);
         }
     }
 
     fn leave(&self, out: Out) {
-        if self.is_kernel {
+        if self.target.is_kernel {
             return if self.may_split() { groups::end(out) } else { out.emit(&S_ENDPGM, INVALID, &[]) };
         }
         if self.calls {
             out.emit(&S_MOV, I32, &[LEAF_FRAME.into(), CALLER_FRAME.into()]);
-            with_group(out, |out| scalar_spills::load(out, &KEPT_FOR_CALLER, self.return_address()));
+            with_group(out, |out| {
+                scalar_spills::load(out, &KEPT_FOR_CALLER, &[CALLER_LANES], self.return_address())
+            });
             out.emit(&S_MOV, I32, &[FRAME.into(), LEAF_FRAME.into()]);
         }
         out.emit(&S_SETPC, INVALID, &[RETURN_ADDRESS]);
@@ -263,10 +260,10 @@ impl Frame for WaveFrame<'_> {
         let ty = [I32, I64, I128][bytes as usize / 8];
         match (class, to, from) {
             (PAIRS, Operand::Memory(place), _) => {
-                with_group(out, |out| scalar_spills::store(out, &[from, further(from, 4)], place));
+                with_group(out, |out| scalar_spills::store(out, &[from, further(from, 4)], &[], place));
             }
             (PAIRS, _, Operand::Memory(place)) => {
-                with_group(out, |out| scalar_spills::load(out, &[to, further(to, 4)], place));
+                with_group(out, |out| scalar_spills::load(out, &[to, further(to, 4)], &[], place));
             }
             (PAIRS, ..) => out.emit(&S_MOV, I64, &[to, from]),
             (_, Operand::Memory(_), _) => out.emit(&WRITE, ty, &[to, from]),
@@ -294,20 +291,31 @@ impl Lanes for WaveFrame<'_> {
         }
     }
 
-    fn before_repeating(&self, out: Out, latch: Block, past: Label) {
-        let Some(&waiting) = self.waiting_loops.get(&latch) else { return };
-        if waiting == Waiting::Polls {
-            groups::count_poll(out);
-        }
-        let place = Address::at(self.base(), self.end_of_kept() as i32);
-        groups::yield_if_stuck(out, &self.suspended, self.base().into(), place, past);
+    fn rejoins_at(&self, block: Block) -> bool {
+        self.target.rejoins.contains(block)
     }
 
-    fn run_off_end(&self, out: Out) {
-        if self.may_split() {
-            self.enable_all(out);
-            self.leave(out);
+    fn rejoin(&self, out: Out) {
+        self.shelf().rejoin(out);
+    }
+
+    fn yields_at(&self, block: Block) -> bool {
+        self.target.waiting_loops.contains_key(&block)
+    }
+
+    fn offer_to_yield(&self, out: Out, latch: Block, past: Label) {
+        if self.target.waiting_loops[&latch] == Waiting::Polls {
+            groups::count_poll(out);
         }
+        self.shelf().yield_if_stuck(out, past);
+    }
+
+    fn may_lose_all_lanes(&self) -> bool {
+        !self.target.is_kernel && (self.calls || !self.target.waiting_loops.is_empty())
+    }
+
+    fn jump_if_active(out: Out, target: Label) {
+        out.emit(&S_CBRANCH_EXECNZ, INVALID, &[target.into()]);
     }
 
     fn keep_bound_for(out: Out, block: Label) {

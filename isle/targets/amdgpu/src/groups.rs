@@ -2,7 +2,8 @@
 //! thread.
 //!
 //! A wave starts as one *group*. When a loop has polled for long, its lanes are suspended as a new group, and the rest
-//! continue as if the loop had no active lanes. Groups take turns, and never reconverge.
+//! continue as if the loop had no active lanes. Groups take turns, and rejoin only for a barrier or a wave
+//! operation.
 //!
 //! VGPRs and the stack are per lane, so a suspended group saves only the SGPRs. Its lanes keep their frame's address in
 //! [`NEXT`], and their resume address in the temporary VGPRs.
@@ -12,7 +13,7 @@ use eyot_machine::operand::{Address, Label, Operand};
 
 use crate::registers::*;
 use crate::scalar_spills;
-use crate::sequences::{Out, label_address};
+use crate::sequences::{ABOVE, EQUAL, Out, label_address};
 use crate::table::*;
 
 /// The polls before a wave splits. It is more than its 32 lanes need to get through a loop one at a time.
@@ -31,42 +32,112 @@ pub fn count_poll(out: Out) {
     out.emit(&S_ADD, I32, &[POLLS, POLLS, 1.into()]);
 }
 
-/// The bytes that [`yield_if_stuck`] needs to save this many SGPRs.
-pub fn bytes_for(scalars: usize) -> u32 {
-    4 * (1 + scalars as u32)
+/// Where a function keeps the state of a suspended group.
+#[derive(Clone)]
+pub struct Shelf {
+    /// The SGPRs that may be live, except `frame`, which is the base of `place`.
+    pub scalars: Vec<Operand>,
+    pub frame: Operand,
+    pub place: Address,
 }
 
-/// Suspends the active lanes if they have kept others waiting too long. The rest of their group continues at `past`.
-pub fn yield_if_stuck(out: Out, scalars: &[Operand], frame: Operand, place: Address, past: Label) {
-    let ([low, high], [resume, go_on]) = (SCALAR_TEMPORARIES, [(); 2].map(|()| out.pool.label()));
-    out.emit(&S_CMP_EQ, I32, &[EXEC, LIVE_LANES]);
-    out.emit(&S_CSELECT, I32, &[POLLS, 0.into(), POLLS]);
-    out.emit(&S_CMP_ABOVE, I32, &[PATIENCE.into(), POLLS]);
-    out.emit(&S_CBRANCH_SCC, INVALID, &[go_on.into()]);
+/// The lane masks in which each lane of a group that rejoins must keep its own bit.
+const MASKS: [Operand; 2] = [CALLER_LANES, LEAF_LANES];
 
-    out.emit(&S_MOV, I32, &[POLLS, (PATIENCE - TURN).into()]);
-    scalar_spills::store(out, &[&[EXEC], scalars].concat(), place);
-    label_address(out, resume.into());
-    for (vector, scalar) in [NEXT].into_iter().chain(VECTOR_TEMPORARIES).zip([frame, low, high]) {
-        out.emit(&V_MOV, I32, &[vector, scalar]);
+impl Shelf {
+    /// Its size for this many SGPRs: those and the group's mask, and then each lane's target and bits.
+    pub fn bytes(scalars: usize) -> u32 {
+        4 * (scalars + 2 + MASKS.len()) as u32
     }
-    out.emit(&S_AND_NOT, I32, &[AWAITING_TURN, AWAITING_TURN, EXEC]);
-    out.emit(&S_AND_NOT, I32, &[GROUP, GROUP, EXEC]);
-    out.emit(&S_CBRANCH_SCC, INVALID, &[past.into()]);
-    resume_next(out);
 
-    out.bind(resume);
-    out.emit(&V_READFIRSTLANE, I32, &[frame, NEXT]);
-    scalar_spills::load(out, &[&[GROUP], scalars].concat(), place);
-    out.emit(&S_MOV, I32, &[EXEC, GROUP]);
-    out.bind(go_on);
+    fn target(&self) -> Address {
+        Address { offset: self.place.offset + 4 * (1 + self.scalars.len() as i32), ..self.place }
+    }
+
+    fn bits(&self) -> Address {
+        Address { offset: self.target().offset + 4, ..self.place }
+    }
+
+    /// Suspends the active lanes. The rest of their group continues at `past`, and they at `resume`, which this binds.
+    fn suspend(&self, out: Out, past: Option<Label>, resume: Label) {
+        let [low, high] = SCALAR_TEMPORARIES;
+        scalar_spills::store(out, &[&[EXEC], &self.scalars[..]].concat(), &[], self.place);
+        label_address(out, resume.into());
+        for (vector, scalar) in [NEXT].into_iter().chain(VECTOR_TEMPORARIES).zip([self.frame, low, high]) {
+            out.emit(&V_MOV, I32, &[vector, scalar]);
+        }
+        out.emit(&S_AND_NOT, I32, &[AWAITING_TURN, AWAITING_TURN, EXEC]);
+        if let Some(past) = past {
+            out.emit(&S_AND_NOT, I32, &[GROUP, GROUP, EXEC]);
+            out.emit(&S_MOV, I32, &[EXEC, 0.into()]);
+            out.emit(&S_CBRANCH_SCC1, INVALID, &[past.into()]);
+        }
+        resume_next(out);
+
+        out.bind(resume);
+        out.emit(&V_READFIRSTLANE, I32, &[self.frame, NEXT]);
+        scalar_spills::load(out, &[&[GROUP], &self.scalars[..]].concat(), &[], self.place);
+        out.emit(&S_MOV, I32, &[EXEC, GROUP]);
+    }
+
+    /// Suspends the active lanes if they have kept others waiting too long.
+    pub fn yield_if_stuck(&self, out: Out, past: Label) {
+        let [resume, go_on] = [(); 2].map(|()| out.pool.label());
+        out.emit(&S_CMP, I32, &[EQUAL, EXEC, LIVE_LANES]);
+        out.emit(&S_CSELECT, I32, &[POLLS, 0.into(), POLLS]);
+        out.emit(&S_CMP, I32, &[ABOVE, PATIENCE.into(), POLLS]);
+        out.emit(&S_CBRANCH_SCC1, INVALID, &[go_on.into()]);
+        out.emit(&S_MOV, I32, &[POLLS, (PATIENCE - TURN).into()]);
+        self.suspend(out, Some(past), resume);
+        out.bind(go_on);
+    }
+
+    /// Suspends the group until all the others are suspended here too, and then makes them one. They have the same
+    /// values in SGPRs, so those of the last to arrive serve all.
+    pub fn rejoin(&self, out: Out) {
+        let ([split, whole], shelf) = ([(); 2].map(|()| out.pool.label()), self.clone());
+        out.emit(&S_CMP, I32, &[EQUAL, GROUP, LIVE_LANES]);
+        out.emit(&S_CBRANCH_SCC0, INVALID, &[split.into()]);
+        out.bind(whole);
+        out.defer(move |out| {
+            let ([low, high], [resume_address, _]) = (SCALAR_TEMPORARIES, VECTOR_TEMPORARIES);
+            let [again, resume, complete] = [(); 3].map(|()| out.pool.label());
+            let keeping_vcc = |out: Out, access: fn(Out, &[Operand], &[Operand], Address)| {
+                out.emit(&S_MOV, I32, &[high, VCC.into()]);
+                access(out, &MASKS, &MASKS, shelf.bits());
+                out.emit(&S_MOV, I32, &[VCC.into(), high]);
+            };
+            out.bind(split);
+            out.emit(&S_MOV, I32, &[EXEC, GROUP]);
+            out.emit(&WRITE, I32, &[shelf.target().into(), NEXT]);
+            keeping_vcc(out, scalar_spills::store);
+
+            out.bind(again);
+            label_address(out, resume.into());
+            out.emit(&S_AND_NOT, I32, &[EXEC, LIVE_LANES, GROUP]);
+            out.emit(&V_CMPX_EQ, I32, &[low, resume_address]);
+            out.emit(&S_OR, I32, &[EXEC, EXEC, GROUP]);
+            out.emit(&S_CMP, I32, &[EQUAL, EXEC, LIVE_LANES]);
+            out.emit(&S_CBRANCH_SCC1, INVALID, &[complete.into()]);
+            out.emit(&S_MOV, I32, &[EXEC, GROUP]);
+            shelf.suspend(out, None, resume);
+            out.emit(&S_BRANCH, INVALID, &[again.into()]);
+
+            out.bind(complete);
+            out.emit(&S_MOV, I32, &[GROUP, EXEC]);
+            out.emit(&S_MOV, I32, &[POLLS, 0.into()]);
+            out.emit(&READ, I32, &[NEXT, shelf.target().into()]);
+            keeping_vcc(out, scalar_spills::load);
+            out.emit(&S_BRANCH, INVALID, &[whole.into()]);
+        });
+    }
 }
 
 /// Ends the group, and with the last one the wave.
 pub fn end(out: Out) {
     let others = out.pool.label();
     out.emit(&S_AND_NOT, I32, &[LIVE_LANES, LIVE_LANES, GROUP]);
-    out.emit(&S_CBRANCH_SCC, INVALID, &[others.into()]);
+    out.emit(&S_CBRANCH_SCC1, INVALID, &[others.into()]);
     out.emit(&S_ENDPGM, INVALID, &[]);
     out.bind(others);
     resume_next(out);

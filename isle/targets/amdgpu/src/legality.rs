@@ -21,6 +21,6 @@ impl rules::Context for Legality {
 
 eyot_ir::policy_from_rules!(Legality, rules);
 
-pub fn has_scalar_form(opcode: Opcode, ty: Type) -> bool {
-    rules::constructor_has_scalar_form(&mut Legality, &opcode, ty).is_some()
+pub fn has_scalar_form(opcode: Opcode, ty: Type, from: Type) -> bool {
+    rules::constructor_has_scalar_form(&mut Legality, &opcode, ty, from).is_some()
 }

@@ -24,6 +24,7 @@ mod groups;
 mod hazards;
 mod legality;
 pub mod link;
+mod loads;
 mod print;
 mod registers;
 mod scalar_spills;

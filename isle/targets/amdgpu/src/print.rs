@@ -8,6 +8,7 @@ use eyot_machine::listing::Lister;
 use eyot_machine::operand::Operand;
 
 use crate::constants::Constant;
+use crate::loads::Counts;
 use crate::registers::{FIRST_VECTOR, code};
 
 pub fn number(operand: Operand) -> u32 {
@@ -66,6 +67,39 @@ pub fn offset(_: Type, offset: Operand) -> String {
 pub fn int_test(_: Type, test: Operand) -> String {
     let test = number(test) as usize;
     format!("{}_{}", ["lt", "eq", "le", "gt", "ne", "ge"][(test & 7) - 1], ["i", "u"][test >> 3])
+}
+
+pub fn scalar_test(ty: Type, test: Operand) -> String {
+    let test = number(test) as usize;
+    format!(
+        "{}_{}",
+        ["eq", "lg", "gt", "ge", "lt", "le"][test % 6],
+        if test < 6 && ty.bits() < 64 { 'i' } else { 'u' }
+    )
+}
+
+pub fn counts(_: Type, counts: Operand) -> String {
+    let Counts { vmcnt, lgkmcnt } = Counts::of(number(counts));
+    let waited =
+        [("vmcnt", vmcnt), ("lgkmcnt", lgkmcnt)].into_iter().filter(|own| own.1 < Counts::NO_WAIT.vmcnt);
+    waited.map(|(name, count)| format!(" {name}({count})")).collect()
+}
+
+/// A modifier with a bit for each of three sources, unless they are all clear.
+fn modifier(name: &str, bits: u32) -> String {
+    if bits & 7 == 0 {
+        String::new()
+    } else {
+        format!(" {name}:[{},{},{}]", bits & 1, bits >> 1 & 1, bits >> 2 & 1)
+    }
+}
+
+pub fn signs(_: Type, signs: Operand) -> String {
+    modifier("neg_lo", number(signs))
+}
+
+pub fn halves(_: Type, halves: Operand) -> String {
+    modifier("op_sel", number(halves) >> 3) + &modifier("op_sel_hi", number(halves))
 }
 
 pub fn float_test(_: Type, test: Operand) -> String {

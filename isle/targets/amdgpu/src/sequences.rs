@@ -1,7 +1,5 @@
 //! Pseudo-instructions, which expand to other rows after register allocation.
 
-use std::ops::Range;
-
 use crate::elf::GOTPCREL32_LO;
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{I32, I64, INVALID};
@@ -10,7 +8,7 @@ use eyot_machine::assembler::Assembler;
 use eyot_machine::code::RelocationKind::Elf;
 use eyot_machine::operand::{Address, Base, Operand, Symbol};
 
-use crate::encoding::{Encoding, Other, Sequence, Spaces};
+use crate::encoding::{Encoding, Other, Sequence};
 use crate::print::number;
 use crate::registers::{EXEC, NEXT, SCALAR_TEMPORARIES, VECTOR_TEMPORARIES, further, is_in_lanes};
 use crate::table::*;
@@ -21,10 +19,9 @@ use crate::traps;
 pub const FLAT_REACH: i32 = 512;
 const REACH: i32 = 4096;
 
-/// The immediate offsets that a global or a flat access can have.
-pub fn offsets_from_pointer(is_global: bool) -> Range<i32> {
-    if is_global { -REACH..REACH } else { 0..FLAT_REACH }
-}
+/// The tests of `s_cmp` that sequences use.
+pub const EQUAL: Operand = Operand::Immediate(0);
+pub const ABOVE: Operand = Operand::Immediate(8);
 
 pub type Out<'a, 'b> = &'a mut Assembler<'b, Encoding>;
 
@@ -42,16 +39,12 @@ pub fn emit(out: Out, sequence: Sequence, ty: Type, operands: &[Operand]) {
             out.emit(&V_ADD, I32, &[to, base_of(address), address.offset.into()]);
             out.emit(&V_MOV, I32, &[further(to, 4), scalar_high]);
         }
-        (Sequence::Load(Spaces { flat, global, scratch }), &[to, Operand::Memory(address)]) => {
+        (Sequence::Load(flat, scratch), &[to, Operand::Memory(address)]) => {
             let [base, offset] = reach(out, address);
-            let by_pointer = if out.state.has_only_global_pointers { global } else { flat };
-            out.emit(if is_in_lanes(base) { by_pointer } else { scratch }, ty, &[to, base, offset]);
+            out.emit(if is_in_lanes(base) { flat } else { scratch }, ty, &[to, base, offset]);
         }
         (Sequence::Store, &[Operand::Memory(address), value]) => match reach(out, address) {
-            [base, offset] if is_in_lanes(base) => {
-                let store = if out.state.has_only_global_pointers { &GLOBAL_STORE } else { &FLAT_STORE };
-                out.emit(store, ty, &[base, value, offset]);
-            }
+            [base, offset] if is_in_lanes(base) => out.emit(&FLAT_STORE, ty, &[base, value, offset]),
             [base, offset] => out.emit(&SCRATCH_STORE, ty, &[value, base, offset]),
         },
         (Sequence::AtomicOrLoad(atomic), &[old, pointer, _]) => {
@@ -67,12 +60,35 @@ pub fn emit(out: Out, sequence: Sequence, ty: Type, operands: &[Operand]) {
         (Sequence::CopyToFrame, &[count, Operand::Memory(to), from, bytes]) => {
             copy_to_frame(out, count, to, from, number(bytes));
         }
+        (Sequence::Choose, &[to, test, x, y, chosen, otherwise]) => {
+            out.emit(&S_CMP, ty, &[test, x, y]);
+            out.emit(&S_CSELECT, I32, &[to, chosen, otherwise]);
+        }
+        (Sequence::BranchOnScalars, &[test, x, y, Operand::Condition(outcome), target]) => {
+            out.emit(&S_CMP, ty, &[test, x, y]);
+            out.emit([&S_CBRANCH_SCC1, &S_CBRANCH_SCC0][usize::from(outcome.code)], INVALID, &[target]);
+        }
+        (Sequence::BranchOnMask, &[mask, Operand::Condition(outcome), target]) => {
+            out.emit(
+                [&S_CBRANCH_VCCNZ, &S_CBRANCH_VCCZ][usize::from(outcome.code)],
+                INVALID,
+                &[target, mask],
+            );
+        }
+        // The table follows the code, so each distance is negative.
+        (Sequence::JumpByTable, &[distance, entry, table]) => {
+            label_address(out, table);
+            out.emit(&S_LOAD_INDEXED, I32, &[distance, scalar, entry]);
+            out.emit(&S_ADD, I32, &[scalar, scalar, distance]);
+            out.emit(&S_ADDC, I32, &[scalar_high, scalar_high, (-1).into()]);
+            out.emit(&S_SETPC, INVALID, &[scalar]);
+        }
         (Sequence::SendByMask, &[mask, Operand::Label(taken), Operand::Label(otherwise)]) => {
             out.emit(&V_CNDMASK, I32, &[NEXT, otherwise.0.into(), taken.0.into(), mask]);
         }
         (Sequence::SendByTable, &[entry, table]) => {
             label_address(out, table);
-            out.emit(&GLOBAL_LOAD_INDEXED, I32, &[NEXT, entry, scalar]);
+            out.emit(&GLOBAL_LOAD_INDEXED, I32, &[NEXT, entry, scalar, 0.into()]);
         }
         (Sequence::Abort, _) => traps::abort(out),
         _ => unreachable!("the table gives each sequence its operands"),
@@ -108,8 +124,7 @@ fn base_of(address: Address) -> Operand {
 /// Legalizes an address to a base and an immediate offset. Of the temporary SGPRs it clobbers only the first.
 fn reach(out: Out, address: Address) -> [Operand; 2] {
     let (base, offset) = (base_of(address), address.offset);
-    let held =
-        if is_in_lanes(base) { offsets_from_pointer(out.state.has_only_global_pointers) } else { 0..REACH };
+    let held = 0..if is_in_lanes(base) { FLAT_REACH } else { REACH };
     if held.contains(&offset) {
         return [base, offset.into()];
     }
@@ -145,7 +160,6 @@ fn copy_to_frame(out: Out, count: Operand, to: Address, from: Operand, bytes: u3
     }
     let (ty, place, again) =
         (int_type(8 << bytes.trailing_zeros().min(3)), SCALAR_TEMPORARIES[0], out.pool.label());
-    out.emit(&S_WAIT_FOR_LOADS, INVALID, &[]);
     out.emit(&S_MOV, I32, &[count, 0.into()]);
     out.bind(again);
     let data = advanced(out, from, count, 0.into());
@@ -154,6 +168,6 @@ fn copy_to_frame(out: Out, count: Operand, to: Address, from: Operand, bytes: u3
     out.emit(&S_ADD, I32, &[place, place, count]);
     out.emit(&SCRATCH_STORE, ty, &[data, place, 0.into()]);
     out.emit(&S_ADD, I32, &[count, count, ty.bytes().into()]);
-    out.emit(&S_CMP_ABOVE, I32, &[bytes.into(), count]);
-    out.emit(&S_CBRANCH_SCC, INVALID, &[again.into()]);
+    out.emit(&S_CMP, I32, &[ABOVE, bytes.into(), count]);
+    out.emit(&S_CBRANCH_SCC1, INVALID, &[again.into()]);
 }

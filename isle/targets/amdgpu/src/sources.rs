@@ -60,7 +60,7 @@ pub fn positions(row: &Row<Encoding>) -> impl DoubleEndedIterator<Item = usize> 
 pub fn fit(assembler: &mut Assembler<Encoding>, row: &Row<Encoding>, ty: Type, operands: &mut [Operand]) {
     let encoding = &row.encoding;
     let is_vector = encoding.is_vector_arithmetic();
-    if !is_vector && !matches!(encoding.format, Format::Sop2) {
+    if !is_vector && !matches!(encoding.format, Format::Sop2 | Format::Sopc) {
         return;
     }
     // Only the first source of the short encoding can be scalar.

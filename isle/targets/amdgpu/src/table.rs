@@ -17,10 +17,6 @@ const ANY: &[RegClass] = &[SINGLES, QUADS, PAIRS];
 const WIDE: &[RegClass] = &[QUADS, PAIRS];
 const SCALAR: &[RegClass] = &[PAIRS];
 
-const LOADS: Spaces = Spaces { flat: &FLAT_LOAD, global: &GLOBAL_LOAD, scratch: &SCRATCH_LOAD };
-const SIGNED_LOADS: Spaces =
-    Spaces { flat: &FLAT_LOAD_SIGNED, global: &GLOBAL_LOAD_SIGNED, scratch: &SCRATCH_LOAD_SIGNED };
-
 const fn among(classes: &'static [RegClass], fits: fn(i64) -> bool, bytes: fn(Type) -> u32) -> Kind {
     Kind::new(Accepts::Among(classes, fits), bytes)
 }

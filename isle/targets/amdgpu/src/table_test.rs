@@ -44,7 +44,7 @@ fn operands(
             Accepts::Among(_, fits) if position == special && fits(0) && !sample.is_multiple_of(3) => {
                 // Only a float's literal can be the high word of 64 bits.
                 let suits = |&number: &i64| {
-                    bytes < 8
+                    fits(number) && bytes < 8
                         || (-16..=64).contains(&number)
                         || number >> 60 == 3
                         || ty.is_float() && row.encoding.negated != 2 && number << 32 == 0
@@ -63,9 +63,14 @@ fn operands(
                 further(vectors(class).nth(turn % 47).unwrap().into(), start)
             }
             Accepts::Fixed(register) => register.into(),
-            Accepts::Immediate(fits) => {
-                (0..16).chain([4095, -4096]).filter(|&n| fits(n)).cycle().nth(sample).unwrap().into()
-            }
+            Accepts::Immediate(fits) => [0x03f7, 0xfc17, 0x1427, 42, 4095, -4096]
+                .into_iter()
+                .chain(0..16)
+                .filter(|&n| fits(n))
+                .cycle()
+                .nth(sample)
+                .unwrap()
+                .into(),
             Accepts::Label => here(assembler).into(),
             _ => {
                 let kind = Elf([GOTPCREL32_LO, REL32_HI][sample % 2]);

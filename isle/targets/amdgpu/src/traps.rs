@@ -8,7 +8,7 @@ use eyot_machine::gpu::TRAP_POINTER;
 use eyot_machine::operand::SymbolUse;
 
 use crate::registers::{MESSAGE, SCALAR_TEMPORARIES, VECTOR_TEMPORARIES};
-use crate::sequences::{Out, symbol_address};
+use crate::sequences::{EQUAL, Out, symbol_address};
 use crate::table::*;
 
 /// An interrupt's payload names a queue by its doorbell, and has a bit that asks the driver to abort that queue.
@@ -28,10 +28,10 @@ pub fn trap(out: Out, code: TrapCode) {
     let symbol = out.pool.symbol(SymbolUse { name, kind, offset: 0 });
     symbol_address(out, pointer, symbol);
     out.emit(&S_LOAD, I64, &[pointer, pointer, 0.into()]);
-    out.emit(&S_CMP_EQ, I64, &[pointer, 0.into()]);
-    out.emit(&S_CBRANCH_SCC, INVALID, &[stop.into()]);
+    out.emit(&S_CMP, I64, &[EQUAL, pointer, 0.into()]);
+    out.emit(&S_CBRANCH_SCC1, INVALID, &[stop.into()]);
     out.emit(&V_MOV, I32, &[zero, 0.into()]);
-    out.emit(&GLOBAL_STORE_INDEXED, I32, &[zero, number, pointer]);
+    out.emit(&GLOBAL_STORE_INDEXED, I32, &[zero, number, pointer, 0.into()]);
     out.bind(stop);
     abort(out);
 }

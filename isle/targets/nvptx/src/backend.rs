@@ -1,16 +1,20 @@
 //! Connects the legality rules, the selector and the emitter.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use cranelift_codegen::ir::Function;
+use eyot_ir::working::instructions;
 use eyot_ir::{Policy, Result};
 use eyot_machine::backend::{Backend, Emitter, Settings};
-use eyot_machine::gpu;
+use eyot_machine::gpu::path::{Demands, Path};
+use eyot_machine::gpu::{self, Start};
 use eyot_machine::order::Order;
 use eyot_machine::uses::Uses;
 
 use crate::legality::Legality;
 use crate::select::Selector;
+use crate::votes::{Votes, is_wave_operation};
 use crate::{abi, version, writer};
 
 pub(crate) fn new(settings: &Settings) -> Result<Arc<dyn Backend>> {
@@ -22,10 +26,22 @@ impl Legality {
     fn emitter_of(self, is_kernel: bool) -> Emitter {
         let (mut order, mut uses) = (Order::default(), Uses::default());
         Box::new(move |func, listing| {
-            order.compute(func, func.layout.entry_block().expect("a checked function has a block"));
-            uses.count(func, &order);
-            let body = Selector::run(self, func, &order, &uses)?;
-            Ok(writer::write(func, is_kernel, &body, &body.needed(), listing))
+            let mut func = Cow::Borrowed(func);
+            let spaces = gpu::resolve_addresses(&mut func, is_kernel, Start::Symbolic);
+            let (path, votes);
+            let order = if instructions(&func).any(|inst| is_wave_operation(&func, inst)) {
+                let loops = gpu::arrange(func.to_mut());
+                path = Path::of(&func, is_kernel, &loops, &spaces, &Demands::default());
+                votes = Votes::of(&func, is_kernel, &loops, &path);
+                &path.order
+            } else {
+                order.compute(&func, func.layout.entry_block().expect("a checked function has a block"));
+                votes = Votes::default();
+                &order
+            };
+            uses.count(&func, order);
+            let body = Selector::run(self, &func, order, &uses, &spaces, &votes)?;
+            Ok(writer::write(&func, is_kernel, &body, &body.needed(), listing))
         })
     }
 }
@@ -41,7 +57,7 @@ impl Backend for Legality {
     }
 
     fn built_ins(&self) -> &'static [&'static str] {
-        gpu::COORDINATE_NAMES
+        gpu::INTRINSIC_NAMES
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {

@@ -4,6 +4,7 @@ use std::ops::{Deref, Range};
 
 use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
 use cranelift_codegen::ir::{ExternalName, SourceLoc, StackSlot, TrapCode, Type};
+use eyot_machine::gpu::Space;
 use eyot_machine::operand::Label;
 use eyot_machine::table::Role;
 
@@ -69,12 +70,12 @@ pub struct Address {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
-    /// A generic address.
-    Register(Var),
+    Register(Var, Space),
     Slot(StackSlot),
     /// The function's own copy of the `sarg` that is this parameter.
     Copy(usize),
     Global(Symbol),
+    Shared(Symbol),
     /// The `.param` variables: first the function's own, then those of the call that is being made.
     Parameter(usize),
     Result,
@@ -105,7 +106,7 @@ impl Operand {
     pub fn vars(&self) -> &[Var] {
         match self {
             Self::Regs(regs) => regs,
-            Self::Address(Address { base: Base::Register(var), .. }) => std::slice::from_ref(var),
+            Self::Address(Address { base: Base::Register(var, _), .. }) => std::slice::from_ref(var),
             _ => &[],
         }
     }

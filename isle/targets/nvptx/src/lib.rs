@@ -23,6 +23,7 @@ mod select;
 mod table;
 #[cfg(test)]
 mod table_test;
+mod votes;
 mod writer;
 
 use eyot_machine::gpu;

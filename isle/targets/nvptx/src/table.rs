@@ -24,6 +24,10 @@ pub enum Kind {
     Axis,
     Number,
     Test,
+    /// The letter of a signed or an unsigned type.
+    Sign,
+    /// A guard that skips the instruction where a predicate is true, or nothing.
+    Unless,
     Text,
 }
 

@@ -5,6 +5,7 @@ use std::process::Command;
 use cranelift_codegen::ir::{
     ExternalName, Function, SourceLoc, StackSlotData, StackSlotKind, Type, UserFuncName,
 };
+use eyot_machine::gpu::Space;
 use eyot_machine::operand::Label;
 use eyot_machine::table::{Role, Slot};
 
@@ -33,6 +34,14 @@ fn add(
 ) {
     let (directive, texts) = texts(instruction);
     let mut texts = texts.iter();
+    let is_generic = matches!(instruction, "p_load_if" | "p_store_if") || ty.bits() == 8;
+    let space = if is_generic {
+        Space::Generic
+    } else if with_literals {
+        Space::Shared
+    } else {
+        Space::Global
+    };
     let directives = [format!("{{ {directive}"), "}".to_owned()].map(|text| body.texts.push(text).into());
     let operand = |slot: &Slot<Kind>| -> Operand {
         if let Some((class, count)) = slot.kind.registers(ty) {
@@ -42,15 +51,17 @@ fn add(
         }
         match slot.kind {
             Kind::Address => {
-                Address { base: Base::Register(body.registers(Class::B64, 1)[0]), offset: -16 }.into()
+                Address { base: Base::Register(body.registers(Class::B64, 1)[0], space), offset: -16 }.into()
             }
-            Kind::Variable if instruction == "p_generic" => {
+            Kind::Variable if matches!(instruction, "p_generic" | "p_offset") => {
                 Address { base: Base::Slot(func.sized_stack_slots.keys().next().unwrap()), offset: 0 }.into()
             }
             Kind::Variable => {
                 Address { base: Base::Global(body.symbols.push(ExternalName::testcase("rows"))), offset: 0 }
                     .into()
             }
+            Kind::Sign => if with_literals { "s" } else { "u" }.into(),
+            Kind::Unless => body.registers(Class::Predicate, with_literals.into()).into(),
             Kind::Label => Label(0).into(),
             Kind::Test => if ty.is_int() { "lt.u" } else { "ltu" }.into(),
             Kind::Text => body.texts.push(texts.next().unwrap().to_string()).into(),

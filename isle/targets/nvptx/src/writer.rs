@@ -7,6 +7,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, Type};
 use eyot_machine::abi::slot_alignment;
 use eyot_machine::code::{Code, Listing, Relocation, RelocationKind, Trap};
+use eyot_machine::gpu::Space;
 use eyot_machine::listing::symbol_of_external;
 use eyot_machine::operand::Label;
 
@@ -149,6 +150,13 @@ impl<'a> Writer<'a> {
                 }
                 self.text.push('}');
             }
+            (Kind::Unless, Operand::Regs(regs)) => {
+                for &predicate in &*regs {
+                    self.text += "@!";
+                    self.var(predicate, false);
+                    self.text.push(' ');
+                }
+            }
             (_, Operand::Regs(regs)) => self.var(regs[0], matches!(kind, Kind::Float)),
             (Kind::Variable, Operand::Address(address)) => self.base(address.base),
             (_, Operand::Address(Address { base, offset })) => {
@@ -177,14 +185,14 @@ impl<'a> Writer<'a> {
 
     fn base(&mut self, base: Base) {
         _ = match base {
-            Base::Register(var) => return self.var(var, false),
+            Base::Register(var, _) => return self.var(var, false),
             Base::Slot(slot) => write!(self.text, "${slot}"),
             Base::Copy(index) => write!(self.text, "$copy{index}"),
             Base::Parameter(index) => write!(self.text, "$param{index}"),
             Base::Result => write!(self.text, "$result"),
             Base::Argument(index) => write!(self.text, "$argument{index}"),
             Base::Returned => write!(self.text, "$returned"),
-            Base::Global(symbol) => {
+            Base::Global(symbol) | Base::Shared(symbol) => {
                 let (offset, target) = (self.text.len() as u32, self.body.symbols[symbol].clone());
                 let name = spelled(&symbol_of_external(&target, self.func));
                 self.code.relocations.push(Relocation {
@@ -201,9 +209,10 @@ impl<'a> Writer<'a> {
 
 fn state_space(base: Base) -> &'static str {
     match base {
-        Base::Register(_) => "",
+        Base::Register(_, Space::Generic) => "",
+        Base::Register(_, Space::Shared) | Base::Shared(_) => ".shared",
         Base::Slot(_) | Base::Copy(_) => ".local",
-        Base::Global(_) => ".global",
+        Base::Register(_, Space::Global) | Base::Global(_) => ".global",
         Base::Parameter(_) | Base::Result | Base::Argument(_) | Base::Returned => ".param",
     }
 }

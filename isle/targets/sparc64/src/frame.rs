@@ -84,7 +84,7 @@ pub struct WindowFrame {
 
 impl WindowFrame {
     pub fn new(needs: &Needs, target: &Target) -> Result<Self> {
-        let Needs { func, assignment, usage, locals, written } = needs;
+        let Needs { func, assignment, usage, locals, written, .. } = needs;
         let (convention, incoming) = (func.signature.call_conv, needs.incoming());
         let is_in_window = |register| is_among(OUTS, register) || is_among(LOCALS, register);
         let kept = written

@@ -1,14 +1,15 @@
-//! Prepares a legalized function for SIMT execution: block order, uniformity and spin loops.
+//! Prepares a legalized function for SIMT execution: address spaces, the wave's path, SGPR values and spin loops.
 
-mod order;
 mod sharing;
 mod waiting;
 
 use std::borrow::Cow;
 
-use cranelift_codegen::ir::{Function, Inst};
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
 use eyot_ir::working::instructions;
-use eyot_machine::gpu::Coordinate;
+use eyot_machine::gpu::path::{Demands, Path};
+use eyot_machine::gpu::{self, Loops, Start, is_collective, is_real_call, split_before};
 
 use self::waiting::Polls;
 pub use self::waiting::Waiting;
@@ -17,21 +18,59 @@ use crate::abi::Target;
 /// Returns the function in the form that [`lockstep`](eyot_machine::lockstep) needs, and stores the analyses in
 /// `target`.
 pub fn prepare<'a>(func: &'a Function, target: &mut Target) -> Cow<'a, Function> {
-    target.has_only_global_pointers = target.is_kernel
-        && func.sized_stack_slots.is_empty()
-        && !instructions(func).any(|inst| is_real_call(func, inst));
-    let polls = Polls::of(func);
     let mut func = Cow::Borrowed(func);
-    let has_branches = func.layout.entry_block() != func.layout.last_block();
-    let (loops, is_reducible) = if has_branches { order::arrange(func.to_mut()) } else { (Vec::new(), true) };
-    if is_reducible && !loops.is_empty() {
-        sharing::copy_what_leaves(func.to_mut(), &loops);
+    target.spaces = gpu::resolve_addresses(&mut func, target.is_kernel, Start::Zero);
+    let polls = Polls::of(&func);
+    let loops = match func.layout.entry_block() == func.layout.last_block() {
+        true => Loops { all: Vec::new(), is_reducible: true },
+        false => gpu::arrange(func.to_mut()),
+    };
+    (target.polls, target.waiting_loops) = (polls.exist(), polls.waiting_loops(&func, &loops.all));
+
+    let mut demands = Demands::default();
+    demands.gated.extend(split_after_calls(&mut func));
+    target.rejoins = split_for_rejoining(&mut func, target);
+    demands.gated.extend(target.waiting_loops.keys().copied().chain(target.rejoins.iter()));
+    target.path = Path::of(&func, target.is_kernel, &loops, &target.spaces, &demands);
+    // Every group must get to each place where groups rejoin, even one that none of its lanes is bound for.
+    if target.rejoins.iter().any(|block| target.path[target.path.label(block)].waiting.is_some()) {
+        loops.add_latches(&func, &mut target.rejoins, |_| true);
+        demands.unskippable = target.rejoins.clone();
+        target.path = Path::of(&func, target.is_kernel, &loops, &target.spaces, &demands);
     }
-    sharing::find(&func, target.is_kernel, is_reducible.then_some(&loops), &mut target.shared);
-    (target.polls, target.waiting_loops) = (polls.exist(), polls.waiting_loops(&func, &loops));
+    sharing::copy_stranded_values(&mut func, &target.path, &mut target.spaces);
+    sharing::find(&func, target.is_kernel, &target.path, &mut target.shared);
     func
 }
 
-fn is_real_call(func: &Function, inst: Inst) -> bool {
-    func.dfg.insts[inst].opcode().is_call() && Coordinate::read_by(func, inst).is_none()
+/// A callee may suspend all its lanes, so the code after a call needs a gate, unless it only returns.
+fn split_after_calls(func: &mut Cow<Function>) -> Vec<Block> {
+    let returns = |inst: Inst| func.dfg.insts[inst].opcode() == Opcode::Return;
+    let leaves = |inst: Inst| match func.dfg.insts[inst]
+        .branch_destination(&func.dfg.jump_tables, &func.dfg.exception_tables)
+    {
+        [only] if func.dfg.insts[inst].opcode() == Opcode::Jump => {
+            let target = only.block(&func.dfg.value_lists);
+            Some(target) == func.layout.last_block() && func.layout.first_inst(target).is_some_and(returns)
+        }
+        _ => returns(inst),
+    };
+    let calls = instructions(func).filter(|&inst| is_real_call(func, inst));
+    let after: Vec<Inst> =
+        calls.filter_map(|call| func.layout.next_inst(call)).filter(|&next| !leaves(next)).collect();
+    // Splitting from the end moves each instruction only once.
+    after.into_iter().rev().map(|inst| split_before(func.to_mut(), inst)).collect()
+}
+
+/// A barrier or a wave operation needs all the groups of a wave. Returns the blocks at whose gates they rejoin.
+fn split_for_rejoining(func: &mut Cow<Function>, target: &Target) -> EntitySet<Block> {
+    let first_collective = |block| func.layout.block_insts(block).find(|&inst| is_collective(func, inst));
+    let mut places: Vec<Inst> = func.layout.blocks().filter_map(first_collective).collect();
+    if target.waiting_loops.is_empty() && !instructions(func).any(|inst| is_real_call(func, inst)) {
+        // Only a caller can have split the wave.
+        places = instructions(func).take(usize::from(!target.is_kernel && !places.is_empty())).collect();
+    }
+    let mut blocks = EntitySet::new();
+    blocks.extend(places.into_iter().map(|inst| split_before(func.to_mut(), inst)));
+    blocks
 }

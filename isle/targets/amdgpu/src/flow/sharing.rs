@@ -1,59 +1,50 @@
-//! Uniformity analysis. A *shared* value is wave-uniform: it is the same in all active lanes, so it can live in SGPRs.
+//! Chooses the *shared* values: the wave-uniform ones that live in SGPRs.
+
+use std::borrow::Cow;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{
-    Block, BlockArg, DataFlowGraph, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode,
-    Value, ValueDef,
-};
-use eyot_machine::gpu::Coordinate;
+use cranelift_codegen::ir::{BlockArg, Function, Inst, InstBuilder, MemFlagsData, Value, ValueDef};
+use eyot_ir::working::{defining_block, instructions, is_constant};
+use eyot_machine::gpu::path::{Entry, Path};
+use eyot_machine::gpu::{Intrinsic, Spaces};
 use eyot_machine::order::block_arguments;
 
-use super::order::Loop;
 use crate::legality::has_scalar_form;
 
-/// After this many passes, all loop parameters are taken as divergent, which keeps the time linear.
+/// After this many passes, no block parameter is shared, which keeps the time linear.
 const ROUNDS: usize = 8;
 const MOST_BYTES: u32 = 8;
 
-fn is_constant(dfg: &DataFlowGraph, inst: Inst) -> bool {
-    use Opcode::*;
-    matches!(dfg.insts[inst].opcode(), Iconst | F16const | F32const | F64const | Vconst)
-}
-
-/// Lanes leave a loop in different iterations, so a value that is live out of a loop is copied to a VGPR inside it.
-pub fn copy_what_leaves(func: &mut Function, loops: &[Loop]) {
-    let blocks: Vec<Block> = func.layout.blocks().collect();
-    let mut latch_of = SecondaryMap::<Block, Option<Block>>::new();
-    loops.iter().for_each(|own| latch_of[own.header] = Some(own.latch));
-    // The latch of the innermost loop around each block, and whether the walk has passed that.
-    let (mut open, mut innermost) = (Vec::new(), SecondaryMap::<Block, Option<Block>>::new());
-    let (mut is_closed, mut copies) =
-        (SecondaryMap::<Block, bool>::new(), SecondaryMap::<Value, Option<Value>>::new());
-    for block in blocks {
-        open.extend(latch_of[block]);
-        innermost[block] = open.last().copied();
-        let mut next = func.layout.first_inst(block);
-        while let Some(inst) = next {
-            let has_left = |&value: &Value| {
-                let home = match func.dfg.value_def(value) {
-                    ValueDef::Result(inst, _) => {
-                        func.layout.inst_block(inst).filter(|_| !is_constant(&func.dfg, inst))
-                    }
-                    definition => Some(definition.unwrap_block()),
-                };
-                home.and_then(|home| innermost[home]).is_some_and(|latch| is_closed[latch])
+/// An SGPR does not reach a use that the wave can get to without passing its definition, or one after a divergent loop.
+/// Such a use gets a VGPR copy, which also keeps patterns from reading the value's operands. A constant is made again.
+pub fn copy_stranded_values(func: &mut Cow<Function>, path: &Path, spaces: &mut Spaces) {
+    if func.layout.entry_block() == func.layout.last_block() {
+        return;
+    }
+    let is_stranded = |func: &Function, value: Value, user: Inst| {
+        let blocks = defining_block(func, value).zip(func.layout.inst_block(user));
+        blocks.is_some_and(|(definition, user)| !path.carries(definition, user))
+    };
+    let users =
+        instructions(func).filter(|&user| func.dfg.inst_values(user).any(|own| is_stranded(func, own, user)));
+    let mut copies = SecondaryMap::<Value, Option<Value>>::new();
+    for user in users.collect::<Vec<Inst>>() {
+        let (func, mut replaced) = (func.to_mut(), Vec::new());
+        for value in func.dfg.inst_values(user).collect::<Vec<Value>>() {
+            let new = match func.dfg.value_def(value) {
+                _ if !is_stranded(func, value, user) => value,
+                ValueDef::Result(inst, _) if is_constant(&func.dfg, value) => {
+                    let again = func.dfg.clone_inst(inst);
+                    func.layout.insert_inst(again, user);
+                    func.dfg.first_result(again)
+                }
+                _ => *copies[value].get_or_insert_with(|| copy(func, value)),
             };
-            let left: Vec<Value> = func.dfg.inst_values(inst).filter(has_left).collect();
-            for &value in &left {
-                copies[value] = copies[value].or_else(|| Some(copy(func, value)));
-            }
-            if !left.is_empty() {
-                func.dfg.map_inst_values(inst, |value| copies[value].unwrap_or(value));
-            }
-            next = func.layout.next_inst(inst);
+            spaces[new] = spaces[value];
+            replaced.push(new);
         }
-        is_closed[block] = open.pop_if(|latch| *latch == block).is_some();
+        func.dfg.overwrite_inst_values(user, replaced.into_iter());
     }
 }
 
@@ -66,38 +57,25 @@ fn copy(func: &mut Function, value: Value) -> Value {
     cursor.ins().bitcast(ty, MemFlagsData::new(), value)
 }
 
-/// `loops` is `None` for irreducible control flow. Lanes may then reach any block but the entry at different times.
-pub fn find(
-    func: &Function,
-    is_kernel: bool,
-    loops: Option<&[Loop]>,
-    shared: &mut SecondaryMap<Value, bool>,
-) {
-    let (dfg, entry) = (&func.dfg, func.layout.entry_block());
+pub fn find(func: &Function, is_kernel: bool, path: &Path, shared: &mut SecondaryMap<Value, bool>) {
+    let dfg = &func.dfg;
     let fits = |value: Value| dfg.value_type(value).bytes() <= MOST_BYTES;
-    let carried = || loops.into_iter().flatten().flat_map(|own| dfg.block_params(own.header));
+    // The lanes at a gate may have come by different edges.
+    let direct = func.layout.blocks().skip(1).filter(|&block| path[path.label(block)].entry == Entry::Direct);
+    let carried: Vec<Value> = direct.flat_map(|block| dfg.block_params(block)).copied().collect();
+    let launched = func.layout.entry_block().filter(|_| is_kernel).map(|entry| dfg.block_params(entry));
     shared.clear();
-    for &parameter in
-        entry.filter(|_| is_kernel).into_iter().flat_map(|entry| dfg.block_params(entry)).chain(carried())
-    {
-        shared[parameter] = fits(parameter);
-    }
+    carried
+        .iter()
+        .chain(launched.unwrap_or_default())
+        .for_each(|&parameter| shared[parameter] = fits(parameter));
     for round in 1.. {
         let mut has_changed = false;
-        for block in func.layout.blocks() {
-            let is_in_step = loops.is_some() || Some(block) == entry;
-            for inst in func.layout.block_insts(block) {
-                if let &[result] = dfg.inst_results(inst) {
-                    let is_computed = has_scalar_form(dfg.insts[inst].opcode(), dfg.value_type(result))
-                        && dfg.inst_args(inst).iter().all(|&operand| shared[operand]);
-                    let is_read = matches!(
-                        Coordinate::read_by(func, inst),
-                        Some((Coordinate::BlockIndex | Coordinate::BlockSize, _))
-                    );
-                    shared[result] =
-                        is_constant(dfg, inst) && fits(result) || is_in_step && (is_computed || is_read);
-                }
-                let InstructionData::Jump { destination, .. } = dfg.insts[inst] else { continue };
+        for inst in instructions(func) {
+            if let &[result] = dfg.inst_results(inst) {
+                shared[result] = fits(result) && is_scalar(func, inst, shared);
+            }
+            for &destination in dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
                 for (argument, parameter) in block_arguments(dfg, destination) {
                     if !matches!(argument, BlockArg::Value(value) if shared[value]) {
                         has_changed |= std::mem::take(&mut shared[parameter]);
@@ -109,7 +87,23 @@ pub fn find(
             break;
         }
         if round == ROUNDS {
-            carried().for_each(|&parameter| shared[parameter] = false);
+            carried.iter().for_each(|&parameter| shared[parameter] = false);
+        }
+    }
+}
+
+fn is_scalar(func: &Function, inst: Inst, shared: &SecondaryMap<Value, bool>) -> bool {
+    use Intrinsic::*;
+    let (dfg, result, operands) = (&func.dfg, func.dfg.first_result(inst), func.dfg.inst_args(inst));
+    match Intrinsic::called_by(func, inst) {
+        Some(Shuffle) => shared[operands[1]],
+        Some(other) => matches!(other, BlockIndex { .. } | BlockSize { .. } | SharedMemory | Ballot),
+        None => {
+            let [ty, from] =
+                [result, operands.first().copied().unwrap_or(result)].map(|own| dfg.value_type(own));
+            is_constant(dfg, result)
+                || has_scalar_form(dfg.insts[inst].opcode(), ty, from)
+                    && operands.iter().all(|&own| shared[own])
         }
     }
 }

@@ -6,9 +6,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstructionData, Opcode, Value};
 use eyot_ir::working::{defining_block, instructions};
-
-use super::is_real_call;
-use super::order::{Loop, successors};
+use eyot_machine::gpu::{Loop, is_collective, is_real_call};
 
 /// Why a loop may be waiting.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +39,7 @@ impl Polls {
             (SecondaryMap::<Value, bool>::new(), SecondaryMap::<Block, bool>::new());
         let (mut incoming, mut retries) = (SecondaryMap::<Block, u32>::new(), HashMap::new());
         for block in func.layout.blocks() {
-            successors(func, block).for_each(|successor| incoming[successor] += 1);
+            func.block_successors(block).for_each(|successor| incoming[successor] += 1);
             retries.extend(retry(func, block).map(|passes_values| (block, passes_values)));
             for value in func.layout.block_insts(block).flat_map(|inst| dfg.inst_values(inst)) {
                 is_used[value] = true;
@@ -67,22 +65,24 @@ impl Polls {
         !self.insts.is_empty()
     }
 
-    /// The latches of the loops that may be waiting.
+    /// The latches of the loops that may be waiting. Lanes that meet in a loop cannot also wait for each other there.
     pub fn waiting_loops(&self, func: &Function, loops: &[Loop]) -> HashMap<Block, Waiting> {
-        // How many polls and calls come before each block.
-        let (mut before, mut polls, mut calls) = (SecondaryMap::<Block, (u32, u32)>::new(), 0, 0);
+        // How many polls, calls and collective operations come before each block.
+        let (mut before, mut counts) = (SecondaryMap::<Block, [u32; 3]>::new(), [0; 3]);
         for block in func.layout.blocks().filter(|_| !loops.is_empty()) {
-            before[block] = (polls, calls);
+            before[block] = counts;
             for inst in func.layout.block_insts(block) {
-                polls += u32::from(self.insts.contains(&inst));
-                calls += u32::from(is_real_call(func, inst));
+                let kinds = [self.insts.contains(&inst), is_real_call(func, inst), is_collective(func, inst)];
+                counts = std::array::from_fn(|kind| counts[kind] + u32::from(kinds[kind]));
             }
         }
-        let waiting = |&Loop { header, latch }: &Loop| match (before[header], before[latch]) {
-            (start, end) if start == end || self.lock_free.contains(&header) => None,
-            ((start, _), (end, _)) => {
-                Some((latch, if start < end { Waiting::Polls } else { Waiting::Calls }))
-            }
+        let waiting = |&Loop { header, latch }: &Loop| match std::array::from_fn(|kind| {
+            before[header][kind] < before[latch][kind]
+        }) {
+            _ if self.lock_free.contains(&header) => None,
+            [true, _, false] => Some((latch, Waiting::Polls)),
+            [_, true, false] => Some((latch, Waiting::Calls)),
+            _ => None,
         };
         loops.iter().filter_map(waiting).collect()
     }

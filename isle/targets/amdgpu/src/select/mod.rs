@@ -8,15 +8,16 @@ use crate::elf::{GOTPCREL32_LO, REL32_LO};
 use cranelift_codegen::ir::Function;
 use eyot_ir::terms::*;
 use eyot_machine::code::RelocationKind;
-use eyot_machine::gpu::Coordinate;
+use eyot_machine::gpu::{Intrinsic, Space};
 use eyot_machine::select::terms::*;
 use eyot_machine::select::{Select, Selector};
 
 use self::operands::terms::*;
 use crate::abi::Target;
 use crate::encoding::Encoding;
+use crate::loads::Counts;
 use crate::registers::{self, DISPATCH_PACKET, KERNEL_PARAMETERS, THREAD_INDICES};
-use crate::sequences::offsets_from_pointer;
+use crate::sequences::FLAT_REACH;
 use crate::table;
 
 eyot_ir::include_rules!(mod rules = "select.rs");
@@ -26,11 +27,12 @@ type Words = [Operand; 2];
 /// What a comparison adds to its opcode.
 type Test = u8;
 
+const ALL_LOADS: u32 = Counts::ALL.bits();
+
 impl Select for Target {
     type Encoding = Encoding;
 
     const FAR_REACH: Reach = Reach::Got;
-    const IS_LOCKSTEP: bool = true;
 
     eyot_machine::select_with_rules!(rules);
 
@@ -51,7 +53,7 @@ impl Select for Target {
     }
 
     fn is_built_in(func: &Function, inst: Inst) -> bool {
-        Coordinate::read_by(func, inst).is_some()
+        Intrinsic::called_by(func, inst).is_some()
     }
 }
 
@@ -75,11 +77,31 @@ impl rules::Context for Selector<'_, Target> {
     }
 
     fn fits_access(&mut self, offset: i32) -> bool {
-        offsets_from_pointer(self.target.has_only_global_pointers).contains(&offset)
+        (0..FLAT_REACH).contains(&offset)
     }
 
-    fn may_be_in_scratch(&mut self, _: Value) -> Option<()> {
-        (!self.target.has_only_global_pointers).then_some(())
+    fn pointer_to(&mut self, pointer: Value) -> Space {
+        self.target.spaces[pointer]
+    }
+
+    fn diverges(&mut self) -> bool {
+        self.target.path.diverges(self.label())
+    }
+
+    fn holds(&mut self) -> Condition {
+        self.flags()
+    }
+
+    fn scalar_test(&mut self, condition: &IntCC) -> Test {
+        let order = match condition.unsigned() {
+            IntCC::Equal => return 0,
+            IntCC::NotEqual => return 1,
+            IntCC::UnsignedGreaterThan => 2,
+            IntCC::UnsignedGreaterThanOrEqual => 3,
+            IntCC::UnsignedLessThan => 4,
+            _ => 5,
+        };
+        order + if condition.unsigned() == *condition { 6 } else { 0 }
     }
 
     fn not_taken(&mut self) -> Label {

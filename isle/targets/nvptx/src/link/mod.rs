@@ -9,7 +9,7 @@ use cranelift_codegen::ir::Signature;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::code::RelocationKind;
 use eyot_machine::definition::{Definition, Kind, Referent, Visibility};
-use eyot_machine::gpu::TRAP_POINTER;
+use eyot_machine::gpu::{SHARED_ARRAY, TRAP_POINTER};
 use indexmap::IndexMap;
 
 use crate::abi;
@@ -50,6 +50,7 @@ pub fn write(definitions: &[Definition], features: &[&str]) -> Result<Vec<u8>> {
             (_, Some(Definition { is_kernel: true, .. })) | (Shape::Data, Some(_)) => continue,
             (Shape::Function((before, after)), _) => writeln!(text, "{linkage}{before}{spelling}{after};"),
             _ if name == TRAP_POINTER => writeln!(text, ".weak .global .align 8 .u64 {spelling};"),
+            _ if name == SHARED_ARRAY => writeln!(text, ".extern .shared .align 16 .b8 {spelling}[];"),
             _ => writeln!(text, "{linkage}.global .b8 {spelling}[];"),
         };
     }
@@ -115,7 +116,9 @@ fn symbols(definitions: &[Definition]) -> Result<IndexMap<&str, (Shape, Option<&
                 }
             };
             let problem = match (symbols.get(name.as_str()), &shape) {
-                (None, Shape::Function(_)) if name == TRAP_POINTER => "is data, and is used as a function",
+                (None, Shape::Function(_)) if name == TRAP_POINTER || name == SHARED_ARRAY => {
+                    "is data, and is used as a function"
+                }
                 (None, _) => {
                     symbols.insert(name, (shape, None));
                     continue;

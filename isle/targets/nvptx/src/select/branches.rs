@@ -13,11 +13,15 @@ use crate::table::P_MOVE;
 use crate::writer::label_name;
 
 impl Selector<'_> {
-    /// Skips an edge block that passes no arguments.
+    /// Skips an edge block that has nothing to do.
     pub(super) fn past_empty_edge(&self, label: Label) -> Label {
-        match self.order[label].origin {
-            Origin::Edge { destination, .. } if destination.len(&self.dfg().value_lists) == 0 => {
-                self.order.successors(label)[0]
+        match (self.order[label].origin, self.order.successors(label)) {
+            (Origin::Edge { destination, .. }, &[target])
+                if destination.len(&self.dfg().value_lists) == 0
+                    && self.votes.first_between(label, target).is_none()
+                    && !self.votes.whole.contains(&label.0) =>
+            {
+                target
             }
             _ => label,
         }
@@ -42,8 +46,7 @@ impl Selector<'_> {
                     let no = self.named(destinations[1]);
                     self.p_branch_unless(holds, no);
                 } else {
-                    let yes = self.named(destinations[0]);
-                    self.p_branch_if(holds, yes);
+                    self.branch_if(holds, destinations[0]);
                     self.go_to(destinations[1], next);
                 }
             }
@@ -77,14 +80,22 @@ impl Selector<'_> {
         for (_, from) in moves.iter_mut().filter(|(_, from)| written.contains(from)) {
             *from = self.p_move(bits_type(self.body.vars[*from].class), (*from).into())[0];
         }
-        for (to, from) in moves {
-            let operands = [to, from].map(|var| Regs::from(var).into());
-            self.body.add(&P_MOVE.rows[0], bits_type(self.body.vars[to].class), &operands, self.location);
-        }
+        moves.into_iter().for_each(|(to, from)| self.assign(to, from));
+        let label = self.set_out_for(label);
         self.go_to(label, next);
     }
 
-    fn go_to(&mut self, label: Label, next: Option<Label>) {
+    pub(super) fn assign(&mut self, to: Var, from: Var) {
+        let operands = [to, from].map(|var| Regs::from(var).into());
+        self.body.add(&P_MOVE.rows[0], bits_type(self.body.vars[to].class), &operands, self.location);
+    }
+
+    pub(super) fn branch_if(&mut self, holds: Regs, label: Label) {
+        let label = self.named(label);
+        self.p_branch_if(holds, label);
+    }
+
+    pub(super) fn go_to(&mut self, label: Label, next: Option<Label>) {
         if Some(label) != next {
             let label = self.named(label);
             self.p_branch(label);

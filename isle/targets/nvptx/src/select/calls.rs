@@ -3,6 +3,7 @@
 use cranelift_codegen::ir::{AbiParam, ArgumentExtension};
 use eyot_ir::calls::struct_bytes;
 use eyot_ir::terms::*;
+use eyot_machine::gpu::Space;
 use eyot_machine::select::Invocation;
 
 use super::Selector;
@@ -66,9 +67,6 @@ impl Selector<'_> {
 
     pub(super) fn call(&mut self) {
         let (dfg, inst) = (self.dfg(), self.root);
-        if let Some(coordinate) = rules::constructor_read_coordinate(self, inst) {
-            return self.held[dfg.first_result(inst)] = coordinate;
-        }
         let call = Invocation::of(dfg, inst);
         let signature = &dfg.signatures[call.signature];
         let names: Vec<String> =
@@ -107,7 +105,7 @@ impl Selector<'_> {
         for (&value, Piece { ty, address, declared, is_alone }) in values.iter().zip(pieces) {
             if let Some(bytes) = struct_bytes(&declared) {
                 let pointer = rules::constructor_pointer(self, value);
-                let source = self.at(pointer, 0);
+                let source = self.at(&Space::Generic, pointer, 0);
                 self.copy(address, source, bytes, I8);
             } else if is_alone && abi::is_extended(declared.value_type) {
                 let extended = match declared.extension {

@@ -4,6 +4,7 @@ mod branches;
 mod calls;
 mod shuffle;
 mod terms;
+mod waves;
 
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::{DataFlowGraph, Function, SourceLoc};
@@ -11,6 +12,7 @@ use eyot_ir::terms::*;
 use eyot_ir::working::operation_name;
 use eyot_ir::{Error, ErrorKind, Result};
 use eyot_machine::abi::StackArea;
+use eyot_machine::gpu::{Spaces, is_real_call};
 use eyot_machine::operand::Label;
 use eyot_machine::order::{Order, Origin};
 use eyot_machine::table::Role;
@@ -25,6 +27,7 @@ use crate::body::{Block, Body, Operand, Regs, Var, VarData};
 use crate::class::{Class, register_count};
 use crate::legality::Legality;
 use crate::table::{Effect, Instruction, Row};
+use crate::votes::Votes;
 
 type Operands = SmallVec<[Operand; 5]>;
 
@@ -33,30 +36,49 @@ pub struct Selector<'a> {
     func: &'a Function,
     order: &'a Order,
     uses: &'a Uses,
+    spaces: &'a Spaces,
+    votes: &'a Votes,
+    /// The registers of the votes: the block that the thread is bound for, and the lanes that run the present one.
+    target_block: Regs,
+    lanes: Regs,
     body: Body,
     held: SecondaryMap<Value, Regs>,
     literals: FxHashMap<VarData, Var>,
     sources: FxHashMap<(Making, Regs), Regs>,
     /// The results of this block's pure operations, for local value numbering.
     computed: FxHashMap<(*const Row, Type, Operands), Regs>,
-    /// The trap codes in use. Each gets a block, with a label after the function's own.
+    /// The trap codes in use. Each gets a block, with a label after those of the function and its votes.
     traps: IndexSet<TrapCode>,
-    /// The instruction being selected.
+    /// The block and the instruction being selected.
+    label: Label,
     root: Inst,
     location: SourceLoc,
     error: Option<Error>,
 }
 
 impl<'a> Selector<'a> {
-    pub fn run(target: Legality, func: &'a Function, order: &'a Order, uses: &'a Uses) -> Result<Body> {
+    pub fn run(
+        target: Legality,
+        func: &'a Function,
+        order: &'a Order,
+        uses: &'a Uses,
+        spaces: &'a Spaces,
+        votes: &'a Votes,
+    ) -> Result<Body> {
         check_frame(func)?;
-        let (body, held, literals, sources, computed, traps, location, error) = Default::default();
-        let root = Inst::new(0);
+        let (held, literals, sources, computed, traps, label, location, error) = Default::default();
+        let (mut body, root) = (Body::default(), Inst::new(0));
+        let [target_block, lanes] = [(); 2].map(|()| body.registers(Class::B32, 1));
         let mut selector = Self {
             target,
             func,
             order,
             uses,
+            spaces,
+            votes,
+            target_block,
+            lanes,
+            label,
             body,
             held,
             literals,
@@ -84,6 +106,9 @@ impl<'a> Selector<'a> {
         selector.body.blocks.sort_by_key(|block| is_cold(block.label));
 
         selector.location = SourceLoc::default();
+        for vote in 0..votes.all.len() {
+            selector.block(selector.label_of_vote(vote), None, |this| this.vote(vote));
+        }
         for code in selector.traps.clone() {
             let (label, number) = (selector.label_of_trap(code), code.as_raw().get().into());
             selector.block(label, Some(code), |this| rules::constructor_stop(this, number));
@@ -98,7 +123,8 @@ impl<'a> Selector<'a> {
     fn block(&mut self, label: Label, trap: Option<TrapCode>, fill: impl FnOnce(&mut Self)) {
         let start = self.body.ops.len();
         // Use a new map, since clearing one takes time in proportion to the largest block so far.
-        self.computed = FxHashMap::default();
+        (self.computed, self.label) = (FxHashMap::default(), label);
+        self.note_whole_warp();
         fill(self);
         self.body.blocks.push(Block { label, ops: start..self.body.ops.len(), trap });
     }
@@ -118,7 +144,7 @@ impl<'a> Selector<'a> {
                     (self.root, self.location) = (inst, self.func.srcloc(inst));
                     match self.dfg().insts[inst].opcode() {
                         opcode if opcode.is_branch() => self.branch(label, next),
-                        opcode if opcode.is_call() => self.call(),
+                        _ if is_real_call(self.func, inst) => self.call(),
                         Opcode::Return => self.return_values(),
                         _ => self.instruction(),
                     }
@@ -189,7 +215,8 @@ impl<'a> Selector<'a> {
     }
 
     fn label_of_trap(&mut self, code: TrapCode) -> Label {
-        Label((self.order.nodes.len() + self.traps.insert_full(code).0) as u32)
+        let index = self.traps.insert_full(code).0;
+        self.label_of_vote(self.votes.all.len() + index)
     }
 
     /// Makes the function fail to compile, because of a bug in the rules.

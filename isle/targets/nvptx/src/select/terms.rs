@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::ExternalName;
 use eyot_ir::terms::*;
 use eyot_ir::working::{from_bytes, low_bits, uniform_bits};
-use eyot_machine::gpu::{Coordinate, TRAP_POINTER};
+use eyot_machine::gpu::{Intrinsic, SHARED_ARRAY, Space, TRAP_POINTER};
 use eyot_machine::mask::{Mask, SECOND};
 use eyot_machine::operand::Label;
 use eyot_machine::select::symbols::name_and_offset;
@@ -164,8 +164,27 @@ impl rules::Context for Selector<'_> {
         self.global(ExternalName::testcase(TRAP_POINTER))
     }
 
-    fn at(&mut self, pointer: Regs, offset: i32) -> Address {
-        Address { base: Base::Register(self.in_register(pointer)[0]), offset }
+    fn shared_symbol(&mut self) -> Address {
+        Address {
+            base: Base::Shared(self.body.symbols.push(ExternalName::testcase(SHARED_ARRAY))),
+            offset: 0,
+        }
+    }
+
+    fn members(&mut self) -> Regs {
+        Selector::members(self)
+    }
+
+    fn signedness(&mut self, is_signed: bool) -> Test {
+        if is_signed { "s" } else { "u" }
+    }
+
+    fn pointer_to(&mut self, pointer: Value) -> Space {
+        self.spaces[pointer]
+    }
+
+    fn at(&mut self, space: &Space, pointer: Regs, offset: i32) -> Address {
+        Address { base: Base::Register(self.in_register(pointer)[0], *space), offset }
     }
 
     fn in_slot(&mut self, slot: StackSlot, offset: i32) -> Address {

@@ -63,7 +63,7 @@ pub struct StackFrame {
 
 impl StackFrame {
     pub fn new(target: &Target, needs: &Needs) -> Result<Self> {
-        let Needs { func, assignment, usage, locals, written } = needs;
+        let Needs { func, assignment, usage, locals, written, .. } = needs;
         let flags = &target.flags;
         let saved: PRegSet = *written & target.preserved(func.signature.call_conv);
         // Windows's unwind codes reach only 240 bytes below RBP, so the registers that it restores go first.

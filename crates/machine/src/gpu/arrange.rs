@@ -1,13 +1,17 @@
 //! Lays the blocks out in the order in which the wave runs them, and gives each loop one preheader and one latch.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, Function, Inst, InstBuilder, InstructionData, Layout, Opcode,
 };
 use eyot_structure::{Graph, Step, Structure};
+
+use super::{is_collective, is_real_call};
+use crate::order::{Order, Origin};
 
 #[derive(Clone, Copy)]
 pub struct Loop {
@@ -16,11 +20,41 @@ pub struct Loop {
     pub latch: Block,
 }
 
+pub struct Loops {
+    /// In the order of their headers.
+    pub all: Vec<Loop>,
+    /// If not, two loops may overlap, and a branch may enter the middle of one.
+    pub is_reducible: bool,
+}
+
+impl Loops {
+    /// Adds to `blocks` the latch of each loop that contains one of them and that `repeats` accepts.
+    pub fn add_latches(
+        &self,
+        func: &Function,
+        blocks: &mut EntitySet<Block>,
+        repeats: impl Fn(Block) -> bool,
+    ) {
+        let (mut header_of, mut earlier) = (SecondaryMap::<Block, Option<Block>>::new(), SecondaryMap::new());
+        self.all.iter().for_each(|own| header_of[own.latch] = Some(own.header));
+        let mut count = 0;
+        for block in func.layout.blocks() {
+            earlier[block] = count;
+            if header_of[block].is_some_and(|header| earlier[header] < count) && repeats(block) {
+                blocks.insert(block);
+            }
+            count += u32::from(blocks.contains(block));
+        }
+    }
+}
+
 /// A branch, and the number of one of its destinations.
 type Edge = (Inst, usize);
 
-/// Returns the loops, and whether the control flow is reducible.
-pub fn arrange(func: &mut Function) -> (Vec<Loop>, bool) {
+/// A header's only predecessors are then the preheader just before it and the latch. At most one block returns, and it
+/// is the last.
+pub fn arrange(func: &mut Function) -> Loops {
+    end_critical_sections(func);
     let (blocks, loop_ends, is_reducible) = sorted(func);
     let mut position = SecondaryMap::<Block, usize>::new();
     blocks.iter().enumerate().for_each(|(index, &block)| position[block] = index);
@@ -58,14 +92,45 @@ pub fn arrange(func: &mut Function) -> (Vec<Loop>, bool) {
         func.layout.append_block(block);
         old.block_insts(block).for_each(|inst| func.layout.append_inst(inst, block));
     }
-    (loops, is_reducible)
+    Loops { all: loops, is_reducible }
+}
+
+/// Moves `inst` and the rest of its block to a new block, and returns that.
+pub fn split_before(func: &mut Function, inst: Inst) -> Block {
+    let (old, new) = (func.layout.inst_block(inst).expect("it is in the layout"), func.dfg.make_block());
+    func.layout.split_block(new, inst);
+    FuncCursor::new(func).at_bottom(old).ins().jump(new, &[]);
+    new
+}
+
+pub(super) fn reverse_postorder(func: &Function) -> Vec<Block> {
+    let mut order = Order::default();
+    order.compute(func, func.layout.entry_block().expect("a checked function has a block"));
+    let blocks = order.nodes.iter().filter_map(|node| match node.origin {
+        Origin::Block(block) => Some(block),
+        Origin::Edge { .. } => None,
+    });
+    blocks.collect()
+}
+
+/// The block after a spin lock is made part of its loop, so it must stop short of anything that needs the whole wave.
+fn end_critical_sections(func: &mut Function) {
+    let spinners = func.layout.blocks().filter(|&block| spins(func, block));
+    let after: BTreeSet<Block> =
+        spinners.flat_map(|block| successors(func, block).filter(move |&next| next != block)).collect();
+    for block in after {
+        let needs_the_wave = |&inst: &Inst| is_collective(func, inst) || is_real_call(func, inst);
+        if let Some(inst) = func.layout.block_insts(block).find(needs_the_wave) {
+            split_before(func, inst);
+        }
+    }
 }
 
 fn last_inst(func: &Function, block: Block) -> Inst {
     func.layout.last_inst(block).expect("a block ends in a terminator")
 }
 
-pub fn successors(func: &Function, block: Block) -> impl Iterator<Item = Block> {
+fn successors(func: &Function, block: Block) -> impl Iterator<Item = Block> {
     let dfg = &func.dfg;
     let destinations =
         dfg.insts[last_inst(func, block)].branch_destination(&dfg.jump_tables, &dfg.exception_tables);

@@ -1,14 +1,26 @@
-//! Shared by the GPU backends: kernel parameters, the thread-coordinate intrinsics, and checks for unsupported features.
+//! What the GPU backends share. This file has the layout of kernel parameters, and the checks for unsupported features.
 
+mod arrange;
+mod divergence;
+mod intrinsics;
+mod liveness;
+mod offsets;
+pub mod path;
+mod spaces;
+
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{
-    ArgumentPurpose, FuncRef, Function, GlobalValueData, Inst, InstructionData, Opcode, Signature, Type,
-    types,
+    AbiParam, ArgumentPurpose, Function, GlobalValueData, Inst, InstructionData, Opcode, Signature, Type,
 };
 use eyot_ir::{Error, ErrorKind, Result};
 
+pub use self::arrange::{Loop, Loops, arrange, split_before};
+pub use self::intrinsics::{INTRINSIC_NAMES, Intrinsic, is_collective, is_real_call};
+pub use self::offsets::Start;
+pub use self::spaces::{Space, Spaces};
 use crate::abi::check_purposes;
 use crate::definition::Definition;
 use crate::listing::symbol_of_external;
@@ -17,57 +29,34 @@ use crate::listing::symbol_of_external;
 /// code to that address.
 pub const TRAP_POINTER: &str = "eyot_trap_pointer";
 
+/// The array that stands for the launch's shared memory, in a format that needs a symbol for it.
+pub const SHARED_ARRAY: &str = "eyot_shared_array";
+
 const MOST_KERNEL_PARAMETER_BYTES: u32 = 4096;
 
-/// A launch index or dimension that a thread can read, along each of three axes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Coordinate {
-    ThreadIndex,
-    BlockIndex,
-    BlockSize,
-    /// Measured in blocks.
-    GridSize,
-}
-
-/// The intrinsics that read each [`Coordinate`], in the order of its variants.
-pub const COORDINATE_NAMES: &[&str] = &[
-    "eyot_thread_index_x",
-    "eyot_thread_index_y",
-    "eyot_thread_index_z",
-    "eyot_block_index_x",
-    "eyot_block_index_y",
-    "eyot_block_index_z",
-    "eyot_block_size_x",
-    "eyot_block_size_y",
-    "eyot_block_size_z",
-    "eyot_grid_size_x",
-    "eyot_grid_size_y",
-    "eyot_grid_size_z",
-];
-
-impl Coordinate {
-    /// The coordinate and the axis that an instruction reads, if it calls one of [`COORDINATE_NAMES`].
-    pub fn read_by(func: &Function, inst: Inst) -> Option<(Self, u32)> {
-        let InstructionData::Call { func_ref, .. } = func.dfg.insts[inst] else { return None };
-        Self::named_by(func, func_ref)
-    }
-
-    fn named_by(func: &Function, callee: FuncRef) -> Option<(Self, u32)> {
-        let symbol = symbol_of_external(&func.dfg.ext_funcs[callee].name, func);
-        let index = COORDINATE_NAMES.iter().position(|&name| name == symbol)?;
-        let all = [Self::ThreadIndex, Self::BlockIndex, Self::BlockSize, Self::GridSize];
-        Some((all[index / 3], index as u32 % 3))
-    }
-}
-
-/// The method behind the prelude `gpu.isle`. The context has a field `func`, and [`Coordinate`] is in scope.
+/// The methods behind the prelude `gpu.isle`. The context has a field `func`, and [`Intrinsic`] is in scope.
 #[macro_export]
 macro_rules! gpu_terms {
     () => {
-        fn coordinate(&mut self, inst: Inst) -> Option<(Coordinate, u32)> {
-            Coordinate::read_by(self.func, inst)
+        fn intrinsic(&mut self, inst: Inst) -> Option<Intrinsic> {
+            Intrinsic::called_by(self.func, inst)
+        }
+
+        fn argument(&mut self, inst: Inst, index: u32) -> Value {
+            self.func.dfg.inst_args(inst)[index as usize]
         }
     };
+}
+
+/// Finds the address space of each pointer, and gives the accesses to shared memory 32-bit addresses.
+pub fn resolve_addresses(func: &mut Cow<Function>, is_kernel: bool, start: Start) -> Spaces {
+    let blocks = arrange::reverse_postorder(func);
+    let mut spaces = spaces::find(func, &blocks, is_kernel);
+    let accesses = offsets::shared_accesses(func, &spaces);
+    if !accesses.is_empty() {
+        offsets::narrow(func.to_mut(), &blocks, &mut spaces, &accesses, start);
+    }
+    spaces
 }
 
 /// `ptxas` aligns a parameter by its address in the constant bank, and the first parameter is at a multiple of 16 that
@@ -122,17 +111,23 @@ pub fn check(func: &Function) -> Result<()> {
         return Err(unsupported("a GPU has no `stack_limit`").at(limit));
     }
     for (callee, data) in &func.dfg.ext_funcs {
+        let Some(expected) = Intrinsic::named_by(func, callee).map(Intrinsic::signature) else { continue };
         let Signature { params, returns, .. } = &func.dfg.signatures[data.signature];
-        let gives_a_word = matches!(returns[..], [only] if only.value_type == types::I32);
-        if !(params.is_empty() && gives_a_word) && Coordinate::named_by(func, callee).is_some() {
-            let message =
-                format!("%{} must be declared as `() -> i32`", symbol_of_external(&data.name, func));
+        let agrees = |declared: &[AbiParam], types: &[Type]| {
+            declared.iter().map(|own| own.value_type).eq(types.iter().copied())
+        };
+        if !agrees(params, expected[0]) || !agrees(returns, expected[1]) {
+            let [params, returns] =
+                expected.map(|types| types.iter().map(Type::to_string).collect::<Vec<_>>().join(", "));
+            let (name, arrow) =
+                (symbol_of_external(&data.name, func), if returns.is_empty() { "" } else { " -> " });
+            let message = format!("%{name} must be declared as `({params}){arrow}{returns}`");
             return Err(Error::new(ErrorKind::Invalid, message).at(callee));
         }
     }
     for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
         if let InstructionData::FuncAddr { func_ref, .. } = func.dfg.insts[inst]
-            && Coordinate::named_by(func, func_ref).is_some()
+            && Intrinsic::named_by(func, func_ref).is_some()
         {
             return Err(
                 has_no_address(&symbol_of_external(&func.dfg.ext_funcs[func_ref].name, func)).at(inst)
@@ -177,14 +172,14 @@ pub fn check_definitions(definitions: &[Definition]) -> Result<()> {
     let kernels = definitions.iter().filter(|definition| definition.is_kernel);
     let kernels: HashSet<&str> = kernels.map(|kernel| kernel.name.as_str()).collect();
     for definition @ Definition { name, references, .. } in definitions {
-        if COORDINATE_NAMES.contains(&name.as_str()) || name == TRAP_POINTER {
+        if INTRINSIC_NAMES.contains(&name.as_str()) || name == TRAP_POINTER || name == SHARED_ARRAY {
             return Err(unsupported(format!("%{name} is reserved on a GPU, and cannot be defined")));
         }
         if definition.data().is_some_and(|data| data.is_thread_local) {
             return Err(unsupported(format!("this GPU has no thread-local symbols, and %{name} is one")));
         }
         for other in references.iter().filter_map(|reference| reference.referent.name()) {
-            if COORDINATE_NAMES.contains(&other) {
+            if INTRINSIC_NAMES.contains(&other) {
                 return Err(Error::new(ErrorKind::Invalid, format!("in %{name}: {}", has_no_address(other))));
             }
             if kernels.contains(other) {
