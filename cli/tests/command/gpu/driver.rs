@@ -35,7 +35,7 @@ fn with_mock(files: &[(&str, &str)]) -> Folder {
 }
 
 /// Compiles `mock.c`, under the first name that `cudarc` tries, so that it hides a real driver.
-fn build_mock(folder: &Folder, options: &[&str]) {
+pub(super) fn build_mock(folder: &Folder, options: &[&str]) {
     folder.quietly("cc", &[&["-shared", "-fPIC", "mock.c", "-o", "libcuda.so"], options].concat());
 }
 

@@ -5,6 +5,7 @@
 mod amdgpu;
 mod atomics;
 mod driver;
+mod example;
 mod locks;
 mod ptx;
 
