@@ -1,11 +1,11 @@
 //! Emits the [path of a wave](crate::gpu::path) on a SIMT machine, whose lanes execute together under an execution mask.
 //!
-//! Register class `Int` is the scalar one. No block runs without an active lane, except the edges of a divergent branch
+//! Register class `Int` is the scalar one. No block runs without an active lane, except short ones that then do nothing
 //! and the code that returns. The target may suspend lanes, at a gate or in a callee, and go on without them.
 
 use cranelift_codegen::ir::{Block, Function};
 use eyot_ir::Result;
-use regalloc2::{Edit, Inst, ProgPoint};
+use regalloc2::{Allocation, Edit, Inst, ProgPoint, RegClass};
 
 use crate::Scratch;
 use crate::allocate::GateMove;
@@ -19,6 +19,9 @@ use crate::pipeline;
 use crate::select::Select;
 use crate::vcode::Action;
 
+/// A block of this many instructions, with its jump, is not worth a branch to skip it.
+const SHORT_BLOCK: usize = 5;
+
 /// How a machine sets its execution mask. The rule for a divergent branch records each lane's target itself, as the
 /// number of the block's label.
 pub trait Lanes: Frame {
@@ -29,6 +32,7 @@ pub trait Lanes: Frame {
     fn send(assembler: &mut Assembler<Self::Encoding>, block: Label);
     fn jump_if_idle(assembler: &mut Assembler<Self::Encoding>, target: Label);
     fn jump_if_active(assembler: &mut Assembler<Self::Encoding>, target: Label);
+    fn does_nothing_if_idle(encoding: &Self::Encoding) -> bool;
     /// Whether the gate of this block waits for the suspended lanes, and takes them back.
     fn rejoins_at(&self, block: Block) -> bool;
     /// Does that. It preserves the lanes' targets, but not the mask.
@@ -50,19 +54,30 @@ pub fn compile<T: Select, F: Lanes<Encoding = T::Encoding>>(
     plan_frame: impl FnOnce(Needs) -> Result<F>,
 ) -> Result<Code> {
     pipeline::compile(target, func, Some(path), scratch, listing, plan_frame, |emitter| {
-        let (end, sources) = (emitter.assembler.pool.label(), sources_of(emitter));
+        let (end, sources) = (emitter.assembler.pool.label(), sources_of(emitter, path));
         Walk { emitter, path, sources, end, detours: Vec::new() }.run()
     })
 }
 
-/// The first and the last predecessor of each block that is emitted.
-fn sources_of<F: Frame>(emitter: &Emitter<F>) -> Vec<Option<(Label, Label)>> {
-    let order = emitter.function.order;
-    let mut sources = vec![None; order.nodes.len()];
+/// Where the wave goes after a block whose lanes record their targets, past any edges that have no code.
+fn onward_from<F: Frame>(emitter: &Emitter<F>, path: &Path, block: Label) -> Option<Label> {
+    std::iter::successors(path[block].onward, |&edge| path[edge].onward)
+        .find(|&own| emitter.landing(own) == own)
+}
+
+/// For each block, the first and the last from which lanes or the wave get to it. One that is skipped to has its own
+/// label among those.
+fn sources_of<F: Frame>(emitter: &Emitter<F>, path: &Path) -> Vec<Option<(Label, Label)>> {
+    let mut sources = vec![None; path.order.nodes.len()];
+    let mut add = |to: Label, from: Label| sources[to.0 as usize].get_or_insert((from, from)).1 = from;
     for &block in &emitter.layout.sequence {
-        for &successor in order.successors(block) {
-            sources[emitter.landing(successor).0 as usize].get_or_insert((block, block)).1 = block;
-        }
+        path[block]
+            .waiting
+            .filter(|_| path[block].entry == Entry::Gate)
+            .into_iter()
+            .for_each(|to| add(to, to));
+        let targets = path.order.successors(block).iter().map(|&to| emitter.landing(to));
+        targets.chain(onward_from(emitter, path, block)).for_each(|to| add(to, block));
     }
     sources
 }
@@ -111,7 +126,6 @@ impl<'b, F: Lanes> Walk<'_, 'b, F> {
     /// Whether the lanes that are bound for `block` can only be among those that have just run `previous`.
     fn follows(&self, block: Label, previous: Label) -> bool {
         self.sources[block.0 as usize] == Some((previous, previous))
-            && !self.path[block].is_unskippable
             && !self.block_of(block).is_some_and(|own| self.emitter.frame.rejoins_at(own))
     }
 
@@ -147,13 +161,32 @@ impl<'b, F: Lanes> Walk<'_, 'b, F> {
             self.go_to(past, next);
             return false;
         }
-        if may_be_idle {
+        if may_be_idle && (yields || !self.may_run_idle(label, past)) {
             F::jump_if_idle(&mut self.emitter.assembler, past);
         }
         if yields {
             self.emitter.frame.offer_to_yield(&mut self.emitter.assembler, block, past);
         }
         true
+    }
+
+    /// Whether running a block with no lanes does the same as skipping it to `past`, and is about as quick.
+    fn may_run_idle(&self, block: Label, past: Label) -> bool {
+        let function = self.emitter.function;
+        let insts = function.code.blocks[block.0 as usize].insts.clone();
+        let is_harmless = |inst: usize| match function.code.insts[inst].action {
+            Action::Row { row, .. } => F::does_nothing_if_idle(&row.encoding),
+            Action::Jump => true,
+            _ => false,
+        };
+        let mut moves =
+            function.edits_from(insts.start).iter().take_while(|edit| edit.0.inst().index() < insts.end);
+        let is_in_lanes = |own: &Allocation| own.as_reg().is_some_and(|own| own.class() != RegClass::Int);
+        self.path[block].onward == Some(past)
+            && !self.path.diverges(block)
+            && insts.len() <= SHORT_BLOCK
+            && insts.clone().all(is_harmless)
+            && moves.all(|(_, Edit::Move { from, to })| is_in_lanes(from) && is_in_lanes(to))
     }
 
     /// Emits the moves of a gate, and returns where the wave goes to skip its block.
@@ -181,7 +214,7 @@ impl<'b, F: Lanes> Walk<'_, 'b, F> {
     }
 
     fn emit_block(&mut self, block: Label, next: Option<Label>) {
-        let (function, onward) = (self.emitter.function, self.path[block].onward);
+        let (function, onward) = (self.emitter.function, onward_from(self.emitter, self.path, block));
         let insts = function.code.blocks[block.0 as usize].insts.clone();
         let (mut edits, mut target) = (function.edits_from(insts.start).iter().peekable(), None);
         for index in insts {
@@ -196,12 +229,9 @@ impl<'b, F: Lanes> Walk<'_, 'b, F> {
             let allocations = function.assigned.output.inst_allocs(Inst::new(index));
             target = self.emitter.emit_inst(inst, allocations, block, next.filter(|_| onward.is_none()));
         }
-        let Some(mut onward) = onward else {
+        let Some(onward) = onward else {
             return target.into_iter().for_each(|own| self.go_to(own, next));
         };
-        while self.emitter.landing(onward) != onward {
-            onward = self.path[onward].onward.expect("an edge of a divergent branch leads to a gate");
-        }
         if let Some(target) = target.filter(|_| !self.path.diverges(block)) {
             let is_implied =
                 Some(target) == next && self.follows(target, block) || self.path.admits_all(target);

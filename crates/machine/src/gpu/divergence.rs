@@ -133,7 +133,6 @@ impl<'a> Analysis<'a> {
             if is_unskippable || self.demands.gated.contains(block) {
                 self.visits[label.0 as usize].entry = Entry::Gate;
             }
-            self.visits[label.0 as usize].is_unskippable = is_unskippable;
             self.waiting[0].extend(is_unskippable.then_some(Reverse(stop_at(label))));
         }
         starts

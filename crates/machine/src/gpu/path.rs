@@ -38,7 +38,6 @@ pub enum Entry {
 #[derive(Clone, Copy, Default)]
 pub struct Visit {
     pub entry: Entry,
-    pub is_unskippable: bool,
     /// The nearest later block for which lanes may be waiting. If there is none, the wave is *converged* here.
     pub waiting: Option<Label>,
     /// Where the wave goes once the lanes have recorded their targets, or `None` if it takes the block's own branch.

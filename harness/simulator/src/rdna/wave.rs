@@ -245,7 +245,10 @@ impl Wave {
             Action::WriteLane => self.set_lane(output, source(1) as usize % LANES, source(0).into()),
             Action::ScalarLoad => self.scalar_load(operation, memory)?,
             Action::Swizzle if literal >> 15 != 0 => {
-                return Err(Stop::Unknown { instruction: format!("ds_swizzle_b32 offset:{literal}"), pc: self.pc });
+                return Err(Stop::Unknown {
+                    instruction: format!("ds_swizzle_b32 offset:{literal}"),
+                    pc: self.pc,
+                });
             }
             Action::Permute | Action::Swizzle => {
                 let [first, second] = [0, 2].map(|index| self.read(inputs[index], 0));

@@ -126,11 +126,15 @@ impl Encode for Encoding {
             Format::Dotting | Format::Mixed => {
                 let (wide, high, signs) = match format {
                     Format::Dotting => (0b111, 0, immediate),
-                    _ => (immediate & 7, immediate >> 3, 0),
+                    _ => (immediate & 7, immediate >> 3, encoding.negated),
                 };
                 smallvec![
                     0xcc00_0000 | opcode << 16 | wide >> 2 << 14 | high << 11 | result & 0xff,
-                    signs << 29 | (wide & 3) << 27 | source(2) << 18 | source(1) << 9 | source(0),
+                    signs << 29
+                        | (wide & 3) << 27
+                        | field.unwrap_or(source(2)) << 18
+                        | source(1) << 9
+                        | source(0),
                 ]
             }
             _ => {

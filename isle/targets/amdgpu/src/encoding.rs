@@ -8,7 +8,7 @@ pub type Other = &'static Instruction<Encoding>;
 pub struct Encoding {
     pub format: Format,
     pub opcode: u32,
-    /// A field that the row's syntax fixes: the source of SOP1, or the immediate of SOPP.
+    /// A field that the row's syntax fixes: the source of SOP1, the immediate of SOPP, or a mixed addend.
     pub field: Option<u32>,
     pub effect: Effect,
     /// A bit for each source that is negated.

@@ -314,6 +314,10 @@ impl Lanes for WaveFrame<'_> {
         !self.target.is_kernel && (self.calls || !self.target.waiting_loops.is_empty())
     }
 
+    fn does_nothing_if_idle(encoding: &Encoding) -> bool {
+        encoding.is_vector_arithmetic()
+    }
+
     fn jump_if_active(out: Out, target: Label) {
         out.emit(&S_CBRANCH_EXECNZ, INVALID, &[target.into()]);
     }

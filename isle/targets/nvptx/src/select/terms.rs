@@ -15,6 +15,8 @@ use crate::table;
 
 eyot_ir::include_rules!(pub(super) mod rules = "select.rs");
 
+type Reg = Regs;
+
 /// `operands.isle` explains each.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Making {
@@ -173,6 +175,14 @@ impl rules::Context for Selector<'_> {
 
     fn members(&mut self) -> Regs {
         Selector::members(self)
+    }
+
+    fn same_registers(&mut self, regs: Regs) -> Regs {
+        regs
+    }
+
+    fn result_of(&mut self, inst: Inst) -> Value {
+        self.dfg().first_result(inst)
     }
 
     fn signedness(&mut self, is_signed: bool) -> Test {
