@@ -133,10 +133,16 @@ impl Races {
 
     pub fn note(&mut self, access: Access) -> Result<(), Stop> {
         let thread = access.thread as usize;
-        if let Effect::Update { compares: true, .. } = access.effect {
-            // The load that starts a compare-and-swap loop is only a guess.
-            self.open_loads[thread].take_if(|load| access.addresses().contains(&load.access.address));
-        }
+        // The load that starts a compare-and-swap loop is only a guess. A narrow one loads the whole word again first.
+        self.open_loads[thread].take_if(|load| {
+            let checks = match access.effect {
+                Effect::Update { compares, .. } => compares,
+                Effect::Transfer(kind) => {
+                    (load.kind, kind) == (Kind::Load, Kind::AtomicLoad) && load.access.size < access.size
+                }
+            };
+            checks && access.addresses().contains(&load.access.address)
+        });
         self.close_load(thread)?;
         match access.effect {
             Effect::Transfer(kind @ (Kind::Load | Kind::AtomicLoad)) => {

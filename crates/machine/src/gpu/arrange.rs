@@ -103,6 +103,15 @@ pub fn split_before(func: &mut Function, inst: Inst) -> Block {
     new
 }
 
+/// Gives the first barrier or wave operation of each block a new block to start, and returns those.
+pub fn split_before_collectives(func: &mut Function) -> EntitySet<Block> {
+    let first = |block| func.layout.block_insts(block).find(|&inst| is_collective(func, inst));
+    let (places, mut blocks): (Vec<Inst>, _) =
+        (func.layout.blocks().filter_map(first).collect(), EntitySet::new());
+    blocks.extend(places.into_iter().map(|inst| split_before(func, inst)));
+    blocks
+}
+
 pub(super) fn reverse_postorder(func: &Function) -> Vec<Block> {
     let mut order = Order::default();
     order.compute(func, func.layout.entry_block().expect("a checked function has a block"));

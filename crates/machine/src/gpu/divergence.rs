@@ -13,7 +13,7 @@ use eyot_ir::working::{defining_block, instructions, is_constant};
 use super::arrange::Loops;
 use super::path::{Demands, Entry, Visit};
 use super::spaces::{Space, Spaces};
-use super::{Intrinsic, is_real_call};
+use super::{Intrinsic, may_poll};
 use crate::operand::Label;
 use crate::order::{Order, Origin, block_arguments};
 
@@ -65,11 +65,6 @@ impl<'a> Analysis<'a> {
         spaces: &'a Spaces,
         demands: &'a Demands,
     ) -> Vec<Visit> {
-        let synchronizes = |inst| {
-            use Opcode::*;
-            matches!(func.dfg.insts[inst].opcode(), AtomicLoad | AtomicRmw | AtomicCas)
-                || is_real_call(func, inst)
-        };
         let (divergent, divergent_loops, visits, waiting, overtaken_to) = Default::default();
         let mut analysis = Self {
             func,
@@ -77,7 +72,7 @@ impl<'a> Analysis<'a> {
             loops,
             spaces,
             demands,
-            has_steady_memory: is_kernel && !instructions(func).any(synchronizes),
+            has_steady_memory: is_kernel && !instructions(func).any(|inst| may_poll(func, inst)),
             divergent,
             divergent_loops,
             is_tangled: !loops.is_reducible && !demands.unskippable.is_empty(),

@@ -1,7 +1,7 @@
 //! The imports whose calls a GPU backend replaces with instructions.
 
 use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{FuncRef, Function, Inst, InstructionData, Type};
+use cranelift_codegen::ir::{FuncRef, Function, Inst, InstructionData, Opcode, Type};
 
 use crate::listing::symbol_of_external;
 
@@ -94,4 +94,11 @@ pub fn is_real_call(func: &Function, inst: Inst) -> bool {
 
 pub fn is_collective(func: &Function, inst: Inst) -> bool {
     Intrinsic::called_by(func, inst).is_some_and(Intrinsic::is_collective)
+}
+
+/// Whether a thread may learn of another's progress through an instruction, and so wait for it.
+pub fn may_poll(func: &Function, inst: Inst) -> bool {
+    use Opcode::{AtomicCas, AtomicLoad, AtomicRmw, Fence};
+    matches!(func.dfg.insts[inst].opcode(), AtomicLoad | AtomicRmw | AtomicCas | Fence)
+        || is_real_call(func, inst)
 }

@@ -17,8 +17,8 @@ use cranelift_codegen::ir::{
 };
 use eyot_ir::{Error, ErrorKind, Result};
 
-pub use self::arrange::{Loop, Loops, arrange, split_before};
-pub use self::intrinsics::{INTRINSIC_NAMES, Intrinsic, is_collective, is_real_call};
+pub use self::arrange::{Loop, Loops, arrange, split_before, split_before_collectives};
+pub use self::intrinsics::{INTRINSIC_NAMES, Intrinsic, is_collective, is_real_call, may_poll};
 pub use self::offsets::Start;
 pub use self::spaces::{Space, Spaces};
 use crate::abi::check_purposes;

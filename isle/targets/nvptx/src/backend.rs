@@ -7,14 +7,13 @@ use cranelift_codegen::ir::Function;
 use eyot_ir::working::instructions;
 use eyot_ir::{Policy, Result};
 use eyot_machine::backend::{Backend, Emitter, Settings};
-use eyot_machine::gpu::path::{Demands, Path};
 use eyot_machine::gpu::{self, Start};
 use eyot_machine::order::Order;
 use eyot_machine::uses::Uses;
 
 use crate::legality::Legality;
 use crate::select::Selector;
-use crate::votes::{Votes, is_wave_operation};
+use crate::votes::{self, Votes, is_wave_operation};
 use crate::{abi, version, writer};
 
 pub(crate) fn new(settings: &Settings) -> Result<Arc<dyn Backend>> {
@@ -30,9 +29,7 @@ impl Legality {
             let spaces = gpu::resolve_addresses(&mut func, is_kernel, Start::Symbolic);
             let (path, votes);
             let order = if instructions(&func).any(|inst| is_wave_operation(&func, inst)) {
-                let loops = gpu::arrange(func.to_mut());
-                path = Path::of(&func, is_kernel, &loops, &spaces, &Demands::default());
-                votes = Votes::of(&func, is_kernel, &loops, &path);
+                (path, votes) = votes::plan(func.to_mut(), is_kernel, &spaces);
                 &path.order
             } else {
                 order.compute(&func, func.layout.entry_block().expect("a checked function has a block"));

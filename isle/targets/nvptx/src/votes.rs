@@ -8,9 +8,10 @@
 use std::collections::BTreeSet;
 
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
-use eyot_machine::gpu::path::{Entry, Path};
-use eyot_machine::gpu::{Intrinsic, Loops, is_collective, is_real_call};
+use cranelift_codegen::ir::{Block, Function, Inst};
+use eyot_ir::working::instructions;
+use eyot_machine::gpu::path::{Demands, Entry, Path};
+use eyot_machine::gpu::{self, Intrinsic, Loops, Spaces, is_collective, may_poll};
 use eyot_machine::operand::Label;
 use eyot_machine::order::Origin;
 
@@ -39,18 +40,20 @@ pub fn is_wave_operation(func: &Function, inst: Inst) -> bool {
 }
 
 impl Votes {
-    pub fn of(func: &Function, is_kernel: bool, loops: &Loops, path: &Path) -> Self {
+    fn of(func: &Function, is_kernel: bool, loops: &Loops, path: &Path) -> Self {
         let having = |wanted: fn(&Function, Inst) -> bool| {
             func.layout
                 .blocks()
                 .filter(move |&block| func.layout.block_insts(block).any(|inst| wanted(func, inst)))
         };
         let mut waiting = EntitySet::<Block>::new();
-        waiting.extend(having(may_wait));
+        waiting.extend(having(|func, inst| may_poll(func, inst) || is_collective(func, inst)));
         loops.add_latches(func, &mut waiting, |_| true);
         let last = waiting.iter().map(|block| path.label(block).0).max().filter(|_| is_kernel);
         let mut votes = Self { finishing: last.map_or(u32::MAX, |last| last + 1), ..Self::default() };
-        let is_whole = |label: Label| path[label].waiting.is_none_or(|nearest| nearest.0 >= votes.finishing);
+        let is_whole = |label: Label| {
+            label.0 == 0 || path[label].waiting.is_none_or(|nearest| nearest.0 >= votes.finishing)
+        };
 
         let labels = || (0..path.order.nodes.len() as u32).map(Label);
         let mut predecessors = vec![Vec::new(); path.order.nodes.len()];
@@ -92,10 +95,14 @@ impl Votes {
     }
 }
 
-fn may_wait(func: &Function, inst: Inst) -> bool {
-    let polls = matches!(
-        func.dfg.insts[inst].opcode(),
-        Opcode::AtomicLoad | Opcode::AtomicRmw | Opcode::AtomicCas | Opcode::Fence
-    );
-    polls || is_collective(func, inst) || is_real_call(func, inst)
+/// Lays out a function that has wave operations, and finds its votes.
+pub fn plan(func: &mut Function, is_kernel: bool, spaces: &Spaces) -> (Path, Votes) {
+    let (loops, mut demands) = (gpu::arrange(func), Demands::default());
+    // An earlier gate may be in a critical section, where a thread must not wait for those that spin on its lock.
+    if instructions(func).any(|inst| may_poll(func, inst)) {
+        demands.gated = gpu::split_before_collectives(func);
+    }
+    let path = Path::of(func, is_kernel, &loops, spaces, &demands);
+    let votes = Votes::of(func, is_kernel, &loops, &path);
+    (path, votes)
 }

@@ -29,6 +29,8 @@ use crate::unit::Unit;
 /// The most threads in a block, and the largest buffer for each thread.
 const MOST_LANES: usize = 256;
 const LANE_BUFFER_BYTES: usize = 4 * PAGE;
+/// What every GPU gives a block without being asked for more.
+const SHARED_BYTES: u32 = 48 << 10;
 const TABLE_BYTES: usize = 1 << 20;
 
 /// Runs code on a device. Its `Image` holds function indices instead of addresses, which may change after a trap.
@@ -54,7 +56,9 @@ impl Gpu {
     }
 
     fn launch(&mut self, kernel: &str, threads: usize, parameters: [u64; 2]) -> Result<Ending> {
-        let shape = Launch { grid: [1; 3], block: [threads as u32, 1, 1], shared_bytes: 0 };
+        // The threads of a batch are unrelated calls, which must not share memory.
+        let shared_bytes = if threads == 1 { SHARED_BYTES } else { 0 };
+        let shape = Launch { grid: [1; 3], block: [threads as u32, 1, 1], shared_bytes };
         self.device.launch(kernel, shape, parameters.map(u64::to_le_bytes).as_flattened())
     }
 

@@ -64,13 +64,14 @@ fn split_after_calls(func: &mut Cow<Function>) -> Vec<Block> {
 
 /// A barrier or a wave operation needs all the groups of a wave. Returns the blocks at whose gates they rejoin.
 fn split_for_rejoining(func: &mut Cow<Function>, target: &Target) -> EntitySet<Block> {
-    let first_collective = |block| func.layout.block_insts(block).find(|&inst| is_collective(func, inst));
-    let mut places: Vec<Inst> = func.layout.blocks().filter_map(first_collective).collect();
-    if target.waiting_loops.is_empty() && !instructions(func).any(|inst| is_real_call(func, inst)) {
-        // Only a caller can have split the wave.
-        places = instructions(func).take(usize::from(!target.is_kernel && !places.is_empty())).collect();
+    let has = |wanted: fn(&Function, Inst) -> bool| instructions(func).any(|inst| wanted(func, inst));
+    let (cooperates, may_split) = (has(is_collective), !target.waiting_loops.is_empty() || has(is_real_call));
+    if cooperates && may_split {
+        return gpu::split_before_collectives(func.to_mut());
     }
-    let mut blocks = EntitySet::new();
-    blocks.extend(places.into_iter().map(|inst| split_before(func.to_mut(), inst)));
+    // Only a caller can have split the wave.
+    let (start, mut blocks) =
+        (instructions(func).next().filter(|_| cooperates && !target.is_kernel), EntitySet::new());
+    blocks.extend(start.map(|inst| split_before(func.to_mut(), inst)));
     blocks
 }

@@ -6,7 +6,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstructionData, Opcode, Value};
 use eyot_ir::working::{defining_block, instructions};
-use eyot_machine::gpu::{Loop, is_collective, is_real_call};
+use eyot_machine::gpu::{Loop, is_collective, is_real_call, may_poll};
 
 /// Why a loop may be waiting.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,11 +27,8 @@ pub struct Polls {
 impl Polls {
     pub fn of(func: &Function) -> Self {
         let dfg = &func.dfg;
-        let may_poll = |&inst: &Inst| {
-            use Opcode::*;
-            matches!(dfg.insts[inst].opcode(), AtomicLoad | AtomicRmw | AtomicCas | Fence)
-        };
-        let candidates: Vec<Inst> = instructions(func).filter(may_poll).collect();
+        let polls = |&inst: &Inst| may_poll(func, inst) && !is_real_call(func, inst);
+        let candidates: Vec<Inst> = instructions(func).filter(polls).collect();
         if candidates.is_empty() {
             return Self::default();
         }
