@@ -109,12 +109,15 @@ struct History {
     records: [Vec<Record>; Kind::ALL.len()],
 }
 
+/// How many of a thread's latest loads may yet turn out to be guesses.
+const OPEN_LOADS: usize = 3;
+
 pub struct Races {
     shared: Range<u64>,
     interval: u64,
     histories: Vec<History>,
     clocks: Vec<Clock>,
-    open_loads: Vec<Option<OpenLoad>>,
+    open_loads: Vec<Vec<OpenLoad>>,
     /// The latest release to each byte of shared or global memory.
     releases: FxHashMap<u64, Clock>,
 }
@@ -126,7 +129,7 @@ impl Races {
             interval: 0,
             histories: Vec::new(),
             clocks: (0..threads).map(|thread| Clock { thread, ..Clock::default() }).collect(),
-            open_loads: (0..threads).map(|_| None).collect(),
+            open_loads: (0..threads).map(|_| Vec::new()).collect(),
             releases: FxHashMap::default(),
         }
     }
@@ -134,19 +137,20 @@ impl Races {
     pub fn note(&mut self, access: Access) -> Result<(), Stop> {
         let thread = access.thread as usize;
         // The load that starts a compare-and-swap loop is only a guess. A narrow one loads the whole word again first.
-        self.open_loads[thread].take_if(|load| {
+        self.open_loads[thread].retain(|load| {
             let checks = match access.effect {
                 Effect::Update { compares, .. } => compares,
-                Effect::Transfer(kind) => {
-                    (load.kind, kind) == (Kind::Load, Kind::AtomicLoad) && load.access.size < access.size
-                }
+                Effect::Transfer(kind) => kind == Kind::AtomicLoad && load.access.size < access.size,
             };
-            checks && access.addresses().contains(&load.access.address)
+            !(checks && load.kind == Kind::Load && access.addresses().contains(&load.access.address))
         });
-        self.close_load(thread)?;
+        let are_plain = matches!(access.effect, Effect::Transfer(Kind::Load))
+            && self.open_loads[thread].iter().all(|load| load.kind == Kind::Load);
+        self.close_loads(thread, if are_plain { OPEN_LOADS - 1 } else { 0 })?;
         match access.effect {
             Effect::Transfer(kind @ (Kind::Load | Kind::AtomicLoad)) => {
-                self.open_loads[thread] = Some(OpenLoad { access, kind, releases: self.releases_at(access) });
+                let releases = self.releases_at(access);
+                self.open_loads[thread].push(OpenLoad { access, kind, releases });
                 return Ok(());
             }
             Effect::Transfer(Kind::Store) => return self.record(access, Kind::Store),
@@ -166,13 +170,13 @@ impl Races {
     }
 
     pub fn make_load_atomic(&mut self, thread: u32) {
-        if let Some(Some(load)) = self.open_loads.get_mut(thread as usize) {
+        if let Some(load) = self.open_loads.get_mut(thread as usize).and_then(|loads| loads.last_mut()) {
             load.kind = Kind::AtomicLoad;
         }
     }
 
     pub fn synchronize(&mut self) -> Result<(), Stop> {
-        (0..self.clocks.len()).try_for_each(|thread| self.close_load(thread))?;
+        (0..self.clocks.len()).try_for_each(|thread| self.close_loads(thread, 0))?;
         self.interval += 1;
         self.releases.clear();
         let nothing = Rc::default();

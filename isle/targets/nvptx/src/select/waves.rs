@@ -41,7 +41,9 @@ impl Selector<'_> {
             |this: &mut Self, block: u32| rules::constructor_is_number(this, this.target_block, block);
         let (enters, all) = (is_bound(self, block.0), self.literal(I32, WHOLE_WARP));
         let lanes = self.p_ballot(enters, all);
-        self.assign(self.lanes[0], lanes[0]);
+        // A thread that passes on a uniform branch still needs the lanes that it is with.
+        let own = self.p_select(I32, lanes, self.lanes, enters);
+        self.assign(self.lanes[0], own[0]);
         self.branch_if(enters, block);
         if let Some(first) = again {
             let repeats = rules::constructor_is_nonzero(self, I32, lanes);
