@@ -190,11 +190,13 @@ impl Races {
         access.addresses().filter_map(|address| self.releases.get(&address).cloned()).collect()
     }
 
-    fn close_load(&mut self, thread: usize) -> Result<(), Stop> {
-        let Some(OpenLoad { access, kind, releases }) = self.open_loads[thread].take() else { return Ok(()) };
-        self.record(access, kind)?;
-        if kind == Kind::AtomicLoad {
-            releases.iter().for_each(|release| self.clocks[thread].acquire(release));
+    fn close_loads(&mut self, thread: usize, kept: usize) -> Result<(), Stop> {
+        while self.open_loads[thread].len() > kept {
+            let OpenLoad { access, kind, releases } = self.open_loads[thread].remove(0);
+            self.record(access, kind)?;
+            if kind == Kind::AtomicLoad {
+                releases.iter().for_each(|release| self.clocks[thread].acquire(release));
+            }
         }
         Ok(())
     }
