@@ -46,6 +46,8 @@ pub struct LabelRange {
 pub struct Resources {
     pub vector_registers: u32,
     pub stack_bytes: u32,
+    /// The shared memory that comes before the launch's own.
+    pub shared_bytes: u32,
     /// Whether the kernel makes calls, in which case its stack use is unbounded.
     pub calls: bool,
 }

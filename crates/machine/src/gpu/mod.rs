@@ -8,7 +8,6 @@ mod offsets;
 pub mod path;
 mod spaces;
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 
 use cranelift_codegen::ir::entities::AnyEntity;
@@ -19,8 +18,8 @@ use eyot_ir::{Error, ErrorKind, Result};
 
 pub use self::arrange::{Loop, Loops, arrange, split_before, split_before_collectives};
 pub use self::intrinsics::{INTRINSIC_NAMES, Intrinsic, is_collective, is_real_call, may_poll};
-pub use self::offsets::Start;
-pub use self::spaces::{Space, Spaces};
+pub use self::offsets::{Start, address_of, use_offsets};
+pub use self::spaces::{Space, Spaces, find_spaces};
 use crate::abi::check_purposes;
 use crate::definition::Definition;
 use crate::listing::symbol_of_external;
@@ -46,17 +45,6 @@ macro_rules! gpu_terms {
             self.func.dfg.inst_args(inst)[index as usize]
         }
     };
-}
-
-/// Finds the address space of each pointer, and gives the accesses to shared memory 32-bit addresses.
-pub fn resolve_addresses(func: &mut Cow<Function>, is_kernel: bool, start: Start) -> Spaces {
-    let blocks = arrange::reverse_postorder(func);
-    let mut spaces = spaces::find(func, &blocks, is_kernel);
-    let accesses = offsets::shared_accesses(func, &spaces);
-    if !accesses.is_empty() {
-        offsets::narrow(func.to_mut(), &blocks, &mut spaces, &accesses, start);
-    }
-    spaces
 }
 
 /// `ptxas` aligns a parameter by its address in the constant bank, and the first parameter is at a multiple of 16 that
@@ -109,6 +97,15 @@ pub fn check(func: &Function) -> Result<()> {
     }
     if let Some(limit) = func.stack_limit {
         return Err(unsupported("a GPU has no `stack_limit`").at(limit));
+    }
+    for (global, data) in &func.global_values {
+        if matches!(data, GlobalValueData::Symbol { name, .. } if symbol_of_external(name, func) == SHARED_ARRAY)
+        {
+            return Err(unsupported(format!(
+                "%{SHARED_ARRAY} is reserved on a GPU: call %eyot_shared_memory"
+            ))
+            .at(global));
+        }
     }
     for (callee, data) in &func.dfg.ext_funcs {
         let Some(expected) = Intrinsic::named_by(func, callee).map(Intrinsic::signature) else { continue };

@@ -1,11 +1,14 @@
 //! Gives each access to shared memory a 32-bit offset in place of its generic address.
 
+use std::borrow::Cow;
+
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstBuilder, Opcode, Value, ValueDef};
 use eyot_ir::working::{instructions, make_value, uniform_bits};
 
+use super::arrange::reverse_postorder;
 use super::spaces::{Space, Spaces};
 use super::{Intrinsic, liveness};
 use crate::order::block_arguments;
@@ -13,7 +16,7 @@ use crate::order::block_arguments;
 /// Where shared memory starts in its address space.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Start {
-    Zero,
+    At(u32),
     /// The backend gets a call of `eyot_shared_memory` with an `i32` result.
     Symbolic,
 }
@@ -28,24 +31,26 @@ fn address_position(func: &Function, inst: Inst) -> Option<usize> {
     }
 }
 
-/// The accesses to shared memory, each with the position of its address.
-pub fn shared_accesses(func: &Function, spaces: &Spaces) -> Vec<(Inst, usize)> {
-    let accesses = instructions(func).filter_map(|inst| Some((inst, address_position(func, inst)?)));
-    let is_shared = |&(inst, position): &(Inst, usize)| {
-        func.dfg.inst_args(inst).get(position).is_some_and(|&address| spaces[address] == Space::Shared)
-    };
-    accesses.filter(is_shared).collect()
+/// The address of an instruction, if it is an access.
+pub fn address_of(func: &Function, inst: Inst) -> Option<Value> {
+    func.dfg.inst_args(inst).get(address_position(func, inst)?).copied()
+}
+
+pub fn use_offsets(func: &mut Cow<Function>, spaces: &mut Spaces, start: Start) {
+    let is_shared =
+        |&inst: &Inst| address_of(func, inst).is_some_and(|address| spaces[address] == Space::Shared);
+    let accesses: Vec<(Inst, usize)> = instructions(func)
+        .filter(is_shared)
+        .filter_map(|inst| Some((inst, address_position(func, inst)?)))
+        .collect();
+    if !accesses.is_empty() {
+        narrow(func.to_mut(), spaces, &accesses, start);
+    }
 }
 
 /// Repeats the arithmetic behind each address in 32 bits, beside the original, and removes what that leaves dead.
-/// `blocks` is in reverse postorder.
-pub fn narrow(
-    func: &mut Function,
-    blocks: &[Block],
-    spaces: &mut Spaces,
-    accesses: &[(Inst, usize)],
-    start: Start,
-) {
+fn narrow(func: &mut Function, spaces: &mut Spaces, accesses: &[(Inst, usize)], start: Start) {
+    let blocks = &reverse_postorder(func);
     let addresses = accesses.iter().map(|&(inst, position)| func.dfg.inst_args(inst)[position]);
     let wanted = sources_of(func, addresses.collect());
     let mut twins = Twins { of: SecondaryMap::new(), start };
@@ -138,9 +143,15 @@ impl Twins {
             (Opcode::Iadd, &[zero, other], _) | (Opcode::Iadd, &[other, zero], _) if is_zero(zero) => {
                 return self.get(other);
             }
+            // Addressing modes take a constant from the right.
+            (Opcode::Iadd, &[x, y], _) if uniform_bits(dfg, self.get(x)).is_some() => {
+                return cursor.ins().iadd(self.get(y), self.get(x));
+            }
             (Opcode::Uextend | Opcode::Sextend, &[index], _) if dfg.value_type(index) == I32 => return index,
             (Opcode::Uextend | Opcode::Sextend, ..) => {}
-            _ if is_start && self.start == Start::Zero => return cursor.ins().iconst(I32, 0),
+            _ if is_start && let Start::At(start) = self.start => {
+                return cursor.ins().iconst(I32, i64::from(start));
+            }
             _ if is_start => {}
             _ if narrowed.is_empty() => return cursor.ins().ireduce(I32, result),
             _ => {}

@@ -6,9 +6,10 @@
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
+use cranelift_codegen::ir::{Function, Inst, Opcode, Value};
 use eyot_ir::working::uniform_bits;
 
+use super::arrange::reverse_postorder;
 use super::{Intrinsic, is_real_call};
 use crate::order::block_arguments;
 
@@ -64,8 +65,8 @@ struct Analysis<'a> {
     has_escaped: bool,
 }
 
-/// `blocks` is in reverse postorder.
-pub fn find(func: &Function, blocks: &[Block], is_kernel: bool) -> Spaces {
+pub fn find_spaces(func: &Function, is_kernel: bool) -> Spaces {
+    let blocks = reverse_postorder(func);
     let insts = || blocks.iter().flat_map(|&block| func.layout.block_insts(block));
     let has_escaped = !is_kernel || insts().any(|inst| is_real_call(func, inst));
     let mut analysis = Analysis { func, origins: SecondaryMap::new(), has_escaped };

@@ -31,6 +31,8 @@ pub struct Target {
     /// The analyses of the function being compiled: where its pointers point, and the wave's path.
     pub spaces: Spaces,
     pub path: Path,
+    /// Where the launch's shared memory starts in LDS.
+    pub shared_start: u32,
     /// Which of its values live in SGPRs.
     pub shared: SecondaryMap<Value, bool>,
     /// Whether it can observe another thread's progress, and the latches of the loops that may
@@ -51,6 +53,7 @@ impl Target {
             is_kernel,
             spaces: Spaces::new(),
             path: Path::default(),
+            shared_start: 0,
             rejoins: EntitySet::new(),
             shared: SecondaryMap::new(),
             polls: false,

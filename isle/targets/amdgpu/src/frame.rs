@@ -82,7 +82,12 @@ impl<'a> WaveFrame<'a> {
             return Err(Error::new(ErrorKind::Limit, message));
         }
         let vector_registers = needs.written.into_iter().map(end).max().unwrap_or(4);
-        Ok(Resources { vector_registers, stack_bytes, calls: self.calls })
+        Ok(Resources {
+            vector_registers,
+            stack_bytes,
+            shared_bytes: self.target.shared_start,
+            calls: self.calls,
+        })
     }
 
     fn start_in_kernel(&self) -> u32 {

@@ -53,7 +53,7 @@ pub fn supplements(definitions: &[Definition]) -> Result<Vec<Definition>> {
             ".args": offsets.into_iter().zip(types().map(Type::bytes)).map(argument).collect::<Vec<_>>(),
             ".kernarg_segment_size": parameter_bytes,
             ".kernarg_segment_align": types().map(kernel_parameter_alignment).fold(4, u32::max),
-            ".group_segment_fixed_size": 0,
+            ".group_segment_fixed_size": resources.shared_bytes,
             ".private_segment_fixed_size": resources.stack_bytes,
             ".uses_dynamic_stack": resources.calls,
             ".wavefront_size": 32,
@@ -126,7 +126,7 @@ fn descriptor(kernel: &Definition, resources: Resources, parameter_bytes: u32) -
     // The user SGPRs hold the addresses of the dispatch packet and of the kernel arguments. A wave has 32 lanes.
     const PROPERTIES: u32 = 1 << 1 | 1 << 3 | 1 << 10;
     let mut words = [0; 16];
-    (words[1], words[2]) = (resources.stack_bytes, parameter_bytes);
+    words[..3].copy_from_slice(&[resources.shared_bytes, resources.stack_bytes, parameter_bytes]);
     words[12] = MODES | (resources.vector_registers.div_ceil(8) - 1);
     words[13] = INDICES | u32::from(resources.stack_bytes > 0);
     words[14] = PROPERTIES | u32::from(resources.calls) << 11;

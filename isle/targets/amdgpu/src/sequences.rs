@@ -14,8 +14,8 @@ use crate::registers::{EXEC, NEXT, SCALAR_TEMPORARIES, VECTOR_TEMPORARIES, furth
 use crate::table::*;
 use crate::traps;
 
-/// The bound on a flat access's immediate offset. The hardware tells scratch from global memory before it adds the
-/// offset, so the stack starts this far into scratch.
+/// The bound on a flat access's immediate offset. The hardware picks the address space before it adds the offset, so
+/// the stack starts this far into scratch, and so does shared memory in LDS if a flat access may reach it.
 pub const FLAT_REACH: i32 = 512;
 const REACH: i32 = 4096;
 

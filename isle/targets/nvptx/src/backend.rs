@@ -26,7 +26,8 @@ impl Legality {
         let (mut order, mut uses) = (Order::default(), Uses::default());
         Box::new(move |func, listing| {
             let mut func = Cow::Borrowed(func);
-            let spaces = gpu::resolve_addresses(&mut func, is_kernel, Start::Symbolic);
+            let mut spaces = gpu::find_spaces(&func, is_kernel);
+            gpu::use_offsets(&mut func, &mut spaces, Start::Symbolic);
             let (path, votes);
             let order = if instructions(&func).any(|inst| is_wave_operation(&func, inst)) {
                 (path, votes) = votes::plan(func.to_mut(), is_kernel, &spaces);

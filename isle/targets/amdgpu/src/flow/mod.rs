@@ -9,17 +9,20 @@ use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
 use eyot_ir::working::instructions;
 use eyot_machine::gpu::path::{Demands, Path};
-use eyot_machine::gpu::{self, Loops, Start, is_collective, is_real_call, split_before};
+use eyot_machine::gpu::{self, Intrinsic, Loops, Space, Start, is_collective, is_real_call, split_before};
 
 use self::waiting::Polls;
 pub use self::waiting::Waiting;
 use crate::abi::Target;
+use crate::sequences::FLAT_REACH;
 
 /// Returns the function in the form that [`lockstep`](eyot_machine::lockstep) needs, and stores the analyses in
 /// `target`.
 pub fn prepare<'a>(func: &'a Function, target: &mut Target) -> Cow<'a, Function> {
     let mut func = Cow::Borrowed(func);
-    target.spaces = gpu::resolve_addresses(&mut func, target.is_kernel, Start::Zero);
+    target.spaces = gpu::find_spaces(&func, target.is_kernel);
+    target.shared_start = if may_reach_shared_flatly(&func, target) { FLAT_REACH as u32 } else { 0 };
+    gpu::use_offsets(&mut func, &mut target.spaces, Start::At(target.shared_start));
     let polls = Polls::of(&func);
     let loops = match func.layout.entry_block() == func.layout.last_block() {
         true => Loops { all: Vec::new(), is_reducible: true },
@@ -41,6 +44,16 @@ pub fn prepare<'a>(func: &'a Function, target: &mut Target) -> Cow<'a, Function>
     sharing::copy_stranded_values(&mut func, &target.path, &mut target.spaces);
     sharing::find(&func, target.is_kernel, &target.path, &mut target.shared);
     func
+}
+
+/// Whether some function of the launch may access shared memory through a generic pointer.
+fn may_reach_shared_flatly(func: &Function, target: &Target) -> bool {
+    let is_generic =
+        |inst| gpu::address_of(func, inst).is_some_and(|own| target.spaces[own] == Space::Generic);
+    let takes_address = |inst| Intrinsic::called_by(func, inst) == Some(Intrinsic::SharedMemory);
+    !target.is_kernel
+        || instructions(func).any(|inst| is_real_call(func, inst))
+        || instructions(func).any(takes_address) && instructions(func).any(is_generic)
 }
 
 /// A callee may suspend all its lanes, so the code after a call needs a gate, unless it only returns.

@@ -84,6 +84,10 @@ impl rules::Context for Selector<'_, Target> {
         self.target.spaces[pointer]
     }
 
+    fn shared_start(&mut self) -> u32 {
+        self.target.shared_start
+    }
+
     fn diverges(&mut self) -> bool {
         self.target.path.diverges(self.label())
     }
