@@ -4,6 +4,7 @@
 
 mod amdgpu;
 mod atomics;
+mod cooperation;
 mod driver;
 mod example;
 mod locks;
@@ -282,6 +283,12 @@ fn what_a_gpu_cannot_do_is_a_named_error() {
             plain("", "") + &plain("", "").replace("%f", "%eyot_thread_index_x"),
             "%eyot_thread_index_x is reserved",
         ),
+        (plain("fn0 = %eyot_barrier() -> i32", ""), "%eyot_barrier must be declared as `()`"),
+        (
+            plain("fn0 = %eyot_shuffle(f32, i32) -> f32", ""),
+            "%eyot_shuffle must be declared as `(i32, i32) -> i32`",
+        ),
+        (plain("gv0 = symbol %eyot_shared_array", ""), "%eyot_shared_array is reserved"),
         (function("(i64) -> i32", "", ""), "a kernel cannot have results"),
         (function("(i64 sarg(16))", "", ""), "a kernel cannot take an `sarg`"),
         (

@@ -1,7 +1,7 @@
 //! The Rust side of the prelude in `machine/`. A module that includes selection rules imports all of this one.
 
 use cranelift_codegen::ir::immediates::Offset32;
-use cranelift_codegen::ir::{Block, InstructionData, MemFlags, Opcode, TrapCode, Value};
+use cranelift_codegen::ir::{Block, InstructionData, MemFlags, Opcode, TrapCode, Value, ValueDef};
 use eyot_ir::ErrorKind;
 use eyot_ir::working::for_each_operand;
 
@@ -51,6 +51,13 @@ impl<T: Select> Selector<'_, T> {
 
     pub fn is_unused(&self, value: Value) -> bool {
         !self.state.uses.is_demanded(value)
+    }
+
+    /// Whether a value is a parameter of the root's block that nothing after the root reads.
+    pub fn is_spent_parameter(&self, value: Value) -> bool {
+        let own = self.func.layout.inst_block(self.root);
+        matches!(self.dfg().value_def(value), ValueDef::Param(block, _) if Some(block) == own)
+            && self.is_unused(value)
     }
 
     pub fn only_use(&self, value: Value) -> Option<Value> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use eyot::Trap;
 use eyot_link::{Linking, Part};
 use eyot_machine::definition::{Definition, Referent, Visibility};
-use eyot_machine::gpu::TRAP_POINTER;
+use eyot_machine::gpu::{SHARED_ARRAY, TRAP_POINTER};
 
 use super::memory::PAGE;
 
@@ -21,7 +21,7 @@ pub(super) fn with_data(linking: Option<&Linking>, mut functions: Vec<Definition
             Referent::Data(name) | Referent::ThreadLocal(name)
                 if !eyot_wasm::is_supplied(reference)
                     && !linking.is_some_and(|linking| linking.is_got_base(name))
-                    && name != TRAP_POINTER =>
+                    && ![TRAP_POINTER, SHARED_ARRAY].contains(&name.as_str()) =>
             {
                 Some(name.as_str())
             }

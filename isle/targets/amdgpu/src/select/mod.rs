@@ -88,6 +88,10 @@ impl rules::Context for Selector<'_, Target> {
         self.target.shared_start
     }
 
+    fn spent_parameter(&mut self, value: Value) -> Option<()> {
+        self.is_spent_parameter(value).then_some(())
+    }
+
     fn diverges(&mut self) -> bool {
         self.target.path.diverges(self.label())
     }

@@ -1,0 +1,149 @@
+//! Barriers and wave operations, and the code for uniform branches and for loads in flight.
+
+use eyot_harness::execute::gpu::{Ending, Launch};
+
+use super::{GPUS, launch, launch_on, threads, words};
+use crate::Folder;
+
+const KERNELS: &str = include_str!("cooperation.clif");
+const THREADS: u32 = 64;
+const ODD_LANES: u32 = 0xaaaa_aaaa;
+
+fn compile(text: &str, target: &str, kernel: &str, more: &[&str]) -> Vec<u8> {
+    let folder = Folder::with(&[("a.clif", text)]);
+    let arguments = ["compile", "a.clif", "--target", target, "--kernel", kernel, "-o", "a.out"];
+    folder.quietly("eyot", &[&arguments, more].concat());
+    std::fs::read(folder.path("a.out")).unwrap()
+}
+
+fn listing(text: &str, target: &str) -> String {
+    String::from_utf8(compile(text, target, "k", &["--emit", "asm"])).unwrap()
+}
+
+#[test]
+fn wave_operations_involve_the_lanes_that_reach_them_together() {
+    type OfLane = fn(u32) -> u32;
+    let cases: [(&str, OfLane); 6] = [
+        ("sides", |lane| if lane % 2 == 1 { ODD_LANES } else { !ODD_LANES - 1 }),
+        ("rounds", |lane| (0xf << ((lane ^ 3) % 4) & 0xf) * 0x1111_1111),
+        ("tangled", |_| 0xffff_fffe_u32.wrapping_add(5)),
+        ("two_loops_at_once", |_| 1),
+        ("after_a_lock", |lane| if lane % 2 == 1 { ODD_LANES } else { THREADS }),
+        ("lock_in_a_branch", |lane| lane % 2 * ODD_LANES),
+    ];
+    for (kernel, of_lane) in cases {
+        let expected: Vec<u32> = (0..THREADS).map(|thread| of_lane(thread % 32)).collect();
+        for (target, level) in
+            GPUS.iter().flat_map(|target| [(target, "opt_level=none"), (target, "opt_level=speed")])
+        {
+            let object = compile(KERNELS, target, kernel, &["--set", level, "--set", "regalloc_checker"]);
+            let memory = launch(target, &object, kernel, threads(THREADS), 8 + 4 * THREADS as usize, &[]);
+            assert_eq!(words(&memory[8..]), expected, "{target} {level}: {kernel}");
+        }
+    }
+}
+
+#[test]
+fn the_simulators_stop_at_a_race_and_at_a_barrier_that_some_threads_skip() {
+    for (kernel, reason) in [("racing", "race on the byte at offset"), ("partial_barrier", "barrier")] {
+        for target in GPUS {
+            let (object, shape) =
+                (compile(KERNELS, target, kernel, &[]), Launch { shared_bytes: 4, ..threads(THREADS) });
+            let (ending, _) = launch_on(target, &object, kernel, shape, &[0], &[]);
+            assert!(matches!(&ending, Ending::Stopped(why) if why.contains(reason)), "{target}: {ending:?}");
+        }
+    }
+}
+
+/// Sums `n` words, and loads each one an iteration before it adds it. Odd lanes skip all that.
+const PREFETCHING: &str = "function %k(i64, i32) {
+    fn0 = %eyot_lane_index() -> i32
+block0(v0: i64, v1: i32):
+    v2 = call fn0()
+    v3 = iconst.i32 1
+    v4 = band v2, v3
+    brif v4, block4, block1
+block1:
+    v5 = uextend.i64 v2
+    v6 = iconst.i64 4
+    v7 = imul v5, v6
+    v8 = iadd v0, v7
+    v9 = load.i32 aligned v8
+    v10 = iconst.i32 0
+    jump block2(v8, v1, v9, v10)
+block2(v11: i64, v12: i32, v13: i32, v14: i32):
+    v15 = iadd v14, v13
+    store aligned v15, v11
+    v16 = load.i32 aligned v11+128
+    v17 = iconst.i64 128
+    v18 = iadd v11, v17
+    v19 = isub v12, v3
+    brif v19, block2(v18, v19, v16, v15), block4
+block4:
+    return
+}";
+
+#[test]
+fn a_uniform_loop_in_a_divergent_branch_has_no_mask_and_carries_a_load() {
+    let text = listing(PREFETCHING, "amdgcn gfx1100");
+    let lines: Vec<&str> = text.lines().map(str::trim).collect();
+    let end = lines.iter().position(|line| line.starts_with("s_cbranch_scc")).expect(&text);
+    let header = format!("{}:", lines[end].split_once(' ').unwrap().1);
+    let body = &lines[lines.iter().position(|&line| line == header).expect(&text)..end];
+    assert!(!body.iter().any(|line| line.contains("exec") || line.contains("v_cmp")), "{text}");
+    let load = body.iter().position(|line| line.starts_with("global_load")).expect(&text);
+    assert!(!body[load..].iter().any(|line| line.starts_with("s_waitcnt")), "{text}");
+
+    let data: Vec<u8> = (0..128_u32).flat_map(u32::to_le_bytes).collect();
+    let sum = |at: u32| if at % 2 == 1 || at >= 96 { at } else { (at % 32..=at).step_by(32).sum() };
+    for target in GPUS {
+        let object = compile(PREFETCHING, target, "k", &[]);
+        let (ending, memory) = launch_on(target, &object, "k", threads(32), &data, &[3, 0, 0, 0]);
+        assert_eq!((ending, words(&memory)), (Ending::Finished, (0..128).map(sum).collect()), "{target}");
+    }
+}
+
+#[test]
+fn a_wait_leaves_later_loads_in_flight() {
+    let text = "function %k(i64) {
+    block0(v0: i64):
+        v1 = load.i32 aligned v0
+        v2 = load.i32 aligned v0+4
+        v3 = load.i32 aligned v0+8
+        store aligned v1, v0+16
+        store aligned v2, v0+20
+        store aligned v3, v0+24
+        return
+    }";
+    let text = listing(text, "amdgcn gfx1100");
+    let waits: Vec<&str> = text.lines().map(str::trim).filter(|line| line.contains("vmcnt")).collect();
+    assert_eq!(waits, [2, 1, 0].map(|count| format!("s_waitcnt vmcnt({count})")), "{text}");
+}
+
+#[test]
+fn a_loaded_pointer_is_global_unless_another_kind_may_have_been_stored() {
+    let kernel = |stored: &str| {
+        format!(
+            "function %k(i64) {{
+                fn0 = %eyot_shared_memory() -> i64
+                fn1 = %eyot_barrier()
+            block0(v0: i64):
+                v1 = call fn0()
+                store aligned {stored}, v1
+                call fn1()
+                v2 = load.i64 aligned v1
+                v3 = iconst.i16 5
+                store aligned v3, v2+8
+                return
+            }}"
+        )
+    };
+    for (target, [global, generic]) in
+        GPUS.iter().zip([["st.global.b16", "st.b16"], ["global_store_b16", "flat_store_b16"]])
+    {
+        for (stored, expected) in [("v0", global), ("v1", generic)] {
+            let text = listing(&kernel(stored), target);
+            assert!(text.contains(expected), "{expected} in {text}");
+        }
+    }
+}
