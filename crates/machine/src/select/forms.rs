@@ -35,10 +35,28 @@ impl<E> Request<E> {
             .map_or(result.into(), |(_, start)| Operand::Part(Register::Virtual(result), start))
     }
 
+    fn result_slot(&self) -> Option<&'static Slot> {
+        self.instruction
+            .rows_for(self.ty)
+            .next_back()?
+            .slots
+            .iter()
+            .find(|slot| !matches!(slot.role, Role::In(_)))
+    }
+
     /// An instruction that produces neither a register nor flags must have a side effect.
     pub fn has_effect(&self) -> bool {
         self.results[0] == VReg::invalid() && !self.instruction.writes_flags
     }
+}
+
+/// A value whose register a rule fills with a result, from the low end up.
+#[derive(Clone, Copy)]
+pub(super) struct Overwriting {
+    original: VReg,
+    latest: VReg,
+    /// From this byte on, `latest` still has the original's contents.
+    intact: u32,
 }
 
 /// How a row takes an input.
@@ -82,6 +100,13 @@ impl<T: Select> Selector<'_, T> {
         self.code.usage.calls |= instruction.calls;
         let start = self.state.inputs.len();
         self.state.inputs.extend_from_slice(inputs);
+        if let Some(Overwriting { original, latest, intact }) = self.overwriting {
+            for input in &mut self.state.inputs[start..] {
+                if input.register() == Some(Register::Virtual(original)) && input.start() >= intact {
+                    *input = Operand::Part(Register::Virtual(latest), input.start() as u8);
+                }
+            }
+        }
         let inputs = start..self.state.inputs.len();
         let request = Request { instruction, ty, inputs, results, destination: None, origin: None };
         self.state.pending.push(Pending::Request(request));
@@ -95,21 +120,33 @@ impl<T: Select> Selector<'_, T> {
         match self.state.pending.last_mut() {
             Some(Pending::Request(request)) if result == request.results[0].into() => {
                 (request.results[0], request.destination) = (merged, Some((whole, part.start() as u8)));
+                if let Some(own) = self.overwriting.as_mut().filter(|own| own.latest == whole) {
+                    let bytes = request.result_slot().map_or(WHOLE, |slot| (slot.kind.bytes)(request.ty));
+                    (own.latest, own.intact) = (merged, own.intact.max(part.start() + bytes));
+                }
             }
             _ => self.fail(ErrorKind::Internal, "a rule merges what is not the last result"),
         }
         merged.into()
     }
 
+    /// The register of a value, for the rule to [merge](Self::merged) its result into. The rule's later instructions then
+    /// read the value's remaining parts from the merged register, so that the allocator needs no copy.
+    pub fn overwrite(&mut self, value: Value) -> Operand {
+        let original = self.virtual_register(value.into());
+        self.overwriting = Some(Overwriting { original, latest: original, intact: 0 });
+        Operand::Part(Register::Virtual(original), 0)
+    }
+
     /// Whether `result` is the last instruction's, has `bytes` bytes, and could be written straight to `part`.
     pub fn can_merge(&self, part: Operand, result: Operand, bytes: u32) -> bool {
         let Some(Pending::Request(request)) = self.state.pending.last() else { return false };
-        let row = request.instruction.rows_for(request.ty).next_back();
-        let written = row.and_then(|row| row.slots.iter().find(|slot| !matches!(slot.role, Role::In(_))));
         let suits = |slot: &Slot| {
             slot.role == Role::Out && slot.kind.takes(&part) && (slot.kind.bytes)(request.ty) == bytes
         };
-        result == request.results[0].into() && request.destination.is_none() && written.is_some_and(suits)
+        result == request.results[0].into()
+            && request.destination.is_none()
+            && request.result_slot().is_some_and(suits)
     }
 
     /// If the last instruction makes only `register`, gives it the source location of `value`. A rule may compute a value

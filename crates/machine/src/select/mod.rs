@@ -25,7 +25,7 @@ use regalloc2::{OperandKind, RegClass, VReg};
 use target_lexicon::BinaryFormat;
 
 pub use self::calls::Invocation;
-use self::forms::Request;
+use self::forms::{Overwriting, Request};
 use self::invariants::TightLoop;
 use self::symbols::Reach;
 use crate::abi::{Assignment, Conventions};
@@ -166,6 +166,8 @@ pub struct Selector<'a, T: Select> {
     tight_loop: Option<TightLoop>,
     /// The load that is folded into the instruction being built, if it can trap.
     trapping_load: Option<Inst>,
+    /// The register that the rule is overwriting part by part.
+    overwriting: Option<Overwriting>,
     /// The address of the caller's return area.
     return_area: VReg,
     error: Option<Error>,
@@ -204,6 +206,7 @@ impl<'a, T: Select> Selector<'a, T> {
             had_effect: false,
             tight_loop: None,
             trapping_load: None,
+            overwriting: None,
             return_area,
             error: None,
         };
@@ -351,7 +354,7 @@ impl<'a, T: Select> Selector<'a, T> {
         }
         let mut pending = std::mem::take(&mut self.state.pending);
         let first = self.code.insts.len();
-        self.had_effect = false;
+        (self.had_effect, self.overwriting) = (false, None);
         let live_flags = self.live_flags(&pending);
         for (index, item) in pending.drain(..).enumerate() {
             let mut traits = Traits { flags_are_live: live_flags.contains(&index), ..Traits::default() };

@@ -53,9 +53,9 @@ impl<T: Select> Selector<'_, T> {
         !self.state.uses.is_demanded(value)
     }
 
-    /// Whether a value is a parameter of the root's block that nothing after the root reads.
+    /// Whether a value is a parameter of the root's block, which is not the entry, and nothing after the root reads it.
     pub fn is_spent_parameter(&self, value: Value) -> bool {
-        let own = self.func.layout.inst_block(self.root);
+        let own = self.func.layout.inst_block(self.root).filter(|_| self.block != Label(0));
         matches!(self.dfg().value_def(value), ValueDef::Param(block, _) if Some(block) == own)
             && self.is_unused(value)
     }

@@ -92,6 +92,10 @@ impl rules::Context for Selector<'_, Target> {
         self.is_spent_parameter(value).then_some(())
     }
 
+    fn overwritten(&mut self, value: Value) -> Src {
+        self.overwrite(value)
+    }
+
     fn diverges(&mut self) -> bool {
         self.target.path.diverges(self.label())
     }
