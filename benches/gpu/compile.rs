@@ -15,10 +15,10 @@ pub const KERNELS: [&str; 4] = ["gemm_f16", "rms_norm", "softmax", "matvec_q8"];
 pub struct Gpu {
     pub target: &'static str,
     /// The file that defines the intrinsics of `gpu.ll`.
-    prelude: &'static str,
-    kernel_convention: &'static str,
-    cpu: &'static str,
-    llc_option: &'static str,
+    pub prelude: &'static str,
+    pub kernel_convention: &'static str,
+    pub cpu: &'static str,
+    pub llc_option: &'static str,
 }
 
 pub const SM_90: Gpu = Gpu {

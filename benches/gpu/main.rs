@@ -23,7 +23,7 @@ struct Machine {
     spills: &'static [&'static str],
 }
 
-const MACHINES: [Machine; 2] = [
+const MACHINES: [Machine; 3] = [
     Machine {
         gpu: GFX1100,
         disassemble: listing::of_gfx1100,
@@ -31,6 +31,13 @@ const MACHINES: [Machine; 2] = [
         spills: &["scratch_", "v_writelane"],
     },
     Machine { gpu: SM_90, disassemble: listing::of_ptx, hints: &[], spills: &["STL", "LDL"] },
+    // LLVM's code keeps the hardware's NaNs too.
+    Machine {
+        gpu: Gpu { target: "nvptx64 sm_90 machine_nans", ..SM_90 },
+        disassemble: listing::of_ptx,
+        hints: &[],
+        spills: &["STL", "LDL"],
+    },
 ];
 
 fn columns([ours, theirs]: [usize; 2]) -> String {
