@@ -35,8 +35,9 @@ pub trait Lanes: Frame {
     fn does_nothing_if_idle(encoding: &Self::Encoding) -> bool;
     /// Whether the gate of this block waits for the suspended lanes, and takes them back.
     fn rejoins_at(&self, block: Block) -> bool;
-    /// Does that. It preserves the lanes' targets, but not the mask.
-    fn rejoin(&self, assembler: &mut Assembler<Self::Encoding>);
+    /// Does that, unless every lane is bound for `finishing` or a later block. It preserves the lanes' targets, but not the
+    /// mask.
+    fn rejoin(&self, assembler: &mut Assembler<Self::Encoding>, finishing: Option<Label>);
     /// Whether the gate of this block may suspend its active lanes.
     fn yields_at(&self, block: Block) -> bool;
     /// If it does, the wave continues at `past` with no active lanes.
@@ -136,7 +137,7 @@ impl<'b, F: Lanes> Walk<'_, 'b, F> {
         let (block, has_parted) = (self.block_of(label), self.path.diverges(previous));
         let Emitter { frame, assembler, .. } = &mut *self.emitter;
         if block.is_some_and(|block| frame.rejoins_at(block)) {
-            frame.rejoin(assembler);
+            frame.rejoin(assembler, self.path.finishing.filter(|_| !self.path.admits_all(label)));
         }
         if !follows {
             frame.enable_all(assembler);

@@ -23,12 +23,13 @@ fn listing(text: &str, target: &str) -> String {
 #[test]
 fn wave_operations_involve_the_lanes_that_reach_them_together() {
     type OfLane = fn(u32) -> u32;
-    let cases: [(&str, OfLane); 6] = [
+    let cases: [(&str, OfLane); 7] = [
         ("sides", |lane| if lane % 2 == 1 { ODD_LANES } else { !ODD_LANES - 1 }),
         ("rounds", |lane| (0xf << ((lane ^ 3) % 4) & 0xf) * 0x1111_1111),
         ("tangled", |_| 0xffff_fffe_u32.wrapping_add(5)),
         ("two_loops_at_once", |_| 1),
         ("after_a_lock", |lane| if lane % 2 == 1 { ODD_LANES } else { THREADS }),
+        ("after_some_return", |lane| lane % 2 * ODD_LANES),
         ("lock_in_a_branch", |lane| lane % 2 * ODD_LANES),
     ];
     for (kernel, of_lane) in cases {

@@ -13,6 +13,7 @@ use cranelift_codegen::ir::{Block, Function};
 use super::arrange::Loops;
 use super::divergence::Analysis;
 use super::spaces::Spaces;
+use super::{is_collective, may_poll};
 use crate::operand::Label;
 use crate::order::Order;
 
@@ -61,6 +62,8 @@ pub struct Path {
     /// Every conditional edge has an edge block.
     pub order: Order,
     visits: Vec<Visit>,
+    /// From this block on, a thread of a kernel only runs to its end, and waits for no other.
+    pub finishing: Option<Label>,
     pub(crate) steps: Vec<Step>,
     /// Sorted by their first steps.
     pub(crate) edges: Vec<(u32, u32)>,
@@ -82,6 +85,12 @@ impl Path {
         let mut path = Self::default();
         path.order.keep(func, func.layout.entry_block().expect("a checked function has a block"));
         path.visits = Analysis::run(func, is_kernel, &path.order, loops, spaces, demands);
+        let waits = |inst| may_poll(func, inst) || is_collective(func, inst);
+        let mut waiting = EntitySet::new();
+        waiting.extend(func.layout.blocks().filter(|&block| func.layout.block_insts(block).any(waits)));
+        loops.add_latches(func, &mut waiting, |_| true);
+        let last = waiting.iter().map(|block| path.label(block).0).max();
+        path.finishing = last.filter(|_| is_kernel).map(|last| Label(last + 1));
         path.connect();
         path.find_dominators();
         path

@@ -300,8 +300,8 @@ impl Lanes for WaveFrame<'_> {
         self.target.rejoins.contains(block)
     }
 
-    fn rejoin(&self, out: Out) {
-        self.shelf().rejoin(out);
+    fn rejoin(&self, out: Out, finishing: Option<Label>) {
+        self.shelf().rejoin(out, finishing);
     }
 
     fn yields_at(&self, block: Block) -> bool {

@@ -94,7 +94,7 @@ impl Shelf {
 
     /// Suspends the group until all the others are suspended here too, and then makes them one. They have the same
     /// values in SGPRs, so those of the last to arrive serve all.
-    pub fn rejoin(&self, out: Out) {
+    pub fn rejoin(&self, out: Out, finishing: Option<Label>) {
         let ([split, whole], shelf) = ([(); 2].map(|()| out.pool.label()), self.clone());
         out.emit(&S_CMP, I32, &[EQUAL, GROUP, LIVE_LANES]);
         out.emit(&S_CBRANCH_SCC0, INVALID, &[split.into()]);
@@ -109,6 +109,12 @@ impl Shelf {
             };
             out.bind(split);
             out.emit(&S_MOV, I32, &[EXEC, GROUP]);
+            // A group that has only its end ahead must get there, since the others may be waiting for it in a callee.
+            if let Some(finishing) = finishing {
+                out.emit(&V_CMPX_ABOVE, I32, &[finishing.0.into(), NEXT]);
+                out.emit(&S_CBRANCH_EXECZ, INVALID, &[whole.into()]);
+                out.emit(&S_MOV, I32, &[EXEC, GROUP]);
+            }
             out.emit(&WRITE, I32, &[shelf.target().into(), NEXT]);
             keeping_vcc(out, scalar_spills::store);
 

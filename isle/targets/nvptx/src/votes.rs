@@ -11,7 +11,7 @@ use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function, Inst};
 use eyot_ir::working::instructions;
 use eyot_machine::gpu::path::{Demands, Entry, Path};
-use eyot_machine::gpu::{self, Intrinsic, Loops, Spaces, is_collective, may_poll};
+use eyot_machine::gpu::{self, Intrinsic, Loops, Spaces, may_poll};
 use eyot_machine::operand::Label;
 use eyot_machine::order::Origin;
 
@@ -31,7 +31,7 @@ pub struct Votes {
     pub partial: BTreeSet<u32>,
     /// The blocks that the whole warp runs, and that branch straight to a partial one.
     pub whole: BTreeSet<u32>,
-    /// From this block on a thread of a kernel only runs to its end. A member mask may name threads that exit.
+    /// A thread that is bound for this block or a later one needs no vote, since a mask may name threads that exit.
     finishing: u32,
 }
 
@@ -40,17 +40,9 @@ pub fn is_wave_operation(func: &Function, inst: Inst) -> bool {
 }
 
 impl Votes {
-    fn of(func: &Function, is_kernel: bool, loops: &Loops, path: &Path) -> Self {
-        let having = |wanted: fn(&Function, Inst) -> bool| {
-            func.layout
-                .blocks()
-                .filter(move |&block| func.layout.block_insts(block).any(|inst| wanted(func, inst)))
-        };
-        let mut waiting = EntitySet::<Block>::new();
-        waiting.extend(having(|func, inst| may_poll(func, inst) || is_collective(func, inst)));
-        loops.add_latches(func, &mut waiting, |_| true);
-        let last = waiting.iter().map(|block| path.label(block).0).max().filter(|_| is_kernel);
-        let mut votes = Self { finishing: last.map_or(u32::MAX, |last| last + 1), ..Self::default() };
+    fn of(func: &Function, loops: &Loops, path: &Path) -> Self {
+        let mut votes =
+            Self { finishing: path.finishing.map_or(u32::MAX, |first| first.0), ..Self::default() };
         let is_whole = |label: Label| {
             label.0 == 0 || path[label].waiting.is_none_or(|nearest| nearest.0 >= votes.finishing)
         };
@@ -60,8 +52,9 @@ impl Votes {
         labels().for_each(|from| {
             path.order.successors(from).iter().for_each(|to| predecessors[to.0 as usize].push(from))
         });
-        let mut pending: Vec<Label> =
-            having(is_wave_operation).map(|block| path.label(block)).filter(|&own| !is_whole(own)).collect();
+        let users = instructions(func).filter(|&inst| is_wave_operation(func, inst));
+        let blocks = users.filter_map(|inst| func.layout.inst_block(inst)).map(|block| path.label(block));
+        let mut pending: Vec<Label> = blocks.filter(|&own| !is_whole(own)).collect();
         let mut voting = EntitySet::<Block>::new();
         while let Some(label) = pending.pop() {
             match path.order[label].origin {
@@ -103,6 +96,6 @@ pub fn plan(func: &mut Function, is_kernel: bool, spaces: &Spaces) -> (Path, Vot
         demands.gated = gpu::split_before_collectives(func);
     }
     let path = Path::of(func, is_kernel, &loops, spaces, &demands);
-    let votes = Votes::of(func, is_kernel, &loops, &path);
+    let votes = Votes::of(func, &loops, &path);
     (path, votes)
 }
