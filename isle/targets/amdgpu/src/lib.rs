@@ -4,8 +4,8 @@
 //!
 //! - A value of up to 32 bits is in one VGPR, with undefined upper bits. A wider value is in a group of four VGPRs, or
 //!   in the first two of them.
-//! - A *shared* value, which is a wave-uniform one that scalar instructions compute, is in
-//!   a pair of SGPRs, or in the first of the pair.
+//! - A *shared* value, which is a wave-uniform one that scalar instructions compute, is in a pair of SGPRs, or in the first
+//!   of the pair.
 //! - The lanes of a CLIF vector are laid out as they are in memory.
 //!
 //! A function passes through `flow`, and then through the machine kit in its lockstep mode. [`link`]

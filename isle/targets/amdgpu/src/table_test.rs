@@ -44,12 +44,19 @@ fn operands(
             Accepts::Among(_, fits) if position == special && fits(0) && !sample.is_multiple_of(3) => {
                 // Only a float's literal can be the high word of 64 bits.
                 let suits = |&number: &i64| {
-                    fits(number) && bytes < 8
+                    bytes < 8
                         || (-16..=64).contains(&number)
                         || number >> 60 == 3
                         || ty.is_float() && row.encoding.negated != 2 && number << 32 == 0
                 };
-                NUMBERS.into_iter().filter(suits).cycle().nth(sample / 3).unwrap().into()
+                NUMBERS
+                    .into_iter()
+                    .filter(|&number| fits(number))
+                    .filter(suits)
+                    .cycle()
+                    .nth(sample / 3)
+                    .unwrap()
+                    .into()
             }
             Accepts::Among(classes, _)
                 if classes == [PAIRS] || position == special && classes.contains(&PAIRS) =>
