@@ -70,3 +70,12 @@ pub fn lines(
 pub fn write_object(target: &Target, definitions: Vec<Definition>) -> Result<Vec<u8>> {
     ObjectModule::write(target, definitions)
 }
+
+/// Does to `definitions` what [`write_object`] would before it links a GPU's functions. Returns the index of each that is
+/// new or has changed, and its code with a listing.
+pub fn join_waves(
+    target: &Target,
+    definitions: &mut Vec<Definition>,
+) -> Result<Vec<(usize, CompiledFunction)>> {
+    crate::module::waves::join_waves(target, definitions, true)
+}

@@ -159,6 +159,8 @@ mod jit;
 mod object;
 mod raw;
 mod references;
+#[cfg(feature = "object")]
+pub(crate) mod waves;
 
 use cranelift_module::ModuleError;
 

@@ -12,6 +12,7 @@ use object::write::{Object, SymbolId};
 use target_lexicon::BinaryFormat;
 
 use super::contents::Contents;
+use super::waves::join_waves;
 use crate::{ATOMIC_LOCK_SYMBOL, Error, ErrorKind, Result, Target};
 
 /// A [`Module`](cranelift_module::Module) that produces a relocatable object in the target's format. For Wasm it
@@ -151,8 +152,9 @@ fn with_file<T>(
     mut definitions: Vec<Definition>,
     optional: &[&str],
     options: &Options,
-    work: impl FnOnce(eyot_target::Contents) -> T,
-) -> T {
+    work: impl FnOnce(eyot_target::Contents) -> Result<T>,
+) -> Result<T> {
+    join_waves(target, &mut definitions, false)?;
     if definitions.iter().flat_map(Definition::names_used).any(|name| name == ATOMIC_LOCK_SYMBOL)
         && definitions.iter().all(|definition| definition.name != ATOMIC_LOCK_SYMBOL)
     {

@@ -1,10 +1,12 @@
 //! Turns a compiled function into a definition: names for its relocation targets, and lines for its source locations.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use cranelift_codegen::ir::{ExternalName, Function, SourceLoc};
+use cranelift_codegen::ir::function::FunctionStencil;
+use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, SourceLoc};
 use eyot_machine::code::RelocationKind as Kind;
-use eyot_machine::definition::{self, Definition, Reference, Referent, SourceLine};
+use eyot_machine::definition::{self, Definition, Reference, Referent, Source, SourceLine};
 use eyot_machine::listing::symbol_of_external;
 
 use crate::compiled::{CompiledFunction, Relocation, RelocationKind, RelocationTarget};
@@ -59,8 +61,29 @@ impl CompiledFunction {
             references,
             is_kernel: self.is_kernel,
             resources: self.resources,
+            source: target.is_gpu().then(|| Arc::new(self.source(target, function, declared))),
             ..Definition::new(name, kind, self.bytes.clone(), self.alignment.into())
         }
+    }
+
+    fn source(
+        &self,
+        target: &Target,
+        original: &Function,
+        declared: &dyn Fn(&ExternalName) -> Option<Referent>,
+    ) -> Source {
+        let mut function = original.clone();
+        target.fix_vectors(&mut function).expect("the function has compiled");
+        let FunctionStencil { dfg, global_values, .. } = &mut function.stencil;
+        let symbols = global_values.values_mut().filter_map(|value| match value {
+            GlobalValueData::Symbol { name, .. } => Some(name),
+            _ => None,
+        });
+        for name in dfg.ext_funcs.values_mut().map(|callee| &mut callee.name).chain(symbols) {
+            let symbol = declared(name).and_then(|referent| referent.name().map(str::to_owned));
+            *name = ExternalName::testcase(symbol.unwrap_or_else(|| symbol_of_external(name, original)));
+        }
+        Source { function, locations: self.source_locations.clone() }
     }
 
     /// The rows of the function's line table. Code that has no position belongs to the row before it.

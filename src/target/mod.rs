@@ -234,6 +234,11 @@ impl Target {
         )
     }
 
+    #[cfg(feature = "__modules")]
+    pub(crate) fn is_gpu(&self) -> bool {
+        matches!(&self.backend, Backend::Native { backend, .. } if backend.clone().kernel_emitter().is_some())
+    }
+
     /// The emitter for kernels, or an error if the target is not a GPU.
     pub(crate) fn kernel_emitter(&self) -> Result<Emitter> {
         let emitter = match &self.backend {

@@ -21,6 +21,11 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// Whether a GPU's device function must be told which lanes have called it together.
+    fn needs_member_mask(&self) -> bool {
+        false
+    }
+
     /// Rejects what the machine does not support. The function has been verified, but not yet rewritten.
     fn check(&self, _: &Function) -> Result<()> {
         Ok(())

@@ -1,8 +1,9 @@
 //! Named functions and data: the input of every linker.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use cranelift_codegen::ir::Signature;
+use cranelift_codegen::ir::{Function, Signature, SourceLoc};
 
 use crate::code::{RelocationKind, Resources};
 use crate::unwind::{Description, WindowsUnwind};
@@ -24,6 +25,17 @@ pub struct Definition {
     pub personality: Option<Personality>,
     /// A function's line table: each row's offset in the code, in ascending order, and its position.
     pub lines: Vec<(u32, SourceLine)>,
+    /// Only a GPU's function has one.
+    pub source: Option<Arc<Source>>,
+}
+
+/// What it takes to compile a function again.
+#[derive(Debug)]
+pub struct Source {
+    /// It names each symbol as `ExternalName::TestCase`, and has no dynamic vectors.
+    pub function: Function,
+    /// The source locations of the definition's bytes.
+    pub locations: Vec<(Range<u32>, SourceLoc)>,
 }
 
 /// The symbols that a function's unwind entry names for exception handling.
@@ -114,6 +126,7 @@ impl Definition {
             references: Vec::new(),
             personality: None,
             lines: Vec::new(),
+            source: None,
         }
     }
 

@@ -132,7 +132,8 @@ pub fn symbol_of_external(name: &ExternalName, func: &Function) -> String {
         ExternalName::LibCall(libcall) => symbol_of_libcall(*libcall).to_owned(),
         ExternalName::KnownSymbol(KnownSymbol::ElfGlobalOffsetTable) => "_GLOBAL_OFFSET_TABLE_".to_owned(),
         ExternalName::KnownSymbol(KnownSymbol::CoffTlsIndex) => "_tls_index".to_owned(),
-        _ => name.display(Some(&func.params)).to_string().trim_start_matches('%').to_owned(),
+        ExternalName::TestCase(name) => String::from_utf8_lossy(name.raw()).into_owned(),
+        ExternalName::User(_) => name.display(Some(&func.params)).to_string(),
     }
 }
 

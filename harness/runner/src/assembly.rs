@@ -1,13 +1,13 @@
 //! Compiled functions as one file of assembly.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 use anyhow::Result;
-use eyot::internals::{Assembly, description};
-use eyot::{ATOMIC_LOCK_SYMBOL, Engine, Target};
+use eyot::internals::{Assembly, description, join_waves};
+use eyot::{ATOMIC_LOCK_SYMBOL, CompiledFunction, Engine, Target};
 use eyot_link::Linking;
-use eyot_machine::definition::Reference;
+use eyot_machine::definition::{Definition, Reference, Visibility};
 use eyot_machine::listing::{pointer_name, quoted, symbol_text};
 use target_lexicon::BinaryFormat;
 
@@ -33,11 +33,18 @@ pub fn write(target: &Target, units: &[Unit]) -> Result<String> {
         write_notes(&mut text, linking.and_then(|linking| (linking.gnu_property)(&features)))?;
     }
     text += "    .text\n";
-    for unit in units {
-        write_function(&mut text, format, unit)?;
+    let mut definitions = Vec::from_iter(units.iter().map(|unit| unit.definition.clone()));
+    let revised: HashMap<_, _> = join_waves(target, &mut definitions)?.into_iter().collect();
+    for (index, definition) in definitions.iter().enumerate() {
+        write_function(
+            &mut text,
+            format,
+            definition,
+            revised.get(&index).unwrap_or_else(|| &units[index].code),
+        )?;
     }
-    text += &trailer(&Vec::from_iter(units.iter().map(|unit| unit.definition.clone())))?;
-    let references = || units.iter().flat_map(|unit| &unit.definition.references);
+    text += &trailer(&definitions)?;
+    let references = || definitions.iter().flat_map(|definition| &definition.references);
     if references().any(|reference| reference.referent.name() == Some(ATOMIC_LOCK_SYMBOL)) {
         let lock = ATOMIC_LOCK_SYMBOL;
         writeln!(text, "\n    .bss\n    .weak {lock}\n    .balign 4\n{lock}:\n    .zero 4")?;
@@ -56,8 +63,13 @@ fn write_notes(text: &mut String, property: Option<(u32, u32)>) -> std::fmt::Res
     writeln!(text, "    .section .note.GNU-stack, \"\", %progbits")
 }
 
-fn write_function(text: &mut String, format: BinaryFormat, unit: &Unit) -> std::fmt::Result {
-    let name = symbol_text(format, &unit.symbol);
+fn write_function(
+    text: &mut String,
+    format: BinaryFormat,
+    definition: &Definition,
+    code: &CompiledFunction,
+) -> std::fmt::Result {
+    let name = symbol_text(format, &definition.name);
     let (kind, size) = match format {
         BinaryFormat::Macho => Default::default(),
         BinaryFormat::Coff => {
@@ -65,8 +77,13 @@ fn write_function(text: &mut String, format: BinaryFormat, unit: &Unit) -> std::
         }
         _ => (format!("    .type {name}, %function\n"), format!("    .size {name}, . - {name}\n")),
     };
-    let (alignment, listing) = (unit.code.alignment(), unit.code.listing().unwrap_or_default());
-    write!(text, "\n    .globl {name}\n{kind}    .balign {alignment}\n{name}:\n{listing}{size}")
+    let (alignment, listing) = (code.alignment(), code.listing().unwrap_or_default());
+    let export = if definition.visibility == Visibility::Local {
+        String::new()
+    } else {
+        format!("    .globl {name}\n")
+    };
+    write!(text, "\n{export}{kind}    .balign {alignment}\n{name}:\n{listing}{size}")
 }
 
 /// The pointers that stand in for GOT entries on COFF.

@@ -4,6 +4,7 @@ use eyot::ObjectModule;
 use eyot::cranelift_module::Module;
 use eyot_harness::testing::{has_program, in_repository};
 
+use super::cooperation::{KERNELS, check_divergent_pointer};
 use super::locks::{LOCKS, check_locks, kernel_arguments};
 use super::{Launch, ONE_THREAD, compiled, functions, launch, module_with_data, words};
 use crate::{Folder, HALVE, Output};
@@ -98,6 +99,7 @@ fn lanes_call_different_functions_in_an_object_linked_or_not() {
 fn the_listing_of_loops_that_wait_assembles_and_runs() {
     if has_llvm() {
         check_locks(TARGET, &linked(&assembled(&kernel_arguments(), LOCKS)).1);
+        check_divergent_pointer(TARGET, &linked(&assembled(&["--kernel", "divergent_pointer"], KERNELS)).1);
     }
 }
 

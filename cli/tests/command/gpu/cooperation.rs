@@ -1,11 +1,14 @@
 //! Barriers and wave operations, and the code for uniform branches and for loads in flight.
 
+use eyot::ObjectModule;
+use eyot::cranelift_codegen::Context;
+use eyot::cranelift_module::{DataDescription, Linkage, Module, ModuleResult};
 use eyot_harness::execute::gpu::{Ending, Launch};
 
-use super::{GPUS, launch, launch_on, threads, words};
+use super::{GPUS, functions, launch, launch_on, threads, words};
 use crate::Folder;
 
-const KERNELS: &str = include_str!("cooperation.clif");
+pub(super) const KERNELS: &str = include_str!("cooperation.clif");
 const THREADS: u32 = 64;
 const ODD_LANES: u32 = 0xaaaa_aaaa;
 
@@ -23,7 +26,7 @@ fn listing(text: &str, target: &str) -> String {
 #[test]
 fn wave_operations_involve_the_lanes_that_reach_them_together() {
     type OfLane = fn(u32) -> u32;
-    let cases: [(&str, OfLane); 7] = [
+    let cases: [(&str, OfLane); 11] = [
         ("sides", |lane| if lane % 2 == 1 { ODD_LANES } else { !ODD_LANES - 1 }),
         ("rounds", |lane| (0xf << ((lane ^ 3) % 4) & 0xf) * 0x1111_1111),
         ("tangled", |_| 0xffff_fffe_u32.wrapping_add(5)),
@@ -31,6 +34,10 @@ fn wave_operations_involve_the_lanes_that_reach_them_together() {
         ("after_a_lock", |lane| if lane % 2 == 1 { ODD_LANES } else { THREADS }),
         ("after_some_return", |lane| lane % 2 * ODD_LANES),
         ("lock_in_a_branch", |lane| lane % 2 * ODD_LANES),
+        ("calls_on_both_sides", |lane| if lane % 2 == 1 { ODD_LANES } else { !ODD_LANES }),
+        ("recursive_calls", |lane| u32::MAX << lane),
+        ("lock_in_a_callee", |lane| lane % 2 * ODD_LANES),
+        ("divergent_pointer", |lane| lane % 2 * ODD_LANES),
     ];
     for (kernel, of_lane) in cases {
         let expected: Vec<u32> = (0..THREADS).map(|thread| of_lane(thread % 32)).collect();
@@ -41,6 +48,78 @@ fn wave_operations_involve_the_lanes_that_reach_them_together() {
             let memory = launch(target, &object, kernel, threads(THREADS), 8 + 4 * THREADS as usize, &[]);
             assert_eq!(words(&memory[8..]), expected, "{target} {level}: {kernel}");
         }
+    }
+}
+
+/// Launches the kernel `divergent_pointer`.
+pub(super) fn check_divergent_pointer(target: &str, object: &[u8]) {
+    let memory = launch(target, object, "divergent_pointer", threads(THREADS), 8 + 4 * THREADS as usize, &[]);
+    assert_eq!(words(&memory[8..]), [0, ODD_LANES].repeat(THREADS as usize / 2), "{target}");
+}
+
+/// In the kernel `u0:0`, the odd lanes call `u0:1` through the table `u1:0`. It adds its argument to their ballot.
+const THROUGH_A_TABLE: &str = "
+function u0:0(i64) {
+    gv0 = symbol u1:0
+    sig0 = (i32) -> i32
+    fn0 = u0:2(i32) -> i32
+    fn1 = u0:3() -> i32
+block0(v0: i64):
+    v1 = call fn1()
+    v2 = iconst.i32 1
+    v3 = band v1, v2
+    brif v3, block1, block2(v3)
+block1:
+    v4 = symbol_value.i64 gv0
+    v5 = load.i64 v4
+@000b v6 = call_indirect sig0, v5(v1)
+    jump block2(v6)
+block2(v7: i32):
+    v8 = call fn0(v3)
+    v9 = bxor v7, v8
+    v10 = uextend.i64 v1
+    v11 = iadd v0, v10
+@000c istore8 v9, v11
+    return
+}
+
+function u0:1(i32) -> i32 {
+    fn0 = u0:2(i32) -> i32
+block0(v0: i32):
+@0015 v1 = call fn0(v0)
+@0016 v2 = iadd v0, v1
+    return v2
+}";
+
+pub(super) fn module_with_a_table(target: &str) -> ModuleResult<Vec<u8>> {
+    let (mut module, functions) = (ObjectModule::new(&target.parse()?), functions(THROUGH_A_TABLE));
+    module.source_file("table.src");
+    let mut signature = functions[1].signature.clone();
+    // The kernel and the table have the names that the module would give its own functions.
+    let kernel = module.declare_kernel("%f_masked", &functions[0].signature)?;
+    let callee = module.declare_function("%f", Linkage::Export, &signature)?;
+    module.declare_function("eyot_ballot", Linkage::Import, &signature)?;
+    signature.params.clear();
+    module.declare_function("eyot_lane_index", Linkage::Import, &signature)?;
+    let (table, mut data) =
+        (module.declare_data("eyot_dispatch0", Linkage::Local, false, false)?, DataDescription::new());
+    data.define_zeroinit(8);
+    let entry = module.declare_func_in_data(callee, &mut data);
+    data.write_function_addr(0, entry);
+    module.define_data(table, &data)?;
+    for (id, function) in [kernel, callee].into_iter().zip(functions) {
+        module.define_function(id, &mut Context::for_function(function))?;
+    }
+    module.finish()
+}
+
+#[test]
+fn some_lanes_call_a_function_that_a_module_defines_later() {
+    let low_byte = ODD_LANES as u8;
+    let expected: Vec<u8> = (0..32).map(|lane| (lane % 2 * (low_byte + lane)) ^ low_byte).collect();
+    for target in GPUS {
+        let object = module_with_a_table(target).unwrap();
+        assert_eq!(launch(target, &object, "%f_masked", threads(32), 32, &[]), expected, "{target}");
     }
 }
 

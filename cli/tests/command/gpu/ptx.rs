@@ -7,6 +7,7 @@ use eyot::cranelift_module::{DataDescription, Linkage, Module};
 use eyot::{Compiler, ObjectModule};
 use eyot_harness::testing::{has_program, in_repository};
 
+use super::cooperation::{KERNELS, module_with_a_table};
 use super::locks::LOCKS;
 use super::{ONE_THREAD, compiled, functions, launch, module_with_data, words};
 use crate::{Folder, HALVE};
@@ -23,7 +24,9 @@ fn assemble(text: &[u8]) {
 #[test]
 fn ptxas_takes_modules_and_the_filetests() {
     assemble(&module_with_data(TARGET).unwrap());
+    assemble(&module_with_a_table(TARGET).unwrap());
     assemble(&compiled(TARGET, LOCKS, "nested"));
+    assemble(&compiled(TARGET, KERNELS, "divergent_pointer"));
     for entry in std::fs::read_dir(in_repository("filetests/runtests/nvptx")).unwrap() {
         let path = entry.unwrap().path();
         assemble(
@@ -104,6 +107,22 @@ fn a_function_has_tables_of_places_in_its_text() {
     assert_eq!(names, ["f", "g_h", "eyot_trap_pointer"]);
     let [(range, location)] = code.source_locations() else { panic!("{:?}", code.source_locations()) };
     assert!(location.bits() == 7 && at(range.start).starts_with("setp") && at(range.end).starts_with('{'));
+}
+
+#[test]
+fn a_function_that_is_compiled_again_keeps_its_lines() {
+    let text = String::from_utf8(module_with_a_table(TARGET).unwrap()).unwrap();
+    let mut line = "";
+    let lines_of = |wanted: &str| -> Vec<&str> {
+        let of_wanted = |own| {
+            line = str::strip_prefix(own, ".loc 1 ").unwrap_or(line);
+            own.starts_with(wanted).then_some(line)
+        };
+        text.lines().map(str::trim).filter_map(of_wanted).collect()
+    };
+    let [calls, stores, ballots] = ["call", "st.global.b8", "vote"].map(lines_of);
+    assert!(calls.contains(&"11 0") && stores == ["12 0"], "{text}");
+    assert_eq!(ballots.iter().filter(|&&line| line == "21 0").count(), 2, "{text}");
 }
 
 #[test]

@@ -8,16 +8,28 @@ use crate::listing::symbol_of_external;
 /// The first four read a launch's index or dimension, along axis 0, 1 or 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intrinsic {
-    ThreadIndex { axis: u32 },
-    BlockIndex { axis: u32 },
-    BlockSize { axis: u32 },
-    GridSize { axis: u32 },
+    ThreadIndex {
+        axis: u32,
+    },
+    BlockIndex {
+        axis: u32,
+    },
+    BlockSize {
+        axis: u32,
+    },
+    GridSize {
+        axis: u32,
+    },
     SharedMemory,
     Barrier,
     LaneIndex,
     Shuffle,
     ShuffleXor,
     Ballot,
+    /// The mask that a wave operation would have here. Only [`revise_callers`](super::revise_callers) uses it, and the next.
+    MemberMask,
+    /// Starts a function, and gives the mask of the lanes that have called it.
+    EnterWithMask,
 }
 
 macro_rules! intrinsics {
@@ -53,9 +65,15 @@ intrinsics! {
     "eyot_shuffle" => Shuffle,
     "eyot_shuffle_xor" => ShuffleXor,
     "eyot_ballot" => Ballot,
+    "eyot.member_mask" => MemberMask,
+    "eyot.enter_with_mask" => EnterWithMask,
 }
 
 impl Intrinsic {
+    pub(super) fn name(self) -> &'static str {
+        INTRINSIC_NAMES.iter().find(|name| by_name(name) == Some(self)).expect("each has a name")
+    }
+
     pub fn called_by(func: &Function, inst: Inst) -> Option<Self> {
         let InstructionData::Call { func_ref, .. } = func.dfg.insts[inst] else { return None };
         Self::named_by(func, func_ref)
@@ -72,13 +90,17 @@ impl Intrinsic {
             Self::Barrier => [&[], &[]],
             Self::Shuffle | Self::ShuffleXor => [&[I32, I32], &[I32]],
             Self::Ballot => [&[I32], &[I32]],
+            Self::EnterWithMask => [&[I32], &[]],
             _ => [&[], &[I32]],
         }
     }
 
     /// Whether its result depends on which lanes of the wave execute it together.
-    pub fn is_wave_operation(self) -> bool {
-        matches!(self, Self::Shuffle | Self::ShuffleXor | Self::Ballot)
+    fn is_wave_operation(self) -> bool {
+        matches!(
+            self,
+            Self::Shuffle | Self::ShuffleXor | Self::Ballot | Self::MemberMask | Self::EnterWithMask
+        )
     }
 
     /// Whether threads wait for each other at it.
@@ -90,6 +112,10 @@ impl Intrinsic {
 /// Whether an instruction calls a function, and not an intrinsic.
 pub fn is_real_call(func: &Function, inst: Inst) -> bool {
     func.dfg.insts[inst].opcode().is_call() && Intrinsic::called_by(func, inst).is_none()
+}
+
+pub fn is_wave_operation(func: &Function, inst: Inst) -> bool {
+    Intrinsic::called_by(func, inst).is_some_and(Intrinsic::is_wave_operation)
 }
 
 pub fn is_collective(func: &Function, inst: Inst) -> bool {

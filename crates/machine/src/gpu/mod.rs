@@ -1,6 +1,7 @@
 //! What the GPU backends share. This file has the layout of kernel parameters, and the checks for unsupported features.
 
 mod arrange;
+mod callers;
 mod divergence;
 mod intrinsics;
 mod liveness;
@@ -17,7 +18,10 @@ use cranelift_codegen::ir::{
 use eyot_ir::{Error, ErrorKind, Result};
 
 pub use self::arrange::{Loop, Loops, arrange, split_before, split_before_collectives};
-pub use self::intrinsics::{INTRINSIC_NAMES, Intrinsic, is_collective, is_real_call, may_poll};
+pub use self::callers::{Revision, revise_callers};
+pub use self::intrinsics::{
+    INTRINSIC_NAMES, Intrinsic, is_collective, is_real_call, is_wave_operation, may_poll,
+};
 pub use self::offsets::{Start, address_of, use_offsets};
 pub use self::spaces::{Space, Spaces, find_spaces};
 use crate::abi::check_purposes;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use cranelift_codegen::ir::condcodes::FloatCC;
-use cranelift_codegen::ir::types::{F16, F16X2, F32, F64, I8, I8X16, I16, I32, I32X4, I64X2};
+use cranelift_codegen::ir::types::{F16, F16X2, F32, F64, I8, I8X16, I16, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{
     self, AbiParam, AtomicRmwOp, Endianness, ExtFuncData, ExternalName, FuncRef, Function, InstBuilder,
     JumpTableData, MemFlagsData, Opcode, Signature, StackSlot, StackSlotData, StackSlotKind, Type,
@@ -103,14 +103,26 @@ impl Writer<'_> {
         };
     }
 
-    fn call(&mut self, name: &str, arguments: &[Value], result: Kind) -> Option<Value> {
+    fn import(&mut self, name: &str, arguments: &[Value], result: Kind) -> FuncRef {
         let function = &mut *self.builder.func;
-        let callee = *self.imports.entry(name.to_owned()).or_insert_with(|| {
+        *self.imports.entry(name.to_owned()).or_insert_with(|| {
             let signature = signature(arguments.iter().map(|&value| function.dfg.value_type(value)), result);
             let (name, signature) = (ExternalName::testcase(name), function.import_signature(signature));
             function.import_function(ExtFuncData { name, signature, colocated: false, patchable: false })
-        });
+        })
+    }
+
+    fn call(&mut self, name: &str, arguments: &[Value], result: Kind) -> Option<Value> {
+        let callee = self.import(name, arguments, result);
         let call = self.builder.ins().call(callee, arguments);
+        self.builder.inst_results(call).first().copied()
+    }
+
+    fn call_indirectly(&mut self, name: &str, arguments: &[Value], result: Kind) -> Option<Value> {
+        let callee = self.import(name, arguments, result);
+        let (signature, pointer) =
+            (self.builder.func.dfg.ext_funcs[callee].signature, self.builder.ins().func_addr(I64, callee));
+        let call = self.builder.ins().call_indirect(signature, pointer, arguments);
         self.builder.inst_results(call).first().copied()
     }
 
@@ -145,7 +157,10 @@ impl Writer<'_> {
             Op::Barrier => return self.call("eyot_barrier", &x, kind),
             Op::Ballot => return self.call("eyot_ballot", &x, kind),
             Op::Shuffle { xor, guarded } => return self.shuffle(xor, guarded, &x),
-            Op::Call(routine) => return self.call(&name_of(routine), &x, kind),
+            Op::Call { callee, is_indirect: false } => return self.call(&name_of(callee), &x, kind),
+            Op::Call { callee, is_indirect: true } => {
+                return self.call_indirectly(&name_of(callee), &x, kind);
+            }
             op => return Some(self.value(op, ty, &x)),
         }
         None

@@ -34,8 +34,6 @@ pub enum Invalid {
     AtomicOnStack,
     DivisionByZero,
     PartialBarrier,
-    /// Part of a wave calls a function that has a wave operation or a barrier.
-    PartialCall,
     AbsentLane,
     /// A wave operation or a barrier is in a loop that has several entries.
     Irreducible,
@@ -48,14 +46,10 @@ impl Kernel {
     /// Runs the launch, for at most `most_work`.
     pub fn evaluate(&self, most_work: u64) -> Result<Expected> {
         let nests: Vec<_> = self.routines.iter().map(nest::of).collect();
-        let has_cooperation = |routine: usize| self.routines[routine].operations().any(Op::is_cooperative);
-        let cooperates = (0..self.routines.len())
-            .map(|routine| self.called_from(routine).into_iter().any(has_cooperation));
         let threads: Vec<usize> = (0..self.block.iter().product::<u32>() as usize).collect();
         let mut run = Run {
             kernel: self,
             nests: &nests,
-            cooperates: cooperates.collect(),
             memory: Memory::new(&self.memory),
             threads: threads.len(),
             block: 0,
@@ -77,8 +71,6 @@ impl Kernel {
 struct Run<'a> {
     kernel: &'a Kernel,
     nests: &'a [Vec<Part>],
-    /// Whether each function has a wave operation or a barrier, itself or in a callee.
-    cooperates: Vec<bool>,
     memory: Memory,
     threads: usize,
     block: usize,
@@ -170,14 +162,7 @@ impl Run<'_> {
         match expr.op {
             Op::Barrier if active.len() < self.threads => return Err(Invalid::PartialBarrier),
             Op::Barrier => self.memory.barrier(),
-            Op::Call(callee) => {
-                let mut waves = active.chunk_by(|a, b| a / WAVE == b / WAVE);
-                let is_whole = |wave: &[usize]| wave.len() == WAVE.min(self.threads - wave[0] / WAVE * WAVE);
-                if self.cooperates[callee] && !waves.all(is_whole) {
-                    return Err(Invalid::PartialCall);
-                }
-                return self.call(callee, active, &operands);
-            }
+            Op::Call { callee, .. } => return self.call(callee, active, &operands),
             _ => {}
         }
         let results = (0..active.len()).map(|at| {

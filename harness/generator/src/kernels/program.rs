@@ -38,7 +38,7 @@ impl Kernel {
     /// The indices of the functions that `routine` can reach through calls, starting with its own.
     pub(super) fn called_from(&self, routine: usize) -> Vec<usize> {
         let callees = self.routines[routine].operations().filter_map(|op| match op {
-            Op::Call(callee) => Some(self.called_from(callee)),
+            Op::Call { callee, .. } => Some(self.called_from(callee)),
             _ => None,
         });
         [routine].into_iter().chain(callees.flatten()).collect()
@@ -224,7 +224,10 @@ pub enum Op {
         xor: bool,
         guarded: bool,
     },
-    Call(usize),
+    Call {
+        callee: usize,
+        is_indirect: bool,
+    },
 }
 
 impl Op {

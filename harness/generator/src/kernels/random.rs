@@ -285,10 +285,10 @@ impl Generator<'_, '_> {
             parameters.push((kind, spread));
             arguments.push(self.value(kind, spread, 1));
         }
-        let may_cooperate = self.context.may_cooperate && self.context.control <= Spread::Wave;
-        let context = Context { may_cooperate, depth: self.context.depth + 1, ..self.context };
+        let context = Context { depth: self.context.depth + 1, ..self.context };
         let callee = self.within(context, |generator| generator.routine(&parameters));
-        let result = self.define(Op::Call(callee).of(Kind::I64, arguments));
+        let is_indirect = self.dice.one_in(4);
+        let result = self.define(Op::Call { callee, is_indirect }.of(Kind::I64, arguments));
         self.share(result, Spread::Lane, true);
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use object::elf::{EM_AMDGPU, ET_DYN, ET_REL};
+use object::elf::{EM_AMDGPU, ET_DYN, ET_REL, SHF_ALLOC};
 use object::read::elf::ElfFile64;
 use object::{
     LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationFlags,
-    RelocationTarget,
+    RelocationTarget, SectionFlags,
 };
 
 use crate::{Memory, Stop, to_bytes};
@@ -50,7 +50,9 @@ fn load_unlinked(memory: &mut Memory, file: &File, base: u64) -> Result<Symbols,
     let mut end = entry(file.elf_symbol_table().len());
     memory.map(base, (end - base) as usize)?;
     let mut starts = HashMap::new();
-    for section in file.sections().filter(|section| section.kind() != object::SectionKind::Metadata) {
+    let is_allocated =
+        |flags| matches!(flags, SectionFlags::Elf { sh_flags } if sh_flags & u64::from(SHF_ALLOC) != 0);
+    for section in file.sections().filter(|section| is_allocated(section.flags())) {
         let start = end
             .checked_next_multiple_of(section.align().max(1))
             .ok_or_else(|| bad("a section is aligned too far"))?;

@@ -7,13 +7,13 @@ use cranelift_codegen::ir::Function;
 use eyot_ir::working::instructions;
 use eyot_ir::{Policy, Result};
 use eyot_machine::backend::{Backend, Emitter, Settings};
-use eyot_machine::gpu::{self, Start};
+use eyot_machine::gpu::{self, Start, is_wave_operation};
 use eyot_machine::order::Order;
 use eyot_machine::uses::Uses;
 
 use crate::legality::Legality;
 use crate::select::Selector;
-use crate::votes::{self, Votes, is_wave_operation};
+use crate::votes::{self, Votes};
 use crate::{abi, version, writer};
 
 pub(crate) fn new(settings: &Settings) -> Result<Arc<dyn Backend>> {
@@ -56,6 +56,10 @@ impl Backend for Legality {
 
     fn built_ins(&self) -> &'static [&'static str] {
         gpu::INTRINSIC_NAMES
+    }
+
+    fn needs_member_mask(&self) -> bool {
+        true
     }
 
     fn emitter(self: Arc<Self>) -> Emitter {

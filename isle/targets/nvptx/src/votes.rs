@@ -4,14 +4,16 @@
 //! the whole warp passes a *vote* before each block whose lanes are needed, in layout order. A thread that would branch
 //! over such a block records its target, and goes from vote to vote until it gets there. At a loop's latch it goes round
 //! again while any lane does.
+//!
+//! In a function that is entered with a mask, the lanes of that mask stand for the whole warp.
 
 use std::collections::BTreeSet;
 
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{Block, Function, Inst};
+use cranelift_codegen::ir::{Block, Function};
 use eyot_ir::working::instructions;
 use eyot_machine::gpu::path::{Demands, Entry, Path};
-use eyot_machine::gpu::{self, Intrinsic, Loops, Spaces, may_poll};
+use eyot_machine::gpu::{self, Loops, Spaces, is_wave_operation, may_poll};
 use eyot_machine::operand::Label;
 use eyot_machine::order::Origin;
 
@@ -33,10 +35,6 @@ pub struct Votes {
     pub whole: BTreeSet<u32>,
     /// A thread that is bound for this block or a later one needs no vote, since a mask may name threads that exit.
     finishing: u32,
-}
-
-pub fn is_wave_operation(func: &Function, inst: Inst) -> bool {
-    Intrinsic::called_by(func, inst).is_some_and(Intrinsic::is_wave_operation)
 }
 
 impl Votes {

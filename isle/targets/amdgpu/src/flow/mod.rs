@@ -35,8 +35,14 @@ pub fn prepare<'a>(func: &'a Function, target: &mut Target) -> Cow<'a, Function>
     target.rejoins = split_for_rejoining(&mut func, target);
     demands.gated.extend(target.waiting_loops.keys().copied().chain(target.rejoins.iter()));
     target.path = Path::of(&func, target.is_kernel, &loops, &target.spaces, &demands);
-    // Every group must get to each place where groups rejoin, even one that none of its lanes is bound for.
-    if target.rejoins.iter().any(|block| target.path[target.path.label(block)].waiting.is_some()) {
+    // Every group must get to each place where groups rejoin, even one that none of its lanes is bound for. In a device
+    // function, a group may consist of lanes that did not make the call.
+    let may_be_empty = !target.is_kernel && may_split(&func, target);
+    if target
+        .rejoins
+        .iter()
+        .any(|block| may_be_empty || target.path[target.path.label(block)].waiting.is_some())
+    {
         loops.add_latches(&func, &mut target.rejoins, |_| true);
         demands.unskippable = target.rejoins.clone();
         target.path = Path::of(&func, target.is_kernel, &loops, &target.spaces, &demands);
@@ -75,11 +81,14 @@ fn split_after_calls(func: &mut Cow<Function>) -> Vec<Block> {
     after.into_iter().rev().map(|inst| split_before(func.to_mut(), inst)).collect()
 }
 
+fn may_split(func: &Function, target: &Target) -> bool {
+    !target.waiting_loops.is_empty() || instructions(func).any(|inst| is_real_call(func, inst))
+}
+
 /// A barrier or a wave operation needs all the groups of a wave. Returns the blocks at whose gates they rejoin.
 fn split_for_rejoining(func: &mut Cow<Function>, target: &Target) -> EntitySet<Block> {
-    let has = |wanted: fn(&Function, Inst) -> bool| instructions(func).any(|inst| wanted(func, inst));
-    let (cooperates, may_split) = (has(is_collective), !target.waiting_loops.is_empty() || has(is_real_call));
-    if cooperates && may_split {
+    let cooperates = instructions(func).any(|inst| is_collective(func, inst));
+    if cooperates && may_split(func, target) {
         return gpu::split_before_collectives(func.to_mut());
     }
     // Only a caller can have split the wave.

@@ -41,6 +41,7 @@ pub struct Selector<'a> {
     /// The registers of the votes: the block that the thread is bound for, and the lanes that run the present one.
     target_block: Regs,
     lanes: Regs,
+    entry_mask: Option<Regs>,
     body: Body,
     held: SecondaryMap<Value, Regs>,
     literals: FxHashMap<VarData, Var>,
@@ -78,6 +79,7 @@ impl<'a> Selector<'a> {
             votes,
             target_block,
             lanes,
+            entry_mask: None,
             label,
             body,
             held,

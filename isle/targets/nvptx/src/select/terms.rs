@@ -177,6 +177,11 @@ impl rules::Context for Selector<'_> {
         Selector::members(self)
     }
 
+    fn enter_with(&mut self, mask: Regs) {
+        self.entry_mask = Some(mask);
+        self.note_whole_warp();
+    }
+
     fn same_registers(&mut self, regs: Regs) -> Regs {
         regs
     }

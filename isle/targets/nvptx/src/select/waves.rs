@@ -17,12 +17,16 @@ impl Selector<'_> {
 
     /// The lanes that run the block being selected.
     pub(super) fn members(&mut self) -> Regs {
-        if self.votes.partial.contains(&self.label.0) { self.lanes } else { self.literal(I32, WHOLE_WARP) }
+        if self.votes.partial.contains(&self.label.0) { self.lanes } else { self.whole_warp() }
+    }
+
+    fn whole_warp(&mut self) -> Regs {
+        self.entry_mask.unwrap_or_else(|| self.literal(I32, WHOLE_WARP))
     }
 
     pub(super) fn note_whole_warp(&mut self) {
         if self.votes.whole.contains(&self.label.0) {
-            let all = self.literal(I32, WHOLE_WARP);
+            let all = self.whole_warp();
             self.assign(self.lanes[0], all[0]);
         }
     }
@@ -39,7 +43,7 @@ impl Selector<'_> {
         let Vote { block, again, ref onward } = self.votes.all[index];
         let is_bound =
             |this: &mut Self, block: u32| rules::constructor_is_number(this, this.target_block, block);
-        let (enters, all) = (is_bound(self, block.0), self.literal(I32, WHOLE_WARP));
+        let (enters, all) = (is_bound(self, block.0), self.whole_warp());
         let lanes = self.p_ballot(enters, all);
         // A thread that passes on a uniform branch still needs the lanes that it is with.
         let own = self.p_select(I32, lanes, self.lanes, enters);
