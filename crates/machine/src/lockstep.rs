@@ -14,7 +14,6 @@ use crate::code::Code;
 use crate::emit::{Emitter, Frame, Needs};
 use crate::gpu::path::{Entry, Path};
 use crate::operand::Label;
-use crate::order::Origin;
 use crate::pipeline;
 use crate::select::Select;
 use crate::vcode::Action;
@@ -118,10 +117,7 @@ impl<'b, F: Lanes> Walk<'_, 'b, F> {
     }
 
     fn block_of(&self, label: Label) -> Option<Block> {
-        match self.path.order[label].origin {
-            Origin::Block(block) => Some(block),
-            Origin::Edge { .. } => None,
-        }
+        self.path.order[label].origin.block()
     }
 
     /// Whether the lanes that are bound for `block` can only be among those that have just run `previous`.

@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, Function, Inst, InstBuilder, InstructionData, Layout, Opcode,
+    Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Layout, Opcode,
 };
 use eyot_structure::{Graph, Step, Structure};
 
 use super::{is_collective, is_real_call};
-use crate::order::{Order, Origin};
+use crate::order::Order;
 
 #[derive(Clone, Copy)]
 pub struct Loop {
@@ -63,12 +63,8 @@ pub fn arrange(func: &mut Function) -> Loops {
     let mut ends: Vec<usize> = blocks.iter().map(|&block| loop_ends[block]).collect();
     for (from, &block) in blocks.iter().enumerate() {
         let branch = last_inst(func, block);
-        // Another branch may have the same table.
-        let dfg = &mut func.stencil.dfg;
-        if let InstructionData::BranchTable { table, .. } = &mut dfg.insts[branch] {
-            *table = dfg.jump_tables.push(dfg.jump_tables[*table].clone());
-        }
-        for (index, to) in successors(func, block).map(|to| position[to]).enumerate() {
+        unshare_table(&mut func.dfg, branch);
+        for (index, to) in func.block_successors(block).map(|to| position[to]).enumerate() {
             edges[to][usize::from(to <= from)].push((branch, index));
             ends[to] = ends[to].max(from);
         }
@@ -115,18 +111,14 @@ pub fn split_before_collectives(func: &mut Function) -> EntitySet<Block> {
 pub(super) fn reverse_postorder(func: &Function) -> Vec<Block> {
     let mut order = Order::default();
     order.compute(func, func.layout.entry_block().expect("a checked function has a block"));
-    let blocks = order.nodes.iter().filter_map(|node| match node.origin {
-        Origin::Block(block) => Some(block),
-        Origin::Edge { .. } => None,
-    });
-    blocks.collect()
+    order.nodes.iter().filter_map(|node| node.origin.block()).collect()
 }
 
 /// The block after a spin lock is made part of its loop, so it must stop short of anything that needs the whole wave.
 fn end_critical_sections(func: &mut Function) {
     let spinners = func.layout.blocks().filter(|&block| spins(func, block));
     let after: BTreeSet<Block> =
-        spinners.flat_map(|block| successors(func, block).filter(move |&next| next != block)).collect();
+        spinners.flat_map(|block| func.block_successors(block).filter(move |&next| next != block)).collect();
     for block in after {
         let needs_the_wave = |&inst: &Inst| is_collective(func, inst) || is_real_call(func, inst);
         if let Some(inst) = func.layout.block_insts(block).find(needs_the_wave) {
@@ -139,18 +131,18 @@ fn last_inst(func: &Function, block: Block) -> Inst {
     func.layout.last_inst(block).expect("a block ends in a terminator")
 }
 
-fn successors(func: &Function, block: Block) -> impl Iterator<Item = Block> {
-    let dfg = &func.dfg;
-    let destinations =
-        dfg.insts[last_inst(func, block)].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
-    destinations.iter().map(|destination| destination.block(&dfg.value_lists))
+/// Gives a `br_table` its own table to edit, since another branch may have the same one.
+pub(super) fn unshare_table(dfg: &mut DataFlowGraph, branch: Inst) {
+    if let InstructionData::BranchTable { table, .. } = &mut dfg.insts[branch] {
+        *table = dfg.jump_tables.push(dfg.jump_tables[*table].clone());
+    }
 }
 
 /// Whether a block only waits for another thread, as that of a spin lock does.
 fn spins(func: &Function, block: Block) -> bool {
     let is_atomic = |inst| matches!(func.dfg.insts[inst].opcode(), Opcode::AtomicCas | Opcode::AtomicRmw);
     func.dfg.num_block_params(block) == 0
-        && successors(func, block).any(|successor| successor == block)
+        && func.block_successors(block).any(|successor| successor == block)
         && func.layout.block_insts(block).any(is_atomic)
 }
 
@@ -163,12 +155,12 @@ fn sorted(func: &Function) -> (Vec<Block>, SecondaryMap<Block, usize>, bool) {
         node[block] = index;
         // If the lane that gets a lock releases it before the others try again, the wave need not split.
         if spins(func, block) {
-            successors(func, block).for_each(|successor| spinner[successor] = Some(index));
+            func.block_successors(block).for_each(|successor| spinner[successor] = Some(index));
         }
     }
     let mut graph = Graph::default();
     for &block in &blocks {
-        graph.push(successors(func, block).map(|successor| node[successor]).chain(spinner[block]));
+        graph.push(func.block_successors(block).map(|successor| node[successor]).chain(spinner[block]));
     }
     let Structure { steps, added, .. } = Structure::of(graph, |_, _| false);
     let (mut order, mut ends, mut open) = (Vec::new(), SecondaryMap::new(), Vec::new());

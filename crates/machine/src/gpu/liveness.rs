@@ -1,10 +1,11 @@
 //! Removes dead values, including block parameters that feed only each other.
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Function, Inst, InstructionData, Value, ValueDef};
+use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Function, Inst, Value, ValueDef};
 use eyot_ir::working::{instructions, is_pure};
 
 use super::Intrinsic;
+use super::arrange::unshare_table;
 use crate::order::block_arguments;
 
 /// Lets `edit` change the arguments of each destination of a block's branch.
@@ -15,10 +16,7 @@ pub(super) fn edit_destinations(
 ) {
     let branch = func.layout.last_inst(block).expect("a block ends in a terminator");
     let dfg = &mut func.stencil.dfg;
-    // Another branch may have the same table.
-    if let InstructionData::BranchTable { table, .. } = &mut dfg.insts[branch] {
-        *table = dfg.jump_tables.push(dfg.jump_tables[*table].clone());
-    }
+    unshare_table(dfg, branch);
     for destination in
         dfg.insts[branch].branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables)
     {

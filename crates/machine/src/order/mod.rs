@@ -18,6 +18,12 @@ pub enum Origin {
     Edge { branch: Inst, destination: BlockCall },
 }
 
+impl Origin {
+    pub fn block(self) -> Option<Block> {
+        if let Self::Block(block) = self { Some(block) } else { None }
+    }
+}
+
 pub struct Node {
     pub origin: Origin,
     pub cold: bool,
@@ -156,7 +162,7 @@ impl Order {
     }
 
     /// The loop header that this block jumps back to, if it is a latch.
-    pub(crate) fn header_of(&self, block: Label) -> Option<Label> {
+    pub fn header_of(&self, block: Label) -> Option<Label> {
         self.successors(block).first().copied().filter(|header| header.0 <= block.0)
     }
 

@@ -33,7 +33,6 @@ pub struct UnderWay {
     labels: HashMap<Label, Arrival>,
     /// For each loop's header, the loads that were outstanding at its latch and that its code did not allow for.
     carried: HashMap<Label, Outstanding>,
-    is_second_pass: bool,
 }
 
 /// The loads that may be outstanding at a label.
@@ -57,15 +56,11 @@ impl UnderWay {
     /// A loop can keep loads in flight from one iteration to the next only if its header knows of them.
     pub fn for_second_pass(&mut self) -> Option<Self> {
         let carried = std::mem::take(&mut self.carried);
-        (!carried.is_empty() && !self.is_second_pass).then(|| Self {
-            carried,
-            is_second_pass: true,
-            ..Self::default()
-        })
+        (!carried.is_empty()).then(|| Self { carried, ..Self::default() })
     }
 }
 
-pub fn wait_until(out: Out, counts: Counts) {
+fn wait_until(out: Out, counts: Counts) {
     if counts != Counts::NO_WAIT {
         out.emit(&S_WAITCNT, INVALID, &[counts.bits().into()]);
     }

@@ -67,7 +67,7 @@ impl Votes {
         let blocks: Vec<Label> =
             func.layout.blocks().filter(|&own| voting.contains(own)).map(|own| path.label(own)).collect();
         for &block in &blocks {
-            let header = path.order.successors(block).first().filter(|header| header.0 < block.0);
+            let header = path.order.header_of(block);
             let again = header.map(|header| blocks.partition_point(|own| own.0 < header.0));
             votes.all.push(Vote { block, again, onward: BTreeSet::new() });
         }
