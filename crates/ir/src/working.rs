@@ -27,7 +27,8 @@ use std::fmt;
 use std::slice::from_ref;
 
 use cranelift_codegen::ir::{
-    Block, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Opcode, Type, Value, ValueDef,
+    Block, BlockCall, DataFlowGraph, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstructionData,
+    Opcode, Signature, Type, Value, ValueDef,
 };
 
 /// A vector with half the lanes, or an integer of half the width.
@@ -116,6 +117,12 @@ pub fn defining_block(func: &Function, value: Value) -> Option<Block> {
         ValueDef::Param(block, _) => Some(block),
         definition => func.layout.inst_block(definition.inst()?),
     }
+}
+
+/// Declares a callee by its symbol.
+pub fn import_symbol(dfg: &mut DataFlowGraph, symbol: &str, signature: Signature) -> FuncRef {
+    let (name, signature) = (ExternalName::testcase(symbol), dfg.signatures.push(signature));
+    dfg.ext_funcs.push(ExtFuncData { name, signature, colocated: false, patchable: false })
 }
 
 /// The function's instructions, in layout order.

@@ -7,6 +7,7 @@ use cranelift_codegen::ir::{
     Function, Inst, InstructionData, Opcode, SigRef, Signature,
 };
 use cranelift_codegen::isa::CallConv;
+use eyot_ir::working::import_symbol;
 use eyot_ir::{Error, ErrorKind, Result};
 
 pub const MARKER: &str = "eyot_variadic";
@@ -21,9 +22,7 @@ pub(super) struct Site {
 
 /// Declares the marker for these unnamed arguments.
 pub fn import_marker(dfg: &mut DataFlowGraph, params: Vec<AbiParam>) -> FuncRef {
-    let signature = dfg.signatures.push(Signature { params, ..Signature::new(CallConv::SystemV) });
-    let name = ExternalName::testcase(MARKER);
-    dfg.ext_funcs.push(ExtFuncData { name, signature, colocated: false, patchable: false })
+    import_symbol(dfg, MARKER, Signature { params, ..Signature::new(CallConv::SystemV) })
 }
 
 /// Rejects a parameter that does not describe an unnamed argument.

@@ -9,10 +9,10 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, ExtFuncData, ExternalName, FuncRef, Function, GlobalValueData, Inst, InstBuilder,
-    InstructionData, Signature, UserFuncName, Value,
+    AbiParam, FuncRef, Function, GlobalValueData, Inst, InstBuilder, InstructionData, Signature,
+    UserFuncName, Value,
 };
-use eyot_ir::working::instructions;
+use eyot_ir::working::{import_symbol, instructions};
 
 use super::{Intrinsic, is_real_call, is_wave_operation};
 use crate::definition::{Definition, Visibility};
@@ -124,11 +124,9 @@ pub fn revise_callers(definitions: &[Definition], passes_mask: bool) -> Vec<Revi
         name
     };
     let mut rewriter = Rewriter { passes_mask, entries: HashMap::new() };
-    let mut copies = BTreeMap::new();
     for index in reach.callees.values().flatten().copied().collect::<BTreeSet<usize>>() {
         let name = &definitions[index].name;
         let entry = if passes_mask { unused_name(format!("{name}_masked")) } else { name.clone() };
-        copies.extend(passes_mask.then(|| (index, entry.clone())));
         rewriter.entries.insert(Callee::Named(name.clone()), entry);
     }
 
@@ -150,13 +148,14 @@ pub fn revise_callers(definitions: &[Definition], passes_mask: bool) -> Vec<Revi
     for (index, calls_another) in reach.functions {
         let (mut function, origin) = (function_of(&definitions[index]).clone(), Some(index));
         rewriter.rewrite_calls(&mut function);
-        if let Some(name) = copies.remove(&index) {
+        let name = definitions[index].name.clone();
+        if passes_mask && let Some(copy) = rewriter.entries.get(&Callee::Named(name.clone())) {
             let mut function = function.clone();
             take_mask(&mut function);
-            revisions.push(Revision { name, function, origin });
+            revisions.push(Revision { name: copy.clone(), function, origin });
         }
         if calls_another {
-            revisions.push(Revision { name: definitions[index].name.clone(), function, origin });
+            revisions.push(Revision { name, function, origin });
         }
     }
     revisions
@@ -192,22 +191,18 @@ impl Rewriter {
                 let one = cursor.ins().iconst(I32, 1);
                 call_intrinsic(&mut cursor, Intrinsic::Ballot, &[one]);
             }
-            let callee = import(func, entry, signature, colocated);
+            let callee = import_symbol(&mut func.dfg, entry, signature);
+            func.dfg.ext_funcs[callee].colocated = colocated;
             func.replace(inst).call(callee, &arguments);
         }
     }
-}
-
-fn import(func: &mut Function, name: &str, signature: Signature, colocated: bool) -> FuncRef {
-    let (name, signature) = (ExternalName::testcase(name), func.import_signature(signature));
-    func.import_function(ExtFuncData { name, signature, colocated, patchable: false })
 }
 
 fn call_intrinsic(cursor: &mut FuncCursor, intrinsic: Intrinsic, arguments: &[Value]) -> Option<Value> {
     let [params, returns] =
         intrinsic.signature().map(|types| types.iter().copied().map(AbiParam::new).collect());
     let signature = Signature { params, returns, call_conv: cursor.func.signature.call_conv };
-    let callee = import(cursor.func, intrinsic.name(), signature, false);
+    let callee = import_symbol(&mut cursor.func.dfg, intrinsic.name(), signature);
     let call = cursor.ins().call(callee, arguments);
     cursor.func.dfg.inst_results(call).first().copied()
 }
@@ -237,7 +232,7 @@ fn dispatcher<'a>(name: &str, targets: impl Iterator<Item = &'a Definition>) -> 
     let mut cursor = FuncCursor::new(&mut func);
     cursor.insert_block(entry);
     for target in targets {
-        let callee = import(cursor.func, &target.name, signature.clone(), false);
+        let callee = import_symbol(&mut cursor.func.dfg, &target.name, signature.clone());
         let [found, next] = [(); 2].map(|()| cursor.func.dfg.make_block());
         let address = cursor.ins().func_addr(I64, callee);
         let is_found = cursor.ins().icmp(IntCC::Equal, pointer, address);

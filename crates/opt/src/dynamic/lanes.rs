@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 
 use cranelift_codegen::ir::types::INVALID;
 use cranelift_codegen::ir::{
-    AbiParam, ExtFuncData, ExternalName, InstBuilderBase, InstructionData, Opcode, Signature, Type, Value,
-    ValueList,
+    AbiParam, ExternalName, InstBuilderBase, InstructionData, Opcode, Signature, Type, Value, ValueList,
 };
 use cranelift_codegen::isa::CallConv;
+use eyot_ir::working::import_symbol;
 
 /// The lanes of a dynamic vector cannot be listed until the target is known, so its conversions are calls to these.
 const INTRINSICS: [(Opcode, &str); 5] = [
@@ -72,10 +72,8 @@ pub(super) fn assemble<'f>(mut builder: impl InstBuilderBase<'f>, ty: Type, lane
 fn call_intrinsic<'f>(mut builder: impl InstBuilderBase<'f>, opcode: Opcode, to: Type, x: Value) -> Value {
     let dfg = builder.data_flow_graph_mut();
     let (params, returns) = (vec![AbiParam::new(dfg.value_type(x))], vec![AbiParam::new(to)]);
-    let signature = dfg.signatures.push(Signature { params, returns, call_conv: CallConv::SystemV });
     let name = INTRINSICS.iter().find(|intrinsic| intrinsic.0 == opcode).expect("a conversion").1;
-    let name = ExternalName::testcase(name);
-    let func_ref = dfg.ext_funcs.push(ExtFuncData { name, signature, colocated: false, patchable: false });
+    let func_ref = import_symbol(dfg, name, Signature { params, returns, call_conv: CallConv::SystemV });
     let args = ValueList::from_slice(&[x], &mut dfg.value_lists);
     finish(builder, InstructionData::Call { opcode: Opcode::Call, func_ref, args }, INVALID)
 }
