@@ -8,7 +8,7 @@ use eyot_machine::gpu::{Revision, revise_callers};
 use eyot_machine::listing::symbol_of_external;
 
 use crate::target::Backend;
-use crate::{CompiledFunction, Compiler, Result, Target};
+use crate::{CompiledFunction, Compiler, Error, Result, Target};
 
 /// Replaces and appends definitions, and returns the index and the code of each of those.
 pub(crate) fn join_waves(
@@ -23,7 +23,8 @@ pub(crate) fn join_waves(
     let mut compiler = Compiler::new(target);
     compiler.set_listing(listing);
     let mut revised = Vec::new();
-    for Revision { name, mut function, origin } in revise_callers(definitions, backend.needs_member_mask()) {
+    let revisions = revise_callers(definitions, backend.needs_member_mask()).map_err(Error)?;
+    for Revision { name, mut function, origin } in revisions {
         function.name = UserFuncName::testcase(&name);
         let old = origin.map(|index| &definitions[index]);
         let compile =

@@ -91,13 +91,13 @@ block0(v0: i32):
     return v2
 }";
 
-pub(super) fn module_with_a_table(target: &str) -> ModuleResult<Vec<u8>> {
+pub(super) fn module_with_a_table(target: &str, linkage: Linkage) -> ModuleResult<Vec<u8>> {
     let (mut module, functions) = (ObjectModule::new(&target.parse()?), functions(THROUGH_A_TABLE));
     module.source_file("table.src");
     let mut signature = functions[1].signature.clone();
     // The kernel and the table have the names that the module would give its own functions.
     let kernel = module.declare_kernel("%f_masked", &functions[0].signature)?;
-    let callee = module.declare_function("%f", Linkage::Export, &signature)?;
+    let callee = module.declare_function("%f", linkage, &signature)?;
     module.declare_function("eyot_ballot", Linkage::Import, &signature)?;
     signature.params.clear();
     module.declare_function("eyot_lane_index", Linkage::Import, &signature)?;
@@ -117,10 +117,13 @@ pub(super) fn module_with_a_table(target: &str) -> ModuleResult<Vec<u8>> {
 fn some_lanes_call_a_function_that_a_module_defines_later() {
     let low_byte = ODD_LANES as u8;
     let expected: Vec<u8> = (0..32).map(|lane| (lane % 2 * (low_byte + lane)) ^ low_byte).collect();
-    for target in GPUS {
-        let object = module_with_a_table(target).unwrap();
+    let exported = GPUS.iter().map(|&target| (target, Linkage::Export));
+    for (target, linkage) in exported.chain([("amdgcn gfx1100", Linkage::Preemptible)]) {
+        let object = module_with_a_table(target, linkage).unwrap();
         assert_eq!(launch(target, &object, "%f_masked", threads(32), 32, &[]), expected, "{target}");
     }
+    let error = module_with_a_table("nvptx64", Linkage::Preemptible).unwrap_err().to_string();
+    assert!(error.contains("%f reaches a wave operation") && error.contains("`Preemptible`"), "{error}");
 }
 
 #[test]

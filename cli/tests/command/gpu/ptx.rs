@@ -24,7 +24,7 @@ fn assemble(text: &[u8]) {
 #[test]
 fn ptxas_takes_modules_and_the_filetests() {
     assemble(&module_with_data(TARGET).unwrap());
-    assemble(&module_with_a_table(TARGET).unwrap());
+    assemble(&module_with_a_table(TARGET, Linkage::Export).unwrap());
     assemble(&compiled(TARGET, LOCKS, "nested"));
     assemble(&compiled(TARGET, KERNELS, "divergent_pointer"));
     for entry in std::fs::read_dir(in_repository("filetests/runtests/nvptx")).unwrap() {
@@ -111,7 +111,7 @@ fn a_function_has_tables_of_places_in_its_text() {
 
 #[test]
 fn a_function_that_is_compiled_again_keeps_its_lines() {
-    let text = String::from_utf8(module_with_a_table(TARGET).unwrap()).unwrap();
+    let text = String::from_utf8(module_with_a_table(TARGET, Linkage::Export).unwrap()).unwrap();
     let mut line = "";
     let lines_of = |wanted: &str| -> Vec<&str> {
         let of_wanted = |own| {

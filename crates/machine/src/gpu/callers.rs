@@ -12,9 +12,10 @@ use cranelift_codegen::ir::{
     AbiParam, FuncRef, Function, GlobalValueData, Inst, InstBuilder, InstructionData, Signature,
     UserFuncName, Value,
 };
+use eyot_ir::Result;
 use eyot_ir::working::{import_symbol, instructions};
 
-use super::{Intrinsic, is_real_call, is_wave_operation};
+use super::{Intrinsic, is_real_call, is_wave_operation, unsupported};
 use crate::definition::{Definition, Visibility};
 use crate::listing::symbol_of_external;
 
@@ -87,8 +88,7 @@ impl Reach {
         let mut pending: Vec<usize> = reach.functions.keys().copied().collect();
         while let Some(index) = pending.pop() {
             let definition @ Definition { name, .. } = &definitions[index];
-            // Another module may replace a weak definition.
-            if definition.is_kernel || definition.visibility == Visibility::Weak {
+            if definition.is_kernel {
                 continue;
             }
             let pointer = taken.contains(name).then(|| Callee::pointer(&function_of(definition).signature));
@@ -110,7 +110,7 @@ fn function_of(definition: &Definition) -> &Function {
 
 /// The functions to compile again, and those to add. If `passes_mask`, each callee gets a copy whose last parameter is
 /// the member mask.
-pub fn revise_callers(definitions: &[Definition], passes_mask: bool) -> Vec<Revision> {
+pub fn revise_callers(definitions: &[Definition], passes_mask: bool) -> Result<Vec<Revision>> {
     let reach = Reach::of(definitions);
     let mut names: HashSet<String> = definitions
         .iter()
@@ -125,7 +125,13 @@ pub fn revise_callers(definitions: &[Definition], passes_mask: bool) -> Vec<Revi
     };
     let mut rewriter = Rewriter { passes_mask, entries: HashMap::new() };
     for index in reach.callees.values().flatten().copied().collect::<BTreeSet<usize>>() {
-        let name = &definitions[index].name;
+        let Definition { name, visibility, .. } = &definitions[index];
+        // If another module replaced the function, the calls of its copy would not follow.
+        if passes_mask && *visibility == Visibility::Weak {
+            return Err(unsupported(format!(
+                "%{name} reaches a wave operation and is called in its module, so on this GPU it cannot be `Preemptible`"
+            )));
+        }
         let entry = if passes_mask { unused_name(format!("{name}_masked")) } else { name.clone() };
         rewriter.entries.insert(Callee::Named(name.clone()), entry);
     }
@@ -158,7 +164,7 @@ pub fn revise_callers(definitions: &[Definition], passes_mask: bool) -> Vec<Revi
             revisions.push(Revision { name, function, origin });
         }
     }
-    revisions
+    Ok(revisions)
 }
 
 struct Rewriter {
