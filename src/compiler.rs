@@ -130,11 +130,12 @@ impl Compiler {
         self.compile_context(is_kernel)
     }
 
-    fn compile_context(&mut self, is_kernel: bool) -> Result<CompiledFunction> {
+    /// Rewrites the context's function into what the backend is given.
+    pub(crate) fn legalize_context(&mut self) -> Result<()> {
         let function = &mut self.context.func;
         admit(&self.target, function)?;
         slots::keep_inside(function);
-        let compiled = match &self.target.backend {
+        match &self.target.backend {
             Backend::Native { backend, stand_in } => {
                 let c_abi = self.target.description.c_abi(self.target.triple());
                 // A native backend counts the vector registers of every call.
@@ -143,16 +144,25 @@ impl Compiler {
                     eyot_abi::for_native(function, backend.policy(), c_abi).map_err(Error)?;
                 }
                 let target = native_target(&self.target, &**backend, &**stand_in);
-                self.pipeline.for_selection(function, &target).map_err(Error)?;
+                self.pipeline.for_selection(function, &target)
+            }
+            Backend::Stock(stock) => stock.legalize(&mut self.pipeline, function),
+        }
+        .map_err(Error)
+    }
+
+    fn compile_context(&mut self, is_kernel: bool) -> Result<CompiledFunction> {
+        self.legalize_context()?;
+        let compiled = match &self.target.backend {
+            Backend::Native { backend, .. } => {
                 let emit = match &mut self.kernel_emitter {
                     Some(emitter) if is_kernel => emitter,
                     _ => self.emitter.get_or_insert_with(|| backend.clone().emitter()),
                 };
-                let code = emit(function, self.wants_listing).map_err(Error)?;
+                let code = emit(&mut self.context.func, self.wants_listing).map_err(Error)?;
                 CompiledFunction::from_native(code, &self.target)
             }
             Backend::Stock(stock) => {
-                stock.legalize(&mut self.pipeline, function).map_err(Error)?;
                 let compiled = stock.compile(&mut self.context, self.wants_listing).map_err(Error)?;
                 CompiledFunction::from_stock(compiled, &*stock.isa)
             }

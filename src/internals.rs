@@ -1,11 +1,13 @@
 //! Extra API for the `eyot` command and the tests. It changes without notice.
 
 use cranelift_codegen::ir::{Function, Signature, SourceLoc};
+use eyot_ir::Policy;
 use eyot_legalize::Step;
 use eyot_machine::definition::Definition;
 pub use eyot_opt::dynamic;
 pub use eyot_target::{Assembly, Description, Flags};
 
+use crate::target::Backend;
 use crate::{CompiledFunction, Compiler, ObjectModule, Result, SourceLine, Target};
 
 /// Every target of this build.
@@ -40,6 +42,22 @@ pub fn with_steps<T>(
 /// As [`Compiler::legalize`], for a result that is printed or evaluated, and not given to [`Target::stock_isa`].
 pub fn legalize_for_text(compiler: &mut Compiler, function: &mut Function) -> Result<()> {
     compiler.legalize_for_text(function)
+}
+
+/// What the backend is given for `function`: the working IR on the native engine, and CLIF on the stock engine.
+pub fn legalize_for_backend(compiler: &mut Compiler, function: &Function) -> Result<Function> {
+    compiler.context.clear();
+    compiler.context.func.clone_from(function);
+    compiler.legalize_context()?;
+    Ok(std::mem::replace(&mut compiler.context.func, Function::new()))
+}
+
+/// The legality rules of the target's native backend, if it uses one.
+pub fn native_policy(target: &Target) -> Option<&dyn Policy> {
+    match &target.backend {
+        Backend::Native { backend, .. } => Some(backend.policy()),
+        Backend::Stock(_) => None,
+    }
 }
 
 /// Reads a function with the parser that `WasmtimeEngine` uses.

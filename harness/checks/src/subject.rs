@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{Endianness, Function, Opcode, types};
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::verify_function;
-use eyot::internals::{description, legalize_for_text, vector_scale};
+use eyot::internals::{description, legalize_for_backend, legalize_for_text, vector_scale};
 use eyot::target_lexicon;
 use eyot::{Compiler, Target};
 use eyot_generator::random::Lacks;
@@ -153,7 +153,8 @@ impl Subject {
         Lacks { tail_calls: is_gpu, exceptions: is_gpu }
     }
 
-    fn compiles_for(&self) -> Option<&Target> {
+    /// The target that the subject compiles or legalizes for, unless it has a minimal table.
+    pub fn compiles_for(&self) -> Option<&Target> {
         match &self.legalizing {
             Some(Legalizing::For(target)) => Some(target),
             _ => self.target(),
@@ -162,6 +163,11 @@ impl Subject {
 
     pub(crate) fn header(&self) -> &str {
         &self.header
+    }
+
+    /// A filetest that fails as `trial` did.
+    pub fn filetest(&self, trial: &Trial, finding: &Finding) -> String {
+        filetest::text(&self.header, trial, finding)
     }
 
     /// The target whose compiled code the subject runs, if any.
@@ -221,17 +227,28 @@ impl Subject {
                     target.flags()
                 }
                 Some(Legalizing::Minimal { table, stand_in }) => {
-                    let flags = stand_in.flags();
-                    let target = NativeTarget { policy: table, flags, stand_in: &**stand_in, tuning: None };
+                    let target = minimal_target(table, stand_in);
                     let legalized = Pipeline::new(cfg!(debug_assertions)).to_portable_clif(function, &target);
                     legalized.map_err(|error| error.to_string())?;
-                    flags
+                    target.flags
                 }
             };
             verify_function(function, flags)
                 .map_err(|errors| format!("legalized to invalid CLIF: {}", errors.0[0]))?;
         }
         Ok(functions)
+    }
+
+    /// What the subject's backend would be given for `function`: the working IR, or CLIF on the stock engine.
+    pub fn for_backend(&self, function: &Function) -> Result<Function> {
+        if let Some(Legalizing::Minimal { table, stand_in }) = &self.legalizing {
+            let mut function = function.clone();
+            Pipeline::new(cfg!(debug_assertions))
+                .for_selection(&mut function, &minimal_target(table, stand_in))?;
+            return Ok(function);
+        }
+        let target = self.compiles_for().expect("a subject has a table or a target");
+        Ok(legalize_for_backend(&mut Compiler::new(target), function)?)
     }
 
     /// Compiles a case's functions. Fails if the subject does not run compiled code.
@@ -298,6 +315,10 @@ impl Subject {
         outcome(functions, Config { nans, ..self.model.config() }, input)
             .unwrap_or_else(|stop| Outcome::Broke(stop.to_string()))
     }
+}
+
+fn minimal_target<'a>(table: &'a Minimal, stand_in: &'a OwnedTargetIsa) -> NativeTarget<'a> {
+    NativeTarget { policy: table, flags: stand_in.flags(), stand_in: &**stand_in, tuning: None }
 }
 
 /// Whether the function has a 128-bit atomic access, which AArch64's stock engine refuses.

@@ -1,6 +1,10 @@
 //! A function to test, and the buffers to call it with.
 
-use cranelift_codegen::ir::{Endianness, Function, InstructionData, Opcode, Type};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{
+    AbiParam, Endianness, Function, InstBuilder, InstructionData, MemFlagsData, Opcode, Signature, Type,
+};
+use cranelift_codegen::isa::CallConv;
 
 use crate::{Dice, values};
 
@@ -44,6 +48,40 @@ impl Case {
             _ => None,
         });
         Self { operands: operands.collect(), functions: vec![function], len }
+    }
+
+    /// Makes a case of a function with any signature, by loading its parameters and storing its results.
+    pub fn wrap(mut function: Function, pointer: Type) -> Self {
+        let signature = std::mem::replace(&mut function.signature, Signature::new(CallConv::SystemV));
+        function.signature.params.push(AbiParam::new(pointer));
+        let mut len = 0;
+        let mut place = |parameter: &AbiParam| {
+            let operand = Operand { offset: len, ty: parameter.value_type };
+            len += (operand.ty.bytes() as usize + 1).next_multiple_of(16);
+            operand
+        };
+        let operands: Vec<Operand> = signature.params.iter().map(&mut place).collect();
+        let results: Vec<Operand> = signature.returns.iter().map(&mut place).collect();
+
+        let entry = function.layout.entry_block().expect("a function has a block");
+        let parameters = function.dfg.detach_block_params(entry).as_slice(&function.dfg.value_lists).to_vec();
+        let (base, flags) =
+            (function.dfg.append_block_param(entry, pointer), MemFlagsData::new().with_notrap());
+        let mut cursor = FuncCursor::new(&mut function).at_first_insertion_point(entry);
+        for (parameter, operand) in parameters.into_iter().zip(&operands) {
+            cursor.ins().with_result(parameter).load(operand.ty, flags, base, operand.offset as i32);
+        }
+        for block in cursor.layout().blocks().collect::<Vec<_>>() {
+            let last = cursor.layout().last_inst(block).expect("a block has a terminator");
+            if cursor.func.dfg.insts[last].opcode() == Opcode::Return {
+                cursor.goto_inst(last);
+                for (value, result) in cursor.func.dfg.inst_args(last).to_vec().into_iter().zip(&results) {
+                    cursor.ins().store(flags, value, base, result.offset as i32);
+                }
+                cursor.func.replace(last).return_(&[]);
+            }
+        }
+        Self { functions: vec![function], len, operands }
     }
 
     /// The first function's name, without the `%`.

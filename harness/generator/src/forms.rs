@@ -93,6 +93,20 @@ fn forms_of(opcode: Opcode, types: &[Type]) -> Vec<Form> {
     forms
 }
 
+/// The type in memory of an access that loads or stores a `ty`.
+pub fn stored_type(opcode: Opcode, ty: Type) -> Type {
+    use Opcode::*;
+    match opcode {
+        Uload8 | Sload8 | Istore8 => I8,
+        Uload16 | Sload16 | Istore16 => I16,
+        Uload32 | Sload32 | Istore32 => I32,
+        Uload8x8 | Sload8x8 => I8X8,
+        Uload16x4 | Sload16x4 => I16X4,
+        Uload32x2 | Sload32x2 => I32X2,
+        _ => ty,
+    }
+}
+
 impl Form {
     /// Filters out what the type constraints allow but is invalid: bitcasts that the verifier refuses, and conversions
     /// that Eyot refuses.
@@ -117,16 +131,7 @@ impl Form {
 
     /// The type of what a memory access reads or writes.
     pub fn stored_type(&self) -> Type {
-        use Opcode::*;
-        match self.opcode {
-            Uload8 | Sload8 | Istore8 => I8,
-            Uload16 | Sload16 | Istore16 => I16,
-            Uload32 | Sload32 | Istore32 => I32,
-            Uload8x8 | Sload8x8 => I8X8,
-            Uload16x4 | Sload16x4 => I16X4,
-            Uload32x2 | Sload32x2 => I32X2,
-            _ => self.control,
-        }
+        stored_type(self.opcode, self.control)
     }
 
     pub fn types(&self) -> impl Iterator<Item = Type> {
