@@ -76,8 +76,10 @@ impl Entry {
     /// How far the solver can be expected to get.
     pub fn reach(&self) -> Reach {
         use Opcode::*;
-        let is_narrow = self.lane_types().iter().all(|ty| ty.bits() <= 16);
+        let width = self.lane_types().iter().map(|ty| ty.bits()).max().unwrap_or(0);
+        let is_narrow = width <= 16;
         match opcode(&self.case.name()) {
+            Some(Fadd | Fsub) if width <= 32 => Reach::Within,
             Some(Fadd | Fsub | Fmul | Fdiv | Sqrt | Fma | Udiv | Sdiv | Urem | Srem) if !is_narrow => {
                 Reach::Beyond
             }

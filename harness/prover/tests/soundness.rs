@@ -3,10 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use cranelift_codegen::ir::{Endianness, types};
 use eyot_checks::{Model, Outcome, Trial};
-use eyot_generator::{Case, Dice};
+use eyot_generator::{Case, Dice, Operand};
 use eyot_harness::testing::skip;
 use eyot_prover::catalog::{Family, catalog};
 use eyot_prover::goal::{allowed, start};
+use eyot_prover::semantics::to_lanes;
 use eyot_prover::solver::{Answer, Solver};
 use eyot_prover::strategy::arithmetic::{with_digits, with_identities};
 use eyot_prover::strategy::significands::in_integers;
@@ -24,28 +25,41 @@ fn is_impossible(solver: &Solver, condition: Term) -> Result<bool> {
     Ok(solver.check(&Formula::of(condition), LIMIT)?.0 == Answer::Unsatisfiable)
 }
 
-/// Executes the case once, on variables, and has the solver evaluate the result for each of the trial's inputs.
-fn agrees_with_the_reference(trial: &Trial, solver: &Solver) -> Result<bool> {
-    let (terms, len) = (Terms::default(), trial.case.len);
-    let mut differences = Vec::new();
+/// Executes the case on variables, so that it is the solver that evaluates it for each of the trial's inputs.
+///
+/// The reference frees every bit that it computes from a free bit, so only a lone operation `frees_the_same_bits`.
+fn agrees_with_the_reference(trial: &Trial, frees_the_same_bits: bool, solver: &Solver) -> Result<bool> {
+    let (terms, order) = (Terms::default(), trial.model.byte_order);
+    let constants =
+        |bytes: &[u8]| bytes.iter().map(|&byte| terms.constant(8, byte.into())).collect::<Vec<_>>();
+    let (mut are_inputs, mut differs) = (terms.truth(true), terms.truth(false));
     for call in &trial.calls {
-        let start = start(&terms, &trial.case, trial.model, 0);
-        let bytes = |bytes: &[u8]| terms.concat(bytes.iter().map(|&byte| terms.constant(8, byte.into())));
+        let (mut start, input) = (start(&terms, &trial.case, trial.model, 0), constants(&call.input));
+        let variables = std::mem::replace(&mut start.buffer.bytes, input.clone());
+        for &Operand { offset, ty } in &trial.case.operands {
+            let range = offset..offset + ty.bytes() as usize;
+            start.buffer.bytes[range.clone()].copy_from_slice(&variables[range.clone()]);
+            let [lanes, values] =
+                [&variables, &input].map(|bytes| to_lanes(&bytes[range.clone()], ty, order));
+            are_inputs =
+                lanes.iter().zip(values).fold(are_inputs, |all, (lane, value)| all & lane.equals(value));
+        }
         let [least, greatest] = allowed(&trial.case.functions[0], &start, false)?;
         let (code, expected) = match &call.expected {
             Outcome::Returned(bytes) => (0, bytes),
             Outcome::Trapped(code, Some(bytes)) => (code.as_raw().get(), bytes),
             other => panic!("the reference ends with {other}"),
         };
-        let is_input = terms.concat(start.buffer.bytes[..len].to_vec()).equals(bytes(&call.input));
-        let [least_bits, greatest_bits] =
-            [&least, &greatest].map(|end| terms.concat(end.buffer.bytes[..len].to_vec()));
-        let is_expected = least.effects.trap.equals(terms.constant(8, code.into()))
-            & (least_bits & greatest_bits).equals(bytes(&expected.bits))
-            & (least_bits ^ greatest_bits).equals(bytes(&expected.free));
-        differences.push(is_input & !is_expected);
+        differs = differs | !least.effects.trap.equals(terms.constant(8, code.into()));
+        let expected = constants(&expected.bits).into_iter().zip(constants(&expected.free));
+        for ((&least, &greatest), (bits, free)) in
+            least.buffer.bytes.iter().zip(&greatest.buffer.bytes).zip(expected)
+        {
+            let wrong = ((least & greatest) ^ bits) | (least ^ greatest ^ free);
+            differs = differs | !(if frees_the_same_bits { wrong } else { wrong & !free }).is_zero();
+        }
     }
-    differences.into_iter().try_fold(true, |all, difference| Ok(all && is_impossible(solver, difference)?))
+    is_impossible(solver, are_inputs & differs)
 }
 
 fn trial(case: &Case, index: usize) -> Result<Trial> {
@@ -69,8 +83,9 @@ fn the_semantics_agree_with_the_reference_evaluator() -> Result<()> {
         is_small && is_wanted && entry.case.functions[0].signature.params[0].value_type == types::I64
     });
     entries.par_iter().enumerate().try_for_each(|(index, entry)| {
-        let agrees = agrees_with_the_reference(&trial(&entry.case, index)?, &solver)
-            .with_context(|| entry.case.name())?;
+        let agrees =
+            agrees_with_the_reference(&trial(&entry.case, index)?, entry.family != Family::Idiom, &solver)
+                .with_context(|| entry.case.name())?;
         ensure!(
             agrees,
             "the symbolic semantics of {} differ from the reference evaluator's",
@@ -193,7 +208,7 @@ fn float_products_and_quotients_are_those_of_the_significands() -> Result<()> {
         // Any sign and exponent, and a fraction of two high bits and a low one.
         let float = |x: Term<'t>| x.terms().concat([x.resize(8) & x.terms().constant(8, 1), x.extract(1, 8)]);
         let [x, y] = [x, y].map(float);
-        x.decode(Format::of(16)).binary(Op::Float(op), y.decode(Format::of(16))).encode(x.like(1))
+        x.decode(Format::of(16)).binary(Op::Float(op), y.decode(Format::of(16))).encode(!x.like(0))
     }
     let Some(solver) = solver() else { return Ok(()) };
     assert!(keeps_meaning(&solver, 9, |x, y| apply(FloatOp::Mul, x, y), in_integers)?);

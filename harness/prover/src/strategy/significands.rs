@@ -48,7 +48,7 @@ fn operation<'t>(op: FloatOp, format: Format, x: Term<'t>, y: Term<'t>) -> (Term
     // In f128, neither an operand nor the exact result is subnormal or overflows.
     let quad = Format::of(128);
     let [(x_exponent, a), (y_exponent, b)] = [x, y].map(|x| {
-        let bits = x.float(FloatOp::Reformat, Sort::Float(quad)).encode(terms.constant(quad.width(), 0));
+        let bits = x.float(FloatOp::Reformat, Sort::Float(quad)).encode(!terms.constant(quad.width(), 0));
         let padding = terms.constant(WORD - 1 - format.fraction, 0);
         let significand = terms.concat([
             padding,

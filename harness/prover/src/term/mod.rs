@@ -83,7 +83,7 @@ pub enum Op {
     Uninterpreted,
     /// The float with these bits.
     Decode,
-    /// The bits of a float, or the second argument if the float is SMT-LIB's one NaN.
+    /// The bits of a float, or the second argument if the float is SMT-LIB's one NaN. That must then be a NaN's bits.
     Encode,
     Float(FloatOp),
 }
