@@ -5,6 +5,7 @@ mod cases;
 mod comparisons;
 mod promotion;
 pub mod significands;
+mod two_sum;
 
 use std::fmt;
 
@@ -44,6 +45,7 @@ pub enum Method {
     Whole,
     Comparisons,
     Promotion,
+    TwoSum,
     EachInput,
     Identities,
     Digits(u32),
@@ -56,6 +58,7 @@ impl fmt::Display for Method {
             Self::Whole => f.write_str("whole"),
             Self::Comparisons => f.write_str("by the comparison lemma"),
             Self::Promotion => f.write_str("by the double-rounding lemma"),
+            Self::TwoSum => f.write_str("by the two-sum lemmas"),
             Self::EachInput => f.write_str("by cases"),
             Self::Identities => f.write_str("by identities"),
             Self::Digits(bits) => write!(f, "with uninterpreted products of {bits}-bit digits"),
@@ -115,6 +118,11 @@ impl Attempts<'_> {
             && self.all_hold(&lemmas, Reach::Within.limit())?
         {
             return Ok(Verdict::Proved(Method::Promotion));
+        }
+        if let Some(lemmas) = two_sum::lemmas(formula)
+            && self.all_hold(&lemmas, Reach::Within.limit())?
+        {
+            return Ok(Verdict::Proved(Method::TwoSum));
         }
         if let Some(cases) = cases::each_input(formula)
             && self.all_hold(&cases, limit)?

@@ -37,11 +37,11 @@ pub(super) fn lemmas(formula: &Formula) -> Option<Vec<Formula>> {
     Some(lemmas.into_iter().map(Formula::of).collect())
 }
 
-fn reformat<'t>(x: Term<'t>, like: Term<'t>) -> Term<'t> {
+pub(super) fn reformat<'t>(x: Term<'t>, like: Term<'t>) -> Term<'t> {
     x.float(FloatOp::Reformat, like.sort())
 }
 
-fn any_float(like: Term) -> Term {
+pub(super) fn any_float(like: Term) -> Term {
     let Sort::Float(format) = like.sort() else { unreachable!("{like:?} is not a float") };
     like.terms().variable(format.width()).decode(format)
 }
