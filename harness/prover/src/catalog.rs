@@ -108,7 +108,7 @@ impl Entry {
 /// The longest opcode that `name` starts with.
 fn opcode(name: &str) -> Option<Opcode> {
     let ends = name.match_indices('_').map(|(end, _)| end).chain([name.len()]);
-    ends.filter_map(|end| name[..end].parse().ok()).last()
+    ends.filter_map(|end| name[..end].parse().ok()).next_back()
 }
 
 fn lane_type(word: &str) -> Option<Type> {
